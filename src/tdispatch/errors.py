@@ -1,0 +1,30 @@
+"""The exceptions of tdispatch's own."""
+
+from collections.abc import Iterable
+
+
+class SchemaError(ValueError):
+    """A schema that does not parse, or that parses and means nothing."""
+
+
+class RegistrationError(RuntimeError):
+    """A definition, kernel, key or backend that can't be registered, or that was closed."""
+
+
+class MissingKernelError(NotImplementedError):
+    """An operator was called on a backend for which it has no kernel."""
+
+
+class AutogradError(RuntimeError):
+    """A gradient that would otherwise be wrong or missing."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, with the nearest known names; empty if none is near."""
+    import difflib
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=3)
+    if not nearest:
+        return ""
+    return f" Did you mean {' or '.join(repr(by_lower_case[match]) for match in nearest)}?"

@@ -1,0 +1,90 @@
+"""Reading a function's annotations, also where they are strings."""
+
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+# The classes of tdispatch's own that stand for a schema type; `library` enters them.
+OWN_TYPES: dict[object, str] = {}
+# The array classes of the backends, which `backends` enters.
+ARRAY_TYPES: list[type] = [np.ndarray]
+
+
+def signature_of(fn: Callable[..., object]) -> inspect.Signature | None:
+    """The signature with its annotations evaluated, or None where ``fn`` has none to read.
+
+    An annotation that can't be evaluated stays a string.
+    """
+    try:
+        signature = inspect.signature(fn)
+    except (TypeError, ValueError):
+        return None
+    parameters = [
+        parameter.replace(annotation=_evaluate(parameter.annotation, fn))
+        if isinstance(parameter.annotation, str)
+        else parameter
+        for parameter in signature.parameters.values()
+    ]
+    returns = _evaluate(signature.return_annotation, fn)
+    return signature.replace(parameters=parameters, return_annotation=returns)
+
+
+def _evaluate(annotation: Any, fn: Any) -> Any:
+    if not isinstance(annotation, str):
+        return annotation
+    fn = inspect.unwrap(getattr(fn, "func", fn))  # through functools.partial and wraps
+    module = sys.modules.get(getattr(fn, "__module__", ""))
+    scope = getattr(fn, "__globals__", vars(module) if module else {})
+    # Names local to an enclosing function are gone by now; the usual ones still mean the same.
+    usual = {"np": np, "numpy": np, "td": sys.modules["tdispatch"]}
+    usual |= {cls.__name__: cls for cls in (*ARRAY_TYPES, *OWN_TYPES) if isinstance(cls, type)}
+    try:
+        for _ in range(2):  # a quoted annotation is quoted again by `from __future__`
+            if isinstance(annotation, str):
+                annotation = eval(annotation, usual | scope)
+    except (NameError, AttributeError, SyntaxError, TypeError):
+        pass
+    return annotation
+
+
+def split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
+    """An annotation's class and its parameters. Every union's class is `types.UnionType`."""
+    origin, parameters = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return split(parameters[0])
+    if origin is typing.Union:
+        return types.UnionType, parameters
+    origin = annotation if origin is None else origin
+    if type(origin).__name__ == "TypeAliasType":  # `type X = ...`, as NumPy's NDArray may be
+        return split(origin.__value__)
+    return origin, parameters
+
+
+def is_array_type(cls: object) -> bool:
+    """Whether ``cls`` is an array library's class, of a registered backend or a future one."""
+    if not isinstance(cls, type) or cls in OWN_TYPES or issubclass(cls, np.generic):
+        return False
+    return issubclass(cls, tuple(ARRAY_TYPES)) or (hasattr(cls, "shape") and hasattr(cls, "dtype"))
+
+
+def classes_in(annotation: Any) -> Iterator[Any]:
+    """Every class that an annotation mentions, through unions and containers."""
+    cls, parameters = split(annotation)
+    yield cls
+    if not is_array_type(cls):
+        for parameter in parameters:
+            yield from classes_in(parameter)
+
+
+def wants_arrays(signature: inspect.Signature | None) -> bool:
+    """Whether a function asks, by its annotations, for the backend's arrays and not Tensors."""
+    if signature is None:
+        return False
+    annotations = [parameter.annotation for parameter in signature.parameters.values()]
+    classes = [cls for annotation in annotations for cls in classes_in(annotation)]
+    return any(map(is_array_type, classes))
