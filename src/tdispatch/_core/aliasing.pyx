@@ -1,0 +1,130 @@
+"""The two things that happen around a backend's kernel, whatever the keys and the grad mode.
+
+Before a declared write, saved values are copied out. After a declared view, it learns its base.
+A table holds these wrappers only for the operators whose schemas need them.
+"""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport uint64_t
+
+from tdispatch.errors import AutogradError
+
+from tdispatch._core.bind cimport flatten, has, pack_results
+from tdispatch._core.capi cimport lowest_bit, refcount
+from tdispatch._core.copying cimport clone
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.keys cimport Keys
+from tdispatch._core.saved cimport copy_out
+from tdispatch._core.tensor cimport Tensor, alias, is_tensor, requires_grad, track
+
+
+@cython.final
+cdef class Writing(Kernel):
+    cdef Kernel inner
+
+    def __cinit__(self, Kernel inner not None):
+        self.function = <KernelFunction>run_writing
+        self.inner = inner
+
+
+cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
+    cdef uint64_t mask = op.written
+    cdef int position
+    while mask:
+        position = lowest_bit(mask)
+        if is_tensor(args[position]):
+            prepare_write(op, position, <Tensor>args[position])
+        else:
+            for tensor in flatten(<object>args[position], []):
+                prepare_write(op, position, <Tensor>tensor)
+        mask &= mask - 1
+    return self.inner.function(self.inner, op, keys, args)
+
+
+cdef inline int prepare_write(Operator op, int position, Tensor tensor) except -1:
+    if tensor.storage.guards:
+        raise AutogradError(
+            f"{op.name} would write to the gradient that this formula was given, which others "
+            "still need. Compute a new tensor instead"
+        )
+    if tensor.frozen:
+        raise ValueError(
+            f"{op.name}: '{op.names[position]}' is read-only. Write to a .copy() of it"
+        )
+    if tensor.storage.saved != NULL:
+        copy_out(tensor.storage)
+    return 0
+
+
+@cython.final
+cdef class Viewing(Kernel):
+    cdef Kernel inner
+
+    def __cinit__(self, Kernel inner not None):
+        self.function = <KernelFunction>run_viewing
+        self.inner = inner
+
+
+cdef object run_viewing(Viewing self, Operator op, Keys keys, PyObject** args):
+    cdef int source
+    result = self.inner.function(self.inner, op, keys, args)
+    if len(op.sources) == 1 and type(result) is Tensor:
+        source = op.sources[0]
+        if source < 0:
+            return result
+        return link(op, args, source, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
+    cdef list results = [], seen = []
+    for source, value in zip(op.sources, result if len(op.sources) > 1 else (result,)):
+        if source < 0 or has(op.written, source):
+            flatten(value, seen)
+            results.append(value)
+        else:
+            results.append(link_all(op, args, source, value, seen))
+    return pack_results(op, results)
+
+
+cdef object link_all(Operator op, PyObject** args, int source, object value, list seen):
+    if type(value) is list:
+        return [link_all(op, args, source, item, seen) for item in <list>value]
+    if type(value) is not Tensor:
+        return value
+    seen.append(value)
+    return link(op, args, source, <Tensor>value, len(seen) - 1, False)
+
+
+cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, Py_ssize_t index, bint new):
+    """Record how `view` follows from its base, unless the kernel made a copy after all."""
+    cdef int position
+    if not is_tensor(args[source]) or view.storage is not (<Tensor>args[source]).storage:
+        return view
+    if not new or view.node is not None:
+        view = alias(view)
+    cdef tuple recipe = PyTuple_New(3 + op.count)
+    put(recipe, 0, <object>args[source])
+    put(recipe, 1, op)
+    put(recipe, 2, index)
+    for position in range(op.count):
+        if position != source and has(op.tensors | op.tensor_lists, position):
+            put(recipe, 3 + position, snapshot(<object>args[position]))
+        else:
+            put(recipe, 3 + position, <object>args[position])
+    track(view)
+    view.view = recipe
+    # If the base requires grad, the view stays stale until it is given a node.
+    view.seen = view.storage.version - requires_grad(<Tensor>args[source])
+    return view
+
+
+cdef inline void put(tuple recipe, Py_ssize_t index, object value) noexcept:
+    Py_INCREF(value)
+    PyTuple_SET_ITEM(recipe, index, value)
+
+
+cdef object snapshot(object value):
+    """A tensor that says where the view lies must say the same when the view is made again."""
+    if type(value) is tuple:
+        return tuple([snapshot(item) for item in <tuple>value])
+    return clone(<Tensor>value) if type(value) is Tensor else value

@@ -1,0 +1,203 @@
+"""Binding: from a vectorcall's array to a C stack in schema order."""
+
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XINCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport uint64_t
+
+import sys
+from collections import namedtuple
+from keyword import iskeyword
+
+from tdispatch._core.messages import describe_mismatch
+from tdispatch.errors import SchemaError, did_you_mean
+from tdispatch.schema.model import Symbol
+from tdispatch.schema.types import SYMBOLS, canonical
+
+from tdispatch._core.capi cimport lowest_bit, tuple_items
+from tdispatch._core.converters cimport MISMATCH, Converter, converter_for
+from tdispatch._core.tensor cimport Tensor, is_tensor
+
+cdef object REQUIRED = object()
+
+
+cdef class Signature:
+    """A schema, in the form that a call needs it."""
+
+    def __cinit__(self, schema):
+        cdef uint64_t bit
+        cdef int position
+        arguments, returns = schema.arguments, schema.returns
+        if max(len(arguments), len(returns)) > MAX_ARGUMENTS:
+            raise SchemaError(f"a schema has at most {MAX_ARGUMENTS} arguments and results")
+        self.schema, self.name, self.count = schema, schema.full_name, len(arguments)
+        self.names = tuple([sys.intern(argument.name) for argument in arguments])
+        self.positional = sum([not argument.kwarg_only for argument in arguments])
+        self.keywords = self.names[self.positional:] or None
+        self.converters = tuple([converter_for(a.type, a.is_write) for a in arguments])
+        self.defaults = tuple(map(default_of, arguments, self.converters))
+        self.device_argument = -1
+        for position, argument in enumerate(arguments):
+            bit = <uint64_t>1 << position
+            if argument.type.base == "Tensor":
+                if "[" in argument.type:
+                    self.tensor_lists |= bit
+                else:
+                    self.tensors |= bit
+                if argument.is_write:
+                    self.written |= bit
+                elif argument.name == "indices":
+                    self.host_indices |= bit
+            elif argument.type in ("Device", "Device?") and self.device_argument < 0:
+                self.device_argument = position
+        self.result_converters = tuple([converter_for(result.type, False) for result in returns])
+        sources = [schema.aliased_argument(result) for result in returns]
+        self.sources = tuple([
+            source if source is not None and has(self.tensors, source) else -1 for source in sources
+        ])
+        self.returns_tensor = len(returns) == 1 and returns[0].type == "Tensor"
+        self.returns_fresh_tensor = self.returns_tensor and self.sources == (-1,)
+        self.result_type = result_type_of(schema)
+
+
+def default_of(argument, Converter converter):
+    if not argument.has_default:
+        return REQUIRED
+    value = argument.default
+    if isinstance(value, Symbol):
+        value = SYMBOLS[canonical(argument.type.base)][value]
+    value = converter.convert(value)
+    if value is MISMATCH:
+        raise SchemaError(f"the default in '{argument}' does not fit its type")
+    return value
+
+
+cdef object result_type_of(schema):
+    """Several results that all have names come as a named tuple."""
+    names = [result.name for result in schema.returns]
+    if len(names) < 2 or any([not n or n[0] == "_" or iskeyword(n) for n in names]):
+        return None
+    cls = namedtuple(f"{schema.name.rpartition(':')[2]}_result", names)
+    cls.__reduce__ = lambda self: (tuple, (tuple(self),))  # the class has no importable name
+    return cls
+
+
+cdef object pack_results(Signature signature, list results):
+    """What a call returns for one value per result."""
+    if len(results) < 2:
+        return results[0] if results else None
+    if signature.result_type is None:
+        return tuple(results)
+    return tuple.__new__(signature.result_type, results)
+
+
+cdef inline bint refuse(Binding* binding, Problem problem, int position, PyObject* value) noexcept:
+    binding.problem, binding.position, binding.culprit = problem, position, value
+    return False
+
+
+cdef int position_of(Signature signature, PyObject* name) except -2:
+    cdef PyObject** names = tuple_items(signature.names)
+    cdef int position
+    for position in range(signature.count):
+        if names[position] == name:
+            return position
+    for position in range(signature.count):  # a name that was built at run time is not interned
+        if <object>names[position] == <object>name:
+            return position
+    return -1
+
+
+cdef bint bind(
+    Signature signature, PyObject** args, Py_ssize_t count, PyObject* keywords, int positional,
+    Binding* binding,
+) except -1:
+    """Fill the stack, or return False and say why. `positional` arguments may come unnamed."""
+    cdef PyObject** stack = binding.stack
+    cdef PyObject* value
+    cdef Py_ssize_t i
+    cdef int position, done = 0
+    if count > positional:
+        return refuse(binding, TOO_MANY, positional, NULL)
+    for position in range(signature.count):
+        stack[position] = args[position] if position < count else NULL
+    if keywords != NULL:
+        for i in range(len(<tuple>keywords)):
+            value = tuple_items(<tuple>keywords)[i]
+            position = position_of(signature, value)
+            if position < 0:
+                return refuse(binding, UNKNOWN_KEYWORD, 0, value)
+            if stack[position] != NULL:
+                return refuse(binding, GIVEN_TWICE, position, NULL)
+            stack[position] = args[count + i]
+    try:
+        while done < signature.count:
+            value = stack[done]
+            if value == NULL:
+                value = stack[done] = tuple_items(signature.defaults)[done]
+                if value == <PyObject*>REQUIRED:
+                    return refuse(binding, MISSING, done, NULL)
+                Py_XINCREF(value)
+            elif is_tensor(value) and has(signature.tensors, done):
+                Py_XINCREF(value)
+            else:
+                bound = (<Converter>tuple_items(signature.converters)[done]).convert(<object>value)
+                if bound is MISMATCH:
+                    return refuse(binding, WRONG_TYPE, done, value)
+                Py_INCREF(bound)
+                stack[done] = <PyObject*>bound
+            done += 1
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise
+        where = f"{signature.name}: argument '{signature.names[done]}'"
+        raise type(error)(f"{where}: {error}") from None
+    finally:
+        if done < signature.count:
+            unbind(binding, done)
+    return True
+
+
+cdef str explain(Signature signature, Binding* binding, Py_ssize_t count):
+    """Why `bind` returned False."""
+    if binding.problem == TOO_MANY:
+        text = f"takes at most {binding.position} positional arguments, got {count}"
+        if binding.position < signature.count:
+            text += f". Pass '{signature.names[binding.position]}' by name"
+        return text
+    if binding.problem == UNKNOWN_KEYWORD:
+        name = <str>binding.culprit
+        return f"has no argument {name!r}.{did_you_mean(name, signature.names)}"
+    argument = signature.schema.arguments[binding.position]
+    if binding.problem == GIVEN_TWICE:
+        return f"got argument '{argument.name}' both by position and by name"
+    if binding.problem == MISSING:
+        return f"is missing argument '{argument.name}' ({argument.type})"
+    return describe_mismatch(argument, <object>binding.culprit)
+
+
+cdef tuple as_tuple(PyObject** items, Py_ssize_t count):
+    cdef tuple result = PyTuple_New(count)
+    cdef Py_ssize_t i
+    for i in range(count):
+        Py_XINCREF(items[i])
+        PyTuple_SET_ITEM(result, i, <object>items[i])
+    return result
+
+
+cpdef list flatten(object value, list into):
+    """Append the tensors in a value, through any tuples and lists."""
+    if type(value) is Tensor:
+        into.append(value)
+    elif isinstance(value, (tuple, list)):
+        for item in value:
+            flatten(item, into)
+    return into
+
+
+cdef list tensors_among(PyObject** args, uint64_t mask):
+    cdef list found = []
+    while mask:
+        flatten(<object>args[lowest_bit(mask)], found)
+        mask &= mask - 1
+    return found

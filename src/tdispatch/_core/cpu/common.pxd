@@ -1,0 +1,32 @@
+# What the compiled kernels share.
+
+from cpython.object cimport PyObject
+
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.dtypes cimport code_of_scalar, strong
+from tdispatch._core.exchange cimport scalar_tensor
+from tdispatch._core.keys cimport Keys
+from tdispatch._core.tensor cimport Tensor, is_tensor
+
+
+cdef inline Kernel compiled(KernelFunction function):
+    """A kernel that needs no data. It trusts the schema that `operators` registers it under."""
+    cdef Kernel kernel = Kernel.__new__(Kernel)
+    kernel.function = function
+    return kernel
+
+
+cdef inline Tensor operand(PyObject* value, Keys keys):
+    """A `Tensor` argument, which may have come as a scalar."""
+    if is_tensor(value):
+        return <Tensor>value
+    return scalar_tensor(<object>value, strong(code_of_scalar(<object>value)), keys)
+
+
+cdef inline int axis_index(Operator op, object axis, int ndim) except -1:
+    cdef int index
+    if not -ndim <= axis < ndim:
+        from numpy.exceptions import AxisError
+        raise AxisError(axis, ndim, op.name)
+    index = axis
+    return index + ndim if index < 0 else index

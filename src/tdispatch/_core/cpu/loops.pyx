@@ -1,0 +1,40 @@
+"""A ufunc's inner loops, from the table in its public C struct."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_Occurred
+
+from tdispatch._core.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
+
+cnp.import_array()
+cnp.import_umath()
+
+
+@cython.final
+cdef class Loop:
+    pass
+
+
+cdef Loop find_loop(object ufunc, list codes):
+    """The loop that NumPy would run on exactly these dtypes."""
+    cdef cnp.ufunc table = <cnp.ufunc?>ufunc
+    cdef Loop loop = Loop.__new__(Loop)
+    cdef int row, i
+    for i in range(table.nargs):
+        loop.codes[i] = codes[i]
+    if UNSUPPORTED in codes or table.functions == NULL:
+        return loop
+    for row in range(table.ntypes):
+        offered = [code_of_number(table.types[row * table.nargs + i]) for i in range(table.nargs)]
+        if offered == codes:
+            loop.function = <InnerLoop><void*>table.functions[row]
+            loop.data = NULL if table.data == NULL else table.data[row]
+            break
+    return loop
+
+
+cdef int finish_loop(const char* name, int errors) except -1:
+    """A loop reports trouble by setting an exception, or by the floating-point flags."""
+    if PyErr_Occurred() != NULL:
+        return -1
+    return report_fp_errors(name, errors) if errors else 0

@@ -1,0 +1,209 @@
+"""Reductions by a ufunc's inner loop, summed in NumPy's order so that the values are its own."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from tdispatch._core.capi cimport fp_clear, fp_errors
+from tdispatch._core.copying cimport converted, copy_into, fill
+from tdispatch._core.cpu.common cimport axis_index, operand
+from tdispatch._core.cpu.loops cimport Loop, find_loop, finish_loop
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.dtypes cimport BOOL, DTYPES, Item, code_of, dtypes, itemsizes, pack
+from tdispatch._core.exchange cimport as_ndarray, from_ndarray
+from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.strided cimport (
+    Walk,
+    add_tensor,
+    allocate_along,
+    merge_axes,
+    run_walk,
+    sort_axes,
+    start_walk,
+)
+from tdispatch._core.tensor cimport NOT_FLAT, Shape, Tensor, allocate, finish_layout, new_view
+
+cnp.import_array()
+
+cdef enum:
+    BUFFER = 8192  # NumPy sums longer strided or cast runs piece by piece, so those are left to it
+
+
+@cython.final
+cdef class Reduction(Kernel):
+    """The CPU and Meta kernel for `(x, axis, keepdims)` or `(x, axis, dtype, keepdims)`.
+
+    With `of_truth`, it reduces whether each element is nonzero.
+    """
+
+    cdef object ufunc
+    cdef object identity
+    cdef bint of_truth
+    cdef list loops  # by the result's code
+    cdef int results[DTYPES]  # the result's code by the input's, or -1 until it is needed
+
+    def __cinit__(self, cnp.ufunc ufunc not None, *, bint of_truth=False):
+        if (ufunc.nin, ufunc.nout) != (2, 1):
+            raise TypeError(f"{ufunc} can't reduce")
+        self.function = <KernelFunction>run_reduction
+        self.ufunc, self.identity, self.of_truth = ufunc, (<object>ufunc).identity, of_truth
+        self.loops = [None] * DTYPES
+        for code in range(DTYPES):
+            self.results[code] = -1
+
+    cdef inline int result_code(self, int code) except -1:
+        if self.results[code] < 0:
+            resolved = self.ufunc.resolve_dtypes((None, dtypes[code], None), reduction=True)
+            self.results[code] = code_of(resolved[2])
+        return self.results[code]
+
+    cdef inline Loop loop_for(self, int code):
+        if self.loops[code] is None:
+            self.loops[code] = find_loop(self.ufunc, [code] * 3)
+        return <Loop>self.loops[code]
+
+
+cdef uint64_t axis_mask(Operator op, tuple axes, int ndim) except? 1:
+    cdef uint64_t bit, mask = 0
+    if axes is None:
+        return ~mask
+    for axis in axes:
+        bit = 1ULL << axis_index(op, axis, ndim)
+        if mask & bit:
+            raise ValueError(f"{op.name}: an axis is repeated in {axes}")
+        mask |= bit
+    return mask
+
+
+cdef object run_reduction(Reduction self, Operator op, Keys keys, PyObject** args):
+    cdef Tensor out, x = operand(args[0], keys)
+    cdef uint64_t reduced = axis_mask(op, <tuple>args[1], x.ndim)
+    cdef bint keepdims = args[op.count - 1] == <PyObject*>True
+    cdef Shape kept
+    cdef int axis, code
+    if op.count == 4 and args[2] != <PyObject*>None:
+        code = code_of(<cnp.dtype>args[2])
+    else:
+        code = self.result_code(BOOL if self.of_truth else x.code)
+    kept.ndim = x.ndim
+    for axis in range(x.ndim):
+        kept.dims[axis] = 1 if reduced >> axis & 1 else x.dims[axis]
+        if x.dims[axis] == 0 and reduced >> axis & 1 and self.identity is None:
+            raise ValueError(
+                f"{op.name} has no value over axis {axis} of shape {x.shape}, which is empty"
+            )
+    if device_id(keys) != CPU_ID:
+        out = allocate(keys, code, kept.ndim, kept.dims)
+    else:
+        if self.of_truth and x.code != BOOL:
+            x = converted(x, BOOL, True)
+        if x.size > BUFFER or self.loop_for(code).function == NULL:
+            array = self.ufunc.reduce(as_ndarray(x), <object>args[1], dtypes[code], None, True)
+            out = from_ndarray(cnp.PyArray_FROM_O(array))
+        else:
+            out = reduce_small(self, x, &kept, code, keys)
+    if not keepdims:
+        drop_axes(out, reduced)
+    return out
+
+
+cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys):
+    cdef Walk walk
+    cdef Item identity
+    cdef Tensor first, out
+    cdef Loop loop = self.loop_for(code)
+    cdef int axis
+    if x.code != code or x.step == NOT_FLAT:
+        x = converted(x, code, True)  # as NumPy's buffer would hold it
+    start_walk(&walk, x.ndim, x.dims)
+    add_tensor(&walk, x)
+    sort_axes(&walk)
+    out = allocate_along(&walk, keys, code, kept.ndim, kept.dims)
+    if self.identity is not None:
+        pack(self.identity, code, &identity)
+        fill(out, <char*>&identity)
+    else:  # a maximum or a minimum, which may well meet its first element twice
+        first = new_view(x, x.ndim)
+        for axis in range(x.ndim):
+            first.dims[axis], first.strides[axis] = kept.dims[axis], x.strides[axis]
+        finish_layout(first)
+        copy_into(out, first)
+    if x.size:
+        walk.operands = 0
+        add_tensor(&walk, out)
+        add_tensor(&walk, x)
+        add_tensor(&walk, out)
+        merge_axes(&walk)
+        fp_clear()
+        run_walk(&walk, loop.function, loop.data)
+        finish_loop("reduce", fp_errors())
+    return out
+
+
+cdef void drop_axes(Tensor out, uint64_t dropped) noexcept:
+    cdef int axis, ndim = 0
+    for axis in range(out.ndim):
+        if not dropped >> axis & 1:
+            out.dims[ndim], out.strides[ndim] = out.dims[axis], out.strides[axis]
+            ndim += 1
+    out.ndim, out.native = ndim, None
+
+
+ctypedef int (*ArgFunction)(void*, cnp.npy_intp, cnp.npy_intp*, void*) noexcept nogil
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_ArrFuncs:
+        ArgFunction argmax
+        ArgFunction argmin
+
+    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
+
+
+@cython.final
+cdef class ArgReduction(Kernel):
+    """The CPU and Meta kernel of argmax or argmin: `(x, axis, keepdims)`."""
+
+    cdef bint largest
+
+    def __cinit__(self, *, bint largest):
+        self.function = <KernelFunction>run_arg_reduction
+        self.largest = largest
+
+
+cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObject** args):
+    cdef Tensor out, x = operand(args[0], keys)
+    cdef Shape kept
+    cdef uint64_t reduced = ~<uint64_t>0
+    cdef Py_ssize_t i, length = x.size
+    cdef int axis = x.ndim - 1
+    cdef PyArray_ArrFuncs* functions = PyDataType_GetArrFuncs(<cnp.dtype>dtypes[x.code])
+    cdef ArgFunction find = functions.argmax if self.largest else functions.argmin
+    if args[1] != <PyObject*>None:
+        axis = axis_index(op, <object>args[1], x.ndim)
+        reduced, length = 1ULL << axis, x.dims[axis]
+    if length == 0:
+        raise ValueError(f"{op.name} has no value over an empty axis of shape {x.shape}")
+    for i in range(x.ndim):
+        kept.dims[i] = 1 if reduced >> i & 1 else x.dims[i]
+    out = allocate(keys, code_of(cnp.PyArray_DescrFromType(cnp.NPY_INTP)), x.ndim, kept.dims)
+    if device_id(keys) == CPU_ID:
+        x = contiguous_along(x, axis)
+        for i in range(out.size):
+            find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)
+    if args[2] != <PyObject*>True:
+        drop_axes(out, reduced)
+    return out
+
+
+cdef Tensor contiguous_along(Tensor x, int axis):
+    """`x` in C order, with `axis` moved to the end."""
+    cdef Tensor moved = x
+    cdef int source, target
+    if axis != x.ndim - 1:
+        moved = new_view(x, x.ndim)
+        for target in range(x.ndim):
+            source = axis if target == x.ndim - 1 else target + (target >= axis)
+            moved.dims[target], moved.strides[target] = x.dims[source], x.strides[source]
+        finish_layout(moved)
+    return moved if moved.step == itemsizes[x.code] else converted(moved, x.code, False)

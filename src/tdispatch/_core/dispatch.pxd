@@ -1,0 +1,46 @@
+cimport cython
+from cpython.object cimport PyObject
+
+from tdispatch._core.bind cimport Signature
+from tdispatch._core.capi cimport vectorcallfunc
+from tdispatch._core.keys cimport Keys
+
+cdef class Kernel
+cdef class Operator
+
+# The one signature of every table entry. `args` are borrowed, and in schema order.
+ctypedef object (*KernelFunction)(Kernel kernel, Operator op, Keys keys, PyObject** args)
+
+cdef struct Entry:
+    Keys key  # the entry runs if the call has this key,
+    Keys kept  # and gets the call's keys under this mask: its own and those beneath it
+    KernelFunction function
+    PyObject* kernel
+
+
+cdef class Kernel:
+    cdef KernelFunction function
+
+
+@cython.final
+cdef class Row:
+    cdef Entry* entries  # from high to low; the last is the backend's, whose key every call has
+    cdef tuple kernels
+
+
+cdef class Operator(Signature):
+    cdef vectorcallfunc entry_point
+    cdef list rows  # by device number; None where not computed
+
+
+cdef class Packet:
+    cdef vectorcallfunc entry_point
+    cdef tuple overloads
+    cdef str name
+
+
+cdef Keys extract_keys(Operator op, PyObject** args) except 0
+cdef object run(Operator op, Keys keys, PyObject** args)
+cdef object call_packet(
+    Packet packet, PyObject** args, Py_ssize_t count, PyObject* keywords, bint by_position
+)

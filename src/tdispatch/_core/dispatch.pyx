@@ -1,0 +1,315 @@
+"""The call: bind, extract the keys, look up, run."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from tdispatch._core.messages import binding_error
+from tdispatch.errors import RegistrationError
+
+from tdispatch._core.bind cimport Binding, Signature, as_tuple, bind, explain, flatten, has, unbind
+from tdispatch._core.capi cimport PyVectorcall_NARGS, enable_vectorcall, lowest_bit, tuple_items
+from tdispatch._core.context cimport State, current
+from tdispatch._core.dtypes cimport is_inexact
+from tdispatch._core.keys cimport (
+    BACKEND,
+    DEVICE_BITS,
+    LAYER_BITS,
+    TRACKED,
+    Device,
+    KeySet,
+    device_id,
+    device_of,
+    keys_from,
+    new_keyset,
+)
+from tdispatch._core.tensor cimport Tensor, is_tensor, keys_of, on_cpu
+
+cdef struct Seen:
+    Keys by_any
+    Keys by_all
+
+
+cdef object run_nothing(Kernel _kernel, Operator op, Keys _keys, PyObject** _args):
+    raise TypeError(f"{op.name}: this kernel has no function")
+
+
+cdef class Kernel:
+    """A function with the table's signature. A subclass adds the data that it needs."""
+
+    def __cinit__(self):
+        self.function = run_nothing
+
+
+@cython.final
+@cython.no_gc_clear  # the entries borrow from `kernels`
+cdef class Row:
+    """An operator's table for one backend: each layer that does not fall through, then its own."""
+
+    def __cinit__(self, list layers not None, Kernel backend not None):
+        cdef Py_ssize_t i
+        cdef Keys key
+        cdef Kernel kernel
+        steps = [*layers, (BACKEND, backend)]
+        self.kernels = tuple([step[1] for step in steps])
+        self.entries = <Entry*>PyMem_Malloc(len(steps) * sizeof(Entry))
+        if self.entries == NULL:
+            raise MemoryError
+        for i, (key, kernel) in enumerate(steps):
+            self.entries[i] = Entry(key, keys_from(key), kernel.function, <PyObject*>kernel)
+
+    def __dealloc__(self):
+        PyMem_Free(self.entries)
+
+
+cdef inline void see(Seen* seen, PyObject* value) noexcept:
+    cdef Keys keys
+    if is_tensor(value):
+        keys = keys_of(<Tensor>value)
+        seen.by_any |= keys
+        seen.by_all &= keys
+
+
+cdef void see_all(Seen* seen, PyObject* value) noexcept:
+    cdef Py_ssize_t i
+    if type(<object>value) is tuple:
+        for i in range(len(<tuple>value)):
+            see_all(seen, tuple_items(<tuple>value)[i])
+    else:
+        see(seen, value)
+
+
+cdef Keys extract_keys(Operator op, PyObject** args) except 0:
+    """The keys that bound arguments bring. Every kind of call comes through here."""
+    cdef Seen seen = Seen(0, ~<Keys>0)
+    cdef uint64_t mask = op.tensors
+    while mask:
+        see(&seen, args[lowest_bit(mask)])
+        mask &= mask - 1
+    mask = op.tensor_lists
+    while mask:
+        see_all(&seen, args[lowest_bit(mask)])
+        mask &= mask - 1
+    if not seen.by_any:
+        if op.device_argument >= 0 and args[op.device_argument] != <PyObject*>None:
+            return (<Device>args[op.device_argument]).keys
+        return BACKEND
+    if (seen.by_any ^ seen.by_all) & DEVICE_BITS:
+        check_devices(op, args)
+    return seen.by_any | BACKEND
+
+
+cdef int check_devices(Operator op, PyObject** args) except -1:
+    """Refuse two devices. The CPU is number 0, so what is let through changes no call's keys."""
+    cdef Tensor tensor, first = None
+    cdef int position, first_position = 0
+    for position in range(op.count):
+        if not has(op.tensors | op.tensor_lists, position):
+            continue
+        for tensor in flatten(<object>args[position], []):
+            if not tensor.keys & BACKEND:
+                continue
+            if has(op.host_indices, position) and on_cpu(tensor) and not is_inexact(tensor.code):
+                continue
+            if first is None:
+                first, first_position = tensor, position
+            elif (tensor.keys ^ first.keys) & DEVICE_BITS:
+                raise ValueError(
+                    f"{op.name} expects its tensors on one device, but "
+                    f"'{op.names[first_position]}' is on {first.device} and "
+                    f"'{op.names[position]}' is on {tensor.device}. Move one with .to_device(...)"
+                )
+    return 0
+
+
+cdef object run(Operator op, Keys keys, PyObject** args):
+    """Run the kernel of the highest key."""
+    cdef Py_ssize_t device = device_id(keys)
+    cdef Row row = None
+    if device < len(op.rows):
+        with cython.boundscheck(False), cython.wraparound(False):
+            row = <Row>op.rows[device]
+    if row is None:
+        row = <Row?>op._compute_row(device_of(keys))
+    # Holding the row keeps its kernels alive, whatever is registered or closed meanwhile.
+    cdef Entry* entry = row.entries
+    while not keys & entry.key:
+        entry += 1
+    return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
+
+
+cdef inline Keys in_context(Keys keys) except 0:
+    cdef State state = current()
+    return (keys | state.added) & state.allowed
+
+
+cdef inline object dispatch(Operator op, Binding* binding):
+    try:
+        return run(op, in_context(extract_keys(op, binding.stack)), binding.stack)
+    finally:
+        unbind(binding, op.count)
+
+
+cdef int bind_or_raise(
+    Operator op, PyObject** args, Py_ssize_t count, PyObject* keywords, int positional,
+    Binding* binding,
+) except -1:
+    if not bind(op, args, count, keywords, positional, binding):
+        raise binding_error(op.name, [(op.schema, explain(op, binding, count))])
+    return 0
+
+
+cdef int bind_python(Operator op, tuple args, dict kwargs, Binding* binding) except -1:
+    cdef tuple values = args + tuple(kwargs.values()), names = tuple(kwargs)
+    return bind_or_raise(
+        op, tuple_items(values), len(args), <PyObject*>names, op.positional, binding
+    )
+
+
+cdef object operator_entry(Operator op, PyObject** args, size_t flagged_count, PyObject* keywords):
+    cdef Binding binding
+    bind_or_raise(op, args, PyVectorcall_NARGS(flagged_count), keywords, op.positional, &binding)
+    return dispatch(op, &binding)
+
+
+cdef class Operator(Signature):
+    """One overload: a schema and its table. `library` subclasses it, and computes the rows."""
+
+    def __cinit__(self, _schema):
+        self.entry_point = <vectorcallfunc>operator_entry
+        self.rows = []
+
+    def call_boxed(self, arguments):
+        """Call with all the arguments in one sequence, in schema order."""
+        cdef Binding binding
+        if not isinstance(arguments, (list, tuple)):
+            raise TypeError(
+                f"{self.name}.call_boxed expects a list of arguments, "
+                f"got {type(arguments).__name__}"
+            )
+        cdef tuple values = tuple(arguments)
+        if len(values) != self.count:
+            reason = f"expects all {self.count} arguments in a boxed call, got {len(values)}"
+            raise binding_error(self.name, [(self.schema, reason)])
+        bind_or_raise(self, tuple_items(values), self.count, NULL, self.count, &binding)
+        return dispatch(self, &binding)
+
+    def redispatch(self, keyset, /, *args, **kwargs):
+        """Go on with the layers in `keyset`, whatever the context includes or excludes.
+
+        The backend is that of the arguments, so no kernel meets another backend's memory.
+        """
+        cdef Binding binding
+        cdef Keys keys
+        if type(keyset) is not KeySet:
+            raise TypeError(
+                f"{self.name}.redispatch expects a KeySet first, got {type(keyset).__name__}. "
+                "A kernel that is registered with_keyset=True gets one"
+            )
+        bind_python(self, args, kwargs, &binding)
+        try:
+            keys = extract_keys(self, binding.stack) & ~LAYER_BITS
+            return run(self, keys | (<KeySet>keyset).keys & (LAYER_BITS | TRACKED), binding.stack)
+        finally:
+            unbind(&binding, self.count)
+
+    def _bind(self, tuple args not None, dict kwargs not None):
+        """The arguments as a kernel would get them, and the keys of that call. Runs nothing."""
+        cdef Binding binding
+        bind_python(self, args, kwargs, &binding)
+        try:
+            keyset = new_keyset(in_context(extract_keys(self, binding.stack)))
+            return as_tuple(binding.stack, self.count), keyset
+        finally:
+            unbind(&binding, self.count)
+
+    def _set_row(self, Device device not None, Row row not None):
+        cdef Py_ssize_t number = device_id(device.keys)
+        self.rows.extend([None] * (number + 1 - len(self.rows)))
+        self.rows[number] = row
+
+    def _drop_rows(self):
+        self.rows = []
+
+
+cdef object call_packet(
+    Packet packet, PyObject** args, Py_ssize_t count, PyObject* keywords, bint by_position
+):
+    """Call the first overload that binds. `by_position` lets keyword-only arguments come so."""
+    cdef Binding binding
+    cdef tuple overloads = packet.overloads
+    cdef PyObject* op
+    cdef Py_ssize_t i
+    for i in range(len(overloads)):
+        op = tuple_items(overloads)[i]
+        if bind_overload(<Operator>op, args, count, keywords, by_position, &binding):
+            return dispatch(<Operator>op, &binding)
+    return fail_or_load(packet, args, count, keywords, by_position)
+
+
+cdef inline bint bind_overload(
+    Operator op, PyObject** args, Py_ssize_t count, PyObject* keywords, bint by_position,
+    Binding* binding,
+) except -1:
+    cdef int positional = op.count if by_position and not op.written else op.positional
+    return bind(op, args, count, keywords, positional, binding)
+
+
+cdef object fail_or_load(
+    Packet packet, PyObject** args, Py_ssize_t count, PyObject* keywords, bint by_position
+):
+    """Nothing bound. Try again with any overloads that were declared lazily, and note why not."""
+    cdef Binding binding
+    cdef Operator op
+    cdef list attempts = []
+    packet._load()
+    for op in packet.overloads:
+        if bind_overload(op, args, count, keywords, by_position, &binding):
+            return dispatch(op, &binding)
+        attempts.append((op.schema, explain(op, &binding, count)))
+    if not attempts:
+        raise RegistrationError(f"{packet.name} is not defined: its library was closed")
+    if keywords != NULL and any([op.written for op in packet.overloads]):
+        named = dict(zip(<tuple>keywords, as_tuple(args + count, len(<tuple>keywords))))
+        if named.pop("out", packet) is None:  # as in NumPy, the same as no `out`
+            return packet(*as_tuple(args, count), **named)
+    raise binding_error(packet.name, attempts)
+
+
+cdef object packet_entry(Packet packet, PyObject** args, size_t flagged_count, PyObject* keywords):
+    return call_packet(packet, args, PyVectorcall_NARGS(flagged_count), keywords, False)
+
+
+cdef class Packet:
+    """All the overloads of one name. `library` subclasses it."""
+
+    def __cinit__(self, str name not None):
+        self.entry_point = <vectorcallfunc>packet_entry
+        self.overloads = ()
+        self.name = name
+
+    @property
+    def _name(self):
+        return self.name
+
+    @property
+    def _overloads(self):
+        return self.overloads
+
+    @_overloads.setter
+    def _overloads(self, overloads):
+        self.overloads = tuple([<Operator?>op for op in overloads if op is not None])
+
+
+def use_vectorcall(type cls not None):
+    """Class decorator for a subclass of Operator or Packet: calls skip the tuple and the dict."""
+    cdef Operator op = None
+    cdef Packet packet = None
+    if issubclass(cls, Operator):
+        enable_vectorcall(cls, <char*>&op.entry_point - <char*><PyObject*>op)
+    elif issubclass(cls, Packet):
+        enable_vectorcall(cls, <char*>&packet.entry_point - <char*><PyObject*>packet)
+    else:
+        raise TypeError(f"{cls.__name__} is neither an Operator nor a Packet")
+    return cls

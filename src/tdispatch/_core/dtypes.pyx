@@ -1,0 +1,177 @@
+"""The fourteen dtypes as small codes: promotion, casts, and single elements."""
+
+cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_ArrFuncs:
+        Cast* cast
+
+    enum: NPY_NTYPES_ABI_COMPATIBLE
+    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
+    int PyArray_Pack(cnp.dtype, void*, object) except -1
+    object PyArray_Scalar(void*, cnp.dtype, void*)
+
+cdef extern from "numpy/ufuncobject.h":
+    int PyUFunc_GiveFloatingpointErrors(const char*, int) except -1
+
+cnp.import_array()
+cnp.import_umath()
+
+NAMES = (
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64", "complex64", "complex128",
+)
+dtypes = tuple([np.dtype(name) for name in NAMES])
+
+cdef enum:
+    TYPE_NUMBERS = 24  # NumPy's built-in ones
+
+cdef int codes[TYPE_NUMBERS]
+cdef int promoted[DTYPES][DTYPES]
+cdef Cast casts[DTYPES][DTYPES]
+cdef dict scalar_codes = {}
+
+
+cdef int fill_tables() except -1:
+    cdef int number, code, other
+    cdef cnp.dtype dtype
+    for number in range(TYPE_NUMBERS):
+        codes[number] = UNSUPPORTED
+    # `long` and `long long` have two type numbers even where they are one dtype.
+    for letter in "?bhilqBHILQefdFD":
+        dtype = np.dtype(letter)
+        codes[dtype.type_num] = scalar_codes[dtype.type] = dtypes.index(dtype)
+    for code, dtype in enumerate(dtypes):
+        itemsizes[code] = dtype.itemsize
+        for other in range(DTYPES):
+            promoted[code][other] = code_of(np.promote_types(dtype, dtypes[other]))
+            number = (<cnp.dtype>dtypes[other]).type_num
+            # NumPy warns when it drops an imaginary part, so that cast is left to it.
+            if number < NPY_NTYPES_ABI_COMPATIBLE and not other < COMPLEX64 <= code:
+                casts[code][other] = PyDataType_GetArrFuncs(dtype).cast[number]
+    return 0
+
+
+fill_tables()
+
+
+cdef int code_of_number(int type_number) noexcept:
+    return codes[type_number] if 0 <= type_number < TYPE_NUMBERS else UNSUPPORTED
+
+
+cdef int code_of(cnp.dtype dtype) except -1:
+    cdef int code = code_of_number(dtype.type_num)
+    if code == UNSUPPORTED:
+        raise TypeError(
+            f"dtype {dtype} is not supported. Tensors hold bool, signed and unsigned integers, "
+            "float16, float32, float64, complex64 or complex128"
+        )
+    return code
+
+
+cdef int code_of_scalar(object value) noexcept:
+    """The code of a Python number or a NumPy scalar; UNSUPPORTED for anything else."""
+    if type(value) is float:
+        return WEAK_FLOAT
+    if type(value) is int:
+        return WEAK_INT
+    if type(value) is bool:
+        return BOOL
+    if type(value) is complex:
+        return WEAK_COMPLEX
+    if isinstance(value, cnp.generic):
+        return scalar_codes.get(type(value), UNSUPPORTED)
+    return UNSUPPORTED
+
+
+cdef int strong(int code) noexcept:
+    """The dtype that a Python number has when it meets no other."""
+    if code < DTYPES:
+        return code
+    return INT64 if code == WEAK_INT else FLOAT64 if code == WEAK_FLOAT else COMPLEX128
+
+
+cdef int promote(int first, int second) noexcept:
+    """NumPy 2's promotion. Two weak codes give a weak one."""
+    if first > second:
+        first, second = second, first
+    if second < DTYPES:
+        return promoted[first][second]
+    if first >= DTYPES:
+        return second
+    if second == WEAK_INT:
+        return INT64 if first == BOOL else first
+    if not is_inexact(first):
+        return strong(second)
+    return first if second == WEAK_FLOAT else promoted[first][COMPLEX64]
+
+
+cdef inline int kind_rank(int code) noexcept:
+    if code == BOOL:
+        return 0
+    return 2 if code < UINT8 else 1 if code < FLOAT16 else 3 if code < COMPLEX64 else 4
+
+
+cdef bint casts_within_kind(int source, int target) noexcept:
+    """NumPy's `same_kind` rule."""
+    return kind_rank(source) <= kind_rank(target)
+
+
+cdef Cast cast_function(int source, int target) noexcept:
+    """NumPy's loop from one contiguous buffer to another, or NULL if it offers none."""
+    return casts[source][target]
+
+
+cdef int pack(object value, int code, void* item) except -1:
+    """Store a number as an element, with NumPy's errors and warnings."""
+    cdef double real
+    cdef long long whole
+    cdef int overflow
+    if type(value) is float:
+        real = <double>value
+        if code == FLOAT64:
+            (<double*>item)[0] = real
+            return 0
+        if code == FLOAT32 and fabs(real) < 3e38:
+            (<float*>item)[0] = <float>real
+            return 0
+    elif type(value) is int:
+        whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if not overflow and code == INT64:
+            (<int64_t*>item)[0] = whole
+            return 0
+        if not overflow and code == INT32 and whole == <int32_t>whole:
+            (<int32_t*>item)[0] = <int32_t>whole
+            return 0
+        if not overflow and code == FLOAT64:
+            (<double*>item)[0] = <double>whole
+            return 0
+    return PyArray_Pack(<cnp.dtype>dtypes[code], item, value)
+
+
+cdef object unpack(const char* item, int code):
+    """An element as a Python number."""
+    if code == FLOAT64:
+        return (<double*>item)[0]
+    if code == FLOAT32:
+        return (<float*>item)[0]
+    if code == INT64:
+        return (<int64_t*>item)[0]
+    if code == BOOL:
+        return item[0] != 0
+    return PyArray_Scalar(<void*>item, <cnp.dtype>dtypes[code], NULL).item()
+
+
+cdef int report_fp_errors(const char* name, int errors) except -1:
+    """Warn, raise or do nothing, as `np.errstate` says."""
+    return PyUFunc_GiveFloatingpointErrors(name, errors)
+
+
+def as_dtype(value):
+    """The supported dtype, in native byte order, that `value` stands for."""
+    return dtypes[code_of(np.dtype(value))]

@@ -1,0 +1,3 @@
+from tdispatch._core.tensor cimport Tensor
+
+cpdef Tensor private_copy(Tensor grad)

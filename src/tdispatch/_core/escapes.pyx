@@ -1,0 +1,130 @@
+"""The ways out of a Tensor. Those that a library might take unasked refuse to drop a gradient."""
+
+cimport numpy as cnp
+from cpython.buffer cimport PyObject_GetBuffer
+
+import numpy as np
+
+from tdispatch.errors import AutogradError
+
+from tdispatch._core.context cimport is_recording
+from tdispatch._core.dtypes cimport BOOL, COMPLEX64, is_inexact, unpack
+from tdispatch._core.exchange cimport as_ndarray, native_of
+from tdispatch._core.keys cimport device_of
+from tdispatch._core.tensor cimport Tensor, on_cpu, requires_grad
+
+cdef extern from *:
+    """
+    static PyBufferProcs td_buffer_procs;
+    static inline void td_set_getbuffer(PyObject *type, getbufferproc function) {
+        td_buffer_procs.bf_getbuffer = function;
+        ((PyTypeObject *)type)->tp_as_buffer = &td_buffer_procs;
+    }
+    """
+    void set_getbuffer "td_set_getbuffer"(object, int (*)(object, Py_buffer*, int) except -1)
+
+cnp.import_array()
+
+
+cpdef int refuse_if_recorded(Tensor tensor, str way_out) except -1:
+    if tensor is not None and requires_grad(tensor) and is_recording():
+        raise AutogradError(
+            f"{way_out} would lose the gradient of a tensor that requires grad. If that is meant, "
+            "use .detach() first, or .item() for a number"
+        )
+    return 0
+
+
+cdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out):
+    refuse_if_recorded(tensor, way_out)
+    if not on_cpu(tensor):
+        native_of(tensor)  # on meta this says that there is no data
+        raise TypeError(
+            f"{way_out} needs a tensor on the CPU, and this one is on {tensor.device}. "
+            "Data moves only when asked: use .to_device('cpu')"
+        )
+    return as_ndarray(tensor)
+
+
+def numpy(Tensor tensor not None):
+    """An ndarray on this CPU tensor's memory."""
+    return shared_ndarray(tensor, ".numpy()")
+
+
+def get_array(Tensor tensor not None):
+    """The backend's own array, not a copy."""
+    refuse_if_recorded(tensor, ".array")
+    return native_of(tensor)
+
+
+def to_array(Tensor tensor not None, dtype=None, copy=None):
+    return np.array(shared_ndarray(tensor, "np.asarray(x)"), dtype, copy=copy)
+
+
+cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:
+    return PyObject_GetBuffer(shared_ndarray(<Tensor>tensor, "a buffer"), view, flags)
+
+
+set_getbuffer(Tensor, get_buffer)
+
+
+cpdef object on_host(Tensor tensor):
+    """The values as an ndarray, wherever they are, for reading."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    if on_cpu(tensor):
+        return as_ndarray(tensor)
+    return device_of(tensor.keys).backend.to_host(native_of(tensor))
+
+
+cpdef object item(Tensor tensor):
+    """The one element, as a Python number."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    if tensor.size != 1:
+        raise ValueError(f"item() needs a tensor of one element, got shape {tensor.shape}")
+    return unpack(tensor.data, tensor.code) if on_cpu(tensor) else on_host(tensor).item()
+
+
+def tolist(Tensor tensor not None):
+    """The values as nested lists of Python numbers."""
+    return on_host(tensor).tolist()
+
+
+cdef object number(Tensor tensor, str kind):
+    if tensor.ndim:
+        raise TypeError(
+            f"only a 0-d tensor converts to {kind}, and this one has shape {tensor.shape}"
+        )
+    if tensor.code >= COMPLEX64 and kind != "complex":
+        raise TypeError(f"a {tensor.dtype} tensor does not convert to {kind}: take its real part")
+    return item(tensor)
+
+
+def to_bool(Tensor tensor not None):
+    if tensor.size != 1:
+        raise ValueError(
+            f"the truth value of a tensor of shape {tensor.shape} is ambiguous. "
+            "Use .any(), .all() or .size"
+        )
+    return bool(item(tensor))
+
+
+def to_int(Tensor tensor not None):
+    return int(number(tensor, "int"))
+
+
+def to_index(Tensor tensor not None):
+    if is_inexact(tensor.code) or tensor.code == BOOL:
+        raise TypeError(f"only an integer tensor can be an index, and this one is {tensor.dtype}")
+    return number(tensor, "an index")
+
+
+def to_float(Tensor tensor not None):
+    refuse_if_recorded(tensor, "float(x)")
+    return float(number(tensor, "float"))
+
+
+def to_complex(Tensor tensor not None):
+    refuse_if_recorded(tensor, "complex(x)")
+    return complex(number(tensor, "complex"))

@@ -1,0 +1,243 @@
+"""Derivative formulas as a kernel. A node saves what the formulas that it may need name."""
+
+cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport uint64_t
+
+from tdispatch._core.messages import freed_error
+from tdispatch.errors import AutogradError
+
+from tdispatch._core.bind cimport has
+from tdispatch._core.capi cimport vectorcall
+from tdispatch._core.copying cimport clone
+from tdispatch._core.dispatch cimport Operator
+from tdispatch._core.graph cimport SEVERAL, Node, Pass
+from tdispatch._core.keys cimport Keys
+from tdispatch._core.python_kernel cimport as_arrays, scalars_as_tensors
+from tdispatch._core.recording cimport Recorder, gradients_of, layout_of, regroup
+from tdispatch._core.saved cimport Saved, save
+from tdispatch._core.tensor cimport Tensor
+
+cdef enum:
+    MAX_NAMES = 64
+
+cpdef enum Need:
+    # What a parameter of a formula stands for.
+    GRAD
+    GRADS  # like GRAD for several results, with None and not zeros for an unused one
+    RESULT
+    VALUE
+    SHAPE
+    DTYPE
+
+
+@cython.final
+cdef class Formula:
+    """The derivative for one argument: `fn` takes the values at `slots`, in order."""
+
+    cdef object fn
+    cdef bint arrays
+    cdef int count
+    cdef int slots[MAX_NAMES]
+    cdef uint64_t mask
+
+    def __cinit__(self, fn, list slots not None, bint arrays):
+        if len(slots) > MAX_NAMES or not all([0 <= slot < MAX_NAMES for slot in slots]):
+            raise ValueError(f"an operator's formulas name at most {MAX_NAMES} values")
+        self.fn, self.arrays, self.count = fn, arrays, len(slots)
+        for i, slot in enumerate(slots):
+            self.slots[i] = slot
+            self.mask |= <uint64_t>1 << <int>slot
+
+
+@cython.final
+cdef class Formulas(Recorder):
+    """`formulas` has for each argument a Formula, or None if it is not differentiable.
+
+    `slots` lists all that they name, as (Need, argument's position).
+    """
+
+    cdef Operator op
+    cdef tuple formulas
+    cdef int count
+    cdef Need needs[MAX_NAMES]
+    cdef int positions[MAX_NAMES]
+    cdef uint64_t stored  # the slots that are filled in the forward call
+    cdef int result_slot
+
+    def __cinit__(self, Operator op not None, list formulas not None, list slots not None):
+        cdef Formula formula
+        self.op, self.count, self.result_slot = op, len(slots), -1
+        self.formulas = tuple([formula for formula in formulas])
+        if len(formulas) != op.count or len(slots) > MAX_NAMES or not all(
+            [0 <= position < max(op.count, 1) for _, position in slots]
+            + [formula.mask < 2 ** <object>len(slots) for formula in formulas if formula is not None]
+        ):
+            raise ValueError(f"these formulas do not fit {op.name}")
+        for i, (need, position) in enumerate(slots):
+            self.needs[i], self.positions[i] = need, position
+            if need == RESULT:
+                self.result_slot = i
+            if need >= RESULT:
+                self.stored |= <uint64_t>1 << <int>i
+
+    cdef Node start(self, Operator op, Keys keys, PyObject** args, tuple edges):
+        cdef FormulaNode node = FormulaNode.__new__(FormulaNode)
+        cdef int position, slot
+        if op is not self.op:
+            raise TypeError(f"these formulas are for {self.op.name}, not {op.name}")
+        node.kernel = self
+        for position in range(op.count):
+            if edges[position] is not None and self.formulas[position] is not None:
+                node.filled |= (<Formula>self.formulas[position]).mask & self.stored
+        if not node.filled:
+            return node
+        cdef tuple saved = PyTuple_New(self.count)
+        for slot in range(self.count):
+            value = None
+            if has(node.filled, slot) and slot != self.result_slot:
+                position = self.positions[slot]
+                value = <object>args[position]
+                if has(op.tensors | op.tensor_lists, position):
+                    if type(value) is not Tensor:
+                        value = scalars_as_tensors(op, keys, args, value)
+                    value = keep(value, self.needs[slot], edges[position])
+                    node.holds_tensors |= self.needs[slot] == VALUE
+            Py_INCREF(value)
+            PyTuple_SET_ITEM(saved, slot, value)
+        node.saved = saved
+        return node
+
+    cdef int finish(self, Node node_, Operator _op, PyObject** _args, object outputs) except -1:
+        cdef FormulaNode node = <FormulaNode>node_
+        if node.kind == SEVERAL:
+            node.layout = layout_of(outputs)
+        if self.result_slot >= 0 and has(node.filled, self.result_slot):
+            if node.kind == SEVERAL:
+                node.result = keep_results(outputs, [])
+            else:
+                node.result = keep_result(outputs, 0)
+            node.holds_tensors = True
+        return 0
+
+
+cdef object keep(object value, Need need, object edge):
+    if type(value) is Tensor:
+        if need == VALUE:
+            return save(<Tensor>value, edge)
+        return value.shape if need == SHAPE else value.dtype
+    if type(value) is tuple:
+        edges = (None,) * len(<tuple>value) if edge is None else (<Node>edge).edges
+        return tuple([keep(item, need, inner) for item, inner in zip(<tuple>value, edges)])
+    return value
+
+
+cdef Saved keep_result(object tensor, Py_ssize_t index):
+    cdef Saved saved = save(<Tensor>tensor, None)
+    saved.mark_result(index)
+    return saved
+
+
+cdef object keep_results(object value, list seen):
+    if isinstance(value, (tuple, list)):
+        return tuple([keep_results(item, seen) for item in value])
+    if type(value) is not Tensor:
+        return value
+    seen.append(value)
+    return keep_result(value, len(seen) - 1)
+
+
+@cython.final
+cdef class FormulaNode(Node):
+    cdef Formulas kernel
+    cdef tuple saved
+    cdef object result
+    cdef uint64_t filled
+    cdef bint holds_tensors
+    cdef object layout
+
+    cdef int release(self) except -1:
+        if self.holds_tensors:
+            self.saved = self.result = None
+        return 0
+
+    cdef int backward(self, object grad, Pass run) except -1:
+        cdef tuple formulas = self.kernel.formulas
+        cdef Py_ssize_t position
+        for position in range(len(self.edges)):
+            edge = self.edges[position]
+            if edge is not None and formulas[position] is not None and run.wants(edge):
+                value = self.apply(<Formula>formulas[position], grad, run)
+                if value is None:
+                    raise AutogradError(
+                        f"the derivative of {self.label} for '{self.kernel.op.names[position]}' "
+                        "returned None. To declare it not differentiable, register None itself"
+                    )
+                run.send(self, edge, value)
+        return 0
+
+    cdef object apply(self, Formula formula, object grad, Pass run):
+        cdef PyObject* stack[MAX_NAMES]
+        cdef int slot, count = 0
+        cdef Need need
+        cdef tuple saved = self.saved
+        result = self.result
+        if self.holds_tensors and saved is None:
+            raise freed_error(self.label)
+        if formula.arrays and run.create_graph:
+            raise AutogradError(
+                f"the derivative of {self.label} works on arrays, so it can't be differentiated "
+                "again. Write it with Tensors to use create_graph=True"
+            )
+        guard(grad, 1)
+        try:
+            while count < formula.count:
+                slot = formula.slots[count]
+                need = self.kernel.needs[slot]
+                if need > RESULT:
+                    value = self.restored(saved[slot], run.create_graph)
+                elif need == RESULT:
+                    value = self.restored(result, run.create_graph)
+                elif self.kind == SEVERAL:
+                    value = regroup(self.layout, iter(gradients_of(self, grad, need == GRAD)))
+                else:
+                    value = grad
+                if formula.arrays:
+                    value = as_arrays(value if need >= RESULT else copied(value))
+                Py_INCREF(value)
+                stack[count] = <PyObject*>value
+                count += 1
+            return vectorcall(formula.fn, stack, count, NULL)
+        except AutogradError as error:
+            if self.label in str(error):
+                raise
+            raise AutogradError(f"in the derivative of {self.label}: {error}") from error
+        finally:
+            guard(grad, -1)
+            for slot in range(count):
+                Py_XDECREF(stack[slot])
+
+    cdef object restored(self, object value, bint with_history):
+        if type(value) is Saved:
+            return (<Saved>value).restore(self, with_history)
+        if type(value) is tuple and self.holds_tensors:
+            return tuple([self.restored(item, with_history) for item in <tuple>value])
+        return value
+
+
+cdef inline void guard(object grad, int change) noexcept:
+    """One gradient may go to many formulas and edges, so none may write to it."""
+    if type(grad) is Tensor:
+        (<Tensor>grad).storage.guards += change
+    else:
+        for item in <list>grad:
+            if item is not None:
+                (<Tensor>item).storage.guards += change
+
+
+cdef object copied(object value):
+    if type(value) is tuple:
+        return tuple([copied(item) for item in <tuple>value])
+    return None if value is None else clone(<Tensor>value)

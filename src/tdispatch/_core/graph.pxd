@@ -1,0 +1,70 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from tdispatch._core.keys cimport Keys
+from tdispatch._core.tensor cimport INLINE_DIMS, Tensor
+
+cdef enum Kind:
+    ONE  # takes the gradient of one tensor
+    SEVERAL  # takes a list of gradients, each from an Output
+    BUNDLE  # stands for a list argument: takes a sequence, and hands one to each edge
+
+cdef class Node
+
+
+cdef class Pass:
+    cdef bint create_graph
+
+    cdef bint wants(self, object edge) except -1
+    cdef int send(self, Node source, object edge, object grad) except -1
+    cdef int send_output(self, Node node, Py_ssize_t index, Tensor grad) except -1
+
+
+cdef class Node:
+    cdef uint64_t order  # greater than that of every node that its edges lead to
+    cdef tuple edges  # for each input a Node, or None if it requires no grad
+    cdef str label
+    cdef Kind kind
+    cdef dict hooks
+    cdef Node retained  # the Leaf that keeps this node's gradient, after `retain_grad`
+    cdef void* slot  # where a running backward pass is summing this node's gradient
+    # The tensor that a ONE node stands for.
+    cdef Keys device
+    cdef int code
+    cdef int ndim
+    cdef Py_ssize_t dims[INLINE_DIMS]
+    # Its shape if that has more axes. For SEVERAL: each result's (shape, dtype, device), or None.
+    cdef tuple details
+
+    cdef int backward(self, object grad, Pass run) except -1
+    cdef int release(self) except -1
+    cdef tuple shape(self)
+    cdef bint fits(self, Tensor grad) except -1
+    cdef int describe(self, Tensor tensor) except -1
+
+
+@cython.final
+cdef class Leaf(Node):
+    cdef Tensor grad
+    cdef bint active
+
+
+@cython.final
+cdef class Output(Node):
+    cdef Py_ssize_t index
+
+
+@cython.final
+cdef class Addend:
+    cdef object add_to
+
+
+@cython.final
+cdef class Edited:
+    cdef Tensor grad
+    cdef object edit
+
+
+cdef Node new_output(Node node, Py_ssize_t index)
+cdef Node new_bundle(tuple edges)
+cdef int set_history(Tensor tensor, Node node) except -1

@@ -1,0 +1,132 @@
+"""The graph's nodes. Each tensor that requires grad has one node, which is also its edge."""
+
+cimport cython
+from libc.string cimport memcpy
+
+from tdispatch._core.keys cimport DEVICE_BITS, GRAD_KEYS
+from tdispatch._core.tensor cimport has_shape, shape_tuple, track
+
+cdef uint64_t nodes_made = 0
+
+
+cdef class Pass:
+    """What a node sees of a running backward pass. `engine` implements it."""
+
+    cdef bint wants(self, object edge) except -1:
+        """Whether this edge's gradient is worth computing."""
+        raise NotImplementedError
+
+    cdef int send(self, Node source, object edge, object grad) except -1:
+        """Add to an edge's gradient: a Tensor or array, an Addend or an Edited."""
+        raise NotImplementedError
+
+    cdef int send_output(self, Node node, Py_ssize_t index, Tensor grad) except -1:
+        raise NotImplementedError
+
+
+cdef class Node:
+    """A recorded call: a tensor's `grad_fn`.
+
+    Every path from node to node goes through a tuple, whose own guard frees a graph of any
+    depth without recursion.
+    """
+
+    def __cinit__(self):
+        global nodes_made
+        nodes_made += 1
+        self.order, self.edges, self.label = nodes_made, (), ""
+
+    cdef int backward(self, object grad, Pass run) except -1:
+        """Send the inputs' gradients along the edges. By default there are none."""
+        return 0
+
+    cdef int release(self) except -1:
+        """Let go of the saved values."""
+        return 0
+
+    cdef int describe(self, Tensor tensor) except -1:
+        self.device, self.code, self.ndim = tensor.keys & DEVICE_BITS, tensor.code, tensor.ndim
+        if tensor.ndim > INLINE_DIMS:
+            self.details = tensor.shape
+        else:
+            memcpy(self.dims, tensor.dims, sizeof(self.dims))  # a tensor has room for this many
+        return 0
+
+    cdef tuple shape(self):
+        return self.details if self.ndim > INLINE_DIMS else shape_tuple(self.ndim, self.dims)
+
+    cdef bint fits(self, Tensor grad) except -1:
+        if grad.code != self.code or grad.keys & DEVICE_BITS != self.device:
+            return False
+        if self.ndim > INLINE_DIMS:
+            return grad.shape == self.details
+        return has_shape(grad, self.ndim, self.dims)
+
+    def name(self):
+        """The operator or Function whose call this is."""
+        return self.label
+
+    def __repr__(self):
+        return f"<backward of {self.label}>"
+
+
+@cython.final
+cdef class Leaf(Node):
+    """Holds a tensor's `.grad`."""
+
+    def __cinit__(self):
+        self.label = "a leaf"
+
+
+@cython.final
+cdef class Output(Node):
+    """One result of a call that has several."""
+
+    cdef int backward(self, object grad, Pass run) except -1:
+        return run.send_output(<Node>self.edges[0], self.index, <Tensor>grad)
+
+
+cdef Node new_output(Node node, Py_ssize_t index):
+    cdef Output output = Output.__new__(Output)
+    output.edges, output.label, output.index = (node,), node.label, index
+    return output
+
+
+cdef Node new_bundle(tuple edges):
+    cdef Node bundle = Node.__new__(Node)
+    bundle.kind, bundle.edges = BUNDLE, edges
+    return bundle
+
+
+@cython.final
+cdef class Addend:
+    """A formula's answer: the gradient that `add_to(total)` adds in place.
+
+    The engine passes its own running sum, so reading one row costs a row and not a matrix.
+    """
+
+    def __cinit__(self, add_to):
+        self.add_to = add_to
+
+
+@cython.final
+cdef class Edited:
+    """A formula's answer: `grad` after `edit(grad)` has changed it in place.
+
+    The engine copies `grad` only if someone else can see it, so writing one row costs a row.
+    """
+
+    def __cinit__(self, Tensor grad not None, edit):
+        self.grad, self.edit = grad, edit
+
+
+cdef int set_history(Tensor tensor, Node node) except -1:
+    """Make `node` the place where this tensor's gradient goes."""
+    cdef Node previous = <Node>tensor.node
+    if previous is not None and previous.retained is not None:
+        node.retained, previous.retained = previous.retained, None
+    node.describe(tensor)
+    track(tensor)
+    tensor.node = node
+    tensor.keys |= GRAD_KEYS
+    return 0

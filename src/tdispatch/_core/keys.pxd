@@ -1,0 +1,50 @@
+from libc.stdint cimport uint64_t
+
+# The keys of a tensor or a call: a bit for each layer, and above them the number of its device.
+ctypedef uint64_t Keys
+
+cdef extern from *:
+    """
+    #define TD_KEY(bit) ((uint64_t)1 << (bit))
+    """
+    const Keys BACKEND "TD_KEY(0)"  # set in every call, and on every tensor that has a device
+    const Keys MODE "TD_KEY(1)"
+    const Keys AUTOGRAD "TD_KEY(2)"
+    # Comes with AUTOGRAD, and stays when a call passes beneath that layer.
+    const Keys TRACKED "TD_KEY(31)"
+    const Keys GRAD_KEYS "(TD_KEY(2) | TD_KEY(31))"
+    const Keys LAYER_BITS "(TD_KEY(31) - 2)"
+    const Keys DEVICE_BITS "(~(TD_KEY(32) - 1))"
+
+cdef enum:
+    DEVICE_SHIFT = 32
+    MAX_LAYERS = 30
+    CPU_ID = 0
+    META_ID = 1
+
+
+cdef class Device:
+    cdef readonly str type
+    cdef readonly object index
+    cdef readonly object backend
+    cdef Keys keys
+    cdef str text
+
+
+cdef class KeySet:
+    cdef Keys keys
+
+
+cdef list devices
+
+cdef KeySet new_keyset(Keys keys)
+cpdef Keys layer_bit(object name) except 0
+cpdef Keys keys_from(Keys bit) noexcept
+
+
+cdef inline Py_ssize_t device_id(Keys keys) noexcept:
+    return <Py_ssize_t>(keys >> DEVICE_SHIFT)
+
+
+cdef inline Device device_of(Keys keys):
+    return <Device>devices[device_id(keys)]

@@ -1,0 +1,136 @@
+"""A tensor's own part in autograd: `requires_grad`, `grad`, `grad_fn` and hooks."""
+
+from threading import RLock
+
+from tdispatch._core.messages import describe
+from tdispatch.errors import AutogradError
+
+from tdispatch._core.dtypes cimport is_inexact
+from tdispatch._core.exchange cimport from_any_array, scalar_tensor
+from tdispatch._core.graph cimport Leaf, Node, Output, set_history
+from tdispatch._core.history cimport node_of
+from tdispatch._core.keys cimport GRAD_KEYS
+from tdispatch._core.tensor cimport Tensor, alias, requires_grad, track
+
+cdef object accumulating = RLock()
+
+
+cdef Leaf leaf_of(Tensor tensor):
+    if tensor.leaf is None:
+        track(tensor)
+        tensor.leaf = Leaf.__new__(Leaf)
+    return <Leaf>tensor.leaf
+
+
+def get_requires_grad(Tensor tensor not None):
+    """Whether calls on this tensor are recorded for backward."""
+    return requires_grad(tensor)
+
+
+def requires_grad_(Tensor tensor not None, requires_grad=True):
+    """Say whether this leaf requires grad, and return it."""
+    cdef Leaf leaf
+    if type(requires_grad) is not bool:
+        raise TypeError(f"requires_grad must be True or False, got {describe(requires_grad)}")
+    if requires_grad == (node_of(tensor) is not None):
+        return tensor
+    if not requires_grad:
+        if type(tensor.node) is not Leaf:
+            raise AutogradError(
+                f"this tensor is the result of {tensor.node.name()}, not a leaf, so it can't stop "
+                "requiring grad. Use .detach()"
+            )
+        (<Leaf>tensor.node).active = False
+        tensor.node = None
+        tensor.keys &= ~GRAD_KEYS
+    elif not is_inexact(tensor.code):
+        raise AutogradError(
+            f"only floating and complex tensors can require grad, and this one is {tensor.dtype}. "
+            "Convert it with .astype(...)"
+        )
+    else:
+        leaf = leaf_of(tensor)
+        leaf.active = True
+        tensor.view = None  # a view that becomes a leaf is its own base from now on
+        set_history(tensor, leaf)
+    tensor.storage.version += 1
+    return tensor
+
+
+def get_grad(Tensor tensor not None):
+    """The sum of the gradients that backward has brought, or None. It owns its memory."""
+    return None if tensor.leaf is None else (<Leaf>tensor.leaf).grad
+
+
+def set_grad(Tensor tensor not None, value):
+    cdef Tensor grad = <Tensor>value if type(value) is Tensor else from_any_array(value)
+    if value is not None:
+        if grad is None:
+            raise TypeError(f".grad must be a Tensor or None, got {describe(value)}")
+        if grad.code != tensor.code:
+            raise TypeError(f".grad must have its tensor's dtype {tensor.dtype}, got {grad.dtype}")
+        if (grad.shape, grad.device) != (tensor.shape, tensor.device):
+            raise ValueError(
+                f".grad must have its tensor's shape {tensor.shape} on {tensor.device}, "
+                f"got {grad.shape} on {grad.device}"
+            )
+    leaf_of(tensor).grad = grad
+
+
+def get_grad_fn(Tensor tensor not None):
+    """The recorded call that made this tensor; None for a leaf."""
+    node = node_of(tensor)
+    if type(node) is Output:
+        return (<Node>node).edges[0]
+    return None if type(node) is Leaf else node
+
+
+def detach(Tensor tensor not None):
+    """A tensor on the same memory that has no history and no base."""
+    return alias(tensor)
+
+
+cdef Node required_node(Tensor tensor, str action):
+    node = node_of(tensor)
+    if node is None:
+        raise AutogradError(f"can't {action} a tensor that does not require grad")
+    return <Node>node
+
+
+def retain_grad(Tensor tensor not None):
+    """Have backward fill `.grad` on this tensor although it is not a leaf."""
+    cdef Node node = required_node(tensor, "retain the gradient of")
+    if type(node) is not Leaf:
+        node.retained = leaf_of(tensor)
+        (<Leaf>node.retained).active = True
+
+
+def hooks_of(Tensor tensor not None):
+    """The dict whose values are called, in order, on this tensor's gradient."""
+    cdef Node node = required_node(tensor, "register a hook on")
+    if node.hooks is None:
+        node.hooks = {}
+    return node.hooks
+
+
+def grad_holder(Tensor tensor not None):
+    """The Leaf that `accumulate` fills for this tensor."""
+    leaf_of(tensor).active = True
+    return tensor.leaf
+
+
+def accumulate(dict grads not None):
+    """Add to each Leaf's gradient: to all of them, or on an error to none."""
+    cdef Leaf leaf
+    with accumulating:
+        totals = [
+            (leaf, <Tensor?>(grad if leaf.grad is None else leaf.grad + grad))
+            for leaf, grad in grads.items() if leaf is not None and leaf.active
+        ]
+        for leaf, total in totals:
+            leaf.grad = total
+
+
+def unit_gradient(Tensor tensor not None):
+    """A 0-d one with this tensor's dtype and device."""
+    return scalar_tensor(1.0, tensor.code, tensor.keys)

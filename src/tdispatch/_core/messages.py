@@ -1,0 +1,67 @@
+"""The words of the core's longer errors."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tdispatch.errors import AutogradError
+from tdispatch.schema.model import Argument, Schema
+
+_MOST_OVERLOADS = 6
+
+
+def describe(value: Any) -> str:
+    """A value in a few words."""
+    name = type(value).__name__
+    if value is None:
+        return "None"
+    if isinstance(value, np.generic | bool | float | complex | str):
+        return f"{name} {reprlib.repr(value)}"
+    if isinstance(value, int):
+        return f"{name} {value}" if value.bit_length() < 128 else f"a very large {name}"
+    if isinstance(value, list | tuple):
+        kinds = ", ".join(sorted({type(item).__name__ for item in value})[:3])
+        return f"a {name} of {len(value)} ({kinds})" if value else f"an empty {name}"
+    if not isinstance(value, type) and hasattr(value, "shape") and hasattr(value, "dtype"):
+        grad = " that requires grad" if getattr(value, "requires_grad", False) is True else ""
+        return f"{name} of shape {value.shape} and dtype {value.dtype}{grad}"
+    return name
+
+
+def describe_mismatch(argument: Argument, value: Any) -> str:
+    text = f"expects {argument.type} for argument '{argument.name}', got {describe(value)}"
+    if argument.type.base != "Tensor":
+        if getattr(value, "requires_grad", False) is True:
+            return f"{text}. Its gradient would be lost: pass .item() or .detach() if that is meant"
+    elif "[" in argument.type:
+        pass
+    elif isinstance(value, list | tuple):
+        return f"{text}. Make it a tensor with tdispatch.asarray(...)"
+    elif argument.is_write and isinstance(value, np.ndarray):
+        return f"{text}. An array that is written must be aligned and in native byte order"
+    elif argument.is_write:
+        return f"{text}. It is written, so it must be a tensor or an array"
+    elif hasattr(value, "shape"):
+        return f"{text}. No backend has this array type: see tdispatch.register_backend"
+    return text
+
+
+def binding_error(name: str, attempts: Sequence[tuple[Schema, str]]) -> TypeError:
+    """The error for a call that fits none of the overloads, each with its reason."""
+    if len(attempts) == 1:
+        schema, reason = attempts[0]
+        return TypeError(f"{schema.full_name} {reason}\n  schema: {schema}")
+    lines = [f"the arguments fit no overload of {name}:"]
+    lines += [f"  {schema}\n    {reason}" for schema, reason in attempts[:_MOST_OVERLOADS]]
+    if len(attempts) > _MOST_OVERLOADS:
+        lines.append(f"  and {len(attempts) - _MOST_OVERLOADS} more; call one by name to see why")
+    return TypeError("\n".join(lines))
+
+
+def freed_error(label: str) -> AutogradError:
+    return AutogradError(
+        f"backward has passed through {label} before, and freed the values that it saved. "
+        "Pass retain_graph=True to the earlier backward, or run the forward calls again"
+    )

@@ -1,0 +1,185 @@
+"""A Python function as a kernel or as a fallback."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport uint64_t
+
+from tdispatch.errors import AutogradError
+
+from tdispatch._core.bind cimport MAX_ARGUMENTS, has
+from tdispatch._core.capi cimport enter_recursion, leave_recursion, lowest_bit, vectorcall
+from tdispatch._core.context cimport current, enter, leave
+from tdispatch._core.dispatch cimport Kernel, KernelFunction
+from tdispatch._core.dtypes cimport UNSUPPORTED, WEAK_INT, code_of_scalar, promote, strong
+from tdispatch._core.exchange cimport native_of, scalar_tensor
+from tdispatch._core.keys cimport (
+    AUTOGRAD,
+    DEVICE_BITS,
+    DEVICE_SHIFT,
+    GRAD_KEYS,
+    META_ID,
+    TRACKED,
+    new_keyset,
+)
+from tdispatch._core.results cimport check_results
+from tdispatch._core.tensor cimport Tensor, is_tensor
+
+
+cdef object call_user(object fn, Keys keys, PyObject** args, Py_ssize_t count, tuple keywords):
+    """Call code that may call operators. If the call has passed Autograd, that is excluded."""
+    token = enter(current().beneath_autograd()) if keys & GRAD_KEYS == TRACKED else None
+    try:
+        enter_recursion()
+        try:
+            return vectorcall(fn, args, count, NULL if keywords is None else <PyObject*>keywords)
+        finally:
+            leave_recursion()
+    finally:
+        if token is not None:
+            leave(token)
+
+
+cdef int promote_with(int code, object value) noexcept:
+    cdef int other
+    if type(value) is tuple:
+        for item in <tuple>value:
+            code = promote_with(code, item)
+        return code
+    other = (<Tensor>value).code if type(value) is Tensor else code_of_scalar(value)
+    return code if other == UNSUPPORTED else promote(code, other)
+
+
+cdef object scalars_as_tensors(Operator op, Keys keys, PyObject** args, object value):
+    """A tensor argument with its scalars as 0-d tensors, promoted with the call's other inputs."""
+    cdef uint64_t mask = (op.tensors | op.tensor_lists) & ~op.host_indices
+    cdef int position, code
+    if type(value) is Tensor or value is None:
+        return value
+    if type(value) is tuple:
+        return tuple([scalars_as_tensors(op, keys, args, item) for item in <tuple>value])
+    code = code_of_scalar(value)
+    if code >= WEAK_INT:
+        for position in range(op.count):
+            is_out = has(op.written, position) and position >= op.positional
+            if has(mask, position) and not is_out:
+                code = promote_with(code, <object>args[position])
+    return scalar_tensor(value, strong(code), keys)
+
+
+cdef object as_arrays(object value):
+    if type(value) is tuple:
+        return tuple([as_arrays(item) for item in <tuple>value])
+    return native_of(<Tensor>value) if type(value) is Tensor else value
+
+
+@cython.final
+cdef class PythonKernel(Kernel):
+    """Calls `fn([keyset,] [op,] *args, **keyword_only)`, and checks what it returns."""
+
+    cdef object fn
+    cdef bint arrays  # gets the backend's arrays for Tensors
+    cdef bint keep_scalars  # gets scalars as they came, not as 0-d tensors
+    cdef bint with_keyset
+    cdef bint with_op
+    cdef uint64_t lists  # the arguments that it gets as lists, not as tuples
+    cdef bint plain
+
+    def __cinit__(
+        self, fn, *, bint arrays=False, bint keep_scalars=False, bint with_keyset=False,
+        bint with_op=False, uint64_t lists=0,
+    ):
+        self.function = <KernelFunction>run_python
+        self.fn, self.arrays, self.keep_scalars, self.lists = fn, arrays, keep_scalars, lists
+        self.with_keyset, self.with_op = with_keyset, with_op
+        self.plain = not (arrays or with_keyset or with_op or lists)
+
+
+cdef inline bint only_tensors(Operator op, PyObject** args) noexcept:
+    cdef uint64_t mask = op.tensors
+    while mask and is_tensor(args[lowest_bit(mask)]):
+        mask &= mask - 1
+    return not mask and not op.tensor_lists
+
+
+cdef object run_python(PythonKernel self, Operator op, Keys keys, PyObject** args):
+    if self.plain and only_tensors(op, args):
+        returned = call_user(self.fn, keys, args, op.positional, op.keywords)
+    else:
+        returned = call_prepared(self, op, keys, args)
+    if op.returns_fresh_tensor and type(returned) is Tensor:
+        return returned
+    return check_results(op, keys, args, returned)
+
+
+cdef object call_prepared(PythonKernel self, Operator op, Keys keys, PyObject** args):
+    cdef PyObject* stack[MAX_ARGUMENTS + 2]
+    cdef int position, count = 0
+    if self.arrays and keys & AUTOGRAD:
+        raise AutogradError(
+            f"{op.name}: a kernel that takes arrays can't run at or above the Autograd key, where "
+            "it would lose the gradient. Register it for a backend"
+        )
+    try:
+        if self.with_keyset:
+            count = push(stack, count, new_keyset(keys))
+        if self.with_op:
+            count = push(stack, count, op)
+        for position in range(op.count):
+            value = <object>args[position]
+            if has(op.tensors | op.tensor_lists, position):
+                if type(value) is not Tensor and not self.keep_scalars:
+                    value = scalars_as_tensors(op, keys, args, value)
+                if self.arrays:
+                    value = as_arrays(value)
+            if has(self.lists, position) and type(value) is tuple:
+                value = list(<tuple>value)
+            count = push(stack, count, value)
+        return call_user(self.fn, keys, stack, count - (op.count - op.positional), op.keywords)
+    finally:
+        for position in range(count):
+            Py_XDECREF(stack[position])
+
+
+cdef inline int push(PyObject** stack, int count, object value) noexcept:
+    Py_INCREF(value)
+    stack[count] = <PyObject*>value
+    return count + 1
+
+
+@cython.final
+cdef class MissingKernel(Kernel):
+    """Raises the error that `make_error()` returns."""
+
+    cdef object make_error
+
+    def __cinit__(self, make_error):
+        self.function = <KernelFunction>run_missing
+        self.make_error = make_error
+
+
+cdef object run_missing(MissingKernel self, Operator _op, Keys _keys, PyObject** _args):
+    raise self.make_error()
+
+
+@cython.final
+cdef class Explained(Kernel):
+    """Runs a kernel that checks its own arguments, and only if it refuses them the shape rule.
+
+    So a good call pays for no second check, and a bad one gets the error of every other backend.
+    """
+
+    cdef Kernel kernel
+    cdef Kernel rule
+
+    def __cinit__(self, Kernel kernel not None, Kernel rule not None):
+        self.function = <KernelFunction>run_explained
+        self.kernel, self.rule = kernel, rule
+
+
+cdef object run_explained(Explained self, Operator op, Keys keys, PyObject** args):
+    try:
+        return self.kernel.function(self.kernel, op, keys, args)
+    except (TypeError, ValueError, IndexError) as error:
+        refusal = error
+    self.rule.function(self.rule, op, keys & ~DEVICE_BITS | <Keys>META_ID << DEVICE_SHIFT, args)
+    raise refusal

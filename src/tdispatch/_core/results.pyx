@@ -1,0 +1,129 @@
+"""What a kernel returned, checked against the schema and turned into Tensors."""
+
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from tdispatch._core.messages import describe
+
+from tdispatch._core.bind cimport has, pack_results, tensors_among
+from tdispatch._core.capi cimport lowest_bit
+from tdispatch._core.converters cimport MISMATCH, Converter
+from tdispatch._core.copying cimport clone
+from tdispatch._core.dtypes cimport code_of
+from tdispatch._core.exchange cimport from_any_array, native_of, scalar_tensor
+from tdispatch._core.keys cimport META_ID, device_id, device_of
+from tdispatch._core.outputs cimport TensorSpec, allocate_spec
+from tdispatch._core.tensor cimport Tensor, is_tensor, on_cpu
+
+cnp.import_array()
+
+
+cdef object check_results(Operator op, Keys keys, PyObject** args, object returned):
+    cdef Py_ssize_t count = len(op.sources)
+    if op.returns_fresh_tensor:
+        result = as_tensor(op, keys, args, returned, -1)
+        if result is MISMATCH:
+            raise wrong_result(op, keys, "a Tensor", returned)
+        return result
+    if count == 0:
+        if returned is not None:
+            raise wrong_result(op, keys, "nothing", returned)
+        return None
+    if count == 1:
+        return check_result(op, keys, args, 0, returned)
+    if returned is None and all([source >= 0 and has(op.written, source) for source in op.sources]):
+        returned = (None,) * count
+    values = tuple(returned) if isinstance(returned, (tuple, list)) else ()
+    if len(values) != count:
+        raise wrong_result(op, keys, f"a tuple of {count} results", returned)
+    return pack_results(op, [check_result(op, keys, args, i, values[i]) for i in range(count)])
+
+
+cdef object wrong_result(Operator op, Keys keys, str expected, object returned):
+    return TypeError(
+        f"{op.name} returns {expected}, but its kernel returned {describe(returned)} "
+        f"on {device_of(keys)}\n  schema: {op.schema}"
+    )
+
+
+cdef object check_result(Operator op, Keys keys, PyObject** args, Py_ssize_t index, object value):
+    cdef int source = op.sources[index]
+    if source >= 0 and has(op.written, source):
+        written = <object>args[source]
+        if value is None or as_tensor(op, keys, args, value, source) is written:
+            return written
+        raise wrong_result(op, keys, f"the '{op.names[source]}' that it fills", value)
+    type_ = op.schema.returns[index].type
+    if type_.base == "Tensor":
+        result = as_tensors(op, keys, args, value, type_, source)
+    else:
+        result = (<Converter>op.result_converters[index]).convert(value)
+        result = list(result) if type(result) is tuple and type_ != "Any" else result
+    if result is MISMATCH:
+        place = f" as result {index}" if len(op.sources) > 1 else ""
+        raise wrong_result(op, keys, f"{type_}{place}", value)
+    return result
+
+
+cdef object as_tensors(
+    Operator op, Keys keys, PyObject** args, object value, object type_, int source
+):
+    if type_.is_optional:
+        return None if value is None else as_tensors(op, keys, args, value, type_.element, source)
+    if not type_.is_list:
+        return as_tensor(op, keys, args, value, source)
+    if not isinstance(value, (tuple, list)) or (type_.size or 1) not in (1, len(value)):
+        return MISMATCH
+    items = [as_tensors(op, keys, args, item, type_.element, source) for item in value]
+    return MISMATCH if any([item is MISMATCH for item in items]) else items
+
+
+cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int source):
+    """`source` is the argument that the schema lets this result alias, or -1."""
+    cdef uint64_t mask = op.tensors
+    cdef PyObject* argument
+    cdef Tensor tensor
+    if type(value) is Tensor:
+        return value
+    if value is None:
+        return MISMATCH
+    if source >= 0 and is_tensor(args[source]) and (<Tensor>args[source]).native is value:
+        return <object>args[source]
+    while mask:
+        argument = args[lowest_bit(mask)]
+        if is_tensor(argument) and (<Tensor>argument).native is value:
+            return <object>argument
+        mask &= mask - 1
+    if isinstance(value, cnp.generic):
+        return scalar_tensor(value, code_of(value.dtype), keys)
+    if type(value) is TensorSpec and device_id(keys) == META_ID:
+        tensor = allocate_spec(<TensorSpec>value, keys)
+        if source >= 0 and is_tensor(args[source]):
+            join_storage(tensor, <Tensor>args[source])
+        return tensor
+    tensor = from_any_array(value)
+    if tensor is None:
+        return MISMATCH
+    if source >= 0 and is_tensor(args[source]) and points_into(tensor, <Tensor>args[source]):
+        join_storage(tensor, <Tensor>args[source])
+    elif on_cpu(tensor) and not cnp.PyArray_CHKFLAGS(tensor.native, cnp.NPY_ARRAY_OWNDATA):
+        # An undeclared view would be a way to write to an argument unseen.
+        for other in tensors_among(args, op.tensors | op.tensor_lists):
+            if points_into(tensor, <Tensor>other):
+                return clone(tensor)
+    return tensor
+
+
+cdef bint points_into(Tensor result, Tensor argument) except -1:
+    if device_id(result.keys) != device_id(argument.keys):
+        return False
+    if on_cpu(result):
+        return 0 <= result.data - argument.storage.start < max(argument.storage.nbytes, 1)
+    return device_of(result.keys).backend.shares_memory(native_of(result), native_of(argument))
+
+
+cdef void join_storage(Tensor view, Tensor base) noexcept:
+    view.storage = base.storage
+    view.frozen |= base.frozen
+    if on_cpu(view):
+        view.native = None  # `is_exclusive` counts on a cached ndarray holding the storage itself

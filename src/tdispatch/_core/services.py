@@ -1,0 +1,16 @@
+"""What the core asks of the packages that are built on it. Each fills in its own when imported."""
+
+from collections.abc import Callable
+from typing import Any
+
+# From `backends`.
+find_device: Callable[[object], Any]  # the Device that a name stands for
+find_backend: Callable[[object], Any]  # the Backend whose array this is, or None
+
+# From `operators`: what the Tensor's slots and the backward pass compute with.
+asarray: Callable[..., Any]
+cast: Callable[..., Any]
+empty: Callable[..., Any]
+real: Callable[..., Any]
+sum: Callable[..., Any]
+zeros: Callable[..., Any]

@@ -1,0 +1,1 @@
+cpdef bint is_basic_index(object index) noexcept

@@ -1,0 +1,22 @@
+cimport cython
+
+from tdispatch._core.dtypes cimport Item
+
+cdef enum:
+    INLINE_ITEMS = 8  # 128 bytes: a 4 x 4 matrix of float64
+
+
+@cython.final
+cdef class Storage:
+    cdef char* start
+    cdef Py_ssize_t nbytes
+    cdef void* allocation  # what to free, if the memory is neither inline nor an owner's
+    cdef object owner  # the ndarray whose memory this is, if any
+    cdef void* saved  # the first of the Saved values that point into this storage
+    cdef size_t version  # counts the changes to the history of the tensors on this storage
+    cdef int guards  # positive while a derivative formula is reading this as its gradient
+    cdef bint bare  # the caller gave an array, not a Tensor, and may reuse it unseen
+    cdef Item small[INLINE_ITEMS]
+
+
+cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed)

@@ -1,0 +1,138 @@
+"""The forms of a structured operator, from its shape rule and one kernel that fills `out`."""
+
+cimport cython
+from cpython.object cimport PyObject
+from libc.string cimport memcmp, memcpy, memset
+
+from tdispatch._core.messages import describe
+
+from tdispatch._core.bind cimport has, pack_results, tensors_among
+from tdispatch._core.capi cimport tuple_items
+from tdispatch._core.copying cimport assign
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.dtypes cimport Item, itemsizes
+from tdispatch._core.keys cimport Keys, device_of
+from tdispatch._core.outputs cimport TensorSpec, allocate_spec, check_out
+from tdispatch._core.python_kernel cimport call_user, scalars_as_tensors
+from tdispatch._core.strided cimport may_overlap
+from tdispatch._core.tensor cimport Shape, Tensor, become, on_cpu, read_shape
+
+
+@cython.final
+cdef class StructuredKernel(Kernel):
+    """One form's kernel. `fill` is a kernel for the `out` form `out_op`, or None on meta.
+
+    `casts` lets a written tensor have another dtype of the result's kind or above.
+    """
+
+    cdef object rule
+    cdef Kernel fill
+    cdef Operator out_op
+    cdef bint casts
+    cdef int inputs
+    cdef int outputs
+    cdef tuple keywords
+
+    def __cinit__(self, rule, Kernel fill, Operator out_op not None, bint casts):
+        self.function = <KernelFunction>run_structured
+        self.rule, self.fill, self.out_op, self.casts = rule, fill, out_op, casts
+        self.outputs = sum([argument.is_out for argument in out_op.schema.arguments])
+        self.inputs = out_op.count - self.outputs
+        self.keywords = out_op.names[out_op.positional:self.inputs] or None
+
+    cdef tuple specs(self, Operator op, Keys keys, tuple inputs):
+        cdef int positional = self.out_op.positional
+        specs = call_user(self.rule, keys, tuple_items(inputs), positional, self.keywords)
+        found = tuple(specs) if isinstance(specs, (tuple, list)) else (specs,)
+        if len(found) != self.outputs or not all([type(spec) is TensorSpec for spec in found]):
+            wanted = "a TensorSpec" if self.outputs == 1 else f"{self.outputs} TensorSpecs"
+            raise TypeError(
+                f"the shape rule of {op.name} must return {wanted}, got {describe(specs)}"
+            )
+        return found
+
+
+cdef object run_structured(StructuredKernel self, Operator op, Keys keys, PyObject** args):
+    cdef int i, position
+    cdef Shape shape
+    cdef TensorSpec spec
+    cdef Tensor target
+    cdef list targets = [], buffers = []
+    if op.count not in (self.inputs, self.out_op.count):
+        raise TypeError(f"{op.name} is not a form of {self.out_op.name}")
+    cdef tuple inputs = tuple([
+        scalars_as_tensors(op, keys, args, <object>args[i])
+        if has(op.tensors | op.tensor_lists, i) else <object>args[i]
+        for i in range(self.inputs)
+    ])
+    for i, spec in enumerate(self.specs(op, keys, inputs)):
+        target = None
+        if op.written:
+            position = self.inputs + i if op.count > self.inputs else i
+            target = <Tensor?>args[position]
+            read_shape(spec.shape, &shape)
+            resize = check_out(op, position, target, spec.code, shape.ndim, shape.dims, self.casts)
+            targets.append(target)
+            if resize or target.code != spec.code or meets_another(op, args, position):
+                target = None
+        buffers.append(allocate_spec(spec, keys) if target is None else target)
+    if self.fill is not None:
+        fill(self, op, keys, inputs + tuple(buffers), buffers)
+    for target, buffer in zip(targets, buffers):
+        deliver(target, <Tensor>buffer)
+    return pack_results(op, targets or buffers) if op.sources else None
+
+
+cdef bint meets_another(Operator op, PyObject** args, int position) except -1:
+    """Whether a kernel that wrote this argument directly could spoil what it has yet to read."""
+    cdef Tensor other, target = <Tensor>args[position]
+    if position < op.positional:
+        return True
+    for other in tensors_among(args, (op.tensors | op.tensor_lists) & ~(1ULL << position)):
+        if other.storage is target.storage:
+            return True
+        if on_cpu(target) and on_cpu(other) and may_overlap(target, other):
+            return True
+    return False
+
+
+cdef int deliver(Tensor target, Tensor result) except -1:
+    if target is result:
+        return 0
+    if target.size == 0 and target.shape != result.shape:
+        become(target, allocate_spec(TensorSpec(result.shape, target.dtype), target.keys))
+    return assign(target, result)
+
+
+cdef int fill(StructuredKernel self, Operator op, Keys keys, tuple stack, list buffers) except -1:
+    """Run the kernel, and see that it wrote. `out = ...` for `out[...] = ...` is an easy slip.
+
+    The first element of each result is marked beforehand. A kernel can write the mark itself
+    by chance, but not two different marks in two runs.
+    """
+    cdef Tensor tensor
+    cdef list marked = [tensor for tensor in buffers if on_cpu(tensor) and tensor.size]
+    cdef list before = [tensor.data[:itemsizes[tensor.code]] for tensor in marked]
+    cdef Item mark
+    try:
+        for byte in (0xA5, 0x5A):
+            memset(&mark, byte, sizeof(mark))
+            for tensor in marked:
+                memcpy(tensor.data, &mark, itemsizes[tensor.code])
+            self.fill.function(self.fill, self.out_op, keys, tuple_items(stack))
+            before = [kept for tensor, kept in zip(marked, before) if holds(tensor, &mark)]
+            marked = [tensor for tensor in marked if holds(tensor, &mark)]
+            if not marked:
+                return 0
+        raise RuntimeError(
+            f"the {device_of(keys).backend.name} kernel of {op.name} left `out` unfilled. "
+            "It must write every element, as in `out[...] = value`"
+        )
+    finally:
+        for tensor, kept in zip(marked, before):
+            if holds(tensor, &mark):
+                memcpy(tensor.data, <char*>kept, itemsizes[tensor.code])
+
+
+cdef inline bint holds(Tensor tensor, Item* mark) noexcept:
+    return memcmp(tensor.data, mark, itemsizes[tensor.code]) == 0

@@ -1,0 +1,231 @@
+"""The Tensor: a data pointer, a shape, strides and a dtype of its own, on a shared Storage.
+
+Only its layout and lifetime are here. Its methods and Python operators are filled in through
+`slots`, from the modules that implement them.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.string cimport memcpy
+
+from tdispatch._core.capi cimport (
+    CYTHON_USE_FREELISTS,
+    PyObject_GC_UnTrack,
+    clear_weakrefs,
+    destructor,
+    revive,
+    swap_dealloc,
+)
+from tdispatch._core.dtypes cimport dtypes, itemsizes
+from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, GRAD_KEYS, device_of
+from tdispatch._core.storage cimport new_storage
+
+cdef enum:
+    FREELIST = 256
+
+cdef PyObject* spare[FREELIST]
+cdef int spares = 0
+cdef Storage NOTHING = new_storage(0, False)
+
+
+@cython.final
+@cython.no_gc_clear  # `data` must stay valid; any cycle also runs through a node or a container
+cdef class Tensor:
+    """An array on some device, whose operations are dispatched. Make one with `asarray`."""
+
+    def __cinit__(self):
+        # An empty vector, so that even `Tensor.__new__(Tensor)` is safe to use.
+        self.dims, self.strides = self.inline_dims, self.inline_dims + INLINE_DIMS
+        self.keys, self.ndim = BACKEND, 1
+        self.storage, self.data = NOTHING, NOTHING.start
+
+    def __init__(self, *_args, **_kwargs):
+        raise TypeError("a Tensor is made by tdispatch.asarray(obj), not by calling its class")
+
+    @property
+    def shape(self):
+        """The size of each axis."""
+        return shape_tuple(self.ndim, self.dims)
+
+    @property
+    def dtype(self):
+        """The elements' type, as a NumPy dtype."""
+        return dtypes[self.code]
+
+    @property
+    def device(self):
+        """Where the data is."""
+        return device_of(self.keys)
+
+    def __len__(self):
+        if self.ndim == 0:
+            raise TypeError("len() of a 0-d tensor")
+        return self.dims[0]
+
+
+cdef void release(PyObject* self) noexcept:
+    """The Tensor's tp_dealloc: empties the object and keeps it for `new_header`."""
+    global spares
+    PyObject_GC_UnTrack(self)
+    clear_weakrefs(self)
+    if (<Tensor>self).dims != (<Tensor>self).inline_dims:
+        PyMem_Free((<Tensor>self).dims)
+    (<Tensor>self).storage = None
+    (<Tensor>self).native = None
+    (<Tensor>self).node = None
+    (<Tensor>self).leaf = None
+    (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
+    if CYTHON_USE_FREELISTS and spares < FREELIST:
+        spare[spares] = self
+        spares += 1
+    else:
+        free_tensor(self)
+
+
+cdef destructor free_tensor = swap_dealloc(Tensor, release)
+
+
+cdef inline int make_room(Tensor tensor, int ndim) except -1:
+    """Point `dims` and `strides` at room for `ndim` axes. What they pointed at is not freed."""
+    cdef Py_ssize_t* room = tensor.inline_dims
+    if ndim > INLINE_DIMS:
+        if ndim > MAX_DIMS:
+            raise ValueError(f"a tensor has at most {MAX_DIMS} dimensions, got {ndim}")
+        room = <Py_ssize_t*>PyMem_Malloc(2 * ndim * sizeof(Py_ssize_t))
+        if room == NULL:
+            raise MemoryError
+    tensor.dims, tensor.strides, tensor.ndim = room, room + max(ndim, INLINE_DIMS), ndim
+    return 0
+
+
+cdef Tensor new_header(Keys keys, int code, int ndim):
+    """A tensor on the device of `keys`, whose storage and layout the caller must fill in."""
+    global spares
+    cdef Tensor tensor
+    if spares:
+        spares -= 1
+        tensor = <Tensor>revive(spare[spares])
+    else:
+        tensor = Tensor.__new__(Tensor)
+        PyObject_GC_UnTrack(<void*>tensor)
+    tensor.dims = tensor.inline_dims
+    tensor.keys, tensor.code = keys & DEVICE_BITS | BACKEND, code
+    tensor.data, tensor.frozen = NULL, False
+    make_room(tensor, ndim)
+    return tensor
+
+
+cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint zeroed=False):
+    """A contiguous tensor. It has memory only if it is on the CPU."""
+    cdef Tensor tensor = new_header(keys, code, ndim)
+    cdef Py_ssize_t stride = itemsizes[code], size = 1, dim
+    cdef int axis
+    for axis in range(ndim - 1, -1, -1):
+        dim = tensor.dims[axis] = dims[axis]
+        tensor.strides[axis] = stride
+        if dim < 0:
+            raise ValueError(f"negative size in shape {shape_tuple(ndim, dims)}")
+        if dim > 1:
+            if (stride | dim) >> 31 and stride > PY_SSIZE_T_MAX // dim:
+                raise ValueError(f"shape {shape_tuple(ndim, dims)} is too big for a tensor")
+            stride *= dim
+        size *= dim
+    tensor.size, tensor.step = size, itemsizes[code]
+    if on_cpu(tensor):
+        tensor.storage = new_storage(size * tensor.step, zeroed)
+        tensor.data = tensor.storage.start
+    else:
+        tensor.storage = new_storage(0, False)
+    return tensor
+
+
+cdef Tensor new_view(Tensor base, int ndim):
+    """A tensor on `base`'s storage. The caller fills in dims and strides, then `finish_layout`."""
+    cdef Tensor view = new_header(base.keys, base.code, ndim)
+    view.storage, view.data, view.frozen = base.storage, base.data, base.frozen
+    return view
+
+
+cdef void finish_layout(Tensor tensor) noexcept:
+    """Work out `size` and `step` from dims and strides."""
+    cdef Py_ssize_t size = 1, step = itemsizes[tensor.code]
+    cdef int axis
+    for axis in range(tensor.ndim - 1, -1, -1):
+        if tensor.dims[axis] == 1:
+            continue
+        if size == 1:
+            step = tensor.strides[axis]
+        elif step != NOT_FLAT and tensor.strides[axis] != step * size:
+            step = NOT_FLAT
+        size *= tensor.dims[axis]
+    tensor.size, tensor.step = size, step if size else itemsizes[tensor.code]
+
+
+cdef inline void copy_layout(Tensor target, Tensor source) noexcept:
+    memcpy(target.dims, source.dims, source.ndim * sizeof(Py_ssize_t))
+    memcpy(target.strides, source.strides, source.ndim * sizeof(Py_ssize_t))
+    target.size, target.step = source.size, source.step
+    if not is_strided(source.keys):
+        track(target)
+        target.native = source.native
+
+
+cdef Tensor alias(Tensor tensor):
+    """Another Tensor for the same elements, with no history and no base."""
+    cdef Tensor other = new_view(tensor, tensor.ndim)
+    copy_layout(other, tensor)
+    return other
+
+
+cdef int become(Tensor tensor, Tensor other) except -1:
+    """Resize: give a tensor that has no elements the layout and storage of `other`.
+
+    No tensor that has elements is ever moved, so a pointer to one stays valid while it lives.
+    """
+    cdef Py_ssize_t* old = tensor.dims
+    # Freeing these can run Python code, which must not see the tensor half changed.
+    _kept = (tensor.storage, tensor.native, tensor.view, tensor.leaf)
+    make_room(tensor, other.ndim)
+    if old != tensor.inline_dims:
+        PyMem_Free(old)
+    tensor.native = tensor.view = tensor.leaf = None
+    tensor.storage, tensor.data = other.storage, other.data
+    copy_layout(tensor, other)
+    return 0
+
+
+cdef Keys keys_of_stale_view(Tensor view) noexcept:
+    """A view requires grad exactly when its base does, even if that came later."""
+    cdef Tensor base = <Tensor>view.view[0]
+    while is_stale(base):
+        base = <Tensor>base.view[0]
+    if base.keys & AUTOGRAD:
+        return view.keys | GRAD_KEYS  # still stale: `history` rebuilds its node when one is needed
+    view.keys &= ~GRAD_KEYS
+    view.seen = view.storage.version
+    view.node = None
+    return view.keys
+
+
+cdef tuple shape_tuple(int ndim, const Py_ssize_t* dims):
+    if ndim == 1:
+        return (dims[0],)
+    if ndim == 2:
+        return (dims[0], dims[1])
+    return tuple([dims[axis] for axis in range(ndim)])
+
+
+cdef int read_shape(object sizes, Shape* shape) except -1:
+    cdef tuple items = tuple(sizes)
+    cdef int axis
+    if len(items) > MAX_DIMS:
+        raise ValueError(f"a tensor has at most {MAX_DIMS} dimensions, got {len(items)}")
+    shape.ndim = len(items)
+    try:
+        for axis in range(shape.ndim):
+            shape.dims[axis] = items[axis]
+    except OverflowError:
+        raise ValueError(f"shape {items} is too big for a tensor") from None
+    return 0
