@@ -1,0 +1,32 @@
+"""Defining operators and registering their kernels, spelled as in `torch.library`."""
+
+from tdispatch.library.custom_ops import custom_op
+from tdispatch.library.functions import (
+    define,
+    impl,
+    register_autograd,
+    register_derivative,
+    register_fake,
+    register_kernel,
+)
+from tdispatch.library.kernels import fallthrough_kernel
+from tdispatch.library.libraries import Library
+from tdispatch.library.operators import get_operator
+from tdispatch.library.structured_ops import elementwise, structured
+from tdispatch.schema import infer_schema
+
+__all__ = [
+    "Library",
+    "custom_op",
+    "define",
+    "elementwise",
+    "fallthrough_kernel",
+    "get_operator",
+    "impl",
+    "infer_schema",
+    "register_autograd",
+    "register_derivative",
+    "register_fake",
+    "register_kernel",
+    "structured",
+]

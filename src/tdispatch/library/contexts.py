@@ -1,0 +1,186 @@
+"""`ctx`: the node of a call whose backward is a Python function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdispatch._core import callbacks, services
+from tdispatch._core.context import is_recording
+from tdispatch._core.copying import clone
+from tdispatch._core.exchange import unwrap, wrap
+from tdispatch._core.graph import Node
+from tdispatch._core.history import edge_of
+from tdispatch._core.messages import describe, freed_error
+from tdispatch._core.recording import raising_node
+from tdispatch._core.saved import Saved
+from tdispatch._core.tensor import Tensor
+from tdispatch.errors import AutogradError
+
+
+class _Output(NamedTuple):
+    """Stands for one of the call's own outputs until that has its history."""
+
+    position: int
+
+
+def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `fn` through plain tuples, lists and dicts."""
+    if type(value) in (tuple, list):
+        return type(value)(map_leaves(fn, item) for item in value)
+    if type(value) is dict:
+        return {key: map_leaves(fn, item) for key, item in value.items()}
+    return fn(value)
+
+
+class Context(callbacks.CallbackNode):
+    """What forward hands to backward. Tensors and arrays on it are safe from later writes."""
+
+    __slots__ = ("__dict__", "_constants", "_dirty", "_inputs", "_kept", "_opaque", "_saved")
+    needs_input_grad: tuple[bool, ...]
+
+    def __init__(self) -> None:
+        self._saved: tuple[Any, ...] | None = ()
+        self._kept: dict[str, Any] | None = {}  # the attributes that hold tensors
+        self._dirty: list[Tensor] = []
+        self._constants: list[Tensor] = []
+        self._opaque = False  # backward works on values whose history is unknown
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        """Keep these for `saved_tensors`."""
+        for value in tensors:
+            if not (value is None or isinstance(value, Tensor) or hasattr(value, "shape")):
+                raise TypeError(
+                    f"save_for_backward takes tensors, got {describe(value)}. "
+                    "Keep anything else as an attribute of ctx"
+                )
+        self._saved = tensors
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given, with the values that it had after forward."""
+        if self._saved is None:
+            raise freed_error(self.name())
+        return tuple(map(self._restore, self._saved))
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declare that forward wrote to these inputs. It must return them too."""
+        self._dirty += _only_tensors("mark_dirty", tensors)
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declare these outputs constants."""
+        self._constants += _only_tensors("mark_non_differentiable", tensors)
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros, or None, for an output that was not used."""
+        self._materialize = value
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") or name not in Context.__slots__:
+            if self._kept is None and not name.startswith("__"):
+                raise freed_error(self.name())
+            if name in (self._kept or ()):
+                return map_leaves(self._restore, (self._kept or {})[name])
+        raise AttributeError(f"ctx has no attribute {name!r}")
+
+    def _seal_inputs(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[int]:
+        """Guard what forward left here, but for its outputs. Returns the constant ones' places."""
+        places = {id(tensor): i for i, tensor in enumerate(callbacks.tensors_in(outputs))}
+        given = {id(tensor) for tensor in callbacks.tensors_in(inputs)}
+        dirty = set(map(id, self._dirty))
+        unknown = self._raising_node(())
+
+        def seal(value: Any) -> Any:
+            if isinstance(value, Tensor):
+                if id(value) in places and (id(value) not in given or id(value) in dirty):
+                    return _Output(places[id(value)])
+                is_known = id(value) in given or value.dtype.kind not in "fc"
+                return callbacks.save_input(value, edge_of(value) or (None if is_known else unknown))
+            if isinstance(value, np.ndarray | np.generic):
+                self._opaque |= value.dtype.kind in "fc"
+                return value.copy()
+            if hasattr(value, "shape") and services.find_backend(value) is not None:
+                self._opaque = True
+                return unwrap(clone(wrap(value)))
+            return value
+
+        self._saved = tuple(map(seal, self._saved or ()))
+        self._kept = {name: vars(self).pop(name) for name, value in list(vars(self).items()) if _holds_arrays(value)}
+        self._kept = map_leaves(seal, self._kept)
+        constants = [places[id(tensor)] for tensor in self._constants if id(tensor) in places]
+        self._dirty, self._constants = [], []
+        return constants
+
+    def _seal_outputs(self, outputs: Sequence[Any], constants: list[int]) -> None:
+        tensors = callbacks.tensors_in(outputs)
+        for place in constants:
+            callbacks.make_constant(tensors[place])
+
+        def seal(value: Any) -> Any:
+            if not isinstance(value, _Output):
+                return value
+            if value.position in constants:
+                return callbacks.save_input(tensors[value.position], None)
+            return callbacks.save_output(tensors[value.position], value.position)
+
+        self._saved, self._kept = map_leaves(seal, (self._saved, self._kept))
+
+    def _restore(self, value: Any) -> Any:
+        if isinstance(value, Saved):
+            return callbacks.restore(value, self, is_recording())
+        return value
+
+    def _release(self) -> None:
+        if self._saved or self._kept:
+            self._saved = self._kept = None
+
+    def _raising_node(self, more_edges: Sequence[Node | None]) -> Node:
+        edges = tuple(edge for edge in (*self._edges, *more_edges) if edge is not None)
+        return raising_node(self.name(), _not_twice, edges)
+
+    def _checked(self, returned: Any, counts: Sequence[int]) -> list[Any]:
+        """What backward returned, as one gradient for each of `counts[i]` inputs, for some i."""
+        values = list(returned) if isinstance(returned, tuple) else [returned]
+        if isinstance(returned, list) and 1 not in counts:
+            values = returned
+        if len(values) not in counts:
+            raise AutogradError(
+                f"the backward of {self.name()} must return {counts[0]} gradients, one for each "
+                f"input, with None for those that have none. It returned {len(values)}"
+            )
+        return values
+
+    def _once(self, values: list[Any], grads: Any) -> list[Any]:
+        """Gradients that raise if they are differentiated again."""
+        edges = [edge_of(grad) for grad in callbacks.tensors_in(grads)]
+
+        def mark(value: Any) -> Any:
+            tensor = value if value is None else services.asarray(value)
+            if tensor is None or tensor.dtype.kind not in "fc":
+                return tensor
+            return callbacks.with_history(tensor, self._raising_node(edges))
+
+        marked: list[Any] = map_leaves(mark, values)
+        return marked
+
+
+def _holds_arrays(value: Any) -> bool:
+    found: list[bool] = []
+    map_leaves(lambda leaf: found.append(hasattr(leaf, "shape") and hasattr(leaf, "dtype")), value)
+    return any(found)
+
+
+def _only_tensors(method: str, values: Sequence[Any]) -> Sequence[Tensor]:
+    for value in values:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{method} takes Tensors, got {describe(value)}")
+    return values
+
+
+def _not_twice(label: str) -> str:
+    return (
+        f"{label} can't be differentiated twice: its backward uses a value whose history is "
+        "unknown. Save only inputs and outputs, as Tensors, and compute the rest in backward"
+    )

@@ -1,0 +1,90 @@
+"""`custom_op`, and what it shares with the other decorators that define an operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tdispatch.errors import RegistrationError
+from tdispatch.library import registry
+from tdispatch.library.functions import keys_of
+from tdispatch.library.libraries import Library, overload_name
+from tdispatch.library.operators import OverloadPacket, get_operator
+from tdispatch.library.sources import calling_frame
+from tdispatch.schema import infer_schema, parse_schema
+
+# For each operator that a decorator defined: the module that did so, and its library.
+_decorated: dict[str, tuple[str | None, Library]] = {}
+
+
+@contextmanager
+def defining(name: str, overloads: list[str], lib: Library | None) -> Iterator[Library]:
+    """The library in which to define `overloads`, of which `name` is the main one.
+
+    What the calling module defined under this name before is closed first. So check all that can
+    be checked before this block: an error within it can't bring that back.
+    """
+    module = calling_frame().f_globals.get("__name__")
+    with registry.lock:
+        owner = lib or Library(name.partition("::")[0], "FRAGMENT")
+        if lib is None and name in _decorated and _decorated[name][0] == module:
+            earlier = _decorated[name][1]
+            clashes = [registry.operators.get(overload) for overload in overloads]
+            if all(op is None or op._library is earlier for op in clashes):
+                earlier.close()
+        with owner._all_or_nothing():
+            yield owner
+        if lib is None:
+            _decorated[name] = (module, owner)
+
+
+def documented(name: str, fn: object) -> OverloadPacket:
+    """The packet that a decorator returns, with the docstring of the function that it took."""
+    packet: OverloadPacket = get_operator(name.partition(".")[0])
+    if getattr(fn, "__doc__", None):
+        packet.__doc__ = fn.__doc__
+    return packet
+
+
+def custom_op(
+    name: str,
+    fn: Callable[..., Any] | None = None,
+    /,
+    *,
+    mutates_args: Iterable[str] | str = (),
+    device_types: str | Iterable[str] | None = None,
+    schema: str | None = None,
+    arrays: bool | None = None,
+    lib: Library | None = None,
+) -> Any:
+    """Make a function the operator `name`, and its kernel on `device_types` or on every backend.
+
+    The schema comes from its annotations, unless one is given. `mutates_args` names the arguments
+    that it writes. Run again from the same module, the decorator replaces its earlier definition.
+    """
+    name, targets = overload_name(name), keys_of(device_types)
+    written = mutates_args if isinstance(mutates_args, str) else tuple(mutates_args)
+
+    def decorate(fn: Callable[..., Any]) -> Any:
+        if not callable(fn):
+            raise TypeError(f"custom_op expects a function, got {type(fn).__name__}")
+        text = infer_schema(fn, mutates_args=written) if schema is None else schema
+        parsed = parse_schema(name + text[max(text.find("("), 0) :])
+        declared = {argument.name for argument in parsed.arguments if argument.is_write}
+        if written and not isinstance(written, str) and declared != set(written):
+            raise RegistrationError(
+                f"{name}: mutates_args names {sorted(written)}, but the schema marks "
+                f"{sorted(declared)} as written, as in Tensor(a!)"
+            )
+        kernels = {
+            key: Library("_", "IMPL")._registration(fn, key, arrays=arrays, with_keyset=False)
+            for key in targets
+        }
+        with defining(name, [name], lib) as owner:
+            owner.define(parsed)
+            for key, kernel in kernels.items():
+                owner.impl(name, kernel, key)
+        return get_operator(name) if parsed.overload_name else documented(name, fn)
+
+    return decorate if fn is None else decorate(fn)

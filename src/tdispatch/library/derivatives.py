@@ -1,0 +1,109 @@
+"""Derivative formulas: from the names of their parameters to what a node saves."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.formulas import Formula, Formulas, Need
+from tdispatch.errors import AutogradError, RegistrationError, did_you_mean
+from tdispatch.library.registry import Registration
+from tdispatch.library.sources import Source, source_of
+from tdispatch.schema import Schema
+from tdispatch.schema.annotations import signature_of, wants_arrays
+
+if TYPE_CHECKING:
+    from tdispatch.library.operators import Operator
+
+Slot = tuple[Need, int]
+
+
+def derivative_registration(
+    formulas: dict[str, Any], source: Source, arrays: bool | None
+) -> Registration:
+    if not formulas:
+        raise TypeError("register_derivative needs a formula, as in x=lambda grad: 2 * grad")
+    for name, formula in formulas.items():
+        if formula is not None and (not callable(formula) or signature_of(formula) is None):
+            raise TypeError(
+                f"the formula for '{name}' must be a function with named parameters, or None. "
+                f"Got {type(formula).__name__}"
+            )
+    written = filter(None, map(source_of, formulas.values()))
+    name = f"derivative for {', '.join(formulas)}"
+    return Registration(name, next(written, source), partial(_build, formulas, arrays), fn=formulas)
+
+
+def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kernel:
+    names = _names(op.schema)
+    tensors = {a.name: i for i, a in enumerate(op.schema.arguments) if a.type.base == "Tensor"}
+    built: list[Formula | None] = [None] * len(op.schema.arguments)
+    for name, position in tensors.items():
+        if not op.schema.arguments[position].is_out:  # whose old value has no part in the result
+            built[position] = Formula(partial(_unknown, op.name, name), [], False)
+    slots: list[Slot] = []
+    for name, formula in formulas.items():
+        position = tensors.get(name, tensors.get(name.removesuffix("_"), -1))
+        if position < 0:
+            raise RegistrationError(
+                f"{op.name} has no tensor argument '{name}'.{did_you_mean(name, tensors)} "
+                f"Its schema is {op.schema}"
+            )
+        built[position] = formula and _formula(f"{op.name}'s formula for '{name}'", formula, names, slots, arrays)
+    return Formulas(op, built, slots)
+
+
+def _names(schema: Schema) -> dict[str, Slot]:
+    """All that a formula may name. `from_` or `grad_` reaches an argument whose name is taken."""
+    names: dict[str, Slot] = {}
+    for position, argument in enumerate(schema.arguments):
+        names[f"{argument.name}_"] = (Need.VALUE, position)
+        if argument.type.base == "Tensor":
+            names[f"{argument.name}_shape"] = (Need.SHAPE, position)
+            names[f"{argument.name}_dtype"] = (Need.DTYPE, position)
+    names["grads"] = (Need.GRADS, 0)
+    names |= {argument.name: (Need.VALUE, i) for i, argument in enumerate(schema.arguments)}
+    return names | {"grad": (Need.GRAD, 0), "result": (Need.RESULT, 0)}
+
+
+def _formula(
+    label: str,
+    fn: Callable[..., Any],
+    names: dict[str, Slot],
+    slots: list[Slot],
+    arrays: bool | None,
+) -> Formula:
+    """Adds what `fn` needs to `slots`."""
+    signature = signature_of(fn)
+    assert signature is not None
+    parameters = list(signature.parameters.values())
+    needed: list[inspect.Parameter] = []
+    for parameter in parameters:
+        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.name in names and not variadic:
+            needed.append(parameter)
+        elif parameter.default is parameter.empty:
+            plain = [name for name in names if not name.endswith(("_", "_shape", "_dtype", "grads"))]
+            raise RegistrationError(
+                f"{label} asks for '{parameter}'.{did_you_mean(parameter.name, names)} "
+                f"It may name {', '.join(plain)}"
+            )
+    slots += [slot for slot in dict.fromkeys(names[p.name] for p in needed) if slot not in slots]
+    if needed != parameters[: len(needed)] or any(p.kind is p.KEYWORD_ONLY for p in needed):
+        fn = partial(_by_name, fn, [parameter.name for parameter in needed])
+    takes_arrays = wants_arrays(signature) if arrays is None else arrays
+    return Formula(fn, [slots.index(names[parameter.name]) for parameter in needed], takes_arrays)
+
+
+def _by_name(fn: Callable[..., Any], names: list[str], *values: Any) -> Any:
+    return fn(**dict(zip(names, values, strict=True)))
+
+
+def _unknown(op: str, argument: str) -> NoReturn:
+    raise AutogradError(
+        f"{op} has no derivative for '{argument}'. Give register_derivative a formula for it too, "
+        f"or {argument}=None if it is not differentiable"
+    )

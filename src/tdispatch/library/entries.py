@@ -1,0 +1,83 @@
+"""Which kernel fills a table's entry, and why. Calls, tables and explanations all ask here."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from tdispatch.library import registry
+from tdispatch.library.keys import AUTOGRAD, EXPLICIT, IMPLICIT, MODE, NON_FUNCTIONAL, PORTABLE
+from tdispatch.library.registry import Registration
+
+if TYPE_CHECKING:
+    from tdispatch.library.operators import Operator
+
+
+class Entry(NamedTuple):
+    key: str
+    origin: str  # "kernel", "fallback", "fallthrough", "missing", or the alias key that filled it
+    kernel: Registration | None = None
+    shadows: tuple[Registration, ...] = ()  # the older kernels at the same key, newest first
+
+
+class Resolver:
+    """One operator's registrations, as they stood when this was made."""
+
+    def __init__(self, op: Operator) -> None:
+        with registry.lock:
+            self.op = op
+            self.stacks = dict(registry.kernels.get(op.name, {}))
+            self.fallbacks = dict(registry.fallbacks)
+            self.backends = dict(registry.backends)
+
+    def at_backend(self, backend: str) -> Entry:
+        if stack := self._own(backend):
+            return _newest(backend, "kernel", stack)
+        for alias in (NON_FUNCTIONAL, EXPLICIT, IMPLICIT):
+            stack = self.stacks.get(alias, ())
+            if stack and not (backend == "Meta" and stack[-1].takes_arrays):  # there are none
+                return _newest(backend, alias, stack)
+        return self._fallback(backend, backend) or Entry(backend, "missing")
+
+    def at_layer(self, layer: str, backend: str) -> Entry:
+        """A layer's entry for calls on this backend."""
+        key = layer + backend if layer == AUTOGRAD else layer
+        if key in self.stacks:
+            return _newest(key, "kernel", self.stacks[key])
+        if layer in (AUTOGRAD, MODE) and self._decomposes(backend):
+            return _newest(key, IMPLICIT, self.stacks[IMPLICIT])
+        if layer in self.stacks:
+            return _newest(key, layer, self.stacks[layer])
+        return self._fallback(key, key) or self._fallback(key, layer) or Entry(key, "fallthrough")
+
+    def keys_with_kernels(self) -> list[str]:
+        keys = dict.fromkeys([*self.stacks, *filter(self._own, self.backends)])
+        return [key for key in keys if key != PORTABLE]
+
+    def _own(self, backend: str) -> tuple[Registration, ...]:
+        """The kernels for this very backend: any that its adapter makes, then those registered."""
+        stack = self.stacks.get(backend, ())
+        if PORTABLE in self.stacks and backend in self.backends:
+            adapted = self.backends[backend].adapt(self.op, self.stacks[PORTABLE][-1])
+            return stack if adapted is None else (adapted, *stack)
+        return stack
+
+    def _decomposes(self, backend: str) -> bool:
+        """Whether the implicit composite runs ahead of Autograd, which then records its parts.
+
+        One that takes arrays has no parts to record, so its gradient is the fallback's error.
+        """
+        return (
+            IMPLICIT in self.stacks
+            and not self.stacks[IMPLICIT][-1].takes_arrays
+            and EXPLICIT not in self.stacks
+            and not self._own(backend)
+        )
+
+    def _fallback(self, key: str, registered_at: str) -> Entry | None:
+        fallback = self.fallbacks.get(registered_at)
+        return None if fallback is None else _newest(key, "fallback", (fallback,))
+
+
+def _newest(key: str, origin: str, stack: tuple[Registration, ...]) -> Entry:
+    kernel, *shadows = reversed(stack)
+    return Entry(key, "fallthrough" if kernel.build is None else origin, kernel, tuple(shadows))

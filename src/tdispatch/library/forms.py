@@ -1,0 +1,98 @@
+"""The forms of a structured operator: functional, `out=` and in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.structured import StructuredKernel
+from tdispatch.errors import RegistrationError
+from tdispatch.library import keys
+from tdispatch.library.registry import Registration
+from tdispatch.library.sources import name_of, source_of
+from tdispatch.schema import AliasInfo, Argument, Schema, Type, parse_schema
+from tdispatch.schema.annotations import signature_of
+
+if TYPE_CHECKING:
+    from tdispatch.library.libraries import Library
+    from tdispatch.library.operators import Operator
+
+
+class Forms:
+    """Operators that share one shape rule, and at each key one kernel for the form `out`.
+
+    With `casts`, a written tensor may have another dtype where NumPy's `same_kind` allows.
+    """
+
+    def __init__(
+        self, out: Operator, others: list[Operator], rule: Callable[..., Any], casts: bool = False
+    ) -> None:
+        self.out, self.others, self.rule, self.casts = out, others, rule, casts
+        for form in self:
+            form._forms = self
+
+    def __iter__(self) -> Iterator[Operator]:
+        return iter([*self.others, self.out])
+
+    def is_filled_by(self, fn: Any) -> bool:
+        """Whether `fn` is a kernel for the `out` form, as far as its signature tells."""
+        signature = signature_of(fn)
+        if signature is None or isinstance(fn, np.ufunc):
+            return True
+        outs = {argument.name for argument in self.out.schema.arguments if argument.is_out}
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        return takes_any or not outs.isdisjoint(signature.parameters)
+
+    def register_rule(self, lib: Library) -> None:
+        rule = Registration(name_of(self.rule), source_of(self.rule) or lib._source(), None)
+        for form in self:
+            lib.impl(form, rule._replace(build=lambda op: self.kernel(op, None)), "Meta")
+
+    def register(self, lib: Library, key: str, fill: Registration) -> None:
+        """Register `fill`, a kernel for the `out` form, at one key on every form."""
+        build = fill.build
+        if build is None or key == "Meta" or not (keys.is_backend_key(key) or key == keys.EXPLICIT):
+            raise RegistrationError(
+                f"{self.out.schema.name} is structured: a kernel that fills `out` is for a backend "
+                f"with data, not {key}. Use impl to give one form a kernel there"
+            )
+        for form in self:
+            lib.impl(form, fill._replace(build=lambda op: self.kernel(op, build(self.out))), key)
+
+    def kernel(self, op: Operator, fill: Kernel | None) -> Kernel:
+        if op._forms is not self:
+            raise RegistrationError(f"{op.name} was defined anew since this kernel was registered")
+        return StructuredKernel(self.rule, fill, self.out, self.casts)
+
+
+def schemas_of_forms(functional: Schema, inplace: bool, out_name: str = "out") -> list[Schema]:
+    """The functional schema, its in-place one if wanted, and last its `out` one."""
+    name, arguments, returns = functional.full_name, functional.arguments, functional.returns
+    if not returns or any(result.type != "Tensor" for result in returns):
+        raise RegistrationError(f"{name} can't be structured: its results must be Tensors")
+    if any(argument.alias_info for argument in (*arguments, *returns)):
+        raise RegistrationError(
+            f"{name} can't be structured: give the functional form, which aliases nothing"
+        )
+    marks = [AliasInfo((chr(ord("a") + i % 26) * (1 + i // 26),), (), True) for i in range(64)]
+    results = tuple(replace(r, alias_info=mark) for r, mark in zip(returns, marks, strict=False))
+    schemas = [functional]
+    if inplace:
+        if len(returns) > 1 or not arguments or (arguments[0].type, arguments[0].kwarg_only) != ("Tensor", False):
+            raise RegistrationError(
+                f"{name} has no in-place form: that needs one result, and a Tensor first"
+            )
+        written = (replace(arguments[0], alias_info=marks[0]), *arguments[1:])
+        schemas.append(Schema(functional.name + "_", functional.overload_name, written, results))
+    names = [result.name or f"out{i}" for i, result in enumerate(returns)]
+    outs = [
+        Argument(out, Type("Tensor"), kwarg_only=True, alias_info=mark)
+        for out, mark in zip([out_name] if len(returns) == 1 else names, marks, strict=False)
+    ]
+    overload = f"{functional.overload_name}_{out_name}".removeprefix("_")
+    schemas.append(Schema(functional.name, overload, (*arguments, *outs), results))
+    return [parse_schema(str(schema)) for schema in schemas]  # which refuses a name used twice

@@ -1,0 +1,186 @@
+"""Registration without a `Library` in hand.
+
+Each function takes `lib=`. Without it, a registration lasts as long as its operator's definition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, TypeVar
+
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.errors import RegistrationError
+from tdispatch.library import keys, registry
+from tdispatch.library.backward_kernels import backward_registration
+from tdispatch.library.derivatives import derivative_registration
+from tdispatch.library.kernels import registration_of
+from tdispatch.library.libraries import Library, overload_name
+from tdispatch.library.operators import Operator, OverloadPacket
+from tdispatch.library.registry import Registration
+
+Op = str | Operator | OverloadPacket
+Fn = TypeVar("Fn")
+
+
+def define(qualname: str, schema: str, *, lib: Library | None = None) -> None:
+    """Define an operator: `define("img::blur", "(Tensor x, int r=1) -> Tensor")`."""
+    name = overload_name(qualname)
+    if not isinstance(schema, str):
+        raise TypeError(f"a schema is a str, got {type(schema).__name__}")
+    if not schema.lstrip().startswith("("):
+        raise ValueError(f"the schema of {name} starts at its '(', without the name: got {schema!r}")
+    (lib or Library(name.partition("::")[0], "FRAGMENT")).define(name + schema)
+
+
+def impl(
+    qualname: Op,
+    types: str | Iterable[str] | None,
+    func: Any = None,
+    *,
+    lib: Library | None = None,
+    with_keyset: bool = False,
+    arrays: bool | None = None,
+) -> Any:
+    """Register a kernel for one overload at keys or device types. Without `func`, a decorator.
+
+    "default" stands for every backend.
+    """
+    name, targets = overload_name(qualname), keys_of(types)
+
+    def register(fn: Fn) -> Fn:
+        owner = _owner(name, lib)
+        with owner._all_or_nothing():
+            for key in targets:
+                owner.impl(name, fn, key, with_keyset=with_keyset, arrays=arrays)
+        return fn
+
+    return register if func is None else register(func)
+
+
+def register_kernel(
+    op: Op,
+    device_types: str | Iterable[str] | None,
+    func: Any = None,
+    /,
+    *,
+    lib: Library | None = None,
+    arrays: bool | None = None,
+) -> Any:
+    """Register a kernel for some device types, or for all with None. Without `func`, a decorator.
+
+    On a structured operator, a kernel that takes `out` serves every form.
+    """
+    name, targets = overload_name(op), keys_of(device_types)
+
+    def register(fn: Fn) -> Fn:
+        owner, defined = _owner(name, lib), _defined(name)
+        forms = defined and defined._forms
+        if not forms or not forms.is_filled_by(fn):
+            impl(name, targets, fn, lib=owner, arrays=arrays)
+            return fn
+        with owner._all_or_nothing():
+            for key in targets:
+                forms.register(owner, key, registration_of(fn, owner._source(), arrays=arrays))
+        return fn
+
+    return register if func is None else register(func)
+
+
+def register_fake(op: Op, func: Any = None, /, *, lib: Library | None = None) -> Any:
+    """Register the shape function: the kernel for `meta`. Without `func`, a decorator.
+
+    It returns tensors, of which only shape and dtype count, or `TensorSpec`s.
+    """
+
+    def register(fn: Callable[..., Any]) -> Callable[..., Any]:
+        if not callable(fn):
+            raise TypeError(f"a shape function must be callable, got {type(fn).__name__}")
+
+        @wraps(fn)
+        def fake(*args: Any, **kwargs: Any) -> Any:
+            return _without_data(fn(*args, **kwargs))
+
+        impl(op, "Meta", fake, lib=lib, arrays=False)
+        return fn
+
+    return register if func is None else register(func)
+
+
+def register_autograd(
+    op: Op,
+    backward: Callable[..., Any],
+    /,
+    *,
+    setup_context: Callable[..., Any] | None = None,
+    lib: Library | None = None,
+    arrays: bool | None = None,
+) -> None:
+    """Register a backward function, as in PyTorch.
+
+    `setup_context(ctx, inputs, output)` saves what `backward(ctx, *grads)` needs. It also gets
+    `keyword_only_inputs` if the schema has such. `backward` returns one gradient for each input.
+    """
+    owner = _owner(overload_name(op), lib)
+    registration = backward_registration(backward, setup_context, owner._source(), arrays)
+    _register_at_autograd(overload_name(op), registration, owner)
+
+
+def register_derivative(op: Op, /, **formulas: Any) -> None:
+    """Register a formula for each differentiable argument: `x=lambda grad, x: grad * cos(x)`.
+
+    A formula names what it needs among `grad`, `result`, the operator's arguments, `<arg>_shape`
+    and `<arg>_dtype`, and only that is saved. Broadcasting and promotion are undone for it. None
+    declares an argument not differentiable; one that is left out raises in backward. `lib=` and
+    `arrays=` are as for `register_kernel`.
+    """
+    # An argument may have either name too, so the value decides.
+    lib = formulas.pop("lib") if isinstance(formulas.get("lib"), Library) else None
+    arrays = formulas.pop("arrays") if isinstance(formulas.get("arrays"), bool) else None
+    owner = _owner(overload_name(op), lib)
+    registration = derivative_registration(formulas, owner._source(), arrays)
+    _register_at_autograd(overload_name(op), registration, owner)
+
+
+def keys_of(types: str | Iterable[str] | None) -> list[str]:
+    names = [types] if isinstance(types, str) or not isinstance(types, Iterable) else list(types)
+    if not names:
+        raise RegistrationError("a kernel needs at least one key or device type; None means all")
+    return [
+        keys.EXPLICIT if name in (None, "default") else keys.canonical_key(name) for name in names
+    ]
+
+
+def _defined(name: str) -> Operator | None:
+    registry.load(name)
+    return registry.operators.get(name)
+
+
+def _owner(name: str, lib: Library | None) -> Library:
+    if lib is not None:
+        if not isinstance(lib, Library):
+            raise TypeError(f"lib= expects a Library, got {type(lib).__name__}")
+        return lib
+    op = _defined(name)
+    return op._library if op else Library("_", "IMPL")
+
+
+def _register_at_autograd(name: str, registration: Registration, owner: Library) -> None:
+    with owner._all_or_nothing():
+        op = _defined(name)
+        if op is None:
+            owner.impl(name, registration, keys.AUTOGRAD)
+            return
+        for form in op._forms or [op]:
+            assert registration.build is not None
+            registration.build(form)  # to refuse now what does not fit the schema
+            owner.impl(form, registration, keys.AUTOGRAD)
+
+
+def _without_data(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_without_data(item) for item in value]
+    if isinstance(value, Tensor) and value.device != "meta":
+        return TensorSpec(value.shape, value.dtype)
+    return value

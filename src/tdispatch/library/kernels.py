@@ -1,0 +1,80 @@
+"""From what a user registers to a kernel of the table."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.keys import Device
+from tdispatch._core.python_kernel import PythonKernel
+from tdispatch._core.tensor import Tensor
+from tdispatch.errors import RegistrationError
+from tdispatch.library.registry import Registration
+from tdispatch.library.sources import Source, name_of, source_of
+from tdispatch.schema import Schema
+from tdispatch.schema.annotations import OWN_TYPES, classes_in, signature_of, wants_arrays
+
+if TYPE_CHECKING:
+    from tdispatch.library.operators import Operator
+
+OWN_TYPES.update({Tensor: "Tensor", Device: "Device"})
+
+
+def fallthrough_kernel() -> None:
+    """Register this at a layer to skip it. At Autograd it means: not differentiable."""
+    raise RegistrationError("fallthrough_kernel is there to be registered, not called")
+
+
+def registration_of(
+    fn: Any,
+    source: Source,
+    *,
+    arrays: bool | None = None,
+    with_keyset: bool = False,
+    with_op: bool = False,
+    keep_scalars: bool = False,
+) -> Registration:
+    """`source` is where it is being registered, which stands in if `fn` has no line of its own."""
+    if isinstance(fn, Registration):
+        return fn
+    if fn is fallthrough_kernel:
+        return Registration("fallthrough_kernel", source, None)
+    if isinstance(fn, Kernel):
+        return Registration("compiled kernel", source, lambda _op: fn, fn=fn)
+    if not callable(fn):
+        raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
+    signature = signature_of(fn)
+    takes_arrays = asks_for_arrays(fn, signature) if arrays is None else arrays
+
+    def build(op: Operator) -> Kernel:
+        return PythonKernel(
+            fn,
+            arrays=takes_arrays,
+            keep_scalars=keep_scalars,
+            with_keyset=with_keyset,
+            with_op=with_op,
+            lists=_lists(op.schema, None if with_op else signature, skipped=with_keyset),
+        )
+
+    return Registration(name_of(fn), source_of(fn) or source, build, takes_arrays, fn)
+
+
+def asks_for_arrays(fn: Callable[..., Any], signature: inspect.Signature | None) -> bool:
+    return isinstance(fn, np.ufunc) or wants_arrays(signature)
+
+
+def _lists(schema: Schema, signature: inspect.Signature | None, skipped: int) -> int:
+    """The arguments that come as lists, a bit each: `Tensor[]`, and any annotated as a list."""
+    named = dict(signature.parameters) if signature else {}
+    ordered = dict(enumerate(list(named.values())[skipped:]))
+    mask = 0
+    for position, argument in enumerate(schema.arguments):
+        if "[" in argument.type:
+            parameter = named.get(argument.name) if argument.kwarg_only else ordered.get(position)
+            annotated = parameter is not None and list in classes_in(parameter.annotation)
+            mask |= (annotated or argument.type.base == "Tensor") << position
+    return mask

@@ -1,0 +1,199 @@
+"""`Library`: registrations that are undone together."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from tdispatch.errors import RegistrationError
+from tdispatch.library import keys, registry
+from tdispatch.library.kernels import registration_of
+from tdispatch.library.operators import Operator, OverloadPacket, add_operator
+from tdispatch.library.registry import Handle, Registration
+from tdispatch.library.sources import Source, caller
+from tdispatch.schema import Schema, parse_schema
+
+_KINDS = ("DEF", "FRAGMENT", "IMPL")
+_owners: dict[str, Source] = {}  # where each namespace's DEF library was made
+
+
+class Library:
+    """Operators and kernels in the namespace `ns`, which last until `close()`.
+
+    `kind` is "DEF" (one for each namespace), "FRAGMENT" (any number, and they may define too) or
+    "IMPL" (kernels only). `dispatch_key` is the default key of `impl` and `fallback`. As a
+    context manager it closes on the way out.
+    """
+
+    def __init__(self, ns: str, kind: str, dispatch_key: str = "") -> None:
+        if not isinstance(ns, str):
+            raise TypeError(f"a namespace is a str, got {type(ns).__name__}")
+        if not (ns.isidentifier() and ns.isascii()):
+            raise ValueError(f"a namespace is ASCII letters, digits and _, got {ns!r}")
+        if kind not in _KINDS:
+            raise ValueError(f"a library's kind is one of {', '.join(_KINDS)}, got {kind!r}")
+        if ns == "_" and kind != "IMPL":
+            raise ValueError('the namespace "_" stands for all operators, so its kind is "IMPL"')
+        self.ns, self.kind = ns, kind
+        self.dispatch_key = dispatch_key and keys.canonical_key(dispatch_key)
+        self._handles: list[Handle] = []
+        self._closed = False
+        self._place: Source | None = None  # set where registrations are not made by their author
+        if kind == "DEF":
+            self._add(self._claim_namespace)
+
+    def define(self, schema: str | Schema) -> str:
+        """Define an operator, and return its name without the namespace."""
+        if self.kind == "IMPL":
+            raise RegistrationError(f'{self!r} can\'t define operators: use "DEF" or "FRAGMENT"')
+        parsed = schema if isinstance(schema, Schema) else parse_schema(schema)
+        name = self._qualified(parsed.name)
+        if not name.startswith(f"{self.ns}::"):
+            raise RegistrationError(f"{self!r} can't define {name}, of another namespace")
+        parsed = dataclasses.replace(parsed, name=name)
+        self._add(lambda: add_operator(parsed, self, self._source()))
+        return parsed.full_name.partition("::")[2]
+
+    def impl(
+        self,
+        op_name: str | Operator | OverloadPacket,
+        fn: Any,
+        dispatch_key: str = "",
+        *,
+        with_keyset: bool = False,
+        allow_override: bool = True,
+        arrays: bool | None = None,
+    ) -> None:
+        """Register `fn` for one overload at a key or a device type; with none, as the catch-all.
+
+        With `with_keyset`, `fn` gets the call's keys first. It gets the backend's arrays if it is
+        annotated with an array type, or if `arrays` says so. The operator may be defined later.
+        """
+        name = self._overload_name(op_name)
+        key = keys.canonical_key(dispatch_key or self.dispatch_key)
+        registration = self._registration(fn, key, arrays=arrays, with_keyset=with_keyset)
+
+        def add() -> Handle:
+            registry.load(name)
+            stack = registry.kernels.get(name, {}).get(key)
+            if stack and not allow_override:
+                raise RegistrationError(
+                    f"{name} already has a kernel for {key}, {stack[-1]}, and allow_override is off"
+                )
+            return registry.add_kernel(name, key, registration)
+
+        self._add(add)
+
+    def fallback(
+        self,
+        fn: Any,
+        dispatch_key: str = "",
+        *,
+        with_keyset: bool = False,
+        arrays: bool | None = None,
+    ) -> None:
+        """Register `fn(op, *args, **kwargs)` for every operator that has no kernel at a key.
+
+        With `with_keyset` it is called as `fn(keyset, op, *args, **kwargs)`.
+        """
+        if self.ns != "_":
+            raise RegistrationError('a fallback is for all operators: use Library("_", "IMPL")')
+        if not (dispatch_key or self.dispatch_key):
+            raise RegistrationError("a fallback needs a key, such as a backend's name")
+        key = keys.canonical_key(dispatch_key or self.dispatch_key)
+        if key in keys.ALIASES and key != keys.AUTOGRAD:
+            raise RegistrationError(f"the alias key {key} can't have a fallback")
+        registration = self._registration(
+            fn, key, arrays=arrays, with_keyset=with_keyset, with_op=True
+        )
+        self._add(lambda: registry.add_fallback(key, registration))
+
+    def close(self) -> None:
+        """Undo all that this library registered. What it overrode is back."""
+        with registry.lock:
+            self._closed = True
+            self._undo_to(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Library({self.ns!r}, {self.kind!r})"
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Several registrations that calls see together, or after an error not at all."""
+        with registry.lock:
+            kept = len(self._handles)
+            try:
+                yield
+            except BaseException:
+                self._undo_to(kept)
+                raise
+
+    def _add(self, register: Callable[[], Handle]) -> None:
+        with registry.lock:
+            if self._closed:
+                raise RegistrationError(f"{self!r} was closed: make a new one")
+            self._handles.append(register())
+
+    def _undo_to(self, kept: int) -> None:
+        while len(self._handles) > kept:
+            self._handles.pop().close()
+
+    def _source(self) -> Source:
+        return self._place or caller()
+
+    def _claim_namespace(self) -> Handle:
+        if self.ns in _owners:
+            raise RegistrationError(
+                f"the namespace {self.ns} already has a DEF library, made at {_owners[self.ns]}. "
+                'Close that one, or use "FRAGMENT"'
+            )
+        _owners[self.ns] = self._source()
+        return Handle(lambda: _owners.__delitem__(self.ns))
+
+    def _qualified(self, name: str) -> str:
+        if "::" not in name and self.ns == "_":
+            raise RegistrationError(f"{name!r} needs its namespace here, as in 'core::{name}'")
+        return name if "::" in name else f"{self.ns}::{name}"
+
+    def _overload_name(self, op: str | Operator | OverloadPacket) -> str:
+        return overload_name(self._qualified(op) if isinstance(op, str) else op)
+
+    def _registration(self, fn: Any, key: str, **options: Any) -> Registration:
+        at_layer = not keys.is_backend_key(key) and (key == keys.AUTOGRAD or key not in keys.ALIASES)
+        # A layer hands the call on, so it gets Python's numbers as they came: still weak.
+        keep_scalars = at_layer and (options.get("with_op") or options["with_keyset"])
+        registration = registration_of(fn, self._source(), keep_scalars=keep_scalars, **options)
+        if registration.build is None and not at_layer:
+            raise RegistrationError(f"{key} can't fall through: there is no key beneath it")
+        if registration.takes_arrays and (key == "Meta" or key.startswith(keys.AUTOGRAD)):
+            why = "has no arrays" if key == "Meta" else "would lose the gradient"
+            raise RegistrationError(
+                f"{registration.name} takes arrays, but a kernel at {key} {why}. "
+                "Annotate it with Tensor, or pass arrays=False"
+            )
+        return registration
+
+
+def overload_name(op: object) -> str:
+    """The full name of the one overload that an operator or a name stands for."""
+    if isinstance(op, OverloadPacket):
+        op = op._main()
+    if isinstance(op, Operator):
+        op._check_open()
+        return op.name
+    if not isinstance(op, str):
+        raise TypeError(f"expected an operator or its name, got {type(op).__name__}")
+    space, _, rest = op.partition("::")
+    if not all(part.isidentifier() for part in (space, *rest.split(".", 1))):
+        raise RegistrationError(
+            f"an operator is named 'namespace::name' or 'namespace::name.overload', got {op!r}"
+        )
+    return op.removesuffix(".default")

@@ -1,0 +1,222 @@
+"""The operator objects that users hold and call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from keyword import iskeyword
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
+
+from tdispatch._core import dispatch
+from tdispatch._core.keys import Device
+from tdispatch.errors import RegistrationError, did_you_mean
+from tdispatch.library import registry
+from tdispatch.library.namespaces import namespace, unknown_operator
+from tdispatch.library.rows import compute_row
+from tdispatch.library.sources import Source
+from tdispatch.library.tables import Table
+from tdispatch.schema import Schema
+
+if TYPE_CHECKING:
+    from tdispatch.library.forms import Forms
+    from tdispatch.library.libraries import Library
+
+# Methods that are the functions of the same name, with the operator as their first argument.
+_REGISTRARS = ("register_kernel", "register_fake", "register_autograd", "register_derivative")
+# What a packet takes from its main overload, unless it has an overload of that name.
+_DELEGATED = ("schema", "table", "call_boxed", "redispatch", *_REGISTRARS)
+
+# Whoever holds a packet reaches what is defined under its name later, too.
+_packets: WeakValueDictionary[str, OverloadPacket] = WeakValueDictionary()
+
+
+@dispatch.use_vectorcall
+class Operator(dispatch.Operator):
+    """One overload of an operator: a schema and its table."""
+
+    _library: Library
+    _source: Source
+    _forms: Forms | None = None  # if it is structured
+
+    def table(self) -> Table:
+        """Which kernel runs at each key, and why."""
+        with registry.lock:
+            self._check_open()
+            return Table(self)
+
+    def _check_open(self) -> None:
+        if registry.operators.get(self.name) is not self:
+            again = ", and it was defined anew" * (self.name in registry.operators)
+            raise RegistrationError(
+                f"this {self.name} is no longer defined: its library was closed{again}"
+            )
+
+    def _compute_row(self, device: Device) -> dispatch.Row:
+        return compute_row(self, device)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in _REGISTRARS:
+            raise AttributeError(f"operator {self.name} has no attribute {name!r}")
+        from tdispatch.library import functions  # which is built on this module
+
+        return partial(getattr(functions, name), self)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_REGISTRARS]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.Signature(_parameters(self.schema))
+
+    def __get__(self, _instance: object, _owner: object = None) -> Self:
+        return self  # by which `help` knows a function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._check_open()
+        return get_operator, (f"{self.schema.name}.{self.schema.overload_name or 'default'}",)
+
+    def __repr__(self) -> str:
+        return f"<operator {self.schema}>"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dispatch.use_vectorcall
+class OverloadPacket(dispatch.Packet):
+    """All the overloads of one name. A call runs the first one defined that binds."""
+
+    def _load(self) -> None:
+        registry.load(self._name)
+
+    def _main(self) -> Operator:
+        """The default overload, or else the first."""
+        self._load()
+        overloads: tuple[Operator, ...] = self._overloads
+        if not overloads:
+            raise RegistrationError(f"{self._name} is not defined: its library was closed")
+        return next((op for op in overloads if not op.schema.overload_name), overloads[0])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._load()
+        if name in vars(self):
+            return vars(self)[name]
+        if name == "name":
+            return self._name
+        if name in _DELEGATED:
+            return getattr(self._main(), name)
+        names = [op.schema.overload_name or "default" for op in self._overloads]
+        if name == "overloads":
+            return lambda: names
+        raise AttributeError(
+            f"{self._name} has no overload {name!r}.{did_you_mean(name, names)} "
+            + (f"It has {', '.join(names)}" if names else "Its library was closed")
+        )
+
+    def __dir__(self) -> list[str]:
+        self._load()
+        return list({*super().__dir__(), "name", "overloads", *_DELEGATED})
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        main = self._main()
+        parameters = _parameters(main.schema)
+        if main._forms is not None and main._forms.out.schema.name == self._name:
+            outs = _parameters(main._forms.out.schema)[len(parameters) :]
+            parameters += [out.replace(default=None) for out in outs]
+        return inspect.Signature(parameters)
+
+    def __get__(self, _instance: object, _owner: object = None) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return get_operator, (self._name,)
+
+    def __repr__(self) -> str:
+        return f"<operator {self._name}>"
+
+    def __str__(self) -> str:
+        return self._name
+
+
+def _parameters(schema: Schema) -> list[inspect.Parameter]:
+    kind = inspect.Parameter
+    return [
+        inspect.Parameter(
+            argument.name + "_" * iskeyword(argument.name),
+            kind.KEYWORD_ONLY if argument.kwarg_only else kind.POSITIONAL_OR_KEYWORD,
+            default=argument.default if argument.has_default else kind.empty,
+        )
+        for argument in schema.arguments
+    ]
+
+
+def publish(name: str) -> OverloadPacket:
+    """The packet of this name, which `tdispatch.ops` has from now on. Call it under the lock."""
+    space, _, short = name.partition("::")
+    packet = _packets.get(name)
+    if packet is None:
+        packet = _packets[name] = OverloadPacket(name)
+        vars(packet).update(__name__=short, __qualname__=short, __module__=f"tdispatch.ops.{space}")
+    vars(namespace(space))[short] = packet
+    return packet
+
+
+def add_operator(schema: Schema, library: Library, source: Source) -> registry.Handle:
+    space, _, short = schema.name.partition("::")
+    attribute = schema.overload_name or "default"
+    if schema.overload_name == "default" or hasattr(OverloadPacket, attribute):
+        raise RegistrationError(f"{schema.full_name}: the overload name {attribute!r} is reserved")
+    if space.startswith("__") or hasattr(type(registry), short) or short in _MODULE_ATTRIBUTES:
+        raise RegistrationError(f"{schema.name}: Python reserves this name")
+    op = Operator(schema)
+    op._library, op._source = library, source
+    vars(op).update(__name__=short, __qualname__=short, __doc__=str(schema))
+
+    def remove() -> None:
+        registry.changed(op.name)
+        del registry.operators[op.name], vars(packet)[attribute]
+        packet._overloads = tuple(other for other in packet._overloads if other is not op)
+        if not packet._overloads and schema.name not in registry.deferred:
+            del vars(namespace(space))[short]
+            vars(packet).pop("__doc__", None)
+
+    with registry.lock:
+        registry.load(op.name)
+        if first := registry.operators.get(op.name):
+            raise RegistrationError(
+                f"{op.name} is already defined, at {first._source}, as {first.schema}. "
+                "Close that library first, or give this one an overload name"
+            )
+        packet = publish(schema.name)
+        registry.operators[op.name] = vars(packet)[attribute] = op
+        packet._overloads = (*packet._overloads, op)
+        vars(packet).setdefault("__doc__", str(schema))
+    return registry.Handle(remove)
+
+
+_MODULE_ATTRIBUTES = ("__getattr__", "__name__", "__loader__", "__package__", "__spec__")
+
+
+def get_operator(name: str) -> Any:
+    """The operator of this name: "img::blur" for all its overloads, "img::blur.out" for one.
+
+    A pickled operator is a call to this function.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"an operator is named by a str, got {type(name).__name__}")
+    with registry.lock:
+        registry.load(name)
+        packet = _packets.get(name)
+        found = packet if packet and packet._overloads else None
+        found = found or registry.operators.get(name.removesuffix(".default"))
+    if found is None:
+        raise RegistrationError(f"{unknown_operator(name)} Import the module that defines it first")
+    return found
+
+
+get_operator.__module__ = "tdispatch.library"  # pickles hold public names only

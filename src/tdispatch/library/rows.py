@@ -1,0 +1,82 @@
+"""From an operator's entries to the row of function pointers that calls run through."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tdispatch._core.aliasing import Viewing, Writing
+from tdispatch._core.dispatch import Kernel, Row
+from tdispatch._core.keys import Device, all_layers
+from tdispatch._core.python_kernel import MissingKernel
+from tdispatch._core.recording import NotDifferentiable
+from tdispatch.errors import MissingKernelError, RegistrationError
+from tdispatch.library import registry
+from tdispatch.library.entries import Entry, Resolver
+from tdispatch.library.keys import AUTOGRAD, IMPLICIT
+
+if TYPE_CHECKING:
+    from tdispatch.library.operators import Operator
+
+_MOST_KEYS_LISTED = 12
+
+
+def compute_row(op: Operator, device: Device) -> Row:
+    with registry.lock:
+        while True:  # building a kernel can load a built-in, which is itself a change
+            version = registry.version
+            op._check_open()
+            if device.backend.closed:
+                raise RegistrationError(
+                    f"{op.name}: this tensor's backend, {device.backend.name}, was closed"
+                )
+            row = _row(op, device.backend.name)
+            if version == registry.version:
+                op._set_row(device, row)
+                return row
+
+
+def _row(op: Operator, backend: str) -> Row:
+    resolver = Resolver(op)
+    layers = []
+    differentiable = True
+    for layer, bit in all_layers().items():
+        kernel = _build(op, resolver.at_layer(layer, backend))
+        if kernel is None and layer == AUTOGRAD:
+            kernel, differentiable = NotDifferentiable(), False
+        if kernel is not None:
+            layers.append((bit, kernel))
+    entry = resolver.at_backend(backend)
+    kernel = _build(op, entry)
+    if kernel is None:
+        keys = resolver.keys_with_kernels()
+        return Row(layers, MissingKernel(partial(missing_kernel_error, op.name, backend, keys)))
+    # A composite's views are linked to their bases by the operators that it calls.
+    makes_views = any(result.alias_info and not result.is_write for result in op.schema.returns)
+    if makes_views and differentiable and entry.origin != IMPLICIT:
+        kernel = Viewing(kernel)
+    if any(argument.is_write for argument in op.schema.arguments):
+        kernel = Writing(kernel)
+    return Row(layers, kernel)
+
+
+def _build(op: Operator, entry: Entry) -> Kernel | None:
+    if entry.kernel is None or entry.kernel.build is None:
+        return None
+    try:
+        return entry.kernel.build(op)
+    except RegistrationError as error:  # it came before its operator's schema, and does not fit it
+        return MissingKernel(partial(RegistrationError, f"{error} (from {entry.kernel.source})"))
+
+
+def missing_kernel_error(name: str, backend: str, keys: list[str]) -> MissingKernelError:
+    listed = ", ".join(keys[:_MOST_KEYS_LISTED]) + ", ..." * (len(keys) > _MOST_KEYS_LISTED)
+    has = f"It has kernels for {listed}" if keys else "It has no kernels at all"
+    if backend == "Meta":
+        way_out = (
+            "If its result's shape does not depend on values, give it a shape function with "
+            f"tdispatch.library.register_fake({name!r}, fn)"
+        )
+    else:
+        way_out = f"Register one with tdispatch.library.impl({name!r}, {backend!r})(fn)"
+    return MissingKernelError(f"{name} has no kernel for {backend}. {has}. {way_out}")

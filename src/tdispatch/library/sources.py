@@ -1,0 +1,44 @@
+"""Where in a program something was registered."""
+
+import inspect
+import os
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_MACHINERY = tuple(_PACKAGE + name + os.sep for name in ("library", "backends"))
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        if self.file.startswith(_PACKAGE):
+            return f"tdispatch/{self.file.removeprefix(_PACKAGE)}:{self.line}"
+        return f"{self.file}:{self.line}"
+
+
+def calling_frame() -> FrameType:
+    """The innermost frame that is not the registration machinery's own."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_MACHINERY):
+        frame = frame.f_back
+    return frame
+
+
+def caller() -> Source:
+    frame = calling_frame()
+    return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def source_of(fn: Any) -> Source | None:
+    """Where a Python function was written; None for any other callable."""
+    code = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__code__", None)
+    return Source(code.co_filename, code.co_firstlineno) if inspect.iscode(code) else None
+
+
+def name_of(fn: Any) -> str:
+    name = getattr(getattr(fn, "func", fn), "__name__", None)
+    return name if isinstance(name, str) else type(fn).__name__

@@ -1,0 +1,69 @@
+"""The decorators that define a structured operator with all of its forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.cpu.elementwise import Elementwise
+from tdispatch.library import keys, registry
+from tdispatch.library.custom_ops import defining, documented
+from tdispatch.library.forms import Forms, schemas_of_forms
+from tdispatch.library.libraries import Library, overload_name
+from tdispatch.library.operators import OverloadPacket
+from tdispatch.library.registry import Registration
+from tdispatch.schema import Schema, parse_schema
+
+
+def structured(
+    schema: str, *, inplace: bool = False, out: str = "out", lib: Library | None = None
+) -> Callable[[Callable[..., Any]], OverloadPacket]:
+    """Make a shape rule an operator, with its `.out` form and, if `inplace`, the form `name_`.
+
+    The rule checks the arguments and returns a `TensorSpec` for each result. It is the kernel on
+    `meta` too. `register_kernel` then takes one kernel that fills `out` for all forms. `out` names
+    that overload and its argument.
+    """
+    schemas = schemas_of_forms(parse_schema(schema), inplace, out)
+    name = overload_name(schemas[0].full_name)
+
+    def decorate(rule: Callable[..., Any]) -> OverloadPacket:
+        if not callable(rule):
+            raise TypeError(f"a shape rule must be callable, got {type(rule).__name__}")
+        with defining(name, [form.full_name for form in schemas], lib) as owner:
+            _define_forms(owner, schemas, rule, casts=False).register_rule(owner)
+        return documented(name, rule)
+
+    return decorate
+
+
+def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> OverloadPacket:
+    """Make a ufunc an operator with `.out` and in-place forms, run by the ufunc's own inner loops.
+
+    Its arguments are `x`, or `x1`, `x2` and so on.
+    """
+    name = overload_name(name)
+    if not isinstance(ufunc, np.ufunc):
+        raise TypeError(
+            f"elementwise expects a ufunc, got {type(ufunc).__name__}. "
+            "For any other function use custom_op"
+        )
+    kernel = Elementwise(name, ufunc)
+    inputs = ["x"] if ufunc.nin == 1 else [f"x{i + 1}" for i in range(ufunc.nin)]
+    text = f"{name}(Tensor {', Tensor '.join(inputs)}) -> ({', '.join(['Tensor'] * ufunc.nout)})"
+    schemas = schemas_of_forms(parse_schema(text), inplace=ufunc.nout == 1)
+    with defining(name, [form.full_name for form in schemas], lib) as owner:
+        loops = Registration(f"ufunc {ufunc.__name__}", owner._source(), lambda _: kernel, fn=kernel)
+        for form in _define_forms(owner, schemas, kernel.rule, casts=True):
+            for key in ("CPU", "Meta", keys.PORTABLE):
+                owner.impl(form, loops, key)
+    return documented(name, None)
+
+
+def _define_forms(lib: Library, schemas: list[Schema], rule: Callable[..., Any], casts: bool) -> Forms:
+    for schema in schemas:
+        lib.define(schema)
+    *others, out = [registry.operators[schema.full_name] for schema in schemas]
+    return Forms(out, others, rule, casts)

@@ -1,0 +1,75 @@
+"""An operator's table, for people to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from tdispatch._core.keys import all_layers
+from tdispatch.errors import RegistrationError, did_you_mean
+from tdispatch.library.entries import Entry, Resolver
+from tdispatch.library.keys import AUTOGRAD, canonical_key, is_backend_key
+from tdispatch.library.text import Grid
+
+if TYPE_CHECKING:
+    from tdispatch.library.operators import Operator
+
+
+class Table(Mapping[str, Entry]):
+    """What runs at each key, from high to low, as it stood when `table()` was called.
+
+    Each entry has `origin`, `kernel` (with `name` and `source`) and `shadows`.
+    """
+
+    def __init__(self, op: Operator) -> None:
+        self.schema = op.schema
+        self._resolver = resolver = Resolver(op)
+        named = (key.removeprefix(AUTOGRAD) for key in resolver.stacks if key != AUTOGRAD)
+        backends = dict.fromkeys([*resolver.backends, *filter(is_backend_key, named)])
+        entries = [
+            resolver.at_layer(layer, backend)
+            for layer in all_layers()
+            for backend in (backends if layer == AUTOGRAD else ["CPU"])
+        ]
+        entries += map(resolver.at_backend, backends)
+        self._entries = {entry.key: entry for entry in entries}
+
+    def __getitem__(self, key: str) -> Entry:
+        if key in self._entries:
+            return self._entries[key]
+        try:
+            name = canonical_key(key)
+        except (RegistrationError, TypeError):
+            pass
+        else:
+            if name.startswith(AUTOGRAD):
+                return self._resolver.at_layer(AUTOGRAD, name.removeprefix(AUTOGRAD) or "CPU")
+            if is_backend_key(name):
+                return self._resolver.at_backend(name)
+        raise KeyError(f"a table has no entry for {key!r}.{did_you_mean(str(key), self._entries)}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def _grid(self) -> Grid:
+        return entry_grid(str(self.schema), list(self._entries.values()))
+
+    def __repr__(self) -> str:
+        return str(self._grid())
+
+    def _repr_html_(self) -> str:
+        return self._grid()._repr_html_()
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+def entry_grid(title: str, entries: list[Entry]) -> Grid:
+    rows = []
+    for key, origin, kernel, shadows in entries:
+        rows.append((key, origin, *((kernel.name, str(kernel.source)) if kernel else ("", ""))))
+        rows += [("", "  shadows", older.name, str(older.source)) for older in shadows]
+    return Grid(title, ("key", "origin", "kernel", "where"), rows)
