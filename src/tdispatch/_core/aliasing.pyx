@@ -12,13 +12,14 @@ from libc.stdint cimport uint64_t
 
 from tdispatch.errors import AutogradError
 
-from tdispatch._core.bind cimport flatten, has, pack_results
+from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
 from tdispatch._core.capi cimport lowest_bit, refcount
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.saved cimport copy_out
-from tdispatch._core.tensor cimport Tensor, alias, is_tensor, requires_grad, track
+from tdispatch._core.tensor cimport Tensor, alias, is_strided, is_tensor, requires_grad, track
+from tdispatch._core.windows cimport current_array, is_around, write_array
 
 
 @cython.final
@@ -41,7 +42,19 @@ cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
             for tensor in flatten(<object>args[position], []):
                 prepare_write(op, position, <Tensor>tensor)
         mask &= mask - 1
-    return self.inner.function(self.inner, op, keys, args)
+    if is_strided(keys):
+        return self.inner.function(self.inner, op, keys, args)
+    # A kernel that changed an array in place has yet to tell that array's base and views.
+    cdef Tensor target
+    cdef list targets = tensors_among(args, op.written)
+    before = [(target, target.storage.writes, current_array(target)) for target in targets]
+    returned = self.inner.function(self.inner, op, keys, args)
+    for target, array in [
+        (target, array) for target, writes, array in before if target.storage.writes == writes
+    ]:
+        if is_around(target, array):  # or else it was resized
+            write_array(target, array)
+    return returned
 
 
 cdef inline int prepare_write(Operator op, int position, Tensor tensor) except -1:

@@ -14,7 +14,7 @@ from tdispatch.errors import SchemaError, did_you_mean
 from tdispatch.schema.model import Symbol
 from tdispatch.schema.types import SYMBOLS, canonical
 
-from tdispatch._core.capi cimport lowest_bit, tuple_items
+from tdispatch._core.capi cimport enter_recursion, leave_recursion, lowest_bit, tuple_items
 from tdispatch._core.converters cimport MISMATCH, Converter, converter_for
 from tdispatch._core.tensor cimport Tensor, is_tensor
 
@@ -190,8 +190,13 @@ cpdef list flatten(object value, list into):
     if type(value) is Tensor:
         into.append(value)
     elif isinstance(value, (tuple, list)):
-        for item in value:
-            flatten(item, into)
+        enter_recursion()  # a list may contain itself
+        try:
+            for item in value:
+                if type(item) is not float:
+                    flatten(item, into)
+        finally:
+            leave_recursion()
     return into
 
 

@@ -59,7 +59,7 @@ static inline PyObject *td_revive(PyObject *obj) {
 }
 
 static inline int td_enter_recursion(void) {
-    return Py_EnterRecursiveCall(" in a kernel that calls its own operator") ? -1 : 0;
+    return Py_EnterRecursiveCall(" in an operator") ? -1 : 0;
 }
 
 #define TD_FP_ERRORS (FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID)

@@ -140,3 +140,25 @@ cdef class GradMode(Scope):
         return outside.changed(
             outside.included, outside.excluded & ~self.forced, self.enabled, outside.modes
         )
+
+
+@cython.final
+cdef class Resumable:
+    """A scope for the steps of a generator: the blocks that one step leaves open, the next finds."""
+
+    cdef Scope scope
+    cdef State suspended
+    cdef State outside
+
+    def __cinit__(self, Scope scope not None):
+        self.scope = scope
+
+    def __enter__(self):
+        self.outside = current()
+        enter(self.scope.inside(self.outside) if self.suspended is None else self.suspended)
+
+    def __exit__(self, *_exception):
+        cdef State state = current()
+        self.suspended = None if state.scope is None else state
+        if self.outside is not None:
+            enter(self.outside)

@@ -30,6 +30,7 @@ cdef class Row:
 
 cdef class Operator(Signature):
     cdef vectorcallfunc entry_point
+    cdef public bint _gives_tuple  # for its one result, a list: the Array API standard wants that
     cdef list rows  # by device number; None where not computed
 
 

@@ -146,9 +146,10 @@ cdef inline Keys in_context(Keys keys) except 0:
 
 cdef inline object dispatch(Operator op, Binding* binding):
     try:
-        return run(op, in_context(extract_keys(op, binding.stack)), binding.stack)
+        result = run(op, in_context(extract_keys(op, binding.stack)), binding.stack)
     finally:
         unbind(binding, op.count)
+    return tuple(result) if op._gives_tuple else result
 
 
 cdef int bind_or_raise(

@@ -23,6 +23,7 @@ from tdispatch._core.tensor cimport (
     read_shape,
     track,
 )
+from tdispatch._core.windows cimport current_array
 
 cdef extern from "numpy/arrayobject.h":
     # Steals its reference to the dtype.
@@ -132,7 +133,7 @@ cdef object native_of(Tensor tensor):
         return as_ndarray(tensor)
     if device_id(tensor.keys) == META_ID:
         raise ValueError("a meta tensor has no data, only a shape and a dtype")
-    return tensor.native
+    return current_array(tensor)
 
 
 cdef Tensor scalar_tensor(object value, int code, Keys keys):
@@ -185,3 +186,18 @@ def wrap(array):
 def unwrap(Tensor tensor not None):
     """The backend's own array, whether or not the tensor requires grad."""
     return native_of(tensor)
+
+
+def wrap_on(Device device not None, array):
+    """A Tensor around an array that is known to be on this device of a registered backend."""
+    if device_id(device.keys) <= META_ID:
+        raise TypeError(f"{device} is not a registered backend's device")
+    return from_native(device.keys, array)
+
+
+def wrap_bare(array):
+    """`wrap` for an operand that the caller gave as an array, and so may reuse unseen."""
+    cdef Tensor tensor = from_any_array(array)
+    if tensor is not None:
+        tensor.storage.bare = True
+    return tensor

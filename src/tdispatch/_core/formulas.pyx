@@ -6,6 +6,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t
 
+from tdispatch._core import services
 from tdispatch._core.messages import freed_error
 from tdispatch.errors import AutogradError
 
@@ -13,6 +14,7 @@ from tdispatch._core.bind cimport has
 from tdispatch._core.capi cimport vectorcall
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Operator
+from tdispatch._core.dtypes cimport COMPLEX64
 from tdispatch._core.graph cimport SEVERAL, Node, Pass
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.python_kernel cimport as_arrays, scalars_as_tensors
@@ -31,6 +33,7 @@ cpdef enum Need:
     VALUE
     SHAPE
     DTYPE
+    DEVICE
 
 
 @cython.final
@@ -127,7 +130,7 @@ cdef object keep(object value, Need need, object edge):
     if type(value) is Tensor:
         if need == VALUE:
             return save(<Tensor>value, edge)
-        return value.shape if need == SHAPE else value.dtype
+        return value.shape if need == SHAPE else value.dtype if need == DTYPE else value.device
     if type(value) is tuple:
         edges = (None,) * len(<tuple>value) if edge is None else (<Node>edge).edges
         return tuple([keep(item, need, inner) for item, inner in zip(<tuple>value, edges)])
@@ -241,3 +244,8 @@ cdef object copied(object value):
     if type(value) is tuple:
         return tuple([copied(item) for item in <tuple>value])
     return None if value is None else clone(<Tensor>value)
+
+
+def conjugate(Tensor tensor not None, /):
+    """For formulas: the complex conjugate, at no cost if the tensor is real."""
+    return tensor if tensor.code < COMPLEX64 else services.conj(tensor)

@@ -134,3 +134,20 @@ def accumulate(dict grads not None):
 def unit_gradient(Tensor tensor not None):
     """A 0-d one with this tensor's dtype and device."""
     return scalar_tensor(1.0, tensor.code, tensor.keys)
+
+
+def depends_on_others(Tensor output not None, list inputs not None):
+    """Whether a gradient from `output` would reach any leaf that is not among `inputs`."""
+    cdef Tensor tensor
+    cdef set seen = {tensor.node for tensor in inputs if tensor is not None}
+    cdef list stack = [node_of(output)]
+    if any([type(node) is not Leaf for node in seen]):
+        return True
+    while stack:
+        node = stack.pop()
+        if node is not None and node not in seen:
+            if type(node) is Leaf:
+                return True
+            seen.add(node)
+            stack.extend((<Node>node).edges)
+    return False

@@ -14,6 +14,7 @@ from tdispatch._core.exchange cimport from_any_array, native_of, scalar_tensor
 from tdispatch._core.keys cimport META_ID, device_id, device_of
 from tdispatch._core.outputs cimport TensorSpec, allocate_spec
 from tdispatch._core.tensor cimport Tensor, is_tensor, on_cpu
+from tdispatch._core.windows cimport is_around
 
 cnp.import_array()
 
@@ -87,11 +88,11 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
         return value
     if value is None:
         return MISMATCH
-    if source >= 0 and is_tensor(args[source]) and (<Tensor>args[source]).native is value:
+    if source >= 0 and is_tensor(args[source]) and is_around(<Tensor>args[source], value):
         return <object>args[source]
     while mask:
         argument = args[lowest_bit(mask)]
-        if is_tensor(argument) and (<Tensor>argument).native is value:
+        if is_tensor(argument) and is_around(<Tensor>argument, value):
             return <object>argument
         mask &= mask - 1
     if isinstance(value, cnp.generic):
@@ -104,7 +105,10 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
     tensor = from_any_array(value)
     if tensor is None:
         return MISMATCH
-    if source >= 0 and is_tensor(args[source]) and points_into(tensor, <Tensor>args[source]):
+    if source >= 0 and not on_cpu(tensor) and not device_of(tensor.keys).backend.aliases:
+        tensor = clone(tensor)
+        tensor.frozen = True  # a write to it could not be replayed on its base
+    elif source >= 0 and is_tensor(args[source]) and points_into(tensor, <Tensor>args[source]):
         join_storage(tensor, <Tensor>args[source])
     elif on_cpu(tensor) and not cnp.PyArray_CHKFLAGS(tensor.native, cnp.NPY_ARRAY_OWNDATA):
         # An undeclared view would be a way to write to an argument unseen.

@@ -10,6 +10,7 @@ find_backend: Callable[[object], Any]  # the Backend whose array this is, or Non
 # From `operators`: what the Tensor's slots and the backward pass compute with.
 asarray: Callable[..., Any]
 cast: Callable[..., Any]
+conj: Callable[..., Any]
 empty: Callable[..., Any]
 real: Callable[..., Any]
 sum: Callable[..., Any]

@@ -14,6 +14,9 @@ cdef class Storage:
     cdef object owner  # the ndarray whose memory this is, if any
     cdef void* saved  # the first of the Saved values that point into this storage
     cdef size_t version  # counts the changes to the history of the tensors on this storage
+    # Off the CPU: the array that has replaced the first one, if any, and a count of the writes.
+    cdef object rebound
+    cdef size_t writes
     cdef int guards  # positive while a derivative formula is reading this as its gradient
     cdef bint bare  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef Item small[INLINE_ITEMS]

@@ -64,6 +64,7 @@ def _names(schema: Schema) -> dict[str, Slot]:
         if argument.type.base == "Tensor":
             names[f"{argument.name}_shape"] = (Need.SHAPE, position)
             names[f"{argument.name}_dtype"] = (Need.DTYPE, position)
+            names[f"{argument.name}_device"] = (Need.DEVICE, position)
     names["grads"] = (Need.GRADS, 0)
     names |= {argument.name: (Need.VALUE, i) for i, argument in enumerate(schema.arguments)}
     return names | {"grad": (Need.GRAD, 0), "result": (Need.RESULT, 0)}
@@ -86,7 +87,7 @@ def _formula(
         if parameter.name in names and not variadic:
             needed.append(parameter)
         elif parameter.default is parameter.empty:
-            plain = [name for name in names if not name.endswith(("_", "_shape", "_dtype", "grads"))]
+            plain = [name for name in names if not name.endswith(("_", "_shape", "_dtype", "_device", "grads"))]
             raise RegistrationError(
                 f"{label} asks for '{parameter}'.{did_you_mean(parameter.name, names)} "
                 f"It may name {', '.join(plain)}"

@@ -130,10 +130,10 @@ def register_autograd(
 def register_derivative(op: Op, /, **formulas: Any) -> None:
     """Register a formula for each differentiable argument: `x=lambda grad, x: grad * cos(x)`.
 
-    A formula names what it needs among `grad`, `result`, the operator's arguments, `<arg>_shape`
-    and `<arg>_dtype`, and only that is saved. Broadcasting and promotion are undone for it. None
-    declares an argument not differentiable; one that is left out raises in backward. `lib=` and
-    `arrays=` are as for `register_kernel`.
+    A formula names what it needs among `grad`, `result`, the operator's arguments, `<arg>_shape`,
+    `<arg>_dtype` and `<arg>_device`, and only that is saved. Broadcasting and promotion are undone
+    for it. None declares an argument not differentiable; one that is left out raises in backward.
+    `lib=` and `arrays=` are as for `register_kernel`.
     """
     # An argument may have either name too, so the value decides.
     lib = formulas.pop("lib") if isinstance(formulas.get("lib"), Library) else None

@@ -15,6 +15,7 @@ from tdispatch.errors import RegistrationError
 
 if TYPE_CHECKING:
     from tdispatch._core.dispatch import Kernel
+    from tdispatch._core.keys import Device
     from tdispatch.library.operators import Operator
     from tdispatch.library.sources import Source
 
@@ -37,6 +38,9 @@ class Backend(Protocol):
 
     name: str
     closed: bool
+
+    def guarded(self, kernel: Kernel, device: Device) -> Kernel:
+        """`kernel`, run with this device as the library's current one."""
 
     def adapt(self, op: Operator, portable: Registration) -> Registration | None:
         """This backend's kernel from one that is written for any Array API library."""

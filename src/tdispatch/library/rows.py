@@ -30,14 +30,14 @@ def compute_row(op: Operator, device: Device) -> Row:
                 raise RegistrationError(
                     f"{op.name}: this tensor's backend, {device.backend.name}, was closed"
                 )
-            row = _row(op, device.backend.name)
+            row = _row(op, device)
             if version == registry.version:
                 op._set_row(device, row)
                 return row
 
 
-def _row(op: Operator, backend: str) -> Row:
-    resolver = Resolver(op)
+def _row(op: Operator, device: Device) -> Row:
+    resolver, backend = Resolver(op), device.backend.name
     layers = []
     differentiable = True
     for layer, bit in all_layers().items():
@@ -57,7 +57,7 @@ def _row(op: Operator, backend: str) -> Row:
         kernel = Viewing(kernel)
     if any(argument.is_write for argument in op.schema.arguments):
         kernel = Writing(kernel)
-    return Row(layers, kernel)
+    return Row(layers, device.backend.guarded(kernel, device))
 
 
 def _build(op: Operator, entry: Entry) -> Kernel | None:

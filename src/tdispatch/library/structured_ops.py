@@ -12,7 +12,7 @@ from tdispatch.library import keys, registry
 from tdispatch.library.custom_ops import defining, documented
 from tdispatch.library.forms import Forms, schemas_of_forms
 from tdispatch.library.libraries import Library, overload_name
-from tdispatch.library.operators import OverloadPacket
+from tdispatch.library.operators import OverloadPacket, get_operator
 from tdispatch.library.registry import Registration
 from tdispatch.schema import Schema, parse_schema
 
@@ -59,7 +59,8 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ov
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
-    return documented(name, None)
+    packet: OverloadPacket = get_operator(name.partition(".")[0])
+    return packet
 
 
 def _define_forms(lib: Library, schemas: list[Schema], rule: Callable[..., Any], casts: bool) -> Forms:

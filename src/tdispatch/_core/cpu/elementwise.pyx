@@ -65,15 +65,6 @@ cdef tuple STAND_INS = (*dtypes, int, float, complex)  # for each code, what `re
 cdef class Elementwise(Kernel):
     """The CPU and Meta kernel of the functional, `out=` and in-place forms of a ufunc."""
 
-    cdef readonly object ufunc
-    cdef str name
-    cdef bytes ufunc_name
-    cdef int inputs
-    cdef int outputs
-    cdef dict loops  # by the inputs' codes, packed into one number
-    cdef uint64_t last_signature
-    cdef Loop last_loop
-
     def __cinit__(self, str name not None, cnp.ufunc ufunc not None):
         if ufunc.nargs > MAX_OPERANDS or ufunc.signature is not None:
             raise TypeError(f"{ufunc} is not elementwise on at most {MAX_OPERANDS} operands")
@@ -81,7 +72,7 @@ cdef class Elementwise(Kernel):
         self.name, self.ufunc, self.ufunc_name = name, ufunc, ufunc.__name__.encode()
         self.inputs, self.outputs, self.loops = ufunc.nin, ufunc.nout, {}
 
-    cdef inline Loop loop_for(self, PyObject** args):
+    cdef Loop loop_for(self, PyObject** args):
         cdef uint64_t signature = 1
         cdef int i
         for i in range(self.inputs):

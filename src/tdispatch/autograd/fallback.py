@@ -1,0 +1,20 @@
+"""The Autograd key's fallback: the call works, and backward through it raises."""
+
+from tdispatch._core.recording import Fallback
+from tdispatch.library import registry
+from tdispatch.library.keys import AUTOGRAD
+from tdispatch.library.sources import caller
+
+
+def _no_derivative(name: str) -> str:
+    return (
+        f"{name} has no derivative, so backward can't pass through it. Give it one with "
+        f"tdispatch.library.register_derivative({name!r}, <argument>=lambda grad, ...: ...) or "
+        "register_autograd, or .detach() its inputs if it is to be a constant"
+    )
+
+
+_kernel = Fallback(_no_derivative)
+registry.add_fallback(
+    AUTOGRAD, registry.Registration("raises in backward", caller(), lambda _op: _kernel)
+)

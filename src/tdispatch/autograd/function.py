@@ -1,0 +1,164 @@
+"""`Function`: a forward and a backward of your own, without an operator."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from tdispatch._core import callbacks
+from tdispatch._core.context import GradMode, is_recording
+from tdispatch._core.exchange import wrap
+from tdispatch._core.history import check_write, edge_of
+from tdispatch._core.messages import describe
+from tdispatch._core.tensor import Tensor
+from tdispatch.errors import AutogradError
+from tdispatch.library.contexts import Context, map_leaves
+
+
+class Function:
+    """Subclass it with static methods `forward` and `backward`, and call `apply`, as in PyTorch.
+
+    `forward(ctx, *args)` runs unrecorded. Or write `forward(*args)` and `setup_context(ctx, inputs,
+    output)`. `backward(ctx, *grads)` returns one gradient for each argument, or None; for a list of
+    tensors, a list.
+    """
+
+    forward: Callable[..., Any]
+    backward: Callable[..., Any]
+    setup_context: Callable[..., Any] | None = None
+
+    def __init__(self) -> None:
+        raise TypeError(f"call {type(self).__name__}.apply(...): a Function has no instances")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and record the call if an argument requires grad."""
+        if not hasattr(cls, "forward"):
+            raise TypeError(f"{cls.__name__} needs a static method forward")
+        if kwargs or cls.setup_context is not None:
+            args = _by_position(cls, args, kwargs)
+        inputs = callbacks.tensors_in(args)
+        edges = tuple(map(edge_of, args)) if is_recording() else (None,) * len(args)
+        if is_recording():
+            _refuse_hidden_tensors(cls, args, inputs)
+        ctx = _FunctionContext(cls, args)  # after its edges, since a node is newer than those
+        ctx.needs_input_grad = tuple(edge is not None for edge in edges)
+        is_recorded = any(ctx.needs_input_grad)
+        watched = [(tensor, callbacks.watch(tensor)) for tensor in inputs if is_recorded]
+        with GradMode(False):
+            if cls.setup_context is None:
+                returned = cls.forward(ctx, *args)
+            else:
+                returned = cls.forward(*args)
+                cls.setup_context(ctx, args, returned)
+        several = isinstance(returned, tuple)
+        outputs = [_as_tensors(value) for value in (returned if several else [returned])]
+        kind = type(returned)
+        del returned  # so that a fresh output is seen to be nobody else's, and is not copied
+        if is_recorded:
+            ctx._connect(cls.__name__, edges)
+            dirty = _checked_writes(cls, ctx._dirty, watched, outputs)
+            del watched
+            constants = ctx._seal_inputs(args, outputs)
+            ctx._attach(outputs, dirty)
+            ctx._seal_outputs(outputs, constants)
+        return getattr(kind, "_make", tuple)(outputs) if several else outputs[0]
+
+
+class _FunctionContext(Context):
+    __slots__ = ("_function", "_lists")
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+        super().__init__()
+        self._function = function
+        self._lists = [isinstance(arg, list | tuple) for arg in args]
+
+    def _backward(self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool) -> list[Any]:
+        if not hasattr(self._function, "backward"):
+            raise AutogradError(f"{self.name()} has no backward, so backward can't pass through it")
+        given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
+        returned = self._function.backward(self, *given)
+        if isinstance(returned, tuple):  # as in PyTorch, None for defaults that the call left out
+            while len(returned) > len(wanted) and returned[-1] is None:
+                returned = returned[:-1]
+        values = self._checked(returned, (len(wanted),))
+        for position, value in enumerate(values):
+            if value is None and wanted[position] and self._lists[position]:
+                raise AutogradError(
+                    f"the backward of {self.name()} returned None for argument {position}, a list "
+                    "with tensors that require grad. Return a list with a gradient for each"
+                )
+        return self._once(values, grads) if create_graph and self._opaque else values
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a `backward` that leaves the graph. Differentiating its result raises."""
+
+    @wraps(backward)
+    def unrecorded(ctx: Context, *grads: Any) -> Any:
+        ctx._opaque = True
+        with GradMode(False):
+            return backward(ctx, *grads)
+
+    return unrecorded
+
+
+def _by_position(cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    ctx = (None,) * (cls.setup_context is None)
+    bound = inspect.signature(cls.forward).bind(*ctx, *args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise TypeError(f"{cls.__name__}.forward can't have keyword-only arguments")
+    return bound.args[len(ctx) :]
+
+
+def _refuse_hidden_tensors(cls: type, args: tuple[Any, ...], seen: list[Tensor]) -> None:
+    known = set(map(id, seen))
+
+    def check(value: Any) -> None:
+        if isinstance(value, dict):
+            map_leaves(check, list(value.values()))
+        elif isinstance(value, Tensor) and id(value) not in known and edge_of(value) is not None:
+            raise AutogradError(
+                f"{cls.__name__} got a tensor that requires grad inside a dict, where its gradient "
+                "would be lost. Pass it as an argument of its own, or in a list"
+            )
+
+    map_leaves(check, args)
+
+
+def _as_tensors(value: Any) -> Any:
+    """An array that forward returns becomes a Tensor, or its gradient would be lost."""
+    if isinstance(value, list | tuple):
+        return [_as_tensors(item) for item in value]
+    if isinstance(value, dict) and callbacks.tensors_in(list(value.values())):
+        raise TypeError("a Function returns tensors alone, in a tuple or in lists: not in a dict")
+    if isinstance(value, Tensor) or not hasattr(value, "dtype"):
+        return value
+    tensor = wrap(value[...] if value.shape == () else value)
+    return value if tensor is None else tensor
+
+
+def _checked_writes(
+    cls: type, dirty: list[Tensor], watched: list[tuple[Tensor, Callable[[], bool]]], outputs: Any
+) -> list[Tensor]:
+    returned = set(map(id, callbacks.tensors_in(outputs)))
+    for tensor in dirty:
+        if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
+            raise AutogradError(
+                f"{cls.__name__} marked {describe(tensor)} dirty, so it must be an input that "
+                "forward returns"
+            )
+        check_write(cls.__name__, tensor)
+    for tensor, was_written in watched:
+        declared = any(callbacks.same_storage(tensor, other) for other in dirty)
+        if was_written() and not declared and tensor.dtype.kind in "fc" and (
+            edge_of(tensor) is not None or id(tensor) in returned
+        ):
+            raise AutogradError(
+                f"the forward of {cls.__name__} wrote to an input. Declare that with "
+                "ctx.mark_dirty(x), and return x"
+            )
+    return dirty

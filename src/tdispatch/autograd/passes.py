@@ -1,0 +1,141 @@
+"""Starting a backward pass: `backward` and `grad`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tdispatch._core import leaves, services
+from tdispatch._core.engine import run_backward
+from tdispatch._core.graph import Node
+from tdispatch._core.history import edge_of
+from tdispatch._core.messages import describe
+from tdispatch._core.tensor import Tensor
+from tdispatch.errors import AutogradError
+
+Tensors = Tensor | Iterable[Tensor]
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of every leaf behind them, or of `inputs`.
+
+    A tensor of more than one element needs its own gradient, in `grad_tensors`. If backward raises,
+    no `.grad` has changed.
+    """
+    if inputs is None:
+        leaves.accumulate(_run(tensors, grad_tensors, None, retain_graph, create_graph))
+        return
+    wanted = _as_list(inputs, "inputs")
+    nodes = _nodes(wanted, "input")
+    found = _run(tensors, grad_tensors, nodes, retain_graph, create_graph)
+    pairs = zip(wanted, nodes, strict=True)
+    leaves.accumulate({leaves.grad_holder(x): found[node] for x, node in pairs if node in found})
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of `outputs` for each of `inputs`. No `.grad` changes.
+
+    An input that the outputs don't depend on is an error, unless `allow_unused` gives None for it
+    or `materialize_grads` gives zeros.
+    """
+    wanted = _as_list(inputs, "inputs")
+    nodes = _nodes(wanted, "input")
+    found = _run(outputs, grad_outputs, nodes, retain_graph, create_graph)
+    grads = []
+    for position, (x, node) in enumerate(zip(wanted, nodes, strict=True)):
+        if node in found:
+            repeated = nodes.count(node) > 1
+            grads.append(services.cast(found[node], x.dtype) if repeated else found[node])
+        elif materialize_grads:
+            grads.append(services.zeros(x.shape, dtype=x.dtype, device=x.device))
+        elif allow_unused:
+            grads.append(None)
+        else:
+            raise AutogradError(
+                f"the outputs do not depend on input {position}. "
+                "Pass allow_unused=True to get None for it, or materialize_grads=True for zeros"
+            )
+    return tuple(grads)
+
+
+def _run(
+    outputs: Tensors,
+    given: Any,
+    targets: list[Node] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Node, Tensor]:
+    tensors = _as_list(outputs, "outputs")
+    if given is None:
+        given = [None] * len(tensors)
+    elif not isinstance(given, list | tuple):
+        given = [given]
+    if len(given) != len(tensors):
+        raise ValueError(
+            f"got {len(given)} gradients for {len(tensors)} outputs. "
+            "Each gradient is a tensor or an array, not a list"
+        )
+    roots = _nodes(tensors, "output")
+    seeds = list(map(_seed, tensors, given))
+    retain = create_graph if retain_graph is None else retain_graph
+    return run_backward(roots, seeds, None if targets is None else set(targets), retain, create_graph)
+
+
+def _as_list(values: Tensors, what: str) -> list[Tensor]:
+    if isinstance(values, Tensor):
+        return [values]
+    found = list(values) if isinstance(values, Iterable) and not hasattr(values, "shape") else [values]
+    for value in found:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{what} must be Tensors, got {describe(value)}")
+    if not found:
+        raise ValueError(f"{what} is empty")
+    return found
+
+
+def _nodes(tensors: list[Tensor], what: str) -> list[Node]:
+    nodes = []
+    for position, tensor in enumerate(tensors):
+        node = edge_of(tensor)
+        if node is None:
+            which = f"{what} {position}" if len(tensors) > 1 else f"the {what}"
+            raise AutogradError(
+                f"{which} does not require grad. Make the tensors to differentiate for with "
+                "asarray(..., requires_grad=True), and compute from them outside no_grad"
+            )
+        nodes.append(node)
+    return nodes
+
+
+def _seed(output: Tensor, given: Any) -> Tensor:
+    if given is None:
+        if output.size != 1 or output.dtype.kind == "c":
+            raise AutogradError(
+                f"backward needs a real output of one element, and this is {describe(output)}. "
+                "Sum it, or pass its gradient"
+            )
+        one = leaves.unit_gradient(output)
+        return one.reshape(output.shape) if output.ndim else one
+    is_number = isinstance(given, int | float | complex)
+    seed: Tensor = services.asarray(given, device=output.device if is_number else None)
+    if (seed.shape, seed.device) != (output.shape, output.device):
+        raise AutogradError(
+            f"the gradient has shape {seed.shape} on {seed.device}, "
+            f"for an output of shape {output.shape} on {output.device}"
+        )
+    if seed.dtype.kind == "c" and output.dtype.kind != "c":
+        raise AutogradError(f"the gradient is {seed.dtype}, for a real output")
+    return seed

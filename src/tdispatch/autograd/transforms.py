@@ -1,0 +1,131 @@
+"""Turning a function into another that gives its derivatives, as in JAX."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core import leaves, services
+from tdispatch._core.context import GradMode, is_recording
+from tdispatch._core.history import edge_of
+from tdispatch._core.messages import describe
+from tdispatch._core.tensor import Tensor
+from tdispatch.autograd.passes import grad
+from tdispatch.errors import AutogradError
+from tdispatch.library.contexts import map_leaves
+from tdispatch.library.namespaces import ops
+
+Function = Callable[..., Any]
+
+
+class _Call:
+    """One recorded call of `f`, with fresh tensors for the arguments at `argnums`."""
+
+    def __init__(self, f: Function, argnums: int | Sequence[int], args: Any, kwargs: Any) -> None:
+        self.single = isinstance(argnums, int)
+        positions = [argnums] if isinstance(argnums, int) else list(argnums)
+        if not all(-len(args) <= position < len(args) for position in positions):
+            raise TypeError(f"argnums is {argnums}, but the call has {len(args)} arguments")
+        self.inputs: list[Tensor] = []
+        self.got_tensors, self.was_recording = False, is_recording()
+        args = list(args)
+        with GradMode(True, force=True):
+            for position in {position % len(args) for position in positions}:
+                args[position] = self._track(args[position])
+            self.tracked = [args[position] for position in positions]
+            self.output = services.asarray(f(*args, **kwargs))
+        if self.output.dtype.kind != "f":
+            raise AutogradError(f"the function must return real floats, got {describe(self.output)}")
+        # Whether anything that `f` used has a gradient of its own to get, as under another transform.
+        self.nested = self.was_recording and leaves.depends_on_others(self.output, self.inputs)
+
+    def _track(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._track(item) for key, item in value.items()}
+        if isinstance(value, list | tuple) and not all(isinstance(x, int | float) for x in value):
+            return getattr(value, "_make", type(value))(self._track(item) for item in value)
+        self.got_tensors |= not isinstance(value, np.ndarray | np.generic | int | float | complex | list | tuple)
+        x = services.asarray(value)
+        if x.dtype.kind not in "fc":
+            raise AutogradError(f"can't differentiate with respect to {describe(x)}: use floats")
+        if not self.was_recording or edge_of(x) is None:
+            x = services.asarray(leaves.detach(x), requires_grad=True)
+        else:
+            x = services.cast(x, x.dtype)
+        self.inputs.append(x)
+        return x
+
+    def gradients(self, seed: Tensor | None, retain_graph: bool) -> tuple[Tensor, ...]:
+        if edge_of(self.output) is None:
+            return tuple(ops.core.zeros_like(x) for x in self.inputs)
+        retain_graph |= self.nested
+        return grad(self.output, self.inputs, seed, retain_graph, self.nested, materialize_grads=True)
+
+    def export(self, tensor: Tensor) -> Any:
+        """Arrays in, arrays out, unless a gradient would be lost by that."""
+        if self.nested:
+            return tensor
+        tensor = leaves.detach(tensor)
+        if self.got_tensors:
+            return tensor
+        array = ops.core.to_device(tensor, "cpu").numpy()
+        return array if array.ndim else array[()]
+
+    def arrange(self, values: Sequence[Tensor]) -> Any:
+        """One value for each input, nested as the arguments were."""
+        by_input = {id(x): value for x, value in zip(self.inputs, values, strict=True)}
+
+        def replace(item: Any) -> Any:
+            if isinstance(item, Tensor):
+                return self.export(by_input[id(item)])
+            return item._make(map_leaves(replace, tuple(item)))  # a named tuple
+
+        arranged = map_leaves(replace, tuple(self.tracked))
+        return arranged[0] if self.single else arranged
+
+
+def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """A function that returns `f`'s value, a real number, and its gradient for `argnums`.
+
+    An argument may be a tensor, an array, a number, or lists, tuples and dicts of those. Given
+    ndarrays it returns ndarrays, so it goes straight into `scipy.optimize.minimize(jac=True)`.
+    """
+
+    @wraps(f)
+    def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        call = _Call(f, argnums, args, kwargs)
+        if call.output.size != 1:
+            raise AutogradError(
+                f"value_and_grad needs a function that returns one number, got shape "
+                f"{call.output.shape}. Sum it, or use jacobian"
+            )
+        return call.export(call.output), call.arrange(call.gradients(None, retain_graph=False))
+
+    return evaluate
+
+
+def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """A function that returns the Jacobian of `f`, of shape `f(x).shape + x.shape`.
+
+    It runs `f` once, and backward once for each element of the result. Arguments and results are
+    as for `value_and_grad`, and the two nest: `jacobian(jacobian(f))` is the Hessian.
+    """
+
+    @wraps(f)
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        call = _Call(f, argnums, args, kwargs)
+        output, rows = call.output, []
+        for index in np.ndindex(output.shape):
+            seed = ops.core.zeros_like(output)
+            seed[index] = 1
+            rows.append(call.gradients(seed, retain_graph=True))
+        blocks = [
+            ops.core.stack([row[i] for row in rows]).reshape(output.shape + x.shape)
+            if rows
+            else ops.core.zeros(output.shape + x.shape, dtype=x.dtype, device=x.device)
+            for i, x in enumerate(call.inputs)
+        ]
+        return call.arrange(blocks)
+
+    return evaluate

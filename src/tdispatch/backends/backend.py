@@ -1,0 +1,210 @@
+"""What a backend declares. The libraries differ in these few ways, and each has a default."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.dtypes import NAMES, as_dtype
+from tdispatch._core.keys import Device, new_device
+from tdispatch._core.tensor import Tensor
+from tdispatch._core.windows import write_array
+from tdispatch.library import registry
+
+if TYPE_CHECKING:
+    from tdispatch.backends.namespace import Namespace
+    from tdispatch.library.operators import Operator
+
+Array = Any
+
+
+class Backend:
+    """An array library as a backend. `register_backend` takes these fields as keywords.
+
+    - `xp`: its Array API namespace, which gives it all the built-ins.
+    - `overrides`: functions that replace or add to those of `xp`, by names such as "linalg.norm".
+      None says that the library lacks one.
+    - `from_host(ndarray)`, `to_host(array)`: by default through `xp`.
+    - `fallback`: "cpu" to run what has no kernel on the host, with a warning.
+    - `set_at(array, index, value)`: writes at a basic index, and returns that array or a new one.
+    - `aliases`: whether its slices share memory with their base, as `shares_memory(a, b)` can
+      confirm. If not, views are kept in step by replaying reads and writes.
+    - `lazy`: whether looking at a value would compute it.
+    - `can_peek(array)`: whether to look at an index array, to check it against the bounds.
+    - `check_dtype(dtype)`: raises if the library can't hold this NumPy dtype at the moment.
+    - `device_count()`, `current_device()`, `device_index(array)` and `guard(index)`, a context
+      manager that makes one current: for a library that has several devices.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        array_type: type | None,
+        *,
+        xp: Any = None,
+        overrides: Mapping[str, Any] | None = None,
+        from_host: Callable[[Any], Array] | None = None,
+        to_host: Callable[[Array], Any] | None = None,
+        fallback: str | None = None,
+        set_at: Callable[[Array, Any, Array], Array] | None = None,
+        aliases: bool | None = None,
+        shares_memory: Callable[[Array, Array], bool] | None = None,
+        lazy: bool = False,
+        can_peek: Callable[[Array], bool] | None = None,
+        check_dtype: Callable[[np.dtype[Any]], None] | None = None,
+        device_count: Callable[[], int] | None = None,
+        current_device: Callable[[], int] = lambda: 0,
+        device_index: Callable[[Array], int] = lambda _array: 0,
+        guard: Callable[[int], AbstractContextManager[Any]] | None = None,
+    ) -> None:
+        self.name, self.type, self.array_type = name, name.lower(), array_type
+        self.xp, self.overrides, self.fallback = xp, dict(overrides or {}), fallback
+        self._from_host, self._to_host = from_host, to_host
+        self.set_at = set_at or _set_at
+        # A bare backend's views come from its own kernels, whose schemas are taken at their word.
+        self.aliases = xp is None if aliases is None else aliases
+        self.shares_memory = shares_memory or (lambda _first, _second: True)
+        self.lazy, self.can_peek = lazy, can_peek or (lambda _array: not lazy)
+        self._check_dtype, self.has_fixed_dtypes = check_dtype, check_dtype is None
+        self.device_count, self.current_device = device_count, current_device
+        self.device_index, self.guard = device_index, guard
+        self.closed = False
+        self._devices: dict[int | None, Device] = {}
+
+    def __repr__(self) -> str:
+        return f"<backend {self.name}>"
+
+    @cached_property
+    def namespace(self) -> Namespace:
+        """`xp` as the portable kernels get it."""
+        from tdispatch.backends.namespace import Namespace
+
+        return Namespace(self)
+
+    def adapt(self, op: Operator, portable: registry.Registration) -> registry.Registration | None:
+        if self.xp is None:
+            return None
+        from tdispatch.backends.adapter import adapt
+
+        return adapt(self, op, portable)
+
+    # Devices
+
+    def device(self, index: int | None = None) -> Device:
+        """One of this backend's devices; by default the current one."""
+        if self.device_count is None and not index:
+            index = None
+        elif index is None:
+            index = self.current_device()
+        if index not in self._devices:
+            count = self.device_count() if self.device_count else 1
+            if index is not None and index >= count:
+                raise ValueError(f"there is no device {self.type}:{index}: {self.name} has {count}")
+            with registry.lock:
+                if index not in self._devices:
+                    self._devices[index] = new_device(self, self.type, index)
+        return self._devices[index]
+
+    def device_of(self, array: Array) -> Device:
+        return self.device(self.device_index(array))
+
+    def guarded(self, kernel: Kernel, device: Device) -> Kernel:
+        if self.guard is None:
+            return kernel
+        from tdispatch._core.adapted import Guarded
+
+        return Guarded(kernel, partial(self.guard, device.index or 0))
+
+    def _on(self, device: Device, fn: Callable[..., Array], *args: Any) -> Array:
+        if self.guard is None:
+            return fn(*args)
+        with self.guard(device.index or 0):
+            return fn(*args)
+
+    # Dtypes
+
+    @cached_property
+    def _dtypes(self) -> dict[np.dtype[Any], Any]:
+        """The library's own object for each dtype that it has."""
+        found = {np.dtype(name): self.overrides.get(name, getattr(self.xp, name, None)) for name in NAMES}
+        return {ours: _as_instance(own, ours) for ours, own in found.items() if own is not None}
+
+    def own_dtype(self, dtype: np.dtype[Any]) -> Any:
+        if self._check_dtype is not None:
+            self._check_dtype(dtype)
+        if self.xp is None:
+            return dtype
+        if dtype not in self._dtypes:
+            raise TypeError(f"the backend {self.name} has no dtype {dtype}. Convert with .astype(...)")
+        return self._dtypes[dtype]
+
+    def numpy_dtype(self, own: Any) -> np.dtype[Any]:
+        if self.xp is not None and not isinstance(own, np.dtype):
+            for ours, candidate in self._dtypes.items():
+                if own == candidate:
+                    return ours
+        return as_dtype(own)
+
+    # What the core does with an array
+
+    def describe(self, array: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        shape = tuple(array.shape)
+        if any(size is None or size != size for size in shape):
+            raise ValueError(f"a tensor needs known sizes, and this {self.name} array has {shape}")
+        return shape, self.numpy_dtype(array.dtype)
+
+    def from_host(self, values: np.ndarray[Any, Any], device: Device) -> Array:
+        """A copy of an ndarray on one of this backend's devices."""
+        dtype = self.own_dtype(values.dtype)
+        values = values.copy()  # a library may keep what it is given
+        if self._from_host is not None:
+            return self._on(device, self._from_host, values)
+        if self.xp is None:
+            raise TypeError(f"can't move data to {device}: {self.name} has no from_host=")
+        return self._on(device, partial(self.namespace.asarray, values, dtype=dtype))
+
+    def to_host(self, array: Array) -> np.ndarray[Any, Any]:
+        """An ndarray with an array's values, which may share its memory."""
+        if self._to_host is not None:
+            return np.asarray(self._to_host(array))
+        if self.xp is None:
+            raise TypeError(f"can't read data from {self.type}: {self.name} has no to_host=")
+        return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array)
+
+    def scalar(self, value: np.ndarray[Any, Any], device: Device) -> Array | None:
+        """A 0-d ndarray as an array, or None if this backend can't make one."""
+        if self.xp is not None:  # which copies nothing from the host
+            full = partial(self.namespace.full, (), value.item(), dtype=self.own_dtype(value.dtype))
+            return self._on(device, full)
+        return None if self._from_host is None else self.from_host(value, device)
+
+    def cast(self, array: Array, own_dtype: Any) -> Array:
+        return self.namespace.cast(array, own_dtype)
+
+    def copy(self, array: Array) -> Array:
+        if self.xp is not None:
+            return self._on(self.device_of(array), partial(self.namespace.asarray, array, copy=True))
+        return array.copy() if hasattr(array, "copy") else copy.deepcopy(array)
+
+    def assign(self, tensor: Tensor, array: Array) -> None:
+        if self.xp is not None and array.dtype != self.own_dtype(tensor.dtype):
+            array = self.cast(array, self.own_dtype(tensor.dtype))
+        write_array(tensor, array)
+
+
+def _set_at(array: Array, index: Any, value: Array) -> Array:
+    if hasattr(array, "at"):  # the mark of an immutable array
+        return array.at[index].set(value)
+    array[index] = value
+    return array
+
+
+def _as_instance(own: Any, ours: np.dtype[Any]) -> Any:
+    """Libraries that use NumPy's dtypes name them by their scalar classes."""
+    return ours if isinstance(own, type) and ours == own else own

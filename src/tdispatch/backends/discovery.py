@@ -1,0 +1,127 @@
+"""Finding a backend by its device type or by one of its arrays, importing it when first met."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+from tdispatch._core import services
+from tdispatch._core.keys import Device
+from tdispatch.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from tdispatch.backends.backend import Backend
+
+GROUP = "tdispatch.backends"
+# The backends that ship here, by the package that their arrays come from.
+_SHIPPED = {"cupy": "cuda", "dask": "dask", "jax": "jax", "jaxlib": "jax"}
+
+by_type: dict[str, Backend] = {}
+by_array_class: dict[type, Backend | None] = {}  # a cache
+_loading = RLock()
+
+
+@cache
+def _announced() -> dict[str, Callable[[], Any]]:
+    """For each device type of an installed package, what loads its entry point."""
+    from importlib.metadata import entry_points
+
+    return {point.name.lower(): point.load for point in entry_points(group=GROUP)}
+
+
+def _shipped(device_type: str) -> Callable[[], Any]:
+    register: Callable[[], Any] = import_module(f"tdispatch.backends.{device_type}").register
+    return register
+
+
+def _load(device_type: str) -> Backend:
+    if device_type in _SHIPPED.values():
+        load: Callable[[], Any] | None = partial(_shipped, device_type)
+    else:
+        load = _announced().get(device_type)
+    if load is None:
+        known = list(dict.fromkeys([*by_type, *_SHIPPED.values(), *_announced()]))
+        raise ValueError(
+            f"unknown device {device_type!r}.{did_you_mean(device_type, known)} "
+            f"The device types are {', '.join(known)}"
+        )
+    with _loading:
+        try:
+            loaded = None if device_type in by_type else load()
+            if device_type not in by_type and callable(loaded):  # a module registers as it loads
+                loaded()
+        except Exception as error:
+            raise ValueError(
+                f"the device {device_type!r} is not available: {type(error).__name__}: {error}"
+            ) from error
+    if device_type not in by_type:
+        raise ValueError(
+            f"the entry point {device_type!r} in {GROUP} registered no backend of that name"
+        )
+    return by_type[device_type]
+
+
+def find_device(name: object) -> Device:
+    """The device that a name such as "cpu", "cuda" or "cuda:1" stands for."""
+    if not isinstance(name, str):
+        raise TypeError(f"a device is named by a str such as 'cpu', got {type(name).__name__}")
+    device_type, colon, index = name.partition(":")
+    if colon and not (index.isascii() and index.isdigit()):
+        raise ValueError(f"a device is named 'type' or 'type:index', got {name!r}")
+    backend = by_type.get(device_type) or _load(device_type)
+    return backend.device(int(index) if colon else None)
+
+
+def find_backend(value: object) -> Backend | None:
+    """The backend whose array this is. None for anything else, and for the CPU's."""
+    cls = type(value)
+    if cls not in by_array_class:
+        backend = _registered_for(value)
+        if backend is None and hasattr(value, "shape") and hasattr(value, "dtype"):
+            _load_for(cls)
+            backend = _registered_for(value)
+        if backend is None and not hasattr(cls, "shape"):
+            return None  # another instance may have a shape
+        by_array_class[cls] = backend
+    return by_array_class.get(cls)
+
+
+def _registered_for(value: object) -> Backend | None:
+    """The one with the nearest class. JAX's tracers are instances of a class not among theirs."""
+    classes = type(value).__mro__
+    backends = [
+        backend
+        for backend in list(by_type.values())
+        if backend.name != "CPU" and backend.array_type and isinstance(value, backend.array_type)
+    ]
+    return min(
+        backends,
+        key=lambda b: classes.index(b.array_type) if b.array_type in classes else len(classes),
+        default=None,
+    )
+
+
+def _load_for(cls: type) -> None:
+    package = cls.__module__.partition(".")[0]
+    if package in _SHIPPED:
+        if _SHIPPED[package] not in by_type:
+            _load(_SHIPPED[package])
+    elif package not in ("numpy", "tdispatch"):
+        for device_type in _announced():  # nothing says whose array it is until they are loaded
+            with suppress(ValueError):
+                _load(device_type)
+
+
+def available() -> list[str]:
+    """The device types that work here. This imports every backend that is installed."""
+    for device_type in (*_SHIPPED.values(), *_announced()):
+        with suppress(ValueError):
+            find_device(device_type)
+    return list(by_type)
+
+
+services.find_device, services.find_backend = find_device, find_backend

@@ -1,0 +1,73 @@
+"""Adding a backend, and taking it away."""
+
+from typing import Any
+
+from tdispatch.backends import discovery
+from tdispatch.backends.backend import Backend
+from tdispatch.errors import RegistrationError
+from tdispatch.library import registry
+from tdispatch.library.keys import check_new_name
+from tdispatch.library.kernels import registration_of
+from tdispatch.library.sources import caller
+from tdispatch.schema.annotations import ARRAY_TYPES
+
+
+def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.Handle:
+    """Make an array library a backend, with the key `name` and the device type `name.lower()`.
+
+    With `xp=`, its Array API namespace, it has all the built-ins. Without, it is bare: it has the
+    kernels that you register, and data moves by `from_host=` and `to_host=` if they are given.
+    `fallback="cpu"` runs what has no kernel on the host. `backends.Backend` lists the other
+    fields. Returns a handle with `close()`.
+    """
+    if not isinstance(array_type, type):
+        raise TypeError(f"array_type must be a class, got {type(array_type).__name__}")
+    if issubclass(int, array_type) or issubclass(array_type, int | float | complex | list | tuple):
+        raise RegistrationError(f"{array_type.__name__} can't be a backend's array type")
+    if not isinstance(name, str):
+        raise TypeError(f"a backend is named by a str, got {type(name).__name__}")
+    for field in ("from_host", "to_host", "set_at", "guard"):
+        if fields.get(field) is not None and not callable(fields[field]):
+            raise TypeError(f"{field} must be callable, got {type(fields[field]).__name__}")
+    backend = Backend(name, array_type, **fields)
+    if backend.xp is not None and not hasattr(backend.xp, "asarray"):
+        raise TypeError(f"xp must be an Array API namespace, but {backend.xp!r} has no asarray")
+    if backend.fallback not in (None, "cpu"):
+        raise ValueError(f"fallback is None or 'cpu', got {backend.fallback!r}")
+    moves = backend.xp is not None or all(map(fields.get, ("from_host", "to_host")))
+    if backend.fallback and not moves:
+        raise RegistrationError(f"{name}: fallback='cpu' needs from_host= and to_host=, or xp=")
+    return add_backend(backend)
+
+
+def add_backend(backend: Backend) -> registry.Handle:
+    fallback = registry.Handle(lambda: None)
+
+    def remove() -> None:
+        fallback.close()
+        backend.closed = True
+        del registry.backends[backend.name], discovery.by_type[backend.type]
+        if backend.array_type is not None:
+            ARRAY_TYPES.remove(backend.array_type)
+        discovery.by_array_class.clear()
+        registry.changed()
+
+    with registry.lock:
+        check_new_name(backend.name, "backend")
+        for other in discovery.by_type.values():
+            if other.array_type is backend.array_type:
+                raise RegistrationError(
+                    f"{other.array_type} is already the array type of {other.name}. "
+                    "A subclass of it can be another backend's"
+                )
+        if backend.fallback:
+            from tdispatch.backends.host_fallback import HostFallback
+
+            kernel = registration_of(HostFallback(backend), caller(), with_op=True, arrays=False)
+            fallback = registry.add_fallback(backend.name, kernel)
+        registry.backends[backend.name] = discovery.by_type[backend.type] = backend
+        if backend.array_type is not None:
+            ARRAY_TYPES.append(backend.array_type)
+        discovery.by_array_class.clear()
+        registry.changed()
+    return registry.Handle(remove)

@@ -1,0 +1,30 @@
+"""Moving a tensor's data to another device."""
+
+from tdispatch._core import services
+from tdispatch._core.escapes import on_host
+from tdispatch._core.exchange import wrap, wrap_on
+from tdispatch._core.keys import Device
+from tdispatch._core.tensor import Tensor
+
+
+def transfer(x: Tensor, device: Device) -> Tensor:
+    """A copy on `device`, without history."""
+    if device.type == "meta":
+        empty: Tensor = services.empty(x.shape, dtype=x.dtype, device=device)
+        return empty
+    values = on_host(x)
+    if (values.shape, values.dtype) != (x.shape, x.dtype):
+        raise TypeError(
+            f"to_host of {x.device.backend.name} gave shape {values.shape} and dtype "
+            f"{values.dtype} for a tensor of shape {x.shape} and dtype {x.dtype}"
+        )
+    if device.type == "cpu":
+        moved = wrap(values.copy())
+    else:
+        moved = wrap_on(device, device.backend.from_host(values, device))
+    if (moved.shape, moved.dtype) != (x.shape, x.dtype):
+        raise TypeError(
+            f"from_host of {device.backend.name} gave shape {moved.shape} and dtype "
+            f"{moved.dtype} for a tensor of shape {x.shape} and dtype {x.dtype}"
+        )
+    return moved

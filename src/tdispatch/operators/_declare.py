@@ -1,0 +1,168 @@
+"""How a built-in is declared: its schema, shape rule, kernels and derivative in one call.
+
+Each function here stands for a few calls of `tdispatch.library`. They are put off until the
+operator is first needed, which keeps `import tdispatch` quick.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tdispatch import library as registration
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.python_kernel import Explained
+from tdispatch.backends.portable import Portable
+from tdispatch.library import keys, registry
+from tdispatch.library.kernels import registration_of
+from tdispatch.library.namespaces import namespace
+from tdispatch.library.operators import Operator, OverloadPacket, publish
+from tdispatch.library.sources import Source, source_of
+
+Function = Callable[..., Any]
+# A formula for each tensor argument, or None for an operator that is not differentiable.
+Derivative = dict[str, Function | None] | None
+
+# Every built-in by name. One family calls another's through this, whichever is imported first.
+core: Any = namespace("core")
+lib = registration.Library("core", "DEF")
+
+
+def declare(name: str, doc: str | None, register: Callable[[], None], *, inplace: bool = False) -> OverloadPacket:
+    """Publish a name, and have `register` define it in `lib` when it is first needed."""
+    frame = sys._getframe(1)
+    while frame.f_globals is globals() and frame.f_back is not None:
+        frame = frame.f_back
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    qualified = f"core::{name}"
+    earlier = registry.deferred.get(qualified)  # another overload
+
+    def load() -> None:
+        with lib._all_or_nothing():
+            if earlier is not None:
+                earlier()
+            outer, lib._place = lib._place, Source(file, line)
+            try:
+                register()
+            finally:
+                lib._place = outer
+
+    registry.deferred[qualified] = load
+    packet = publish(qualified)
+    vars(packet).setdefault("__doc__", doc)
+    if inplace:
+        registry.deferred[f"{qualified}_"] = partial(registry.load, qualified)
+        publish(f"{qualified}_").__doc__ = f"`{name}`, written to its first argument."
+    return packet
+
+
+def elementwise(name: str, ufunc: np.ufunc, doc: str, *, derivative: Derivative) -> OverloadPacket:
+    """A ufunc as an operator, with its `out=` and in-place forms."""
+
+    def register() -> None:
+        op = registration.elementwise(f"core::{name}", ufunc, lib=lib)
+        differentiate(op.default, derivative)
+
+    return declare(name, doc, register, inplace=True)
+
+
+def composite(schema: str, *, keep_scalars: bool = False) -> Callable[[Function], OverloadPacket]:
+    """Decorate a function that is written with other operators. It needs no kernel or derivative.
+
+    With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors.
+    """
+
+    def decorate(fn: Function) -> OverloadPacket:
+        def register() -> None:
+            kernel = registration_of(fn, lib._source(), arrays=False, keep_scalars=keep_scalars)
+            lib.impl(define(schema), kernel, keys.IMPLICIT)
+
+        return declare(_name_in(schema), fn.__doc__, register)
+
+    return decorate
+
+
+def primitive(
+    schema: str,
+    doc: str,
+    *,
+    derivative: Derivative,
+    kernel: str | Function | None = None,
+    promotes: tuple[str, ...] = (),
+    inverse: Function | None = None,
+    rule: Function | None = None,
+    cpu: Function | None = None,
+    compiled: Kernel | None = None,
+) -> OverloadPacket:
+    """An operator that needs a kernel.
+
+    - `kernel(xp, *arguments)` serves every Array API library. By default it is the standard's
+      function of this name, such as "linalg.inv" for `linalg_inv`. It gets no Device argument.
+      `promotes` and `inverse` are as for `Portable`.
+    - `rule` checks the arguments and returns `TensorSpec`s. It is the Meta kernel, and runs before
+      `kernel`. Only an operator whose result's shape depends on values has none.
+    - `cpu` takes ndarrays; by default it is `kernel` on NumPy. If it refuses a call, `rule` says why.
+    - `compiled` is one kernel for both the CPU and meta, in place of `rule` and `cpu`.
+    """
+    name = _name_in(schema)
+
+    def register() -> None:
+        op = define(schema)
+        portable = Portable(kernel or _standard_name(name), promotes, inverse)
+        source = source_of(kernel) or lib._source()
+        lib.impl(op, registry.Registration(portable.name, source, _never, fn=portable), keys.PORTABLE)
+        if compiled is not None:
+            lib.impl(op, compiled, "CPU")
+            lib.impl(op, compiled, "Meta")
+        else:
+            _register_in_python(op, cpu or portable.bound_to(np), rule)
+        differentiate(op, derivative)
+
+    return declare(name, doc, register)
+
+
+def define(schema: str) -> Operator:
+    op = registry.operators[f"core::{lib.define(schema)}"]
+    op._gives_tuple = [result.type for result in op.schema.returns] == ["Tensor[]"]
+    return op
+
+
+def differentiate(op: Operator, derivative: Derivative) -> None:
+    if derivative is not None:
+        registration.register_derivative(op, lib=lib, **derivative)
+        return
+    for form in op._forms or [op]:
+        lib.impl(form, registration.fallthrough_kernel, keys.AUTOGRAD)
+
+
+def _register_in_python(op: Operator, fn: Function, rule: Function | None) -> None:
+    on_cpu = registration_of(fn, lib._source(), arrays=True)
+    if any(argument.name == "device" for argument in op.schema.arguments):
+        with_device = registration_of(partial(_without_device, fn), on_cpu.source, arrays=True)
+        on_cpu = on_cpu._replace(build=with_device.build)
+    if rule is not None:
+        on_meta = registration_of(rule, lib._source(), arrays=False)
+        lib.impl(op, on_meta, "Meta")
+        assert on_cpu.build is not None
+        assert on_meta.build is not None
+        explained = Explained(on_cpu.build(op), on_meta.build(op))
+        on_cpu = on_cpu._replace(build=lambda _op: explained)
+    lib.impl(op, on_cpu, "CPU")
+
+
+def _without_device(fn: Function, /, *args: Any, device: object, **kwargs: Any) -> Any:
+    return fn(*args, **kwargs)
+
+
+def _name_in(schema: str) -> str:
+    return schema.partition("(")[0].partition(".")[0]
+
+
+def _standard_name(name: str) -> str:
+    return name.replace("_", ".", 1) if name.startswith(("linalg_", "fft_")) else name
+
+
+def _never(op: Operator) -> Kernel:
+    raise AssertionError(f"the portable kernel of {op.name} is for the adapter to build")

@@ -1,0 +1,56 @@
+"""What many shape rules and formulas need."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import core
+
+Shape = tuple[int, ...]
+
+
+def axis_index(name: str, axis: int, ndim: int) -> int:
+    """An axis counted from the front."""
+    if not -ndim <= axis < ndim:
+        raise AxisError(axis, ndim, f"core::{name}")
+    return axis % ndim
+
+
+def axis_indices(name: str, axes: Sequence[int] | None, ndim: int) -> tuple[int, ...]:
+    """The same for several, none of them twice. None stands for all."""
+    if axes is None:
+        return tuple(range(ndim))
+    found = tuple(axis_index(name, axis, ndim) for axis in axes)
+    if len(set(found)) < len(found):
+        raise ValueError(f"core::{name}: an axis is repeated in {tuple(axes)}")
+    return found
+
+
+def broadcast_shape(name: str, *shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ValueError(f"core::{name}: shapes {listed} do not broadcast") from None
+
+
+def unreduce(reduced: Tensor, shape: Shape, axis: Sequence[int] | None) -> Tensor:
+    """A reduction's result or gradient, with size 1 along the axes of `shape` that it reduced."""
+    if axis is None:
+        return reduced
+    axes = {index % len(shape) for index in axis}
+    return reduced.reshape(tuple(1 if i in axes else size for i, size in enumerate(shape)))
+
+
+def nonzero_or_one(x: Tensor) -> Tensor:
+    """A safe denominator, for a formula whose value at 0 is 0."""
+    safe: Tensor = core.where(x == 0, 1, x)
+    return safe
+
+
+def flat(grad: Tensor) -> Tensor:
+    """The formula of a step function."""
+    zeros: Tensor = core.zeros_like(grad)
+    return zeros

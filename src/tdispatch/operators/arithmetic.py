@@ -1,0 +1,175 @@
+"""Elementwise arithmetic, signs, rounding and the parts of complex numbers.
+
+Formulas follow PyTorch's convention for complex numbers: `grad` times the conjugate derivative.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core import services
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core, elementwise, primitive
+from tdispatch.operators._rules import flat, nonzero_or_one
+
+__all__ = [
+    "abs", "add", "ceil", "conj", "copysign", "divide", "floor", "floor_divide", "imag", "maximum",
+    "minimum", "multiply", "negative", "nextafter", "positive", "pow", "real", "reciprocal",
+    "remainder", "round", "sign", "sqrt", "square", "subtract", "trunc",
+]  # fmt: skip
+
+add = elementwise(
+    "add", np.add, "x1 + x2.", derivative={"x1": lambda grad: grad, "x2": lambda grad: grad}
+)
+subtract = elementwise(
+    "subtract", np.subtract, "x1 - x2.", derivative={"x1": lambda grad: grad, "x2": lambda grad: -grad}
+)
+multiply = elementwise(
+    "multiply",
+    np.multiply,
+    "x1 * x2.",
+    derivative={"x1": lambda grad, x2: grad * conjugate(x2), "x2": lambda grad, x1: grad * conjugate(x1)},
+)
+divide = elementwise(
+    "divide",
+    np.divide,
+    "x1 / x2.",
+    derivative={
+        "x1": lambda grad, x2: grad / conjugate(x2),
+        "x2": lambda grad, x2, result: -grad * conjugate(result / x2),
+    },
+)
+floor_divide = elementwise("floor_divide", np.floor_divide, "x1 // x2.", derivative={"x1": flat, "x2": flat})
+remainder = elementwise(
+    "remainder",
+    np.remainder,
+    "x1 % x2, with the sign of x2.",
+    derivative={"x1": lambda grad: grad, "x2": lambda grad, x1, x2: -grad * (x1 // x2)},
+)
+negative = elementwise("negative", np.negative, "-x.", derivative={"x": lambda grad: -grad})
+positive = elementwise("positive", np.positive, "+x: a copy.", derivative={"x": lambda grad: grad})
+square = elementwise("square", np.square, "x * x.", derivative={"x": lambda grad, x: grad * conjugate(2 * x)})
+sqrt = elementwise(
+    "sqrt", np.sqrt, "The principal square root.", derivative={"x": lambda grad, result: grad / conjugate(2 * result)}
+)
+reciprocal = elementwise(
+    "reciprocal", np.reciprocal, "1 / x.", derivative={"x": lambda grad, result: -grad * conjugate(result * result)}
+)
+
+
+def _pow_by_base(grad: Tensor, x1: Tensor, x2: Tensor) -> Any:
+    """`x ** 0` has the gradient 0, at 0 too."""
+    if x2.ndim == 0 and x2.device == "cpu" and not x2.requires_grad and x1.dtype == grad.dtype:
+        power = x2.item()
+        if power == 0:
+            return flat(grad)
+        return grad * conjugate(power * (x1 if power == 2 else x1 ** (power - 1)))
+    x2 = core.astype(x2, grad.dtype, copy=False)
+    return grad * conjugate(x2 * x1 ** core.where((x1 == 0) & (x2 == 0), 0, x2 - 1))
+
+
+def _pow_by_exponent(grad: Tensor, x1: Tensor, result: Tensor) -> Any:
+    base = core.astype(x1, grad.dtype, copy=False)
+    return grad * conjugate(result * core.log(nonzero_or_one(base)))
+
+
+pow = elementwise("pow", np.power, "x1 ** x2.", derivative={"x1": _pow_by_base, "x2": _pow_by_exponent})
+
+
+def _share(grad: Tensor, loses: Tensor, ties: Tensor) -> Any:
+    return core.where(loses, 0, core.where(ties, grad / 2, grad))
+
+
+maximum = elementwise(
+    "maximum",
+    np.maximum,
+    "The larger of each pair, or NaN if either is. Ties share the gradient.",
+    derivative={
+        "x1": lambda grad, x1, x2: _share(grad, x1 < x2, x1 == x2),
+        "x2": lambda grad, x1, x2: _share(grad, x2 < x1, x1 == x2),
+    },
+)
+minimum = elementwise(
+    "minimum",
+    np.minimum,
+    "The smaller of each pair, or NaN if either is. Ties share the gradient.",
+    derivative={
+        "x1": lambda grad, x1, x2: _share(grad, x1 > x2, x1 == x2),
+        "x2": lambda grad, x1, x2: _share(grad, x2 > x1, x1 == x2),
+    },
+)
+
+
+def _sign_derivative(grad: Tensor, x: Tensor) -> Any:
+    """A complex sign moves along the unit circle."""
+    if x.dtype.kind != "c":
+        return flat(grad)
+    unit = sign(x)
+    return 1j * unit * imag(conj(unit) * grad) / nonzero_or_one(abs(x))
+
+
+abs = elementwise(
+    "abs", np.absolute, "The magnitude. Its gradient at 0 is 0.", derivative={"x": lambda grad, x: real(grad) * sign(x)}
+)
+sign = elementwise("sign", np.sign, "x / abs(x), and 0 at 0.", derivative={"x": _sign_derivative})
+copysign = elementwise(
+    "copysign",
+    np.copysign,
+    "The magnitude of x1 with the sign of x2.",
+    derivative={"x1": lambda grad, x1, result: grad * sign(x1) * sign(result), "x2": flat},
+)
+nextafter = elementwise(
+    "nextafter", np.nextafter, "The next float after x1, towards x2.", derivative={"x1": lambda grad: grad, "x2": flat}
+)
+
+ceil = elementwise("ceil", np.ceil, "Rounded up.", derivative={"x": flat})
+floor = elementwise("floor", np.floor, "Rounded down.", derivative={"x": flat})
+trunc = elementwise("trunc", np.trunc, "Rounded towards 0.", derivative={"x": flat})
+rint = elementwise("rint", np.rint, "Rounded to the nearest whole float.", derivative={"x": flat})
+
+
+@composite("round(Tensor x, int decimals=0) -> Tensor")
+def round(x: Tensor, decimals: int) -> Any:
+    """Rounded to this many decimals, with halves going to the even neighbour."""
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return core.copy(x)
+    if decimals == 0:
+        return rint(x)
+    if x.dtype.kind == "c":
+        return round(real(x), decimals) + 1j * round(imag(x), decimals)
+    if x.dtype.kind == "b":
+        raise TypeError("core::round can't round a bool tensor to decimals")
+    scale = 10.0 ** max(decimals, -decimals)
+    rounded = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
+    return core.astype(rounded, x.dtype, copy=False)
+
+
+def _part_rule(x: Tensor) -> TensorSpec:
+    return TensorSpec(x.shape, np.finfo(x.dtype).dtype if x.dtype.kind == "c" else x.dtype)
+
+
+def _is_complex(xp: Any, x: Any) -> bool:
+    return bool(xp.numpy_dtype(x.dtype).kind == "c")
+
+
+conj = elementwise("conj", np.conjugate, "The complex conjugate.", derivative={"x": lambda grad: conjugate(grad)})
+real = primitive(
+    "real(Tensor(a) x) -> Tensor(a)",
+    "The real part, as a view.",
+    rule=_part_rule,
+    cpu=np.real,
+    kernel=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
+    derivative={"x": lambda grad: grad},
+)
+imag = primitive(
+    "imag(Tensor(a) x) -> Tensor(a)",
+    "The imaginary part: a view, or zeros if x is real.",
+    rule=_part_rule,
+    cpu=np.imag,
+    kernel=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),
+    derivative={"x": lambda grad: grad * 1j},
+)
+
+services.conj, services.real = conj, real

@@ -1,0 +1,138 @@
+"""Making tensors of other things, and changing their dtype or device."""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core import leaves, services
+from tdispatch._core.callbacks import tensors_in
+from tdispatch._core.context import is_recording
+from tdispatch._core.copying import clone
+from tdispatch._core.cpu import creation as compiled
+from tdispatch._core.exchange import wrap
+from tdispatch._core.keys import Device
+from tdispatch._core.messages import describe
+from tdispatch._core.tensor import Tensor
+from tdispatch.backends.transfer import transfer
+from tdispatch.library import keys
+from tdispatch.operators._declare import composite, core, declare, define, differentiate, lib, primitive
+
+__all__ = ["array", "asarray", "astype"]
+
+cast = primitive(
+    "cast(Tensor x, ScalarType dtype) -> Tensor",
+    "A copy of x with this dtype.",
+    compiled=compiled.cast,
+    kernel=lambda xp, x, dtype: xp.cast(x, dtype),
+    derivative={"x": lambda grad: grad},
+)
+copy = primitive(
+    "copy(Tensor x) -> Tensor",
+    "A copy of x, in C order.",
+    compiled=compiled.copy,
+    kernel=lambda xp, x: xp.asarray(x, copy=True),
+    derivative={"x": lambda grad: grad},
+)
+
+
+def _register_transfer() -> None:
+    op = define("transfer(Tensor x, Device device) -> Tensor")
+    lib.impl(op, transfer, keys.EXPLICIT)
+    differentiate(op, {"x": lambda grad, x_device: core.transfer(grad, x_device)})
+
+
+declare("transfer", "A copy of x on another device.", _register_transfer)
+
+
+@composite("to_device(Tensor(a) x, Device device, *, Any stream=None) -> Tensor(a)")
+def to_device(x: Tensor, device: Device, *, stream: object) -> Any:
+    """x on this device: x itself if it is there already, or else a copy."""
+    if stream is not None:
+        raise ValueError("core::to_device runs on the current stream: make yours current instead")
+    return x if x.device is device else core.transfer(x, device)
+
+
+@composite("astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)")
+def astype(x: Tensor, dtype: Any, *, copy: bool, device: Device | None) -> Any:
+    """x with this dtype. Only with `copy=False` may the result be x itself."""
+    return _converted(x, dtype, device, copy or None)
+
+
+@composite(
+    "asarray(Any obj, ScalarType? dtype=None, Device? device=None, bool? copy=None,"
+    " bool requires_grad=False) -> Tensor"
+)
+def asarray(obj: Any, dtype: Any, device: Device | None, copy: bool | None, requires_grad: bool) -> Any:
+    """A tensor from a tensor, an array, a number, a buffer, or nested lists of these.
+
+    It shares an array's memory where it can; `copy=True` never does, and `copy=False` raises if it
+    can't. Gradients flow through the tensors in `obj`. `requires_grad=True` makes a copy that does.
+    """
+    if requires_grad and copy is False:
+        raise ValueError("core::asarray: requires_grad=True makes a copy, so copy can't be False")
+    x, is_copy = (obj, False) if type(obj) is Tensor else _from_object(obj, dtype, device)
+    if is_copy and copy is False:
+        raise ValueError(f"core::asarray: {describe(obj)} can't be shared, and copy is False")
+    x = _converted(x, dtype, device, None if is_copy else requires_grad or copy)
+    if requires_grad and not (x.requires_grad and is_recording()):
+        leaves.requires_grad_(x)
+    return x
+
+
+@composite(
+    "array(Any object, ScalarType? dtype=None, *, bool? copy=True, int ndmin=0,"
+    " Device? device=None, bool requires_grad=False) -> Tensor"
+)
+def array(object: Any, dtype: Any, *, copy: bool | None, ndmin: int, device: Device | None, requires_grad: bool) -> Any:
+    """`asarray` that copies by default, and has at least `ndmin` axes."""
+    x = asarray(object, dtype, device, copy)
+    if x.ndim < ndmin:
+        x = x.reshape((1,) * (ndmin - x.ndim) + x.shape)
+    return asarray(x, requires_grad=True) if requires_grad else x
+
+
+def _converted(x: Tensor, dtype: Any, device: Device | None, copy: bool | None) -> Any:
+    casts = dtype is not None and dtype != x.dtype
+    moves = device is not None and device is not x.device
+    if copy is False and (casts or moves):
+        raise ValueError(
+            f"core::asarray: a {x.dtype} tensor on {x.device} can't become {dtype or x.dtype} on "
+            f"{device or x.device} without a copy, and copy is False"
+        )
+    if casts and x.device == "cpu":  # first, since the other backend may lack the old dtype
+        x, casts = cast(x, dtype), False
+    elif copy and not (casts or moves):
+        # A bare backend has no kernels, but its arrays can still be copied.
+        is_bare = x.device.backend.xp is None and x.device != "cpu" and x.device != "meta"
+        return clone(x) if is_bare and not x.requires_grad else cast(x, x.dtype)
+    if moves:
+        x = core.transfer(x, device)
+    return cast(x, dtype) if casts else x
+
+
+def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, bool]:
+    """A tensor, and whether its memory is its own."""
+    if isinstance(obj, list | tuple):
+        if found := tensors_in(obj):
+            return _stacked(obj, dtype, device or found[0].device, device is not None), True
+    elif (shared := wrap(obj)) is not None:
+        return shared, isinstance(obj, np.ndarray) and not (obj.flags.aligned and obj.dtype.isnative)
+    if obj is None or isinstance(obj, str):
+        raise TypeError(f"core::asarray can't make a tensor of {describe(obj)}")
+    try:
+        is_new = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
+        values = np.asarray(obj, dtype if is_new else None)
+        return wrap(values), is_new or (values.base is None and not hasattr(obj, "__array__"))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"core::asarray of {describe(obj)}: {error}") from None
+
+
+def _stacked(obj: Any, dtype: Any, device: Device, moves: bool) -> Any:
+    """Nested lists with tensors in them. A number there has its own dtype, as in NumPy."""
+    if isinstance(obj, list | tuple) and tensors_in(obj):
+        return core.stack([_stacked(item, dtype, device, moves) for item in obj])
+    is_array = isinstance(obj, Tensor) or services.find_backend(obj) is not None
+    return asarray(obj, dtype, device if moves or not is_array else None)
+
+
+services.asarray, services.cast = asarray, cast

@@ -1,0 +1,211 @@
+"""The operators behind indexing and assignment. `tensor/subscripts.py` reduces any index to these."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.cpu import slicing
+from tdispatch._core.graph import Addend, Edited
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._rules import Shape
+
+__all__: list[str] = []
+
+Array = Any
+
+
+def _in_full(index: Any, shape: Shape) -> tuple[Any, ...]:
+    """A basic index with an item for each axis and no bound outside it, as the standard wants."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    rest = [slice(None)] * (len(shape) - sum(item not in (None, ...) for item in items))
+    at = items.index(...) if ... in items else len(items)
+    items[at : at + 1] = rest
+    sizes = iter(shape)
+    for position, item in enumerate(items):
+        size = 0 if item is None else next(sizes)
+        if isinstance(item, slice):
+            steps = range(size)[item]
+            stop = None if steps.stop < 0 else steps.stop
+            items[position] = slice(steps.start, stop, steps.step) if steps else slice(0, 0)
+    return tuple(items) or (...,)
+
+
+def _put(xp: Any, x: Array, index: Any, value: Array) -> Array:
+    items = _in_full(index, x.shape)
+    shape = tuple(
+        1 if item is None else len(range(size)[item])
+        for item, size in _with_sizes(items, x.shape)
+        if item is None or isinstance(item, slice)
+    )
+    if value.ndim:  # without the axes that None adds, which not every library can assign through
+        value = xp.broadcast_to(xp.reshape(value, value.shape[max(value.ndim - len(shape), 0) :]), shape)
+        value = value[tuple(0 if item is None else slice(None) for item in items if not isinstance(item, int)) if shape else ...]
+    return xp.set_at(x, tuple(item for item in items if item is not None) or ..., value)
+
+
+def _with_sizes(items: tuple[Any, ...], shape: Shape) -> list[tuple[Any, int]]:
+    sizes = iter(shape)
+    return [(item, 0 if item is None or item is ... else next(sizes)) for item in items]
+
+
+def _add_at(index: Any, grad: Tensor, total: Tensor) -> None:
+    items = index if type(index) is tuple else (index,)
+    part = total[items if ... in items else (*items, ...)]  # a view, even of one element
+    part += grad
+
+
+def _value_derivative(grad: Tensor, index: Any, value_shape: Shape) -> Any:
+    part = core.copy(grad[index])  # not a view, so that the engine may go on to edit `grad`
+    extra = len(value_shape) - part.ndim
+    return part.reshape((1,) * extra + part.shape) if extra > 0 else part
+
+
+getitem = primitive(
+    "getitem(Tensor(a) x, Any index) -> Tensor(a)",
+    "x[index] for ints, slices, None and `...`: a view, or a copy of one element.",
+    compiled=slicing.getitem,
+    kernel=lambda _xp, x, index: x[_in_full(index, x.shape)],
+    inverse=lambda xp, x, value, index: _put(xp, x, index, value),
+    derivative={"x": lambda grad, index: Addend(partial(_add_at, index, grad))},
+)
+setitem = primitive(
+    "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",
+    "x[index] = value, for the same indices.",
+    compiled=slicing.setitem,
+    kernel=_put,
+    promotes=("value",),
+    derivative={
+        "x": lambda grad, index: Edited(grad, lambda edited: setitem(edited, index, 0)),
+        "value": _value_derivative,
+    },
+)
+
+
+def gathered_shape(name: str, x: Tensor, indices: list[Tensor]) -> Shape:
+    if not 0 < len(indices) <= x.ndim:
+        raise IndexError(f"core::{name}: {len(indices)} indices for a tensor of shape {x.shape}")
+    for index in indices:
+        if index.dtype.kind not in "iu":
+            raise IndexError(f"core::{name}: indices must be integers, got {index.dtype}")
+    try:
+        shape = np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        shapes = " and ".join(str(index.shape) for index in indices)
+        raise IndexError(f"core::{name}: indices of shapes {shapes} do not broadcast") from None
+    for axis, index in enumerate(indices if math.prod(shape) else ()):
+        if index.device == "cpu":
+            _check_bounds(name, np, index.numpy(), axis, x.shape[axis])
+        elif x.shape[axis] == 0:
+            raise IndexError(f"core::{name}: axis {axis} is empty, so no index is within it")
+    return shape + x.shape[len(indices) :]
+
+
+def _check_bounds(name: str, xp: Any, index: Array, axis: int, size: int) -> None:
+    for extreme in (int(xp.min(index)), int(xp.max(index))):
+        if not -size <= extreme < size:
+            raise IndexError(
+                f"core::{name}: index {extreme} is out of bounds for axis {axis} with size {size}"
+            )
+
+
+def _scatter_rule(name: str, x: Tensor, indices: list[Tensor], value: Tensor) -> None:
+    shape = gathered_shape(name, x, indices)
+    sizes = zip(value.shape[::-1], shape[::-1], strict=False)
+    if value.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise ValueError(
+            f"core::{name}: can't assign a value of shape {value.shape} "
+            f"to a selection of shape {shape}"
+        )
+
+
+def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Shape]:
+    """x with its indexed axes as one, the indices along that one, and the selection's shape."""
+    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    rows = None
+    for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
+        if type(index) is np.ndarray:  # from the host, and the shape rule has checked it
+            index = xp.asarray(index.astype(np.int64))
+        elif math.prod(shape) and xp.can_peek(index):
+            _check_bounds("gather", xp, index, axis, size)
+        index = xp.cast(index, xp.int64)
+        index = xp.where(index < 0, index + size, index)
+        rows = index if rows is None else rows * size + index
+    rest = x.shape[len(indices) :]
+    table = xp.reshape(x, (math.prod(x.shape[: len(indices)]), *rest))
+    return table, xp.reshape(rows, (math.prod(shape),)), (*shape, *rest)
+
+
+def _gather(xp: Any, x: Array, indices: list[Array]) -> Array:
+    table, rows, shape = _as_rows(xp, x, indices)
+    if not math.prod(shape):
+        return xp.empty(shape, dtype=x.dtype)
+    return xp.reshape(xp.take_rows(table, rows), shape)
+
+
+def _scatter(how: str, xp: Any, x: Array, indices: list[Array], value: Array) -> Array:
+    table, rows, shape = _as_rows(xp, x, indices)
+    if not math.prod(shape):
+        return x
+    values = xp.reshape(xp.broadcast_to(value, shape), (rows.shape[0], *table.shape[1:]))
+    return xp.reshape(getattr(xp, how)(table, rows, values), x.shape)
+
+
+def _on_numpy(fn: Callable[..., Any], x: Array, indices: list[Array], *value: Array) -> Any:
+    if not indices or any(index.dtype.kind == "b" for index in indices):
+        raise IndexError  # NumPy would take these; the shape rule says why they are refused
+    return fn(x, tuple(indices), *value)
+
+
+def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...]) -> Any:
+    """Of the values that went to one place, only the last is still there."""
+    picked = gather(grad, indices)
+    rest = grad.ndim - len(indices)
+    shape = picked.shape[: picked.ndim - rest]
+    order = core.asarray(np.arange(math.prod(shape)).reshape(shape), device=grad.device)
+    last = core.empty(grad.shape[: len(indices)], dtype=order.dtype, device=grad.device)
+    scatter_(last, indices, order)
+    return core.where((gather(last, indices) == order).reshape(shape + (1,) * rest), picked, 0)
+
+
+gather = primitive(
+    "gather(Tensor x, Tensor[] indices) -> Tensor",
+    "x[*indices]: a copy, by integer tensors for the leading axes, which broadcast together.",
+    rule=lambda x, indices: TensorSpec(gathered_shape("gather", x, indices), x.dtype),
+    cpu=partial(_on_numpy, np.ndarray.__getitem__),
+    kernel=_gather,
+    derivative={
+        "x": lambda grad, indices: Addend(lambda total: scatter_add_(total, indices, grad)),
+        "indices": None,
+    },
+)
+scatter_ = primitive(
+    "scatter_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
+    "x[*indices] = value. Of the values for one place, the last wins.",
+    rule=partial(_scatter_rule, "scatter_"),
+    cpu=partial(_on_numpy, np.ndarray.__setitem__),
+    kernel=lambda xp, x, indices, value: _scatter("put_rows", xp, x, indices, value),
+    promotes=("value",),
+    derivative={
+        "x": lambda grad, indices: Edited(grad, lambda edited: scatter_(edited, indices, 0)),
+        "indices": None,
+        "value": _winners_derivative,
+    },
+)
+scatter_add_ = primitive(
+    "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
+    "x[*indices] += value, where a repeated index adds each of its values.",
+    rule=partial(_scatter_rule, "scatter_add_"),
+    cpu=partial(_on_numpy, np.add.at),
+    kernel=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
+    promotes=("value",),
+    derivative={
+        "x": lambda grad: grad,
+        "indices": None,
+        "value": lambda grad, indices: gather(grad, indices),
+    },
+)

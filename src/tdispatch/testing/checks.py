@@ -1,0 +1,226 @@
+"""The checks that every built-in passes. Each raises AssertionError with the call that failed."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import tdispatch as td
+from tdispatch._core.dtypes import NAMES
+from tdispatch.library.contexts import map_leaves
+from tdispatch.testing.cases import Call, Case
+from tdispatch.testing.draws import Draw
+from tdispatch.testing.outcomes import (
+    Outcome,
+    arrays_of,
+    assert_same,
+    assert_same_refusal,
+    leaves_of,
+    on_device,
+    run,
+    to_numpy,
+)
+
+Sample = Callable[[], Call]  # makes the same call each time, on fresh arrays
+
+
+def _each(case: Case, dtypes: Sequence[str], seeds: int, check: Callable[[Sample], bool], smooth: bool = False) -> int:
+    """Returns how many of the calls `check` found valid."""
+    valid = 0
+    for dtype in dtypes:
+        for seed in range(seeds):
+            sample = partial(_sample, case, seed, dtype, smooth)
+            with _noting(case, sample):
+                valid += check(sample)
+    return valid
+
+
+def _sample(case: Case, seed: int, dtype: str, smooth: bool) -> Call:
+    with warnings.catch_warnings(action="ignore"):
+        return case.sample(Draw(case.name, seed, dtype, smooth=smooth))
+
+
+@contextmanager
+def _noting(case: Case, sample: Sample) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        args, kwargs = sample()
+        error.add_note(f"in core::{case.name} with args {args!r} and kwargs {kwargs!r}")
+        raise
+
+
+def _assert_same_results(case: Case, found: Outcome, expected: Outcome, exact: bool) -> None:
+    assert_same(arrays_of(found.call), arrays_of(expected.call), exact=exact)
+    values = not case.unset and (exact or case.invariant is None)
+    assert_same(found.returned, expected.returned, exact=exact, values=values)
+    if case.invariant is not None and not exact:
+        with warnings.catch_warnings(action="ignore"):
+            ours, theirs = (
+                case.invariant(np, map_leaves(to_numpy, _plain(outcome.returned)))
+                for outcome in (found, expected)
+            )
+        assert_same(ours, theirs)
+
+
+def _plain(returned: Any) -> Any:
+    return tuple(returned) if isinstance(returned, tuple) else returned
+
+
+def check_against_numpy(case: Case, seeds: int = 12) -> None:
+    """On the CPU: values, dtypes, errors, warnings, and what is a view."""
+
+    def check(sample: Sample) -> bool:
+        found, expected = run(case.op, on_device(sample(), "cpu")), run(case.on_numpy, sample())
+        if assert_same_refusal(found, expected):
+            assert_same(arrays_of(found.call), arrays_of(sample()), exact=True)
+            return False
+        _assert_same_results(case, found, expected, case.exact)
+        if case.exact:
+            assert found.warned == expected.warned, f"warned {found.warned}, not {expected.warned}"
+        assert _sharing(found) == _sharing(expected), "a view and a copy are not where NumPy's are"
+        return True
+
+    assert _each(case, NAMES, seeds, check), f"no sample of core::{case.name} is a valid call"
+
+
+def _sharing(outcome: Outcome) -> list[bool]:
+    return [
+        np.shares_memory(to_numpy(result), to_numpy(given))
+        for result in leaves_of(outcome.returned)
+        for given in arrays_of(outcome.call)
+    ]
+
+
+def check_on_meta(case: Case, seeds: int = 6) -> None:
+    """Shapes, dtypes and errors are the CPU's, where they don't depend on values."""
+
+    def check(sample: Sample) -> bool:
+        expected = run(case.op, on_device(sample(), "cpu"))
+        found = run(case.op, on_device(sample(), "meta"))
+        if expected.error is not None and found.error is None:
+            # Then values were at fault, so the CPU takes other values in the same shapes.
+            benign = run(case.op, on_device(_with_benign_values(sample()), "cpu"))
+            assert benign.error is None, f"meta took what the CPU refuses with {benign.error!r}"
+            return False
+        if assert_same_refusal(found, expected):
+            return False
+        assert_same(found.returned, expected.returned, values=False)
+        return True
+
+    _each(case, NAMES, seeds, check)
+
+
+def _with_benign_values(call: Call) -> Call:
+    def replace(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        benign = np.zeros_like(value)
+        if value.ndim > 1 and value.dtype.kind in "fc":
+            benign += np.eye(*value.shape[-2:], dtype=value.dtype)
+        return benign
+
+    return Call(*map_leaves(replace, tuple(call)))
+
+
+def check_forms(case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, seeds: int = 3) -> None:
+    """The `out=` and in-place forms of a structured operator give what the functional one does."""
+    forms = case.op._main()._forms
+
+    def check(sample: Sample) -> bool:
+        expected = run(case.op, on_device(sample(), device))
+        if expected.error is not None:
+            return False
+        results = leaves_of(expected.returned)
+        names = [argument.name for argument in forms.out.schema.arguments if argument.is_out]
+        for resized in (False, True):
+            outs = [td.empty(0 if resized else x.shape, dtype=x.dtype, device=device) for x in results]
+            args, kwargs = on_device(sample(), device)
+            found = run(forms.out, Call(args, kwargs | dict(zip(names, outs, strict=True))))
+            assert_same_refusal(found, expected)
+            assert all(x is y for x, y in zip(leaves_of(found.returned), outs, strict=True))
+            assert_same(outs, results)
+        for inplace in forms.others[1:]:
+            found = run(inplace, on_device(sample(), device))
+            target = found.call.args[0]
+            if isinstance(target, td.Tensor) and (target.shape, target.dtype) == (results[0].shape, results[0].dtype):
+                assert_same_refusal(found, expected)
+                assert_same(target, results[0])
+        return True
+
+    assert _each(case, dtypes, seeds, check), f"no sample of core::{case.name} is a valid call"
+
+
+def check_on_backend(case: Case, device: str, dtypes: Sequence[str] = NAMES, seeds: int = 4) -> None:
+    """Values, dtypes and errors are the CPU's."""
+
+    def check(sample: Sample) -> bool:
+        expected, call = run(case.op, on_device(sample(), "cpu")), sample()
+        if "device" in (argument.name for argument in case.op.schema.arguments) and not arrays_of(call):
+            call.kwargs["device"] = device
+        used = {x.dtype.name for x in arrays_of((expected.call, expected.returned))}
+        if not used <= set(dtypes):
+            return False
+        found = run(case.op, on_device(call, device))
+        if assert_same_refusal(found, expected):
+            return False
+        _assert_same_results(case, found, expected, exact=False)
+        return True
+
+    assert _each(case, dtypes, seeds, check), f"no sample of core::{case.name} is a valid call"
+
+
+def as_function(case: Case, call: Call) -> tuple[Callable[..., list[Any]], tuple[Any, ...]]:
+    """The call as a function of its floating tensors, which gives its results and what it wrote."""
+    inputs = tuple(x for x in arrays_of(call) if x.dtype.kind in "fc")
+
+    def function(*tensors: Any) -> list[Any]:
+        by_id = {id(old): new for old, new in zip(inputs, tensors, strict=True)}
+        args, kwargs = map_leaves(lambda value: by_id.get(id(value), value), tuple(call))
+        returned = case.op(*(case.prepare(td, *args) if case.prepare else args), **kwargs)
+        if returned is None:
+            return [args[0]]
+        return arrays_of(case.invariant(td, returned) if case.invariant else returned)
+
+    return function, tuple(td.asarray(x, requires_grad=True) for x in inputs)
+
+
+def check_gradients(case: Case, seeds: int = 4) -> int:
+    """First and second derivatives against finite differences. Returns how many calls had any."""
+
+    def check(sample: Sample) -> bool:
+        if case.unset or run(case.op, on_device(sample(), "cpu")).error is not None:
+            return False
+        function, inputs = as_function(case, on_device(sample(), "cpu"))
+        if inputs:
+            with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+                td.autograd.gradcheck(function, inputs)
+                td.autograd.gradgradcheck(function, inputs)
+        return bool(inputs)
+
+    return _each(case, ("float64", "complex128"), seeds, check, smooth=True)
+
+
+def check_gradients_on_backend(case: Case, device: str, dtypes: Sequence[str] = ("float64", "complex128"), seeds: int = 2) -> int:
+    """Gradients are the CPU's. Returns how many calls had any."""
+
+    def gradients(call: Call) -> Any:
+        function, inputs = as_function(case, call)
+        outputs = [y for y in function(*(x.copy() for x in inputs)) if y.requires_grad]
+        weights = [
+            td.asarray(np.cos(np.arange(y.size)).reshape(y.shape), y.dtype, y.device) for y in outputs
+        ]
+        return td.autograd.grad(outputs, inputs, weights, materialize_grads=True) if outputs else ()
+
+    def check(sample: Sample) -> bool:
+        if case.unset or run(case.op, on_device(sample(), "cpu")).error is not None:
+            return False
+        with warnings.catch_warnings(action="ignore"):
+            expected = gradients(on_device(sample(), "cpu"))
+            assert_same(gradients(on_device(sample(), device)), expected)
+        return bool(expected)
+
+    return _each(case, dtypes, seeds, check, smooth=True)

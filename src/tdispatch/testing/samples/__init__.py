@@ -1,0 +1,1 @@
+"""Sample calls, in a file for each family of `tdispatch.operators`."""

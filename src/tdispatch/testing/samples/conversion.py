@@ -1,0 +1,33 @@
+import numpy as np
+
+from tdispatch.testing.cases import Call, call, samples
+from tdispatch.testing.draws import Draw
+
+
+@samples("cast", reference=np.astype)
+def _cast(draw: Draw) -> Call:
+    return call(draw.array(low=0.2, special=False), draw.other_dtype())
+
+
+@samples("astype")
+def _(draw: Draw) -> Call:
+    return call(*_cast(draw).args, copy=draw.flag())
+
+
+@samples("asarray", "array")
+def _(draw: Draw) -> Call:
+    x, dtype = _cast(draw).args
+    if draw.flag(0.3):
+        return call([x, draw.array(x.shape)] if draw.flag() else x.tolist())
+    return call(x, dtype if draw.flag() else None, copy=draw.choice((None, True, False)))
+
+
+@samples("copy")
+def _(draw: Draw) -> Call:
+    return call(draw.array())
+
+
+@samples("transfer", reference=lambda x, _device: x.copy())
+@samples("to_device", reference=lambda x, _device: x)
+def _(draw: Draw) -> Call:
+    return call(draw.array(), "cpu")

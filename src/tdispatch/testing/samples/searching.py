@@ -1,0 +1,14 @@
+from tdispatch.testing.cases import Call, call, samples
+from tdispatch.testing.draws import Draw
+
+
+@samples("where")
+def _(draw: Draw) -> Call:
+    shape = draw.shape()
+    other = draw.array(draw.broadcastable(shape), draw.other_dtype())
+    return call(draw.array(draw.broadcastable(shape), bool), draw.array(shape), other)
+
+
+@samples("nonzero")
+def _(draw: Draw) -> Call:
+    return call(draw.array(draw.shape(min_dims=1)))

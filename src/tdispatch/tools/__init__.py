@@ -1,0 +1,1 @@
+"""Looking inside: modes, explanations, the profiler, opcheck and the command line."""

@@ -1,0 +1,25 @@
+"""`DispatchMode`: a block within which every operator goes through your method."""
+
+from typing import Any
+
+from tdispatch._core.modes import ModeFallback, ModeScope
+from tdispatch.library import registry
+from tdispatch.library.keys import MODE
+from tdispatch.library.sources import caller
+
+
+class DispatchMode(ModeScope):
+    """Subclass it with `__dispatch__`, and use an instance in a `with` block.
+
+    A mode runs beneath Autograd, so it sees the same operators whether or not they are recorded,
+    and those of backward too. Modes stack, and belong to the thread or task that entered them.
+    """
+
+    def __dispatch__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Gets every argument, defaults included. Calls made here go to the next mode out."""
+        return op(*args, **kwargs)
+
+
+registry.add_fallback(
+    MODE, registry.Registration("the innermost mode", caller(), lambda _op: ModeFallback())
+)
