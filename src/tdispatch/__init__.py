@@ -4,43 +4,31 @@ Operators are spelled as in the Array API standard, and behave as NumPy's do. Re
 `tdispatch.library`, and gradients are in `tdispatch.autograd`.
 """
 
-from tdispatch import autograd, backends, library, operators
-from tdispatch._core.context import exclude_keys, include_keys, is_grad_enabled
-from tdispatch._core.keys import Device, KeySet
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
-from tdispatch.autograd.grad_mode import enable_grad, no_grad
-from tdispatch.backends import register_backend
-from tdispatch.errors import AutogradError, MissingKernelError, RegistrationError, SchemaError
-from tdispatch.library.keys import register_key
-from tdispatch.library.namespaces import ops
-from tdispatch.operators import *  # noqa: F403
-from tdispatch.schema import parse_schema
-from tdispatch.tools.modes import DispatchMode
+from tdispatch import autograd as autograd
+from tdispatch import backends as backends
+from tdispatch import library as library
+from tdispatch._core.context import exclude_keys as exclude_keys
+from tdispatch._core.context import include_keys as include_keys
+from tdispatch._core.context import is_grad_enabled as is_grad_enabled
+from tdispatch._core.keys import Device as Device
+from tdispatch._core.keys import KeySet as KeySet
+from tdispatch._core.outputs import TensorSpec as TensorSpec
+from tdispatch._core.tensor import Tensor as Tensor
+from tdispatch.autograd.grad_mode import enable_grad as enable_grad
+from tdispatch.autograd.grad_mode import no_grad as no_grad
+from tdispatch.backends import register_backend as register_backend
+from tdispatch.errors import AutogradError as AutogradError
+from tdispatch.errors import MissingKernelError as MissingKernelError
+from tdispatch.errors import RegistrationError as RegistrationError
+from tdispatch.errors import SchemaError as SchemaError
+from tdispatch.library.keys import register_key as register_key
+from tdispatch.library.namespaces import ops as ops
+from tdispatch.operators import *
+from tdispatch.schema import parse_schema as parse_schema
+from tdispatch.tools.modes import DispatchMode as DispatchMode
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
 
-__all__ = [
-    "AutogradError",
-    "Device",
-    "DispatchMode",
-    "KeySet",
-    "MissingKernelError",
-    "RegistrationError",
-    "SchemaError",
-    "Tensor",
-    "TensorSpec",
-    "autograd",
-    "backends",
-    "enable_grad",
-    "exclude_keys",
-    "include_keys",
-    "is_grad_enabled",
-    "library",
-    "no_grad",
-    "ops",
-    "parse_schema",
-    "register_backend",
-    "register_key",
-]
-__all__ += operators.__all__
+_INTERNAL = ("errors", "operators", "schema", "tools")
+vars()["__all__"] = [name for name in dir() if name[0] != "_" and name not in _INTERNAL]

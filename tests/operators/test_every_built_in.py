@@ -12,13 +12,6 @@ NAMES = built_in_names()
 STRUCTURED = [name for name in NAMES if getattr(td.ops.core, name)._main()._forms]
 STRICT_DTYPES = [name for name in checks.NAMES if name != "float16"]
 
-# Their results' shapes depend on values, or they read values to leave the device.
-NOT_ON_META = {
-    "nonzero",
-    "to_device",
-    "transfer",
-}
-
 
 @pytest.fixture(scope="module")
 def strict():
@@ -32,7 +25,7 @@ def test_values_dtypes_errors_and_views_are_numpys(name):
     checks.check_against_numpy(case_for(name))
 
 
-@pytest.mark.parametrize("name", sorted(set(NAMES) - NOT_ON_META))
+@pytest.mark.parametrize("name", [name for name in NAMES if not case_for(name).reads_values])
 def test_meta_gives_the_cpus_shapes_dtypes_and_errors(name):
     checks.check_on_meta(case_for(name))
 

@@ -4,6 +4,7 @@ its checks, shapes and dtypes, and its result becomes the Tensor around the libr
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from functools import partial
@@ -13,7 +14,19 @@ from tdispatch._core.capi cimport vectorcall
 from tdispatch._core.cpu.elementwise cimport Elementwise
 from tdispatch._core.cpu.loops cimport Loop
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport BOOL, DTYPES, INT8, Item, code_of, dtypes, pack, unpack
+from tdispatch._core.dtypes cimport (
+    BOOL,
+    DTYPES,
+    FLOAT32,
+    INT64,
+    UINT64,
+    UNSUPPORTED,
+    Item,
+    code_of,
+    dtypes,
+    pack,
+    unpack,
+)
 from tdispatch._core.exchange cimport from_native, native_of, scalar_tensor
 from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.outputs cimport check_out
@@ -50,15 +63,17 @@ cdef class LibraryKernel(Kernel):
 cdef class AdaptedElementwise(LibraryKernel):
     """`fn` gets its operands in the dtypes of NumPy's loop, so the library promotes nothing.
 
-    Unless it `takes_bool`, it gets small integers for those.
+    `stand_ins` maps each of those dtypes that `fn` does not take to one that it does.
     """
 
     cdef Elementwise rule
-    cdef bint takes_bool
+    cdef int stand_ins[DTYPES]
 
-    def __cinit__(self, _backend, _fn, Elementwise rule not None, bint takes_bool):
+    def __cinit__(self, _backend, _fn, Elementwise rule not None, dict stand_ins not None):
         self.function = <KernelFunction>run_adapted_elementwise
-        self.rule, self.takes_bool = rule, takes_bool
+        self.rule = rule
+        for code, dtype in enumerate(dtypes):
+            self.stand_ins[code] = code_of(stand_ins.get(dtype, dtype))
 
 
 cdef object run_adapted_elementwise(
@@ -72,10 +87,12 @@ cdef object run_adapted_elementwise(
     cdef bint alike = False  # a Python number will take its dtype from an array of the same
     self.rule.shape_of(args, &shape)
     for i in range(inputs):
+        if loop.codes[i] == UNSUPPORTED:
+            raise TypeError(f"{op.name} has no loop for these dtypes on {self.backend.name}")
         alike |= is_tensor(args[i]) and loop.codes[i] == loop.codes[inputs - 1 - i]
     try:
         for i in range(inputs):
-            code = INT8 if loop.codes[i] == BOOL and not self.takes_bool else loop.codes[i]
+            code = self.stand_ins[loop.codes[i]]
             if is_tensor(args[i]):
                 operand = current_array(<Tensor>args[i])
                 if (<Tensor>args[i]).code != code:
@@ -88,7 +105,14 @@ cdef object run_adapted_elementwise(
             Py_INCREF(operand)
             stack[count] = <PyObject*>operand
             count += 1
-        value = vectorcall(self.fn, stack, count, NULL)
+        if inputs == 2 and compares_signs(loop):
+            value = compare_signs(self, <object>stack[0], <object>stack[1], loop.codes[0] == INT64)
+        else:
+            value = vectorcall(self.fn, stack, count, NULL)
+    except OverflowError:
+        if loop.codes[inputs] != BOOL or count == inputs:
+            raise
+        value = self.fn(*[beyond_range(self, <object>args[i]) for i in range(inputs)])
     finally:
         for i in range(count):
             Py_XDECREF(stack[i])
@@ -102,6 +126,27 @@ cdef object run_adapted_elementwise(
         )
         for i in range(self.rule.outputs)
     ])
+
+
+cdef inline bint compares_signs(Loop loop) noexcept:
+    cdef int low = min(loop.codes[0], loop.codes[1]), high = max(loop.codes[0], loop.codes[1])
+    return low == INT64 and high == UINT64 and loop.codes[2] == BOOL
+
+
+cdef object compare_signs(LibraryKernel self, object left, object right, bint left_is_signed):
+    """No dtype holds both int64 and uint64, but floats keep the order where signs differ."""
+    return self.backend.namespace.where(
+        (left if left_is_signed else right) < 0,
+        self.fn(self.as_code(left, FLOAT32), self.as_code(right, FLOAT32)),
+        self.fn(self.as_code(left, UINT64), self.as_code(right, UINT64)),
+    )
+
+
+cdef object beyond_range(LibraryKernel self, object operand):
+    """To integers, a number that their dtype can't hold may as well be infinite."""
+    if type(operand) is Tensor:
+        return self.as_code(current_array(<Tensor>operand), FLOAT32)
+    return INFINITY if operand > 0 else -INFINITY
 
 
 cdef Tensor fresh(
@@ -195,7 +240,8 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
     arrays = list(value) if isinstance(value, (tuple, list)) else [value]
     if results is None:
         tensors = [from_native(keys, array) for array in arrays]
-        return tensors if len(op.sources) == 1 and not op.returns_tensor else pack_results(op, tensors)
+        is_list = len(op.sources) == 1 and not op.returns_tensor
+        return tensors if is_list else pack_results(op, tensors)
     for tensor, array in zip(flatten(results, []), arrays, strict=True):
         fresh(self, op, keys, args, <Tensor>tensor, array)
     return results

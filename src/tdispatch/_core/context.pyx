@@ -144,7 +144,7 @@ cdef class GradMode(Scope):
 
 @cython.final
 cdef class Resumable:
-    """A scope for the steps of a generator: the blocks that one step leaves open, the next finds."""
+    """A scope for the steps of a generator: what one step leaves open, the next finds."""
 
     cdef Scope scope
     cdef State suspended

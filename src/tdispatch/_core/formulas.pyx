@@ -76,7 +76,7 @@ cdef class Formulas(Recorder):
         self.formulas = tuple([formula for formula in formulas])
         if len(formulas) != op.count or len(slots) > MAX_NAMES or not all(
             [0 <= position < max(op.count, 1) for _, position in slots]
-            + [formula.mask < 2 ** <object>len(slots) for formula in formulas if formula is not None]
+            + [formula.mask < 2 ** <object>len(slots) for formula in formulas if formula]
         ):
             raise ValueError(f"these formulas do not fit {op.name}")
         for i, (need, position) in enumerate(slots):

@@ -121,18 +121,18 @@ cdef class WriteBack(Node):
     cdef Py_ssize_t index
     cdef bint covers_base
 
-    cdef int backward(self, object grad, Pass run) except -1:
+    cdef int backward(self, object grad, Pass backward) except -1:
         before, view = self.edges
-        if run.wants(view):
+        if backward.wants(view):
             # A copy, so that the engine may go on to edit `grad` in place.
             part = select(self.op, self.arguments, self.index, grad)
-            run.send(self, view, services.cast(part, part.dtype))
-        if run.wants(before):
+            backward.send(self, view, services.cast(part, part.dtype))
+        if backward.wants(before):
             if self.covers_base:
-                run.send(self, before, Addend(id))  # adds nothing: zeros
+                backward.send(self, before, Addend(id))  # adds nothing: zeros
             else:
                 edit = partial(clear, self.op, self.arguments, self.index)
-                run.send(self, before, Edited(grad, edit))
+                backward.send(self, before, Edited(grad, edit))
         return 0
 
 

@@ -10,7 +10,7 @@ from tdispatch._core.exchange cimport from_any_array, scalar_tensor
 from tdispatch._core.graph cimport Leaf, Node, Output, set_history
 from tdispatch._core.history cimport node_of
 from tdispatch._core.keys cimport GRAD_KEYS
-from tdispatch._core.tensor cimport Tensor, alias, requires_grad, track
+from tdispatch._core.tensor cimport Tensor, alias, keys_of, track
 
 cdef object accumulating = RLock()
 
@@ -24,7 +24,7 @@ cdef Leaf leaf_of(Tensor tensor):
 
 def get_requires_grad(Tensor tensor not None):
     """Whether calls on this tensor are recorded for backward."""
-    return requires_grad(tensor)
+    return keys_of(tensor) & GRAD_KEYS != 0
 
 
 def requires_grad_(Tensor tensor not None, requires_grad=True):

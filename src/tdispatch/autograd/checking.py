@@ -19,7 +19,7 @@ Vector = np.ndarray[Any, Any]
 
 
 class GradcheckError(AutogradError):
-    """A gradient differs from its finite difference. `input` counts the tensors that require grad."""
+    """A gradient is not its finite difference. `input` counts the tensors that require grad."""
 
     input: int
 
@@ -37,7 +37,13 @@ def gradcheck(
 
     `inputs` is a tensor or a tuple of arguments, in double precision. They are not changed.
     """
-    args = inputs if isinstance(inputs, tuple) else tuple(inputs) if isinstance(inputs, list) else (inputs,)
+    args = (
+        inputs
+        if isinstance(inputs, tuple)
+        else tuple(inputs)
+        if isinstance(inputs, list)
+        else (inputs,)
+    )
     tracked = list({id(x): x for x in tensors_in(args) if leaves.get_requires_grad(x)}.values())
     if not tracked:
         raise ValueError("gradcheck needs at least one input that requires grad")
@@ -78,13 +84,19 @@ def gradgradcheck(func: Function, inputs: Any, **options: Any) -> bool:
     rng = np.random.default_rng(0)
 
     def recorded_outputs(values: Any) -> list[Tensor]:
-        copies = map_leaves(lambda x: services.cast(x, x.dtype) if isinstance(x, Tensor) else x, values)
+        copies = map_leaves(
+            lambda x: services.cast(x, x.dtype) if isinstance(x, Tensor) else x, values
+        )
         return [y for y in tensors_in(func(*copies)) if leaves.get_requires_grad(y)]
 
     def gradient(values: Any, seeds: list[Tensor]) -> tuple[Tensor, ...]:
         tracked = [x for x in tensors_in(values) if leaves.get_requires_grad(x)]
         outputs = recorded_outputs(values)
-        return grad(outputs, tracked, seeds, create_graph=True, materialize_grads=True) if outputs else ()
+        return (
+            grad(outputs, tracked, seeds, create_graph=True, materialize_grads=True)
+            if outputs
+            else ()
+        )
 
     with GradMode(True, force=True):
         seeds = [
@@ -115,13 +127,21 @@ def _as_reals(tensors: list[Tensor]) -> Vector:
 
 def _like(tensor: Tensor, reals: Vector) -> Tensor:
     values = reals.view(complex) if tensor.dtype.kind == "c" else reals
-    like: Tensor = services.asarray(values.reshape(tensor.shape).astype(tensor.dtype), device=tensor.device)
+    like: Tensor = services.asarray(
+        values.reshape(tensor.shape).astype(tensor.dtype), device=tensor.device
+    )
     return like
 
 
-def _mismatch(position: int, x: Tensor, analytic: Vector, numeric: Vector, wrong: Vector) -> GradcheckError:
+def _mismatch(
+    position: int, x: Tensor, analytic: Vector, numeric: Vector, wrong: Vector
+) -> GradcheckError:
     row, column = map(int, np.argwhere(wrong)[0])
-    hint = "" if x.dtype in (float, complex) else f". {x.dtype} is too coarse for this check: use float64"
+    hint = (
+        ""
+        if x.dtype in (float, complex)
+        else f". {x.dtype} is too coarse for this check: use float64"
+    )
     error = GradcheckError(
         f"the gradient for input {position} is wrong in {wrong.sum()} of {wrong.size} places. "
         f"For output element {row} and input element {column}, backward gives "

@@ -75,7 +75,9 @@ class _FunctionContext(Context):
         self._function = function
         self._lists = [isinstance(arg, list | tuple) for arg in args]
 
-    def _backward(self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool) -> list[Any]:
+    def _backward(
+        self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool
+    ) -> list[Any]:
         if not hasattr(self._function, "backward"):
             raise AutogradError(f"{self.name()} has no backward, so backward can't pass through it")
         given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
@@ -105,7 +107,9 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     return unrecorded
 
 
-def _by_position(cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+def _by_position(
+    cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
     ctx = (None,) * (cls.setup_context is None)
     bound = inspect.signature(cls.forward).bind(*ctx, *args, **kwargs)
     bound.apply_defaults()
@@ -154,8 +158,11 @@ def _checked_writes(
         check_write(cls.__name__, tensor)
     for tensor, was_written in watched:
         declared = any(callbacks.same_storage(tensor, other) for other in dirty)
-        if was_written() and not declared and tensor.dtype.kind in "fc" and (
-            edge_of(tensor) is not None or id(tensor) in returned
+        if (
+            was_written()
+            and not declared
+            and tensor.dtype.kind in "fc"
+            and (edge_of(tensor) is not None or id(tensor) in returned)
         ):
             raise AutogradError(
                 f"the forward of {cls.__name__} wrote to an input. Declare that with "

@@ -91,13 +91,17 @@ def _run(
     roots = _nodes(tensors, "output")
     seeds = list(map(_seed, tensors, given))
     retain = create_graph if retain_graph is None else retain_graph
-    return run_backward(roots, seeds, None if targets is None else set(targets), retain, create_graph)
+    return run_backward(
+        roots, seeds, None if targets is None else set(targets), retain, create_graph
+    )
 
 
 def _as_list(values: Tensors, what: str) -> list[Tensor]:
     if isinstance(values, Tensor):
         return [values]
-    found = list(values) if isinstance(values, Iterable) and not hasattr(values, "shape") else [values]
+    found: list[Any] = (
+        list(values) if isinstance(values, Iterable) and not hasattr(values, "shape") else [values]
+    )
     for value in found:
         if not isinstance(value, Tensor):
             raise TypeError(f"{what} must be Tensors, got {describe(value)}")

@@ -36,8 +36,10 @@ class _Call:
             self.tracked = [args[position] for position in positions]
             self.output = services.asarray(f(*args, **kwargs))
         if self.output.dtype.kind != "f":
-            raise AutogradError(f"the function must return real floats, got {describe(self.output)}")
-        # Whether anything that `f` used has a gradient of its own to get, as under another transform.
+            raise AutogradError(
+                f"the function must return real floats, got {describe(self.output)}"
+            )
+        # Whether `f` used anything with a gradient of its own to get, as under another transform.
         self.nested = self.was_recording and leaves.depends_on_others(self.output, self.inputs)
 
     def _track(self, value: Any) -> Any:
@@ -45,7 +47,9 @@ class _Call:
             return {key: self._track(item) for key, item in value.items()}
         if isinstance(value, list | tuple) and not all(isinstance(x, int | float) for x in value):
             return getattr(value, "_make", type(value))(self._track(item) for item in value)
-        self.got_tensors |= not isinstance(value, np.ndarray | np.generic | int | float | complex | list | tuple)
+        self.got_tensors |= not isinstance(
+            value, np.ndarray | np.generic | int | float | complex | list | tuple
+        )
         x = services.asarray(value)
         if x.dtype.kind not in "fc":
             raise AutogradError(f"can't differentiate with respect to {describe(x)}: use floats")
@@ -60,7 +64,9 @@ class _Call:
         if edge_of(self.output) is None:
             return tuple(ops.core.zeros_like(x) for x in self.inputs)
         retain_graph |= self.nested
-        return grad(self.output, self.inputs, seed, retain_graph, self.nested, materialize_grads=True)
+        return grad(
+            self.output, self.inputs, seed, retain_graph, self.nested, materialize_grads=True
+        )
 
     def export(self, tensor: Tensor) -> Any:
         """Arrays in, arrays out, unless a gradient would be lost by that."""

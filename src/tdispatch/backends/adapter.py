@@ -11,6 +11,7 @@ import numpy as np
 from tdispatch._core.adapted import Adapted, AdaptedElementwise, ViaFunctional
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.dispatch import Kernel
+from tdispatch._core.dtypes import NAMES
 from tdispatch.backends.portable import Portable
 from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
@@ -31,7 +32,6 @@ _STANDARD_NAMES = {
     "power": "pow",
     "rint": "round",
 }
-_TAKE_BOOL = ("logical_", "bitwise_", "equal", "not_equal")
 
 
 def adapt(backend: Backend, op: Operator, portable: Registration) -> Registration | None:
@@ -59,7 +59,20 @@ def _elementwise(backend: Backend, rule: Elementwise) -> tuple[str, Callable[[Op
     fn = getattr(backend.namespace, name, None) if getattr(np, name, None) is not None else None
     if fn is None or getattr(np, ufunc.__name__, None) is not ufunc:
         name, fn = ufunc.__name__, backend.namespace.from_ufunc(ufunc)
-    return f"xp.{name}", lambda _op: AdaptedElementwise(backend, fn, rule, name.startswith(_TAKE_BOOL))
+    return f"xp.{name}", lambda _op: AdaptedElementwise(backend, fn, rule, _stand_ins(name))
+
+
+def _stand_ins(name: str) -> dict[np.dtype[Any], np.dtype[Any]]:
+    """NumPy has loops for dtypes on which the standard does not define this function."""
+    if name.startswith("logical_"):
+        pairs = dict.fromkeys(NAMES, "bool")
+    elif name == "reciprocal":
+        pairs = {dtype: "float32" for dtype in NAMES if "int" in dtype}
+    elif name == "signbit":
+        pairs = {"float16": "float32"}
+    else:
+        pairs = {} if name.startswith(("bitwise_", "equal", "not_equal")) else {"bool": "int8"}
+    return {np.dtype(dtype): np.dtype(stand_in) for dtype, stand_in in pairs.items()}
 
 
 def _general(backend: Backend, op: Operator, fn: Any) -> tuple[str, Callable[[Operator], Kernel]]:

@@ -132,7 +132,9 @@ class Backend:
     @cached_property
     def _dtypes(self) -> dict[np.dtype[Any], Any]:
         """The library's own object for each dtype that it has."""
-        found = {np.dtype(name): self.overrides.get(name, getattr(self.xp, name, None)) for name in NAMES}
+        found = {
+            np.dtype(name): self.overrides.get(name, getattr(self.xp, name, None)) for name in NAMES
+        }
         return {ours: _as_instance(own, ours) for ours, own in found.items() if own is not None}
 
     def own_dtype(self, dtype: np.dtype[Any]) -> Any:
@@ -141,7 +143,9 @@ class Backend:
         if self.xp is None:
             return dtype
         if dtype not in self._dtypes:
-            raise TypeError(f"the backend {self.name} has no dtype {dtype}. Convert with .astype(...)")
+            raise TypeError(
+                f"the backend {self.name} has no dtype {dtype}. Convert with .astype(...)"
+            )
         return self._dtypes[dtype]
 
     def numpy_dtype(self, own: Any) -> np.dtype[Any]:
@@ -189,7 +193,9 @@ class Backend:
 
     def copy(self, array: Array) -> Array:
         if self.xp is not None:
-            return self._on(self.device_of(array), partial(self.namespace.asarray, array, copy=True))
+            return self._on(
+                self.device_of(array), partial(self.namespace.asarray, array, copy=True)
+            )
         return array.copy() if hasattr(array, "copy") else copy.deepcopy(array)
 
     def assign(self, tensor: Tensor, array: Array) -> None:

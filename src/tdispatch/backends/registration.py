@@ -6,8 +6,8 @@ from tdispatch.backends import discovery
 from tdispatch.backends.backend import Backend
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
-from tdispatch.library.keys import check_new_name
 from tdispatch.library.kernels import registration_of
+from tdispatch.library.keys import check_new_name
 from tdispatch.library.sources import caller
 from tdispatch.schema.annotations import ARRAY_TYPES
 

@@ -31,7 +31,9 @@ def backward_registration(
     takes_arrays = wants_arrays(signature_of(backward)) if arrays is None else arrays
 
     def build(op: Operator) -> Callbacks:
-        return Callbacks(partial(_OperatorContext, op.schema, backward, setup_context, takes_arrays))
+        return Callbacks(
+            partial(_OperatorContext, op.schema, backward, setup_context, takes_arrays)
+        )
 
     return Registration(name_of(backward), source_of(backward) or source, build, fn=backward)
 
@@ -60,12 +62,18 @@ class _OperatorContext(Context):
         value = super()._restore(value)
         return _as_array(value) if self._arrays else value
 
-    def _backward(self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool) -> list[Any]:
+    def _backward(
+        self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool
+    ) -> list[Any]:
         arguments = [argument for argument in self._schema.arguments if not argument.is_out]
         given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
-        returned = self._backward_fn(self, *(map_leaves(_as_array, given) if self._arrays else given))
+        returned = self._backward_fn(
+            self, *(map_leaves(_as_array, given) if self._arrays else given)
+        )
         values = self._checked(returned, (len(self.needs_input_grad), len(arguments)))
-        for argument, is_wanted in list(zip(self._schema.arguments, wanted, strict=True))[len(values) :]:
+        for argument, is_wanted in list(zip(self._schema.arguments, wanted, strict=True))[
+            len(values) :
+        ]:
             if is_wanted and not argument.is_out:
                 raise AutogradError(
                     f"the backward of {self.name()} returned no gradient for the keyword-only "

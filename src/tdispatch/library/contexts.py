@@ -97,7 +97,9 @@ class Context(callbacks.CallbackNode):
                 if id(value) in places and (id(value) not in given or id(value) in dirty):
                     return _Output(places[id(value)])
                 is_known = id(value) in given or value.dtype.kind not in "fc"
-                return callbacks.save_input(value, edge_of(value) or (None if is_known else unknown))
+                return callbacks.save_input(
+                    value, edge_of(value) or (None if is_known else unknown)
+                )
             if isinstance(value, np.ndarray | np.generic):
                 self._opaque |= value.dtype.kind in "fc"
                 return value.copy()
@@ -107,7 +109,11 @@ class Context(callbacks.CallbackNode):
             return value
 
         self._saved = tuple(map(seal, self._saved or ()))
-        self._kept = {name: vars(self).pop(name) for name, value in list(vars(self).items()) if _holds_arrays(value)}
+        self._kept = {
+            name: vars(self).pop(name)
+            for name, value in list(vars(self).items())
+            if _holds_arrays(value)
+        }
         self._kept = map_leaves(seal, self._kept)
         constants = [places[id(tensor)] for tensor in self._constants if id(tensor) in places]
         self._dirty, self._constants = [], []

@@ -82,7 +82,11 @@ def schemas_of_forms(functional: Schema, inplace: bool, out_name: str = "out") -
     results = tuple(replace(r, alias_info=mark) for r, mark in zip(returns, marks, strict=False))
     schemas = [functional]
     if inplace:
-        if len(returns) > 1 or not arguments or (arguments[0].type, arguments[0].kwarg_only) != ("Tensor", False):
+        if (
+            len(returns) > 1
+            or not arguments
+            or (arguments[0].type, arguments[0].kwarg_only) != ("Tensor", False)
+        ):
             raise RegistrationError(
                 f"{name} has no in-place form: that needs one result, and a Tensor first"
             )

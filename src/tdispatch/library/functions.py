@@ -30,7 +30,9 @@ def define(qualname: str, schema: str, *, lib: Library | None = None) -> None:
     if not isinstance(schema, str):
         raise TypeError(f"a schema is a str, got {type(schema).__name__}")
     if not schema.lstrip().startswith("("):
-        raise ValueError(f"the schema of {name} starts at its '(', without the name: got {schema!r}")
+        raise ValueError(
+            f"the schema of {name} starts at its '(', without the name: got {schema!r}"
+        )
     (lib or Library(name.partition("::")[0], "FRAGMENT")).define(name + schema)
 
 

@@ -22,7 +22,11 @@ _EARLIER_NAMES = {"Variable": AUTOGRAD, "DefaultBackend": EXPLICIT, "Math": IMPL
 _AWAITED = (
     *("CPU", "Meta", "CUDA", "Dask", "JAX"),
     *("XLA", "MPS", "XPU", "MTIA", "HPU", "PrivateUse1", "MkldnnCPU", "ZeroTensor"),
-    *(kind + device for kind in ("Sparse", "SparseCsr") for device in ("CPU", "CUDA", "MPS", "Meta")),
+    *(
+        kind + device
+        for kind in ("Sparse", "SparseCsr")
+        for device in ("CPU", "CUDA", "MPS", "Meta")
+    ),
     *("Quantized" + device for device in ("CPU", "CUDA", "Meta")),
     *("NestedTensor" + device for device in ("CPU", "CUDA", "HPU", "Meta")),
     "CompositeImplicitAutogradNestedTensor",
@@ -81,7 +85,9 @@ def check_new_name(name: object, kind: str) -> None:
             raise RegistrationError(f"can't register {kind} {name!r}: {other} is already a key")
 
 
-def register_key(name: str, *, above: str | None = None, below: str | None = None) -> registry.Handle:
+def register_key(
+    name: str, *, above: str | None = None, below: str | None = None
+) -> registry.Handle:
     """Add a layer, directly `above` or `below` another; by default above all.
 
     Calls carry it inside `include_keys(name)`. It falls through for operators that have no kernel

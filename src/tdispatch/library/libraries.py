@@ -167,7 +167,9 @@ class Library:
         return overload_name(self._qualified(op) if isinstance(op, str) else op)
 
     def _registration(self, fn: Any, key: str, **options: Any) -> Registration:
-        at_layer = not keys.is_backend_key(key) and (key == keys.AUTOGRAD or key not in keys.ALIASES)
+        at_layer = not keys.is_backend_key(key) and (
+            key == keys.AUTOGRAD or key not in keys.ALIASES
+        )
         # A layer hands the call on, so it gets Python's numbers as they came: still weak.
         keep_scalars = at_layer and (options.get("with_op") or options["with_keyset"])
         registration = registration_of(fn, self._source(), keep_scalars=keep_scalars, **options)

@@ -1,4 +1,4 @@
-"""`tdispatch.ops`: operators by namespace and name. Both levels are modules, the fastest look-up."""
+"""`tdispatch.ops`: operators by namespace and name. Each level is a module: a fast look-up."""
 
 from functools import partial
 from types import ModuleType
@@ -28,7 +28,9 @@ def _new_namespace(name: str) -> ModuleType:
 
 
 def _no_operator(namespace: str, name: str) -> Any:
-    raise AttributeError(name if name.startswith("__") else unknown_operator(f"{namespace}::{name}"))
+    raise AttributeError(
+        name if name.startswith("__") else unknown_operator(f"{namespace}::{name}")
+    )
 
 
 def unknown_operator(name: str) -> str:

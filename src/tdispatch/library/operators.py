@@ -212,7 +212,7 @@ def get_operator(name: str) -> Any:
     with registry.lock:
         registry.load(name)
         packet = _packets.get(name)
-        found = packet if packet and packet._overloads else None
+        found: Any = packet if packet and packet._overloads else None
         found = found or registry.operators.get(name.removesuffix(".default"))
     if found is None:
         raise RegistrationError(f"{unknown_operator(name)} Import the module that defines it first")

@@ -55,7 +55,9 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ov
     text = f"{name}(Tensor {', Tensor '.join(inputs)}) -> ({', '.join(['Tensor'] * ufunc.nout)})"
     schemas = schemas_of_forms(parse_schema(text), inplace=ufunc.nout == 1)
     with defining(name, [form.full_name for form in schemas], lib) as owner:
-        loops = Registration(f"ufunc {ufunc.__name__}", owner._source(), lambda _: kernel, fn=kernel)
+        loops = Registration(
+            f"ufunc {ufunc.__name__}", owner._source(), lambda _: kernel, fn=kernel
+        )
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
@@ -63,7 +65,9 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ov
     return packet
 
 
-def _define_forms(lib: Library, schemas: list[Schema], rule: Callable[..., Any], casts: bool) -> Forms:
+def _define_forms(
+    lib: Library, schemas: list[Schema], rule: Callable[..., Any], casts: bool
+) -> Forms:
     for schema in schemas:
         lib.define(schema)
     *others, out = [registry.operators[schema.full_name] for schema in schemas]

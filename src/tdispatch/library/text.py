@@ -31,9 +31,11 @@ class Grid:
     def _repr_html_(self) -> str:
         from html import escape
 
+        sides = ("left", "right")
+
         def line(tag: str, cells: Sequence[str]) -> str:
             return "".join(
-                f'<{tag} style="white-space:pre;text-align:{"right" if i in self.right else "left"}">'
+                f'<{tag} style="white-space:pre;text-align:{sides[i in self.right]}">'
                 f"{escape(cell)}</{tag}>"
                 for i, cell in enumerate(cells)
             )

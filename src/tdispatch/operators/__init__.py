@@ -1,25 +1,43 @@
 """The built-in operators, one family a file. Each file's `__all__` is what `tdispatch` exports."""
 
-import sys
+import sys as _sys
 
-from tdispatch.operators.arithmetic import *  # noqa: F403
-from tdispatch.operators.comparison import *  # noqa: F403
-from tdispatch.operators.conversion import *  # noqa: F403
-from tdispatch.operators.creation import *  # noqa: F403
-from tdispatch.operators.data_types import *  # noqa: F403
-from tdispatch.operators.indexing import *  # noqa: F403
-from tdispatch.operators.joining import *  # noqa: F403
-from tdispatch.operators.reductions import *  # noqa: F403
-from tdispatch.operators.searching import *  # noqa: F403
-from tdispatch.operators.transcendental import *  # noqa: F403
-from tdispatch.operators.views import *  # noqa: F403
+from tdispatch.operators import fft as fft
+from tdispatch.operators import linalg as linalg
+from tdispatch.operators import special as special
+from tdispatch.operators.arithmetic import *
+from tdispatch.operators.comparison import *
+from tdispatch.operators.constants import *
+from tdispatch.operators.conversion import *
+from tdispatch.operators.creation import *
+from tdispatch.operators.data_types import *
+from tdispatch.operators.indexing import *
+from tdispatch.operators.inspection import *
+from tdispatch.operators.interchange import *
+from tdispatch.operators.joining import *
+from tdispatch.operators.manipulation import *
+from tdispatch.operators.products import *
+from tdispatch.operators.reductions import *
+from tdispatch.operators.scans import *
+from tdispatch.operators.searching import *
+from tdispatch.operators.sets import *
+from tdispatch.operators.sorting import *
+from tdispatch.operators.statistics import *
+from tdispatch.operators.taking import *
+from tdispatch.operators.transcendental import *
+from tdispatch.operators.upsampling import *
+from tdispatch.operators.views import *
 
 # isort: split
-from tdispatch.operators import tensor  # noqa: F401 (fills in the Tensor's methods)
+from tdispatch.operators import tensor as _tensor  # noqa: F401 (fills in the Tensor's methods)
 
-__all__ = [
-    name
-    for module, family in list(sys.modules.items())
-    if module.rpartition(".")[0] == __name__
-    for name in getattr(family, "__all__", ())
-]
+_NAMESPACES = ("fft", "linalg", "special")
+
+# Out of a type checker's sight, since it takes a computed `__all__` for an empty one.
+_exported = vars()["__all__"] = [*_NAMESPACES]
+for _name, _family in list(_sys.modules.items()):
+    _package, _, _name = _name.rpartition(".")
+    if _name in _NAMESPACES and _package == __name__:
+        _sys.modules[f"tdispatch.{_name}"] = _family  # for `from tdispatch.linalg import solve`
+    elif _package == __name__:
+        _exported += getattr(_family, "__all__", ())

@@ -30,7 +30,9 @@ core: Any = namespace("core")
 lib = registration.Library("core", "DEF")
 
 
-def declare(name: str, doc: str | None, register: Callable[[], None], *, inplace: bool = False) -> OverloadPacket:
+def declare(
+    name: str, doc: str | None, register: Callable[[], None], *, inplace: bool = False
+) -> OverloadPacket:
     """Publish a name, and have `register` define it in `lib` when it is first needed."""
     frame = sys._getframe(1)
     while frame.f_globals is globals() and frame.f_back is not None:
@@ -103,7 +105,7 @@ def primitive(
       `promotes` and `inverse` are as for `Portable`.
     - `rule` checks the arguments and returns `TensorSpec`s. It is the Meta kernel, and runs before
       `kernel`. Only an operator whose result's shape depends on values has none.
-    - `cpu` takes ndarrays; by default it is `kernel` on NumPy. If it refuses a call, `rule` says why.
+    - `cpu` takes ndarrays; by default it is `kernel` on NumPy. If it refuses, `rule` says why.
     - `compiled` is one kernel for both the CPU and meta, in place of `rule` and `cpu`.
     """
     name = _name_in(schema)
@@ -112,7 +114,9 @@ def primitive(
         op = define(schema)
         portable = Portable(kernel or _standard_name(name), promotes, inverse)
         source = source_of(kernel) or lib._source()
-        lib.impl(op, registry.Registration(portable.name, source, _never, fn=portable), keys.PORTABLE)
+        lib.impl(
+            op, registry.Registration(portable.name, source, _never, fn=portable), keys.PORTABLE
+        )
         if compiled is not None:
             lib.impl(op, compiled, "CPU")
             lib.impl(op, compiled, "Meta")

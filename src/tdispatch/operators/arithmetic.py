@@ -24,13 +24,19 @@ add = elementwise(
     "add", np.add, "x1 + x2.", derivative={"x1": lambda grad: grad, "x2": lambda grad: grad}
 )
 subtract = elementwise(
-    "subtract", np.subtract, "x1 - x2.", derivative={"x1": lambda grad: grad, "x2": lambda grad: -grad}
+    "subtract",
+    np.subtract,
+    "x1 - x2.",
+    derivative={"x1": lambda grad: grad, "x2": lambda grad: -grad},
 )
 multiply = elementwise(
     "multiply",
     np.multiply,
     "x1 * x2.",
-    derivative={"x1": lambda grad, x2: grad * conjugate(x2), "x2": lambda grad, x1: grad * conjugate(x1)},
+    derivative={
+        "x1": lambda grad, x2: grad * conjugate(x2),
+        "x2": lambda grad, x1: grad * conjugate(x1),
+    },
 )
 divide = elementwise(
     "divide",
@@ -41,7 +47,9 @@ divide = elementwise(
         "x2": lambda grad, x2, result: -grad * conjugate(result / x2),
     },
 )
-floor_divide = elementwise("floor_divide", np.floor_divide, "x1 // x2.", derivative={"x1": flat, "x2": flat})
+floor_divide = elementwise(
+    "floor_divide", np.floor_divide, "x1 // x2.", derivative={"x1": flat, "x2": flat}
+)
 remainder = elementwise(
     "remainder",
     np.remainder,
@@ -50,12 +58,20 @@ remainder = elementwise(
 )
 negative = elementwise("negative", np.negative, "-x.", derivative={"x": lambda grad: -grad})
 positive = elementwise("positive", np.positive, "+x: a copy.", derivative={"x": lambda grad: grad})
-square = elementwise("square", np.square, "x * x.", derivative={"x": lambda grad, x: grad * conjugate(2 * x)})
+square = elementwise(
+    "square", np.square, "x * x.", derivative={"x": lambda grad, x: grad * conjugate(2 * x)}
+)
 sqrt = elementwise(
-    "sqrt", np.sqrt, "The principal square root.", derivative={"x": lambda grad, result: grad / conjugate(2 * result)}
+    "sqrt",
+    np.sqrt,
+    "The principal square root.",
+    derivative={"x": lambda grad, result: grad / conjugate(2 * result)},
 )
 reciprocal = elementwise(
-    "reciprocal", np.reciprocal, "1 / x.", derivative={"x": lambda grad, result: -grad * conjugate(result * result)}
+    "reciprocal",
+    np.reciprocal,
+    "1 / x.",
+    derivative={"x": lambda grad, result: -grad * conjugate(result * result)},
 )
 
 
@@ -75,7 +91,9 @@ def _pow_by_exponent(grad: Tensor, x1: Tensor, result: Tensor) -> Any:
     return grad * conjugate(result * core.log(nonzero_or_one(base)))
 
 
-pow = elementwise("pow", np.power, "x1 ** x2.", derivative={"x1": _pow_by_base, "x2": _pow_by_exponent})
+pow = elementwise(
+    "pow", np.power, "x1 ** x2.", derivative={"x1": _pow_by_base, "x2": _pow_by_exponent}
+)
 
 
 def _share(grad: Tensor, loses: Tensor, ties: Tensor) -> Any:
@@ -111,7 +129,10 @@ def _sign_derivative(grad: Tensor, x: Tensor) -> Any:
 
 
 abs = elementwise(
-    "abs", np.absolute, "The magnitude. Its gradient at 0 is 0.", derivative={"x": lambda grad, x: real(grad) * sign(x)}
+    "abs",
+    np.absolute,
+    "The magnitude. Its gradient at 0 is 0.",
+    derivative={"x": lambda grad, x: real(grad) * sign(x)},
 )
 sign = elementwise("sign", np.sign, "x / abs(x), and 0 at 0.", derivative={"x": _sign_derivative})
 copysign = elementwise(
@@ -121,7 +142,10 @@ copysign = elementwise(
     derivative={"x1": lambda grad, x1, result: grad * sign(x1) * sign(result), "x2": flat},
 )
 nextafter = elementwise(
-    "nextafter", np.nextafter, "The next float after x1, towards x2.", derivative={"x1": lambda grad: grad, "x2": flat}
+    "nextafter",
+    np.nextafter,
+    "The next float after x1, towards x2.",
+    derivative={"x1": lambda grad: grad, "x2": flat},
 )
 
 ceil = elementwise("ceil", np.ceil, "Rounded up.", derivative={"x": flat})
@@ -154,7 +178,9 @@ def _is_complex(xp: Any, x: Any) -> bool:
     return bool(xp.numpy_dtype(x.dtype).kind == "c")
 
 
-conj = elementwise("conj", np.conjugate, "The complex conjugate.", derivative={"x": lambda grad: conjugate(grad)})
+conj = elementwise(
+    "conj", np.conjugate, "The complex conjugate.", derivative={"x": lambda grad: conjugate(grad)}
+)
 real = primitive(
     "real(Tensor(a) x) -> Tensor(a)",
     "The real part, as a view.",

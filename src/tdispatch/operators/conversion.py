@@ -15,7 +15,15 @@ from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends.transfer import transfer
 from tdispatch.library import keys
-from tdispatch.operators._declare import composite, core, declare, define, differentiate, lib, primitive
+from tdispatch.operators._declare import (
+    composite,
+    core,
+    declare,
+    define,
+    differentiate,
+    lib,
+    primitive,
+)
 
 __all__ = ["array", "asarray", "astype"]
 
@@ -52,7 +60,9 @@ def to_device(x: Tensor, device: Device, *, stream: object) -> Any:
     return x if x.device is device else core.transfer(x, device)
 
 
-@composite("astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)")
+@composite(
+    "astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)"
+)
 def astype(x: Tensor, dtype: Any, *, copy: bool, device: Device | None) -> Any:
     """x with this dtype. Only with `copy=False` may the result be x itself."""
     return _converted(x, dtype, device, copy or None)
@@ -62,7 +72,9 @@ def astype(x: Tensor, dtype: Any, *, copy: bool, device: Device | None) -> Any:
     "asarray(Any obj, ScalarType? dtype=None, Device? device=None, bool? copy=None,"
     " bool requires_grad=False) -> Tensor"
 )
-def asarray(obj: Any, dtype: Any, device: Device | None, copy: bool | None, requires_grad: bool) -> Any:
+def asarray(
+    obj: Any, dtype: Any, device: Device | None, copy: bool | None, requires_grad: bool
+) -> Any:
     """A tensor from a tensor, an array, a number, a buffer, or nested lists of these.
 
     It shares an array's memory where it can; `copy=True` never does, and `copy=False` raises if it
@@ -83,7 +95,15 @@ def asarray(obj: Any, dtype: Any, device: Device | None, copy: bool | None, requ
     "array(Any object, ScalarType? dtype=None, *, bool? copy=True, int ndmin=0,"
     " Device? device=None, bool requires_grad=False) -> Tensor"
 )
-def array(object: Any, dtype: Any, *, copy: bool | None, ndmin: int, device: Device | None, requires_grad: bool) -> Any:
+def array(
+    object: Any,
+    dtype: Any,
+    *,
+    copy: bool | None,
+    ndmin: int,
+    device: Device | None,
+    requires_grad: bool,
+) -> Any:
     """`asarray` that copies by default, and has at least `ndmin` axes."""
     x = asarray(object, dtype, device, copy)
     if x.ndim < ndmin:
@@ -116,7 +136,9 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
         if found := tensors_in(obj):
             return _stacked(obj, dtype, device or found[0].device, device is not None), True
     elif (shared := wrap(obj)) is not None:
-        return shared, isinstance(obj, np.ndarray) and not (obj.flags.aligned and obj.dtype.isnative)
+        return shared, isinstance(obj, np.ndarray) and not (
+            obj.flags.aligned and obj.dtype.isnative
+        )
     if obj is None or isinstance(obj, str):
         raise TypeError(f"core::asarray can't make a tensor of {describe(obj)}")
     try:

@@ -1,4 +1,4 @@
-"""The operators behind indexing and assignment. `tensor/subscripts.py` reduces any index to these."""
+"""The operators behind indexing and assignment. `tensor.subscripts` reduces all to them."""
 
 import math
 from collections.abc import Callable
@@ -43,8 +43,14 @@ def _put(xp: Any, x: Array, index: Any, value: Array) -> Array:
         if item is None or isinstance(item, slice)
     )
     if value.ndim:  # without the axes that None adds, which not every library can assign through
-        value = xp.broadcast_to(xp.reshape(value, value.shape[max(value.ndim - len(shape), 0) :]), shape)
-        value = value[tuple(0 if item is None else slice(None) for item in items if not isinstance(item, int)) if shape else ...]
+        value = xp.broadcast_to(
+            xp.reshape(value, value.shape[max(value.ndim - len(shape), 0) :]), shape
+        )
+        value = value[
+            tuple(0 if item is None else slice(None) for item in items if not isinstance(item, int))
+            if shape
+            else ...
+        ]
     return xp.set_at(x, tuple(item for item in items if item is not None) or ..., value)
 
 
@@ -161,6 +167,12 @@ def _on_numpy(fn: Callable[..., Any], x: Array, indices: list[Array], *value: Ar
     return fn(x, tuple(indices), *value)
 
 
+def _add_on_numpy(x: Array, indices: tuple[Array, ...], value: Array) -> None:
+    # NumPy 2.4's `add.at` reads past the end of a vector that it should broadcast.
+    shape = np.broadcast_shapes(*(index.shape for index in indices)) + x.shape[len(indices) :]
+    np.add.at(x, indices, value if value.shape == shape else np.broadcast_to(value, shape))
+
+
 def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...]) -> Any:
     """Of the values that went to one place, only the last is still there."""
     picked = gather(grad, indices)
@@ -200,7 +212,7 @@ scatter_add_ = primitive(
     "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] += value, where a repeated index adds each of its values.",
     rule=partial(_scatter_rule, "scatter_add_"),
-    cpu=partial(_on_numpy, np.add.at),
+    cpu=partial(_on_numpy, _add_on_numpy),
     kernel=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={

@@ -13,9 +13,13 @@ sum = primitive(
     "sum(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor",
     "The sum over some axes, or all. Small integers and bools are summed in 64 bits.",
     compiled=Reduction(np.add),
-    kernel=lambda xp, x, axis, _dtype, keepdims: xp.sum(xp.numeric(x), axis=axis, keepdims=keepdims),
+    kernel=lambda xp, x, axis, _dtype, keepdims: xp.sum(
+        xp.numeric(x), axis=axis, keepdims=keepdims
+    ),
     promotes=("x",),
-    derivative={"x": lambda grad, x_shape, axis: core.broadcast_to(unreduce(grad, x_shape, axis), x_shape)},
+    derivative={
+        "x": lambda grad, x_shape, axis: core.broadcast_to(unreduce(grad, x_shape, axis), x_shape)
+    },
 )
 
 services.sum = sum

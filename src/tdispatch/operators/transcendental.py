@@ -16,19 +16,35 @@ __all__ = [
     "hypot", "log", "log1p", "log2", "log10", "logaddexp", "sin", "sinh", "tan", "tanh",
 ]  # fmt: skip
 
-exp = elementwise("exp", np.exp, "e ** x.", derivative={"x": lambda grad, result: grad * conjugate(result)})
-expm1 = elementwise(
-    "expm1", np.expm1, "e ** x - 1, accurate near 0.", derivative={"x": lambda grad, x: grad * conjugate(exp(x))}
+exp = elementwise(
+    "exp", np.exp, "e ** x.", derivative={"x": lambda grad, result: grad * conjugate(result)}
 )
-log = elementwise("log", np.log, "The natural logarithm.", derivative={"x": lambda grad, x: grad / conjugate(x)})
+expm1 = elementwise(
+    "expm1",
+    np.expm1,
+    "e ** x - 1, accurate near 0.",
+    derivative={"x": lambda grad, x: grad * conjugate(exp(x))},
+)
+log = elementwise(
+    "log", np.log, "The natural logarithm.", derivative={"x": lambda grad, x: grad / conjugate(x)}
+)
 log1p = elementwise(
-    "log1p", np.log1p, "log(1 + x), accurate near 0.", derivative={"x": lambda grad, x: grad / conjugate(1 + x)}
+    "log1p",
+    np.log1p,
+    "log(1 + x), accurate near 0.",
+    derivative={"x": lambda grad, x: grad / conjugate(1 + x)},
 )
 log2 = elementwise(
-    "log2", np.log2, "The logarithm to base 2.", derivative={"x": lambda grad, x: grad / conjugate(x * math.log(2))}
+    "log2",
+    np.log2,
+    "The logarithm to base 2.",
+    derivative={"x": lambda grad, x: grad / conjugate(x * math.log(2))},
 )
 log10 = elementwise(
-    "log10", np.log10, "The logarithm to base 10.", derivative={"x": lambda grad, x: grad / conjugate(x * math.log(10))}
+    "log10",
+    np.log10,
+    "The logarithm to base 10.",
+    derivative={"x": lambda grad, x: grad / conjugate(x * math.log(10))},
 )
 logaddexp = elementwise(
     "logaddexp",
@@ -40,19 +56,35 @@ logaddexp = elementwise(
     },
 )
 
-sin = elementwise("sin", np.sin, "The sine.", derivative={"x": lambda grad, x: grad * conjugate(cos(x))})
-cos = elementwise("cos", np.cos, "The cosine.", derivative={"x": lambda grad, x: -grad * conjugate(sin(x))})
+sin = elementwise(
+    "sin", np.sin, "The sine.", derivative={"x": lambda grad, x: grad * conjugate(cos(x))}
+)
+cos = elementwise(
+    "cos", np.cos, "The cosine.", derivative={"x": lambda grad, x: -grad * conjugate(sin(x))}
+)
 tan = elementwise(
-    "tan", np.tan, "The tangent.", derivative={"x": lambda grad, result: grad * conjugate(1 + square(result))}
+    "tan",
+    np.tan,
+    "The tangent.",
+    derivative={"x": lambda grad, result: grad * conjugate(1 + square(result))},
 )
 asin = elementwise(
-    "asin", np.arcsin, "The inverse sine.", derivative={"x": lambda grad, x: grad / conjugate(sqrt((1 - x) * (1 + x)))}
+    "asin",
+    np.arcsin,
+    "The inverse sine.",
+    derivative={"x": lambda grad, x: grad / conjugate(sqrt((1 - x) * (1 + x)))},
 )
 acos = elementwise(
-    "acos", np.arccos, "The inverse cosine.", derivative={"x": lambda grad, x: -grad / conjugate(sqrt((1 - x) * (1 + x)))}
+    "acos",
+    np.arccos,
+    "The inverse cosine.",
+    derivative={"x": lambda grad, x: -grad / conjugate(sqrt((1 - x) * (1 + x)))},
 )
 atan = elementwise(
-    "atan", np.arctan, "The inverse tangent.", derivative={"x": lambda grad, x: grad / conjugate(1 + square(x))}
+    "atan",
+    np.arctan,
+    "The inverse tangent.",
+    derivative={"x": lambda grad, x: grad / conjugate(1 + square(x))},
 )
 
 
@@ -80,17 +112,39 @@ hypot = elementwise(
     },
 )
 
-sinh = elementwise("sinh", np.sinh, "The hyperbolic sine.", derivative={"x": lambda grad, x: grad * conjugate(cosh(x))})
-cosh = elementwise("cosh", np.cosh, "The hyperbolic cosine.", derivative={"x": lambda grad, x: grad * conjugate(sinh(x))})
+sinh = elementwise(
+    "sinh",
+    np.sinh,
+    "The hyperbolic sine.",
+    derivative={"x": lambda grad, x: grad * conjugate(cosh(x))},
+)
+cosh = elementwise(
+    "cosh",
+    np.cosh,
+    "The hyperbolic cosine.",
+    derivative={"x": lambda grad, x: grad * conjugate(sinh(x))},
+)
 tanh = elementwise(
-    "tanh", np.tanh, "The hyperbolic tangent.", derivative={"x": lambda grad, result: grad * conjugate(1 - square(result))}
+    "tanh",
+    np.tanh,
+    "The hyperbolic tangent.",
+    derivative={"x": lambda grad, result: grad * conjugate(1 - square(result))},
 )
 asinh = elementwise(
-    "asinh", np.arcsinh, "The inverse of sinh.", derivative={"x": lambda grad, result: grad / conjugate(cosh(result))}
+    "asinh",
+    np.arcsinh,
+    "The inverse of sinh.",
+    derivative={"x": lambda grad, result: grad / conjugate(cosh(result))},
 )
 acosh = elementwise(
-    "acosh", np.arccosh, "The inverse of cosh.", derivative={"x": lambda grad, x: grad / conjugate(sqrt(x - 1) * sqrt(x + 1))}
+    "acosh",
+    np.arccosh,
+    "The inverse of cosh.",
+    derivative={"x": lambda grad, x: grad / conjugate(sqrt(x - 1) * sqrt(x + 1))},
 )
 atanh = elementwise(
-    "atanh", np.arctanh, "The inverse of tanh.", derivative={"x": lambda grad, x: grad / conjugate((1 - x) * (1 + x))}
+    "atanh",
+    np.arctanh,
+    "The inverse of tanh.",
+    derivative={"x": lambda grad, x: grad / conjugate((1 - x) * (1 + x))},
 )

@@ -41,7 +41,7 @@ def _evaluate(annotation: Any, fn: Any) -> Any:
     module = sys.modules.get(getattr(fn, "__module__", ""))
     scope = getattr(fn, "__globals__", vars(module) if module else {})
     # Names local to an enclosing function are gone by now; the usual ones still mean the same.
-    usual = {"np": np, "numpy": np, "td": sys.modules["tdispatch"]}
+    usual: dict[str, object] = {"np": np, "numpy": np, "td": sys.modules["tdispatch"]}
     usual |= {cls.__name__: cls for cls in (*ARRAY_TYPES, *OWN_TYPES) if isinstance(cls, type)}
     try:
         for _ in range(2):  # a quoted annotation is quoted again by `from __future__`

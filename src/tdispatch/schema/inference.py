@@ -106,9 +106,9 @@ def _type(annotation: Any, what: str) -> str:
             return "Scalar" + optional
     elif is_array_type(cls):
         return "Tensor"
-    elif cls in (list, collections.abc.Sequence) and parameters:
-        return _type(parameters[0], what) + "[]"
-    elif cls is tuple and parameters[1:] == (...,):
+    elif (cls in (list, collections.abc.Sequence) and parameters) or (
+        cls is tuple and parameters[1:] == (...,)
+    ):
         return _type(parameters[0], what) + "[]"
     elif cls is tuple and len(set(parameters)) == 1:
         return f"{_type(parameters[0], what)}[{len(parameters)}]"

@@ -35,6 +35,8 @@ class Case:
     - `reference` does the same on ndarrays. By default it is NumPy's function of that name.
     - `exact`: on the CPU, values and warnings are NumPy's to the bit. If not, values are close.
     - `unset`: its results have a shape and a dtype, and no particular values.
+    - `reads_values`: its result's shape depends on them, or it takes them off their device.
+    - `orders`: it compares sizes, which a library may refuse to do for complex numbers.
     - `invariant(xp, results)` gives what any right answer has in common, where there are several.
     - `prepare(xp, *args)` gives the arguments to call it with when checking its gradient, where it
       is defined on a part of all inputs only, such as the symmetric matrices.
@@ -45,6 +47,8 @@ class Case:
     reference: Function | None = None
     exact: bool = True
     unset: bool = False
+    reads_values: bool = False
+    orders: bool = False
     invariant: Function | None = None
     prepare: Function | None = None
 
@@ -61,7 +65,9 @@ class Case:
 _cases: dict[str, Case] = {}
 
 
-def samples(*names: str, **fields: Any) -> Callable[[Callable[[Draw], Call]], Callable[[Draw], Call]]:
+def samples(
+    *names: str, **fields: Any
+) -> Callable[[Callable[[Draw], Call]], Callable[[Draw], Call]]:
     """Decorate a function that draws one call of each of these built-ins. See `Case`."""
 
     def register(sample: Callable[[Draw], Call]) -> Callable[[Draw], Call]:
@@ -99,7 +105,8 @@ def case_for(name: str) -> Case:
     ufunc = getattr(ufunc, "ufunc", None)
     if ufunc is None:
         raise LookupError(f"core::{name} has no samples: add them in tdispatch/testing/samples/")
-    return Case(name, lambda draw: _elementwise_call(ufunc, draw), ufunc)
+    orders = name.startswith(("less", "greater", "maximum", "minimum"))
+    return Case(name, lambda draw: _elementwise_call(ufunc, draw), ufunc, orders=orders)
 
 
 # Where a real function is defined, if not everywhere.
@@ -112,10 +119,11 @@ _DOMAINS = {
 
 def _elementwise_call(ufunc: np.ufunc, draw: Draw) -> Call:
     low, high = _DOMAINS.get(ufunc.__name__, (-3, 3)) if draw.smooth else (-3, 3)
+    low = 0 if ufunc.__name__.endswith("_shift") else low  # the standard has no negative shifts
     shape = draw.shape()
     operands = [draw.array(shape, low=low, high=high)]
     for _ in range(ufunc.nin - 1):
         other = draw.array(draw.broadcastable(shape), draw.other_dtype(), low=low, high=high)
-        number = abs(draw.number()) if draw.smooth else draw.number()
+        number = abs(draw.number()) if low >= 0 else draw.number()
         operands.insert(draw.integer(0, 1), number if draw.flag(0.2) else other)
     return call(*operands)

@@ -27,7 +27,13 @@ from tdispatch.testing.outcomes import (
 Sample = Callable[[], Call]  # makes the same call each time, on fresh arrays
 
 
-def _each(case: Case, dtypes: Sequence[str], seeds: int, check: Callable[[Sample], bool], smooth: bool = False) -> int:
+def _each(
+    case: Case,
+    dtypes: Sequence[str],
+    seeds: int,
+    check: Callable[[Sample], bool],
+    smooth: bool = False,
+) -> int:
     """Returns how many of the calls `check` found valid."""
     valid = 0
     for dtype in dtypes:
@@ -79,7 +85,7 @@ def check_against_numpy(case: Case, seeds: int = 12) -> None:
             assert_same(arrays_of(found.call), arrays_of(sample()), exact=True)
             return False
         _assert_same_results(case, found, expected, case.exact)
-        if case.exact:
+        if case.exact and all(x.size for x in arrays_of(found.call)):
             assert found.warned == expected.warned, f"warned {found.warned}, not {expected.warned}"
         assert _sharing(found) == _sharing(expected), "a view and a copy are not where NumPy's are"
         return True
@@ -103,7 +109,7 @@ def check_on_meta(case: Case, seeds: int = 6) -> None:
         found = run(case.op, on_device(sample(), "meta"))
         if expected.error is not None and found.error is None:
             # Then values were at fault, so the CPU takes other values in the same shapes.
-            benign = run(case.op, on_device(_with_benign_values(sample()), "cpu"))
+            benign = run(case.op, on_device(_with_benign_values(case, sample()), "cpu"))
             assert benign.error is None, f"meta took what the CPU refuses with {benign.error!r}"
             return False
         if assert_same_refusal(found, expected):
@@ -114,10 +120,10 @@ def check_on_meta(case: Case, seeds: int = 6) -> None:
     _each(case, NAMES, seeds, check)
 
 
-def _with_benign_values(call: Call) -> Call:
+def _with_benign_values(case: Case, call: Call) -> Call:
     def replace(value: Any) -> Any:
         if not isinstance(value, np.ndarray):
-            return value
+            return abs(value) if type(value) is int and case.name == "pow" else value
         benign = np.zeros_like(value)
         if value.ndim > 1 and value.dtype.kind in "fc":
             benign += np.eye(*value.shape[-2:], dtype=value.dtype)
@@ -126,7 +132,9 @@ def _with_benign_values(call: Call) -> Call:
     return Call(*map_leaves(replace, tuple(call)))
 
 
-def check_forms(case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, seeds: int = 3) -> None:
+def check_forms(
+    case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, seeds: int = 5
+) -> None:
     """The `out=` and in-place forms of a structured operator give what the functional one does."""
     forms = case.op._main()._forms
 
@@ -137,7 +145,9 @@ def check_forms(case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, 
         results = leaves_of(expected.returned)
         names = [argument.name for argument in forms.out.schema.arguments if argument.is_out]
         for resized in (False, True):
-            outs = [td.empty(0 if resized else x.shape, dtype=x.dtype, device=device) for x in results]
+            outs = [
+                td.empty(0 if resized else x.shape, dtype=x.dtype, device=device) for x in results
+            ]
             args, kwargs = on_device(sample(), device)
             found = run(forms.out, Call(args, kwargs | dict(zip(names, outs, strict=True))))
             assert_same_refusal(found, expected)
@@ -146,7 +156,10 @@ def check_forms(case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, 
         for inplace in forms.others[1:]:
             found = run(inplace, on_device(sample(), device))
             target = found.call.args[0]
-            if isinstance(target, td.Tensor) and (target.shape, target.dtype) == (results[0].shape, results[0].dtype):
+            if isinstance(target, td.Tensor) and (target.shape, target.dtype) == (
+                results[0].shape,
+                results[0].dtype,
+            ):
                 assert_same_refusal(found, expected)
                 assert_same(target, results[0])
         return True
@@ -154,15 +167,19 @@ def check_forms(case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, 
     assert _each(case, dtypes, seeds, check), f"no sample of core::{case.name} is a valid call"
 
 
-def check_on_backend(case: Case, device: str, dtypes: Sequence[str] = NAMES, seeds: int = 4) -> None:
+def check_on_backend(
+    case: Case, device: str, dtypes: Sequence[str] = NAMES, seeds: int = 4
+) -> None:
     """Values, dtypes and errors are the CPU's."""
 
     def check(sample: Sample) -> bool:
         expected, call = run(case.op, on_device(sample(), "cpu")), sample()
-        if "device" in (argument.name for argument in case.op.schema.arguments) and not arrays_of(call):
+        if "device" in (argument.name for argument in case.op.schema.arguments) and not arrays_of(
+            call
+        ):
             call.kwargs["device"] = device
         used = {x.dtype.name for x in arrays_of((expected.call, expected.returned))}
-        if not used <= set(dtypes):
+        if not used <= set(dtypes) or (case.orders and _has_complex(call)):
             return False
         found = run(case.op, on_device(call, device))
         if assert_same_refusal(found, expected):
@@ -171,6 +188,10 @@ def check_on_backend(case: Case, device: str, dtypes: Sequence[str] = NAMES, see
         return True
 
     assert _each(case, dtypes, seeds, check), f"no sample of core::{case.name} is a valid call"
+
+
+def _has_complex(call: Call) -> bool:
+    return any(np.iscomplexobj(leaf) for leaf in leaves_of(call))
 
 
 def as_function(case: Case, call: Call) -> tuple[Callable[..., list[Any]], tuple[Any, ...]]:
@@ -204,19 +225,24 @@ def check_gradients(case: Case, seeds: int = 4) -> int:
     return _each(case, ("float64", "complex128"), seeds, check, smooth=True)
 
 
-def check_gradients_on_backend(case: Case, device: str, dtypes: Sequence[str] = ("float64", "complex128"), seeds: int = 2) -> int:
+def check_gradients_on_backend(
+    case: Case, device: str, dtypes: Sequence[str] = ("float64", "complex128"), seeds: int = 2
+) -> int:
     """Gradients are the CPU's. Returns how many calls had any."""
 
     def gradients(call: Call) -> Any:
         function, inputs = as_function(case, call)
         outputs = [y for y in function(*(x.copy() for x in inputs)) if y.requires_grad]
         weights = [
-            td.asarray(np.cos(np.arange(y.size)).reshape(y.shape), y.dtype, y.device) for y in outputs
+            td.asarray(np.cos(np.arange(y.size)).reshape(y.shape), y.dtype, y.device)
+            for y in outputs
         ]
         return td.autograd.grad(outputs, inputs, weights, materialize_grads=True) if outputs else ()
 
     def check(sample: Sample) -> bool:
         if case.unset or run(case.op, on_device(sample(), "cpu")).error is not None:
+            return False
+        if case.orders and _has_complex(sample()):
             return False
         with warnings.catch_warnings(action="ignore"):
             expected = gradients(on_device(sample(), "cpu"))

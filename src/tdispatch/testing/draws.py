@@ -91,11 +91,14 @@ class Draw:
         shape = self.shape() if shape is None else shape
         dtype = self.dtype if dtype is None else np.dtype(dtype)
         if dtype.kind == "b":
-            values = self.rng.random(shape) < 0.5
+            values: Array = self.rng.random(shape) < 0.5
         elif dtype.kind in "iu":
-            values = self.rng.integers(max(low, 0) if dtype.kind == "u" else low, high + 1, shape)
+            values = self.rng.integers(
+                int(max(low, 0) if dtype.kind == "u" else low), int(high) + 1, shape
+            )
         else:
-            values = self._floats(shape, low, high, special)
+            # Libraries differ on complex infinities, and the standard leaves most of them open.
+            values = self._floats(shape, low, high, special and dtype.kind == "f")
             if dtype.kind == "c":
                 values = values.astype(complex)
                 values.imag = self._floats(shape, low, high, False)
@@ -117,5 +120,7 @@ class Draw:
         if self.smooth:
             values[abs(values) < 0.1] += 0.25
         elif special and self.flag(0.25):
-            values = np.where(self.rng.random(shape) < 0.3, self.rng.choice(_SPECIAL, shape), values)
+            values = np.where(
+                self.rng.random(shape) < 0.3, self.rng.choice(_SPECIAL, shape), values
+            )
         return values

@@ -60,11 +60,15 @@ def to_numpy(value: Any) -> Any:
 def assert_same_refusal(found: Outcome, expected: Outcome) -> bool:
     """Both raised the same kind of error, or neither raised. True if they did."""
     if found.error is not None and expected.error is None:
-        raise AssertionError(f"raised {found.error!r}, where no error was expected") from found.error
+        raise AssertionError(
+            f"raised {found.error!r}, where no error was expected"
+        ) from found.error
     if expected.error is not None:
         kinds = tuple(kind for kind in REFUSALS if isinstance(expected.error, kind))
         if not isinstance(found.error, kinds):
-            raise AssertionError(f"expected {expected.error!r}, got {found.error or found.returned!r}")
+            raise AssertionError(
+                f"expected {expected.error!r}, got {found.error or found.returned!r}"
+            )
     return expected.error is not None
 
 

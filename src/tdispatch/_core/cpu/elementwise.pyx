@@ -11,6 +11,7 @@ from tdispatch._core.copying cimport converted, copy_into
 from tdispatch._core.cpu.loops cimport Loop, find_loop, finish_loop
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport (
+    BOOL,
     CODES,
     DTYPES,
     UNSUPPORTED,
@@ -285,10 +286,13 @@ cdef list walk_operands(Elementwise self, Keys keys, PyObject** args, Loop loop,
                 tensor = converted(tensor, loop.codes[i], True)
                 casts.append(tensor)
             add_tensor(&walk, tensor)
-        elif computes and not packs(<object>args[i], loop.codes[i], &scalars[i]):
-            return None
-        else:
-            add_operand(&walk, <char*>&scalars[i], 0, NULL, NULL)
+            continue
+        if not packs(<object>args[i], loop.codes[i], &scalars[i]):
+            if computes:
+                return None
+            if loop.codes[self.inputs] != BOOL:  # only a comparison takes any integer
+                pack(<object>args[i], loop.codes[i], &scalars[i])
+        add_operand(&walk, <char*>&scalars[i], 0, NULL, NULL)
     sort_axes(&walk)
     for i in range(self.outputs):
         tensor = allocate_along(&walk, keys, loop.codes[self.inputs + i], shape.ndim, shape.dims)

@@ -79,7 +79,7 @@ cdef uint64_t axis_mask(Operator op, tuple axes, int ndim) except? 1:
 cdef object run_reduction(Reduction self, Operator op, Keys keys, PyObject** args):
     cdef Tensor out, x = operand(args[0], keys)
     cdef uint64_t reduced = axis_mask(op, <tuple>args[1], x.ndim)
-    cdef bint keepdims = args[op.count - 1] == <PyObject*>True
+    cdef bint keepdims = <object>args[op.count - 1] is True
     cdef Shape kept
     cdef int axis, code
     if op.count == 4 and args[2] != <PyObject*>None:
@@ -191,7 +191,7 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
         x = contiguous_along(x, axis)
         for i in range(out.size):
             find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)
-    if args[2] != <PyObject*>True:
+    if <object>args[2] is not True:
         drop_axes(out, reduced)
     return out
 

@@ -34,7 +34,9 @@ def _item(item: Any) -> Any:
     elif isinstance(item, list | tuple | range | bool | np.bool):
         item = np.asarray(item)
         item = item if item.size else item.astype(np.intp)
-    elif isinstance(item, np.integer) or (hasattr(item, "__index__") and not hasattr(item, "shape")):
+    elif isinstance(item, np.integer) or (
+        hasattr(item, "__index__") and not hasattr(item, "shape")
+    ):
         return operator.index(item)
     is_foreign = isinstance(item, np.ndarray) and item.dtype.kind not in "biu"
     index = item if isinstance(item, Tensor) else None if is_foreign else wrap_bare(item)
@@ -55,7 +57,9 @@ def _is_mask(item: Any) -> bool:
 
 
 def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
-    taken = sum(item.ndim if _is_mask(item) else item is not None and item is not ... for item in items)
+    taken = sum(
+        item.ndim if _is_mask(item) else item is not None and item is not ... for item in items
+    )
     if taken > x.ndim:
         raise IndexError(f"too many indices, {taken}, for a tensor of shape {x.shape}")
     basic: list[Any] = []
@@ -80,7 +84,9 @@ def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
         source, target = source + len(found) * (not adds_axis), target + len(found)
     view = x if all(item == slice(None) for item in basic) else getitem(x, tuple(basic))
     if axes != list(range(len(axes))):
-        view = core.permute_dims(view, axes + [axis for axis in range(view.ndim) if axis not in axes])
+        view = core.permute_dims(
+            view, axes + [axis for axis in range(view.ndim) if axis not in axes]
+        )
     side_by_side = places[-1][0] - places[0][0] == len(places) - 1
     return _Selection(view, indices, places[0][1] if side_by_side else 0)
 

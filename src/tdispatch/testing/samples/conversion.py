@@ -27,7 +27,7 @@ def _(draw: Draw) -> Call:
     return call(draw.array())
 
 
-@samples("transfer", reference=lambda x, _device: x.copy())
-@samples("to_device", reference=lambda x, _device: x)
+@samples("transfer", reference=lambda x, _device: x.copy(), reads_values=True)
+@samples("to_device", reference=lambda x, _device: x, reads_values=True)
 def _(draw: Draw) -> Call:
     return call(draw.array(), "cpu")

@@ -28,7 +28,12 @@ def _(draw: Draw) -> Call:
     return call(x, 7 if draw.mistake() else basic_index(draw, x.shape))
 
 
-@samples("setitem", reference=lambda x, index, value: x[(*index, *[...] * (... not in index))].__setitem__(..., value))
+@samples(
+    "setitem",
+    reference=lambda x, index, value: x[(*index, *[...] * (... not in index))].__setitem__(
+        ..., value
+    ),
+)
 def _(draw: Draw) -> Call:
     x = draw.array()
     index = basic_index(draw, x.shape)
@@ -42,8 +47,12 @@ def _gather(draw: Draw) -> Call:
     return call(x, [draw.indices(shape[draw.integer(0, 1) :], size) for size in sizes])
 
 
+def _add_at(x: Any, indices: list[Any], value: Any) -> None:
+    np.add.at(x, tuple(indices), np.broadcast_to(value, x[*indices].shape))
+
+
 @samples("scatter_", reference=lambda x, indices, value: x.__setitem__(tuple(indices), value))
-@samples("scatter_add_", reference=lambda x, indices, value: np.add.at(x, tuple(indices), value))
+@samples("scatter_add_", reference=_add_at)
 def _(draw: Draw) -> Call:
     x, indices = _gather(draw).args
     shape = np.broadcast_shapes(*(index.shape for index in indices)) + x.shape[len(indices) :]

@@ -9,6 +9,6 @@ def _(draw: Draw) -> Call:
     return call(draw.array(draw.broadcastable(shape), bool), draw.array(shape), other)
 
 
-@samples("nonzero")
+@samples("nonzero", reads_values=True)
 def _(draw: Draw) -> Call:
     return call(draw.array(draw.shape(min_dims=1)))

@@ -1,0 +1,7 @@
+from tdispatch._core.dispatch import Kernel
+
+class Writing(Kernel):
+    def __init__(self, inner: Kernel) -> None: ...
+
+class Viewing(Kernel):
+    def __init__(self, inner: Kernel) -> None: ...

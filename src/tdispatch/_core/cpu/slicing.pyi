@@ -1,0 +1,4 @@
+from tdispatch._core.dispatch import Kernel
+
+getitem: Kernel
+setitem: Kernel

@@ -1,0 +1,7 @@
+from typing import Any
+
+import numpy as np
+
+NAMES: tuple[str, ...]
+
+def as_dtype(value: Any) -> np.dtype[Any]: ...

@@ -1,0 +1,10 @@
+from tdispatch._core.graph import Node
+from tdispatch._core.tensor import Tensor
+
+def run_backward(
+    roots: list[Node],
+    grads: list[Tensor],
+    targets: set[Node] | None,
+    retain_graph: bool,
+    create_graph: bool,
+) -> dict[Node, Tensor]: ...

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+
+from tdispatch._core.tensor import Tensor
+
+class Node:
+    def name(self) -> str: ...
+
+class Addend:
+    def __init__(self, add_to: Callable[[Tensor], object]) -> None: ...
+
+class Edited:
+    def __init__(self, grad: Tensor, edit: Callable[[Tensor], object]) -> None: ...

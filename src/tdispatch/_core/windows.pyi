@@ -1,0 +1,3 @@
+from tdispatch._core.tensor import Tensor
+
+def write_array(tensor: Tensor, array: object) -> int: ...

@@ -1,0 +1,3 @@
+"""The standard's constants."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""`tdispatch.linalg`."""

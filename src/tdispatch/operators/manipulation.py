@@ -1,0 +1,3 @@
+"""Rearranging and repeating elements."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Unique elements, and membership."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Means and spreads."""
+
+__all__: list[str] = []

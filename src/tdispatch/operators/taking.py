@@ -1,0 +1,3 @@
+"""Picking elements by index tensors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Nearest upsampling."""
+
+__all__: list[str] = []
