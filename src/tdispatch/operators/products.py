@@ -1,3 +1,193 @@
 """Matrix and tensor products."""
 
-__all__: list[str] = []
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.cpu import products as compiled
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._rules import Shape, axis_index, axis_indices, broadcast_shape
+
+__all__ = ["dot", "matmul", "tensordot", "vecdot"]
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return conjugate(core.permute_dims(x) if x.ndim == 2 else core.matrix_transpose(x))
+
+
+def _summable(xp: Any, x: Any) -> Any:
+    """The standard multiplies no booleans. A sum of ones in floats never wraps around to 0."""
+    return xp.astype(x, xp.float32) if xp.numpy_dtype(x.dtype).kind == "b" else x
+
+
+def _check_inner_sizes(name: str, x1: Tensor, axis1: int, x2: Tensor, axis2: int) -> None:
+    if x1.shape[axis1] != x2.shape[axis2]:
+        raise ValueError(
+            f"core::{name}: axis {axis1} of shape {x1.shape} is summed with axis {axis2} of shape "
+            f"{x2.shape}, but their sizes are {x1.shape[axis1]} and {x2.shape[axis2]}"
+        )
+
+
+def _matmul_rule(x1: Tensor, x2: Tensor) -> TensorSpec:
+    if not x1.ndim or not x2.ndim:
+        raise ValueError(
+            f"core::matmul takes vectors and matrices, got shapes {x1.shape} and {x2.shape}. "
+            "To scale by a number, use *"
+        )
+    _check_inner_sizes("matmul", x1, x1.ndim - 1, x2, max(x2.ndim - 2, 0))
+    batch = broadcast_shape("matmul", x1.shape[:-2], x2.shape[:-2])
+    columns = x2.shape[-1:] if x2.ndim > 1 else ()
+    return TensorSpec(batch + x1.shape[-2:-1] + columns, np.result_type(x1.dtype, x2.dtype))
+
+
+def _matmul_for_x1(grad: Tensor, x2: Tensor, x1_shape: Shape) -> Any:
+    if x2.ndim == 1:
+        return grad[..., None] * conjugate(x2)
+    if len(x1_shape) > 1:
+        return matmul(grad, adjoint(x2))
+    if x2.ndim == 2:
+        return matmul(conjugate(x2), grad)
+    return matmul(conjugate(x2), grad[..., None])[..., 0]
+
+
+def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
+    if x1.ndim == 1:
+        if len(x2_shape) == 1:
+            return grad * conjugate(x1)
+        return conjugate(x1)[:, None] * grad[..., None, :]
+    if x1.ndim > 2 and len(x2_shape) <= 2:  # one tall product, not a stack of them to be summed
+        rows = prod(x1.shape[:-1])
+        x1, grad = x1.reshape((rows, x2_shape[0])), grad.reshape((rows, *x2_shape[1:]))
+    return matmul(grad, conjugate(x1)) if len(x2_shape) == 1 else matmul(adjoint(x1), grad)
+
+
+matmul = primitive(
+    "matmul(Tensor x1, Tensor x2) -> Tensor",
+    "x1 @ x2. A vector counts as a row on the left and a column on the right. Stacks broadcast.",
+    compiled=compiled.matmul.before(rule=_matmul_rule, cpu=np.matmul),
+    kernel=lambda xp, x1, x2: xp.matmul(_summable(xp, x1), _summable(xp, x2)),
+    promotes=("x1", "x2"),
+    derivative={"x1": _matmul_for_x1, "x2": _matmul_for_x2},
+)
+
+
+def _vecdot_rule(x1: Tensor, x2: Tensor, *, axis: int) -> TensorSpec:
+    axis1, axis2 = axis_index("vecdot", axis, x1.ndim), axis_index("vecdot", axis, x2.ndim)
+    _check_inner_sizes("vecdot", x1, axis1, x2, axis2)
+    rest = (x.shape[:i] + x.shape[i + 1 :] for x, i in ((x1, axis1), (x2, axis2)))
+    return TensorSpec(broadcast_shape("vecdot", *rest), np.result_type(x1.dtype, x2.dtype))
+
+
+def _vecdot(xp: Any, x1: Any, x2: Any, *, axis: int) -> Any:
+    if axis != -1:  # it counts within each operand, which the standard leaves open if it is >= 0
+        x1, x2 = xp.moveaxis(x1, axis, -1), xp.moveaxis(x2, axis, -1)
+    return xp.vecdot(_summable(xp, x1), _summable(xp, x2))
+
+
+def _vecdot_for(shape: Shape, grad: Tensor, other: Tensor, axis: int) -> Any:
+    if axis == -1:
+        return grad[..., None] * other
+    spread = grad[..., None] * core.moveaxis(other, axis, -1)
+    return core.moveaxis(spread, -1, axis % len(shape) - len(shape))
+
+
+vecdot = primitive(
+    "vecdot(Tensor x1, Tensor x2, *, int axis=-1) -> Tensor",
+    "The sum of conj(x1) * x2 along one axis. The other axes broadcast.",
+    compiled=compiled.vecdot.before(rule=_vecdot_rule, cpu=np.vecdot),
+    kernel=_vecdot,
+    promotes=("x1", "x2"),
+    derivative={
+        "x1": lambda grad, x2, x1_shape, axis: _vecdot_for(x1_shape, conjugate(grad), x2, axis),
+        "x2": lambda grad, x1, x2_shape, axis: _vecdot_for(x2_shape, grad, x1, axis),
+    },
+)
+
+
+def _dot_rule(a: Tensor, b: Tensor) -> TensorSpec:
+    shape = a.shape + b.shape
+    if a.ndim and b.ndim:
+        inner = max(b.ndim - 2, 0)
+        _check_inner_sizes("dot", a, a.ndim - 1, b, inner)
+        shape = a.shape[:-1] + b.shape[:inner] + b.shape[inner + 1 :]
+    return TensorSpec(shape, np.result_type(a.dtype, b.dtype))
+
+
+def _dot(xp: Any, a: Any, b: Any) -> Any:
+    a, b = _summable(xp, a), _summable(xp, b)
+    if not a.ndim or not b.ndim:
+        return a * b
+    return (
+        xp.matmul(a, b) if b.ndim <= 2 else xp.tensordot(a, b, axes=((a.ndim - 1,), (b.ndim - 2,)))
+    )
+
+
+def _dot_for_a(grad: Tensor, b: Tensor, a_shape: Shape) -> Any:
+    if not a_shape or not b.ndim:
+        return grad * conjugate(b)
+    if b.ndim <= 2:
+        return _matmul_for_x1(grad, b, a_shape)
+    return _by_count(grad, conjugate(core.matrix_transpose(b)), b.ndim - 1)
+
+
+def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
+    if not a.ndim or not b_shape:
+        return grad * conjugate(a)
+    if len(b_shape) <= 2:
+        return _matmul_for_x2(grad, a, b_shape)
+    leading = range(a.ndim - 1)
+    return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading))
+
+
+dot = primitive(
+    "dot(Tensor a, Tensor b) -> Tensor",
+    "NumPy's dot: sums over the last axis of a, and the only or next to last axis of b.",
+    compiled=compiled.dot.before(rule=_dot_rule, cpu=np.dot),
+    kernel=_dot,
+    promotes=("a", "b"),
+    derivative={"a": _dot_for_a, "b": _dot_for_b},
+)
+
+
+def _contract(x1: Tensor, x2: Tensor, axes1: Sequence[int], axes2: Sequence[int]) -> Tensor:
+    shape1, shape2 = x1.shape, x2.shape
+    for axis1, axis2 in zip(axes1, axes2, strict=True):
+        _check_inner_sizes("tensordot", x1, axis1, x2, axis2)
+    free1 = [axis for axis in range(x1.ndim) if axis not in axes1]
+    free2 = [axis for axis in range(x2.ndim) if axis not in axes2]
+    rows, columns = [shape1[axis] for axis in free1], [shape2[axis] for axis in free2]
+    inner = prod([shape1[axis] for axis in axes1])
+    left = core.permute_dims(x1, (*free1, *axes1)).reshape((prod(rows), inner))
+    right = core.permute_dims(x2, (*axes2, *free2)).reshape((inner, prod(columns)))
+    product: Tensor = dot(left, right).reshape((*rows, *columns))
+    return product
+
+
+def _by_count(x1: Tensor, x2: Tensor, count: int) -> Tensor:
+    return _contract(x1, x2, range(x1.ndim - count, x1.ndim), range(count))
+
+
+@composite("tensordot(Tensor x1, Tensor x2, int axes=2) -> Tensor")
+def tensordot(x1: Tensor, x2: Tensor, axes: int) -> Tensor:
+    """Sums products over the last `axes` axes of x1 and the first of x2, or over two lists of axes."""
+    if not 0 <= axes <= min(x1.ndim, x2.ndim):
+        raise (ValueError if axes < 0 else np.exceptions.AxisError)(
+            f"core::tensordot can't sum over {axes} axes of shapes {x1.shape} and {x2.shape}"
+        )
+    return _by_count(x1, x2, axes)
+
+
+@composite("tensordot.lists(Tensor x1, Tensor x2, int[1][] axes) -> Tensor")
+def _tensordot_by_lists(x1: Tensor, x2: Tensor, axes: Sequence[Sequence[int]]) -> Tensor:
+    if len(axes) != 2 or len(axes[0]) != len(axes[1]):
+        raise ValueError(
+            f"core::tensordot: axes must be a count, or two lists of one length. Got {axes}"
+        )
+    axes1 = axis_indices("tensordot", axes[0], x1.ndim)
+    return _contract(x1, x2, axes1, axis_indices("tensordot", axes[1], x2.ndim))

@@ -26,6 +26,7 @@ _OTHERS = {
     "neg": "negative",
     "pos": "positive",
     "abs": "abs",
+    "matmul": "matmul",
     "invert": "bitwise_invert",
     "lt": "less",
     "le": "less_equal",
