@@ -1,16 +1,24 @@
 """Reductions along axes."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from tdispatch._core import services
 from tdispatch._core.cpu.reduction import Reduction
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._rules import unreduce
+from tdispatch.operators._rules import Shape, axis_indices, unreduce
 
-__all__ = ["sum"]
+__all__ = ["all", "any", "max", "min", "prod", "sum"]
+
+_PLAIN = "(Tensor x, int[1]? axis=None, *, bool keepdims=False) -> Tensor"
+_TYPED = "(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor"
 
 sum = primitive(
-    "sum(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor",
+    f"sum{_TYPED}",
     "The sum over some axes, or all. Small integers and bools are summed in 64 bits.",
     compiled=Reduction(np.add),
     kernel=lambda xp, x, axis, _dtype, keepdims: xp.sum(
@@ -20,6 +28,76 @@ sum = primitive(
     derivative={
         "x": lambda grad, x_shape, axis: core.broadcast_to(unreduce(grad, x_shape, axis), x_shape)
     },
+)
+
+
+def _product_of_the_others(x: Tensor, axis: Shape | None) -> Any:
+    """From the products before and after each element. Dividing by it would fail at 0."""
+    axes = axis_indices("prod", axis, x.ndim)
+    kept = tuple(i for i in range(x.ndim) if i not in axes)
+    order = kept + axes
+    moved = core.permute_dims(x, order)
+    lines = moved.reshape((*moved.shape[: len(kept)], math.prod(moved.shape[len(kept) :])))
+    before = core.cumulative_prod(lines[..., :-1], axis=-1, include_initial=True)
+    after = core.cumulative_prod(lines[..., :0:-1], axis=-1, include_initial=True)
+    others = (before * after[..., ::-1]).reshape(moved.shape)
+    return core.permute_dims(others, [order.index(i) for i in range(x.ndim)])
+
+
+def _prod_derivative(grad: Tensor, x: Tensor, axis: Shape | None) -> Any:
+    if not x.size:
+        return core.zeros_like(x)
+    others = _product_of_the_others(core.astype(x, grad.dtype, copy=False), axis)
+    return unreduce(grad, x.shape, axis) * conjugate(others)
+
+
+prod = primitive(
+    f"prod{_TYPED}",
+    "The product over some axes, or all. Small integers and bools are multiplied in 64 bits.",
+    compiled=Reduction(np.multiply),
+    kernel=lambda xp, x, axis, _dtype, keepdims: xp.prod(
+        xp.numeric(x), axis=axis, keepdims=keepdims
+    ),
+    promotes=("x",),
+    derivative={"x": _prod_derivative},
+)
+
+
+def _shared_among_ties(grad: Tensor, x: Tensor, result: Tensor, axis: Shape | None) -> Any:
+    chosen = (x == unreduce(result, x.shape, axis)) | core.isnan(x)  # a NaN always wins
+    share = unreduce(grad, x.shape, axis) / core.count_nonzero(chosen, axis, keepdims=True)
+    return core.where(chosen, core.astype(share, grad.dtype, copy=False), 0)
+
+
+max = primitive(
+    f"max{_PLAIN}",
+    "The largest element over some axes, or all; NaN if there is one. Ties share the gradient.",
+    compiled=Reduction(np.maximum),
+    kernel=lambda xp, x, axis, keepdims: xp.max(xp.numeric(x), axis=axis, keepdims=keepdims),
+    derivative={"x": _shared_among_ties},
+)
+min = primitive(
+    f"min{_PLAIN}",
+    "The smallest element over some axes, or all; NaN if there is one. Ties share the gradient.",
+    compiled=Reduction(np.minimum),
+    kernel=lambda xp, x, axis, keepdims: xp.min(xp.numeric(x), axis=axis, keepdims=keepdims),
+    derivative={"x": _shared_among_ties},
+)
+all = primitive(
+    f"all{_PLAIN}",
+    "Whether no element is zero, over some axes or all.",
+    compiled=Reduction(np.logical_and, of_truth=True),
+    kernel=lambda xp, x, axis, keepdims: xp.all(x, axis=axis, keepdims=keepdims),
+    promotes=("x",),
+    derivative=None,
+)
+any = primitive(
+    f"any{_PLAIN}",
+    "Whether some element is not zero, over some axes or all.",
+    compiled=Reduction(np.logical_or, of_truth=True),
+    kernel=lambda xp, x, axis, keepdims: xp.any(x, axis=axis, keepdims=keepdims),
+    promotes=("x",),
+    derivative=None,
 )
 
 services.sum = sum

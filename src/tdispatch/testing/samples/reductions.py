@@ -2,7 +2,15 @@ from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Draw
 
 
-@samples("sum")
+@samples("all", "any", "count_nonzero")
+@samples("max", "min", orders=True)
 def _(draw: Draw) -> Call:
     x = draw.array()
     return call(x, axis=draw.axes(x.ndim), keepdims=draw.flag())
+
+
+@samples("sum", "prod")
+def _(draw: Draw) -> Call:
+    x = draw.array()
+    dtype = draw.choice(("complex128", "float64" if x.dtype.kind != "c" else None, None, None))
+    return call(x, axis=draw.axes(x.ndim), dtype=dtype, keepdims=draw.flag())

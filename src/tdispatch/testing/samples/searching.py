@@ -12,3 +12,9 @@ def _(draw: Draw) -> Call:
 @samples("nonzero", reads_values=True)
 def _(draw: Draw) -> Call:
     return call(draw.array(draw.shape(min_dims=1)))
+
+
+@samples("argmax", "argmin", orders=True)
+def _(draw: Draw) -> Call:
+    x = draw.array()
+    return call(x, axis=None if draw.flag(0.3) else draw.axis(x.ndim), keepdims=draw.flag())
