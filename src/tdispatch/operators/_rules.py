@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.exceptions import AxisError
 
+from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
 
@@ -54,3 +55,18 @@ def flat(grad: Tensor) -> Tensor:
     """The formula of a step function."""
     zeros: Tensor = core.zeros_like(grad)
     return zeros
+
+
+def as_tensors(values: Sequence[object]) -> list[Tensor]:
+    """Tensors as they are. A number or a list gets its own dtype, and the tensors' device."""
+    device = next((x.device for x in tensors_in(values)), None)
+    return [
+        x if type(x) is Tensor else core.asarray(x, device=None if _has_device(x) else device)
+        for x in values
+    ]
+
+
+def _has_device(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(tensors_in(value))
+    return hasattr(value, "shape") and not isinstance(value, np.generic)

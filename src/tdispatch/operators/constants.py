@@ -1,3 +1,7 @@
 """The standard's constants."""
 
-__all__: list[str] = []
+from math import e, inf, nan, pi
+
+__all__ = ["e", "inf", "nan", "newaxis", "pi"]
+
+newaxis = None

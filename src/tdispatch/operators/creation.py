@@ -4,19 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services
+from tdispatch._core import services, shortcuts
 from tdispatch._core.cpu import creation as compiled
+from tdispatch._core.cpu import patterns
 from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, primitive
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._rules import Shape, as_tensors, broadcast_shape
+from tdispatch.operators._shortened import shortened
 
-__all__ = ["empty", "empty_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "meshgrid", "ones",
+    "ones_like", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
 
-_OPTIONS = "*, ScalarType? dtype=None, Device? device=None"
+Array = Any
+
+_OPTIONS = "ScalarType? dtype=None, *, Device? device=None"
 
 
 def _or_float64(xp: Any, dtype: Any) -> Any:
     return xp.own_dtype(np.dtype("float64")) if dtype is None else dtype
+
+
+def _constant(xp: Any, shape: Shape, value: complex, dtype: Any) -> Array:
+    with np.errstate(over="ignore"):  # the shape rule has warned
+        return xp.full(shape, xp.numpy_dtype(dtype).type(value).item(), dtype=dtype)
 
 
 empty = primitive(
@@ -40,24 +53,193 @@ ones = primitive(
     kernel=lambda xp, shape, dtype: xp.ones(shape, dtype=_or_float64(xp, dtype)),
     derivative=None,
 )
+constant = primitive(
+    "constant(int[1] shape, Scalar value, ScalarType dtype, *, Device? device=None) -> Tensor",
+    "A tensor that holds one number everywhere.",
+    compiled=compiled.constant,
+    kernel=_constant,
+    derivative=None,
+)
 
 
-@composite(f"empty_like(Tensor x, {_OPTIONS}) -> Tensor")
-def empty_like(x: Tensor, *, dtype: Any, device: Device | None) -> Any:
+@shortened(f"full(int[1] shape, Tensor fill_value, {_OPTIONS}) -> Tensor", shortcuts.full, constant)
+def full(shape: Shape, fill_value: Any, dtype: Any, *, device: Device | None) -> Any:
+    """A tensor filled with a number, or with a tensor that broadcasts to this shape.
+
+    The dtype and the device default to the value's. Gradients flow to the value.
+    """
+    value = core.asarray(core.asarray(fill_value), dtype)  # a cast, even of a Python number
+    if not isinstance(fill_value, Tensor):
+        return constant(shape, value.item(), value.dtype, device=device)
+    if min(shape, default=0) < 0 or broadcast_shape("full", value.shape, shape) != shape:
+        raise ValueError(f"core::full: a value of shape {value.shape} can't fill shape {shape}")
+    return core.copy(core.broadcast_to(core.asarray(value, device=device), shape))
+
+
+def _like(create: Any, x: Any, *value: Any, dtype: Any, device: Device | None) -> Any:
+    x = core.asarray(x)
+    return create(x.shape, *value, x.dtype if dtype is None else dtype, device=device or x.device)
+
+
+@shortened(f"empty_like(Tensor x, {_OPTIONS}) -> Tensor", shortcuts.like, empty)
+def empty_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`empty` with the shape of x, and by default its dtype and device."""
-    return empty(x.shape, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
+    return _like(empty, x, dtype=dtype, device=device)
 
 
-@composite(f"zeros_like(Tensor x, {_OPTIONS}) -> Tensor")
-def zeros_like(x: Tensor, *, dtype: Any, device: Device | None) -> Any:
+@shortened(f"zeros_like(Tensor x, {_OPTIONS}) -> Tensor", shortcuts.like, zeros)
+def zeros_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`zeros` with the shape of x, and by default its dtype and device."""
-    return zeros(x.shape, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
+    return _like(zeros, x, dtype=dtype, device=device)
 
 
-@composite(f"ones_like(Tensor x, {_OPTIONS}) -> Tensor")
-def ones_like(x: Tensor, *, dtype: Any, device: Device | None) -> Any:
+@shortened(f"ones_like(Tensor x, {_OPTIONS}) -> Tensor", shortcuts.like, ones)
+def ones_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`ones` with the shape of x, and by default its dtype and device."""
-    return ones(x.shape, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
+    return _like(ones, x, dtype=dtype, device=device)
+
+
+@shortened(
+    f"full_like(Tensor x, Tensor fill_value, {_OPTIONS}) -> Tensor", shortcuts.full_like, full
+)
+def full_like(x: Any, fill_value: Any, dtype: Any, *, device: Device | None) -> Any:
+    """`full` with the shape of x, and by default its dtype and device."""
+    return _like(full, x, fill_value, dtype=dtype, device=device)
+
+
+def _arange(xp: Any, start: Any, stop: Any, step: Any, dtype: Any) -> Array:
+    """Libraries round a range's length and its steps in their own ways, so both are NumPy's."""
+    length, dtype = patterns.describe_range(
+        start, stop, step, None if dtype is None else xp.numpy_dtype(dtype)
+    )
+    start = 0 if stop is None else start
+    head = np.array([start, start + step][:length], dtype)
+    if length <= 2:
+        return xp.asarray(head, dtype=xp.own_dtype(dtype))
+    head = head.astype(np.float32) if dtype == np.float16 else head
+    counts = xp.cast(xp.arange(length), xp.own_dtype(head.dtype))
+    return counts * xp.asarray(np.diff(head)) + xp.asarray(head[:1])
+
+
+arange = primitive(
+    f"arange(Scalar start, Scalar? stop=None, Scalar step=1, {_OPTIONS}) -> Tensor",
+    "The numbers from start up to, and without, stop. Given one bound, it starts at 0.",
+    compiled=patterns.arange,
+    kernel=_arange,
+    derivative=None,
+)
+
+
+@composite(
+    "linspace(Tensor start, Tensor stop, int num=50, bool endpoint=True, *,"
+    " ScalarType? dtype=None, Device? device=None) -> Tensor",
+    keep_scalars=True,
+)
+def linspace(
+    start: Any, stop: Any, num: int, endpoint: bool, *, dtype: Any, device: Device | None
+) -> Any:
+    """`num` evenly spaced values from start to stop, along a new first axis.
+
+    The bounds may be tensors that broadcast together, and gradients flow to them.
+    """
+    if num < 0:
+        raise ValueError(f"core::linspace: num must not be negative, got {num}")
+    tensors = [bound for bound in (start, stop) if isinstance(bound, Tensor)]
+    working = np.result_type(*(getattr(bound, "dtype", bound) for bound in (start, stop)), 1.0)
+    if tensors:
+        device = device or tensors[0].device
+        broadcast_shape("linspace", *(bound.shape for bound in tensors))
+        start, stop = core.asarray(start, working, device), core.asarray(stop, working, device)
+    else:
+        start, stop = working.type(start), working.type(stop)
+    span, intervals = stop - start, num - endpoint
+    values = arange(num, dtype=working, device=device)
+    step = span / intervals if intervals > 0 else span
+    if not tensors and intervals > 0 and step == 0:  # it may have underflowed
+        values /= intervals
+        step = span
+    if span.ndim:
+        values = values.reshape((num,) + (1,) * span.ndim) * step
+    else:
+        values *= step
+    values += start
+    if endpoint and num > 1:
+        values[-1] = stop
+    if dtype is not None and dtype.kind in "iu":
+        values = core.floor(values)
+    return core.asarray(values, dtype)
+
+
+def _diagonal_numbers(xp: Any, rows: int, columns: int, k: int) -> tuple[Array, Array]:
+    """Two arrays that broadcast to a matrix, and are equal on its k-th diagonal."""
+    k = max(-rows, min(k, columns))
+    return xp.arange(columns), xp.reshape(xp.arange(k, rows + k), (rows, 1))
+
+
+def _eye(xp: Any, n_rows: int, n_cols: int | None, k: int, _dtype: Any) -> Array:
+    return xp.equal(*_diagonal_numbers(xp, n_rows, n_rows if n_cols is None else n_cols, k))
+
+
+def _triangle(xp: Any, keeps: Any, x: Array, k: int) -> Array:
+    rows = x.shape[-2 if x.ndim > 1 else -1]
+    kept = keeps(*_diagonal_numbers(xp, rows, x.shape[-1], k))
+    return xp.where(kept, x, xp.zeros((), dtype=x.dtype))
+
+
+eye = primitive(
+    f"eye(int n_rows, int? n_cols=None, int k=0, {_OPTIONS}) -> Tensor",
+    "A matrix with ones on its k-th diagonal above the main one, and zeros elsewhere.",
+    compiled=patterns.eye,
+    kernel=_eye,
+    derivative=None,
+)
+tril = primitive(
+    "tril(Tensor x, int k=0) -> Tensor",
+    "A copy of each matrix in x with zeros above its k-th diagonal.",
+    compiled=patterns.tril,
+    kernel=lambda xp, x, k: _triangle(xp, xp.less_equal, x, k),
+    derivative={"x": lambda grad, k: tril(grad, k)},
+)
+triu = primitive(
+    "triu(Tensor x, int k=0) -> Tensor",
+    "A copy of each matrix in x with zeros below its k-th diagonal.",
+    compiled=patterns.triu,
+    kernel=lambda xp, x, k: _triangle(xp, xp.greater_equal, x, k),
+    derivative={"x": lambda grad, k: triu(grad, k)},
+)
+
+
+@composite(
+    'meshgrid(Tensor(a)[] arrays, *, str indexing="xy", bool sparse=False, bool copy=True)'
+    " -> Tensor(a)[]",
+    keep_scalars=True,
+)
+def _meshgrid(arrays: list[Any], *, indexing: str, sparse: bool, copy: bool) -> list[Tensor]:
+    """`tdispatch.meshgrid`, with the tensors in a list."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"core::meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = [
+        x.reshape([x.size if other == axis else 1 for other in range(len(axes))])
+        for x, axis in zip(as_tensors(arrays), axes, strict=True)
+    ]
+    if not sparse:
+        grids = core.broadcast_arrays(grids)
+    return [core.copy(grid) if copy else grid for grid in grids]
+
+
+def meshgrid(
+    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
+) -> tuple[Tensor, ...]:
+    """Coordinate grids from coordinate vectors: each vector runs along one axis of its grid.
+
+    With "ij" the axes are in the vectors' order; "xy" swaps the first two. `sparse` leaves the
+    other axes at size 1, and `copy=False` gives views.
+    """
+    grids: tuple[Tensor, ...] = _meshgrid(arrays, indexing=indexing, sparse=sparse, copy=copy)
+    return grids
 
 
 services.empty, services.zeros = empty, zeros

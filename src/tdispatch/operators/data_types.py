@@ -1,5 +1,9 @@
-"""The dtypes, which are NumPy's own objects."""
+"""The dtypes, which are NumPy's own objects, and the questions that can be asked about them."""
 
+import builtins
+from typing import Any, NamedTuple
+
+import numpy as np
 from numpy import (
     bool,
     complex64,
@@ -17,7 +21,112 @@ from numpy import (
     uint64,
 )
 
+from tdispatch._core.dtypes import as_dtype
+from tdispatch._core.messages import describe
+
 __all__ = [
     "bool", "complex64", "complex128", "float16", "float32", "float64", "int8", "int16", "int32",
     "int64", "uint8", "uint16", "uint32", "uint64",
+    "can_cast", "finfo", "iinfo", "isdtype", "result_type",
 ]  # fmt: skip
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo(NamedTuple):
+    """The limits of a floating dtype. `tiny` is NumPy's name for `smallest_normal`."""
+
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    smallest_subnormal: float
+    tiny: float
+    resolution: float
+    dtype: np.dtype[Any]
+
+
+class IntegerInfo(NamedTuple):
+    """The limits of an integer dtype."""
+
+    bits: int
+    max: int
+    min: int
+    dtype: np.dtype[Any]
+
+
+def _dtype_of(name: str, value: Any) -> np.dtype[Any]:
+    """The dtype that a value is, or has."""
+    try:
+        if value is not None:  # which NumPy would take for float64
+            return as_dtype(value if isinstance(value, type) else getattr(value, "dtype", value))
+        reason = "None is no dtype"
+    except TypeError as error:
+        reason = str(error)
+    raise TypeError(f"{name} expects a dtype or a tensor, got {describe(value)}: {reason}")
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
+    """Whether NumPy's rule `casting` lets a dtype, or a tensor's, be cast to another."""
+    return np.can_cast(_dtype_of("can_cast", from_), _dtype_of("can_cast", to), casting)
+
+
+def finfo(type: Any, /) -> FloatInfo:
+    """The limits of a floating dtype, or of a tensor's, as Python's numbers.
+
+    For a complex dtype they are those of its parts.
+    """
+    dtype = _dtype_of("finfo", type)
+    if dtype.kind not in "fc":
+        raise ValueError(f"finfo expects a floating dtype, got {dtype}. For integers, use iinfo")
+    info = np.finfo(dtype)
+    limits: Any = (float(getattr(info, field)) for field in FloatInfo._fields[1:-1])
+    return FloatInfo._make((info.bits, *limits, info.dtype))
+
+
+def iinfo(type: Any, /) -> IntegerInfo:
+    """The limits of an integer dtype, or of a tensor's."""
+    dtype = _dtype_of("iinfo", type)
+    if dtype.kind not in "iu":
+        raise ValueError(f"iinfo expects an integer dtype, got {dtype}. For floats, use finfo")
+    info = np.iinfo(dtype)
+    return IntegerInfo(info.bits, info.max, info.min, dtype)
+
+
+def isdtype(dtype: Any, kind: Any) -> builtins.bool:
+    """Whether a dtype is of a kind: a dtype, a name such as "real floating", or a tuple of them."""
+    if not isinstance(dtype, np.dtype | type):
+        raise TypeError(f"isdtype expects a dtype, got {describe(dtype)}")
+    dtype = np.dtype(dtype)
+    return any([_is_of(dtype, one) for one in (kind if isinstance(kind, tuple) else (kind,))])
+
+
+def _is_of(dtype: np.dtype[Any], kind: Any) -> builtins.bool:
+    if isinstance(kind, np.dtype | type):
+        return dtype == kind
+    if not isinstance(kind, str):
+        raise TypeError(f"isdtype: a kind is a dtype, a str or a tuple, got {describe(kind)}")
+    if kind not in _KINDS:
+        raise ValueError(f"isdtype: unknown kind {kind!r}. The kinds are {', '.join(_KINDS)}")
+    return dtype.kind in _KINDS[kind]
+
+
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    """The dtype that NumPy promotes these tensors, dtypes and numbers to.
+
+    A Python number counts by its kind alone, not by its width or its value.
+    """
+    operands = [
+        value if isinstance(value, int | float | complex) else _dtype_of("result_type", value)
+        for value in arrays_and_dtypes
+    ]
+    return as_dtype(np.result_type(*operands))

@@ -1,3 +1,65 @@
 """Picking elements by index tensors."""
 
-__all__: list[str] = []
+from typing import Any
+
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core
+from tdispatch.operators._rules import axis_index
+
+__all__ = ["take", "take_along_axis"]
+
+
+def _gather(name: str, x: Tensor, indices: list[Tensor], first_axis: int = 0) -> Any:
+    """`gather`, whose errors speak of the caller's operator and axis."""
+    try:
+        return core.gather(x, indices)
+    except IndexError as error:
+        reason = str(error).removeprefix("core::gather: ").replace("axis 0", f"axis {first_axis}")
+        raise IndexError(f"core::{name}: {reason}") from None
+
+
+@composite("take(Tensor x, Tensor indices, int? axis=None) -> Tensor", keep_scalars=True)
+def take(x: Any, indices: Any, axis: int | None) -> Any:
+    """A copy of the slices of x at these indices along an axis; by default of x flattened.
+
+    The axes of `indices` take the place of that axis. Negative indices count from the end.
+    """
+    if type(x) is not Tensor or type(indices) is not Tensor:
+        indices = core.asarray(indices)
+        x = x if type(x) is Tensor else core.asarray(x, device=indices.device)
+    if indices.dtype.kind not in "iu":
+        if indices.dtype.kind != "b":
+            raise TypeError(f"core::take: indices must be integers, got {indices.dtype}")
+        indices = core.cast(indices, "int8")
+    if x.ndim == 0 or (axis is None and x.ndim > 1):
+        x = x.reshape(-1)
+    axis = axis_index("take", axis, x.ndim) if axis else 0
+    if axis == 0:
+        return _gather("take", x, [indices])
+    picked = _gather("take", core.moveaxis(x, axis, 0), [indices], axis)
+    return core.moveaxis(picked, range(indices.ndim), range(axis, axis + indices.ndim))
+
+
+@composite("take_along_axis(Tensor x, Tensor indices, int? axis=-1) -> Tensor")
+def take_along_axis(x: Tensor, indices: Tensor, axis: int | None) -> Any:
+    """From each line of x along an axis, the elements that the same line of `indices` names.
+
+    Along the other axes the two broadcast. With `axis=None`, x is flattened first.
+    """
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    axis = axis_index("take_along_axis", axis, x.ndim)
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"core::take_along_axis: indices must be integers, got {indices.dtype}")
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"core::take_along_axis: indices of shape {indices.shape} must have as many "
+            f"dimensions as x, of shape {x.shape}"
+        )
+    places = [
+        indices
+        if other == axis
+        else core.arange(size, device=indices.device).reshape((size,) + (1,) * (x.ndim - 1 - other))
+        for other, size in enumerate(x.shape)
+    ]
+    return _gather("take_along_axis", x, places)

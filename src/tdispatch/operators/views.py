@@ -1,11 +1,23 @@
 """Views that rearrange a tensor's axes."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from tdispatch._core.cpu import views as compiled
-from tdispatch.operators._declare import primitive
+import numpy as np
 
-__all__ = ["broadcast_to", "permute_dims", "reshape"]
+from tdispatch._core.cpu import axes as on_axes
+from tdispatch._core.cpu import views as compiled
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
+
+__all__ = [
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "diag", "expand_dims", "flip",
+    "matrix_transpose", "moveaxis", "permute_dims", "reshape", "squeeze", "unstack",
+]  # fmt: skip
+
+Array = Any
 
 
 def _axes(axes: tuple[int, ...] | None, ndim: int) -> tuple[int, ...]:
@@ -41,4 +53,166 @@ broadcast_to = primitive(
     "A read-only view of x, repeated to fill this shape.",
     compiled=compiled.broadcast_to,
     derivative={"x": lambda grad: grad},
+)
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:
+    """The shape that tensors of these shapes broadcast to."""
+    return np.broadcast_shapes(*shapes)
+
+
+@composite("broadcast_arrays(Tensor(a)[] arrays) -> Tensor(a)[]", keep_scalars=True)
+def _broadcast_arrays(arrays: list[Any]) -> list[Tensor]:
+    """`tdispatch.broadcast_arrays`, with the tensors in a list."""
+    tensors = as_tensors(arrays)
+    shape = broadcast_shape("broadcast_arrays", *(x.shape for x in tensors))
+    return [x if x.shape == shape else broadcast_to(x, shape) for x in tensors]
+
+
+def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
+    """The tensors in their common shape. Those that had another become read-only views."""
+    tensors: tuple[Tensor, ...] = _broadcast_arrays(arrays)
+    return tensors
+
+
+def _expand_dims(xp: Any, x: Array, axes: Shape) -> Array:
+    for axis in sorted(_axes(axes, x.ndim + len(axes))):
+        x = xp.expand_dims(x, axis=axis)
+    return x
+
+
+def _squeeze(xp: Any, x: Array, axes: Shape | None) -> Array:
+    ones = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
+    return xp.squeeze(x, axis=ones if axes is None else axes)
+
+
+def _in_shape_of(xp: Any, x: Array, value: Array, *_arguments: Any) -> Array:
+    return xp.reshape(value, x.shape)
+
+
+expand_dims = primitive(
+    "expand_dims(Tensor(a) x, int[1] axis=0) -> Tensor(a)",
+    "A view with a new axis of size 1 at each of these places in the result.",
+    compiled=on_axes.expand_dims,
+    kernel=_expand_dims,
+    inverse=_in_shape_of,
+    derivative={"x": lambda grad, axis: squeeze(grad, axis)},
+)
+squeeze = primitive(
+    "squeeze(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
+    "A view without these axes of size 1; by default without all that have that size.",
+    compiled=on_axes.squeeze,
+    kernel=_squeeze,
+    inverse=_in_shape_of,
+    derivative={"x": lambda grad, x_shape: reshape(grad, x_shape)},
+)
+moveaxis = primitive(
+    "moveaxis(Tensor(a) x, int[1] source, int[1] destination) -> Tensor(a)",
+    "A view with these axes at new places, and the others in their old order.",
+    compiled=on_axes.moveaxis,
+    inverse=lambda xp, _x, value, source, destination: xp.moveaxis(value, destination, source),
+    derivative={"x": lambda grad, source, destination: moveaxis(grad, destination, source)},
+)
+matrix_transpose = primitive(
+    "matrix_transpose(Tensor(a) x) -> Tensor(a)",
+    "A view with the last two axes swapped.",
+    compiled=on_axes.matrix_transpose,
+    kernel=lambda xp, x: xp.moveaxis(x, -1, -2),
+    inverse=lambda xp, _x, value: xp.moveaxis(value, -1, -2),
+    derivative={"x": lambda grad: matrix_transpose(grad)},
+)
+flip = primitive(
+    "flip(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
+    "A view with the elements in reverse order along these axes; by default along all.",
+    compiled=on_axes.flip,
+    kernel=lambda xp, x, axis: xp.flip(x, axis=axis) if x.ndim else x,
+    inverse=lambda xp, _x, value, axis: xp.flip(value, axis=axis),
+    derivative={"x": lambda grad, axis: flip(grad, axis)},
+)
+
+
+@composite("unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]")
+def unstack(x: Tensor, *, axis: int) -> list[Tensor]:
+    """The slices of x along an axis: views, or copies of a vector's elements."""
+    if x.ndim == 0:
+        raise ValueError("core::unstack needs at least 1 dimension, got a 0-d tensor")
+    before = (slice(None),) * axis_index("unstack", axis, x.ndim)
+    return [x[(*before, index)] for index in range(x.shape[axis])]
+
+
+def _ravel(xp: Any, x: Array, order: str) -> Array:
+    in_order = xp.permute_dims(x, _axes(None, x.ndim)) if order == "F" else x
+    return xp.reshape(in_order, (math.prod(x.shape),))
+
+
+def _unravel(xp: Any, flat: Array, shape: Shape, order: str) -> Array:
+    """`xp` may also be `core`."""
+    if order == "C":
+        return xp.reshape(flat, shape)
+    return xp.permute_dims(xp.reshape(flat, shape[::-1]), _axes(None, len(shape)))
+
+
+ravel = primitive(
+    'ravel(Tensor(a) x, str order="C") -> Tensor(a)',
+    "The elements as a vector, in C or Fortran order. A view if they lie so in memory.",
+    compiled=on_axes.ravel,
+    kernel=_ravel,
+    inverse=lambda xp, x, value, order: _unravel(xp, value, x.shape, order),
+    derivative={"x": lambda grad, x_shape, order: _unravel(core, grad, x_shape, order)},
+)
+flatten = primitive(
+    'flatten(Tensor x, str order="C") -> Tensor',
+    "A copy of the elements as a vector, in C or Fortran order.",
+    compiled=on_axes.flatten,
+    kernel=lambda xp, x, order: xp.asarray(_ravel(xp, x, order), copy=True),
+    derivative={"x": lambda grad, x_shape, order: _unravel(core, grad, x_shape, order)},
+)
+
+
+def _diagonal_slice(length: int, columns: int, offset: int) -> slice:
+    """Where a diagonal of this length lies in a flattened matrix."""
+    start = offset if offset >= 0 else -offset * columns
+    return slice(start, start + (length - 1) * (columns + 1) + 1, columns + 1)
+
+
+def _diagonal(xp: Any, x: Array, offset: int, axis1: int, axis2: int) -> Array:
+    offset = max(-x.shape[axis1], min(offset, x.shape[axis2]))
+    return xp.linalg.diagonal(xp.moveaxis(x, (axis1, axis2), (-2, -1)), offset=offset)
+
+
+def _diagonal_derivative(grad: Tensor, x_shape: Shape, offset: int, axis1: int, axis2: int) -> Any:
+    *batch, length = grad.shape
+    rows, columns = x_shape[axis1], x_shape[axis2]
+    matrices = core.zeros((*batch, rows * columns), grad.dtype, device=grad.device)
+    if length:
+        matrices[..., _diagonal_slice(length, columns, offset)] = grad
+    return moveaxis(reshape(matrices, (*batch, rows, columns)), (-2, -1), (axis1, axis2))
+
+
+def _diag(xp: Any, v: Array, k: int) -> Array:
+    if v.ndim == 2:
+        return _diagonal(xp, v, k, 0, 1)
+    side, margin = v.shape[0] + abs(k), xp.zeros(abs(k), dtype=v.dtype)
+    by_column = xp.concat([margin, v] if k > 0 else [v, margin])
+    on_diagonal = xp.arange(side) == xp.reshape(xp.arange(k, side + k), (side, 1))
+    return xp.where(on_diagonal, by_column, xp.zeros((), dtype=v.dtype))
+
+
+def _diag_derivative(grad: Tensor, v_shape: Shape, k: int) -> Any:
+    return diagonal(grad, k) if len(v_shape) == 1 else _diagonal_derivative(grad, v_shape, k, 0, 1)
+
+
+diagonal = primitive(
+    "diagonal(Tensor(a) x, int offset=0, int axis1=0, int axis2=1) -> Tensor(a)",
+    "A read-only view of the diagonals over two axes, which give way to a new last one.",
+    compiled=on_axes.diagonal,
+    kernel=_diagonal,
+    derivative={"x": _diagonal_derivative},
+)
+diag = primitive(
+    "diag(Tensor(a) v, int k=0) -> Tensor(a)",
+    "A read-only view of a matrix's k-th diagonal, or a new matrix with a vector as that diagonal.",
+    compiled=on_axes.diag,
+    kernel=_diag,
+    derivative={"v": _diag_derivative},
 )

@@ -1,0 +1,121 @@
+"""Compiled front ends for composites whose common case is one call of another operator.
+
+That call goes through the dispatcher like any other: only a Python frame is saved.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+
+from tdispatch._core.capi cimport vectorcall
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator, Packet, call_packet
+from tdispatch._core.dtypes cimport (
+    BOOL,
+    WEAK_INT,
+    casts_within_kind,
+    code_of,
+    code_of_scalar,
+    dtypes,
+    strong,
+)
+from tdispatch._core.keys cimport Keys, device_of
+from tdispatch._core.tensor cimport Tensor, is_tensor, shape_tuple
+
+cnp.import_array()
+
+# Calls `target` and returns its result, or returns None if this is not the common case.
+ctypedef object (*Attempt)(Packet target, PyObject** args)
+
+
+@cython.final
+cdef class Shortcut:
+    cdef Attempt attempt
+
+    def kernel(self, Packet target not None, Kernel general not None):
+        """A kernel that calls `target` where it can, and otherwise runs `general`."""
+        cdef Shortened kernel = Shortened.__new__(Shortened)
+        if self.attempt != NULL:
+            kernel.function = <KernelFunction>run_shortened
+        kernel.attempt, kernel.target, kernel.general = self.attempt, target, general
+        return kernel
+
+
+@cython.final
+cdef class Shortened(Kernel):
+    cdef Attempt attempt
+    cdef Packet target
+    cdef Kernel general
+
+
+cdef object run_shortened(Shortened self, Operator op, Keys keys, PyObject** args):
+    result = self.attempt(self.target, args)
+    return self.general.function(self.general, op, keys, args) if result is None else result
+
+
+cdef Shortcut shortcut(Attempt attempt):
+    cdef Shortcut made = Shortcut.__new__(Shortcut)
+    made.attempt = attempt
+    return made
+
+
+cdef object create(Packet target, tuple shape, object value, object dtype, object device):
+    """`target(shape, [value,] dtype, device=device)`."""
+    cdef PyObject* stack[4]
+    cdef int count = 3 if value is None else 4
+    stack[0], stack[1] = <PyObject*>shape, <PyObject*>value
+    stack[count - 2], stack[count - 1] = <PyObject*>dtype, <PyObject*>device
+    return call_packet(target, stack, count, NULL, True)
+
+
+cdef object create_like(Packet target, Tensor x, object value, object dtype, object device):
+    return create(
+        target, shape_tuple(x.ndim, x.dims), value, dtypes[x.code] if dtype is None else dtype,
+        device_of(x.keys) if device is None else device,
+    )
+
+
+cdef inline bint is_plain_number(object value, object dtype) except -1:
+    """Whether this is a number that its dtype takes as it is, where NumPy would cast nothing."""
+    cdef int code = code_of_scalar(value)
+    if code < BOOL:
+        return False
+    if dtype is None:
+        return code != WEAK_INT or value.bit_length() < 64
+    if code < WEAK_INT:
+        return code == BOOL or code == code_of(<cnp.dtype>dtype)
+    if code == WEAK_INT:
+        return True
+    return casts_within_kind(strong(code), code_of(<cnp.dtype>dtype))
+
+
+cdef object attempt_like(Packet target, PyObject** args):
+    if not is_tensor(args[0]):
+        return None
+    return create_like(target, <Tensor>args[0], None, <object>args[1], <object>args[2])
+
+
+cdef object attempt_full(Packet target, PyObject** args):
+    value, dtype = <object>args[1], <object>args[2]
+    if not is_plain_number(value, dtype):
+        return None
+    if dtype is None:
+        dtype = dtypes[strong(code_of_scalar(value))]
+    return create(target, <tuple>args[0], value, dtype, <object>args[3])
+
+
+cdef object attempt_full_like(Packet target, PyObject** args):
+    if not is_tensor(args[0]) or is_tensor(args[1]):
+        return None
+    return create_like(target, <Tensor>args[0], <object>args[1], <object>args[2], <object>args[3])
+
+
+cdef object attempt_concatenate(Packet target, PyObject** args):
+    if args[2] != <PyObject*>None or <object>args[3] != "same_kind":
+        return None
+    return vectorcall(target, args, 2, NULL)
+
+
+like = shortcut(attempt_like)  # (x, dtype, device) to (shape, dtype, device)
+full = shortcut(attempt_full)  # (shape, value, dtype, device) to the same, for a plain number
+full_like = shortcut(attempt_full_like)  # (x, value, dtype, device) to the same with a shape
+concatenate = shortcut(attempt_concatenate)  # (arrays, axis, dtype, casting) to (arrays, axis)
