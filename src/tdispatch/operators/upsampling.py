@@ -1,3 +1,191 @@
-"""Nearest upsampling."""
+"""Nearest upsampling, under PyTorch's schemas. Backward is exactly the transpose of forward."""
 
-__all__: list[str] = []
+from collections.abc import Sequence
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from tdispatch import library
+from tdispatch._core.cpu import upsampling as compiled
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.library import keys
+from tdispatch.library.operators import OverloadPacket
+from tdispatch.operators._declare import Derivative, Function, declare, define, differentiate, lib
+from tdispatch.operators._rules import Shape
+
+__all__ = ["upsample_nearest1d", "upsample_nearest2d"]
+
+Array = Any
+Scales = Sequence[float]
+
+_AXES = {1: "(batch, channels, width)", 2: "(batch, channels, height, width)"}
+
+
+def _check_input(name: str, rank: int, argument: str, shape: Shape) -> None:
+    if len(shape) != rank + 2 or shape[0] < 0 or min(shape[1:]) < 1:
+        raise ValueError(
+            f"core::{name}: '{argument}' must be {_AXES[rank]}, of which only the batch may be "
+            f"empty. Got the shape {shape}"
+        )
+
+
+def _upsampled(name: str, rank: int, argument: str, shape: Shape, output_size: Shape) -> Shape:
+    _check_input(name, rank, argument, shape)
+    if len(output_size) != rank or min(output_size) < 1:
+        raise ValueError(
+            f"core::{name}: 'output_size' must be {rank} positive size{'s' * (rank > 1)}, "
+            f"got {output_size}"
+        )
+    return shape[:2] + output_size
+
+
+def _forward_rule(name: str, x: Tensor, output_size: Shape, *scales: float | None) -> TensorSpec:
+    return TensorSpec(_upsampled(name, len(scales), "self", x.shape, output_size), x.dtype)
+
+
+def _backward_rule(
+    name: str, grad: Tensor, output_size: Shape, input_size: Shape, *scales: float | None
+) -> TensorSpec:
+    expected = _upsampled(name, len(scales), "input_size", input_size, output_size)
+    if grad.shape != expected:
+        raise ValueError(
+            f"core::{name}: 'grad_output' must have the upsampled shape {expected}, "
+            f"got {grad.shape}"
+        )
+    if grad.dtype.kind not in "fc":
+        raise TypeError(
+            f"core::{name}: 'grad_output' must be floating or complex, got {grad.dtype}. "
+            "Convert with .astype(...)"
+        )
+    return TensorSpec(input_size, grad.dtype)
+
+
+def _sources(xp: Any, n: int, m: int, scale: float | None) -> Array:
+    """Worked out on the host, so that no library's own rounding has a say."""
+    indices = compiled.source_indices(n, m, scale)
+    return xp.asarray(indices.astype(np.int32) if n < 2**31 else indices)
+
+
+def _spread(xp: Any, x: Array, output_size: Shape, *scales: float | None) -> Array:
+    for axis, (m, scale) in enumerate(zip(output_size, scales, strict=True), start=2):
+        rows = _sources(xp, x.shape[axis], m, scale)
+        x = xp.moveaxis(xp.take_rows(xp.moveaxis(x, axis, 0), rows), 0, axis)
+    return x
+
+
+def _collect(xp: Any, grad: Array, _: Shape, input_size: Shape, *scales: float | None) -> Array:
+    if xp.numpy_dtype(grad.dtype) == np.float16:  # whose sums of ones stop growing at 2048
+        grad = xp.cast(grad, xp.float32)
+    for axis, (n, scale) in enumerate(zip(input_size[2:], scales, strict=True), start=2):
+        values = xp.moveaxis(grad, axis, 0)
+        zeros = xp.zeros((n, *values.shape[1:]), dtype=values.dtype)
+        rows = _sources(xp, n, values.shape[0], scale)
+        grad = xp.moveaxis(xp.add_rows(zeros, rows, values), 0, axis)
+    return grad
+
+
+def _structured(
+    schema: str, out: str, rule: Function, cpu: Kernel, portable: Function, derivative: Derivative
+) -> None:
+    name = schema.partition("(")[0]
+    op = library.structured(f"core::{schema}", out=out, lib=lib)(partial(rule, name))
+    library.register_kernel(op, "CPU", cpu, lib=lib)
+    for form in (op.default, getattr(op, out)):
+        lib.impl(form, portable, keys.PORTABLE)
+    differentiate(op.default, derivative)
+
+
+def _by_size_or_factors(
+    name: str, rank: int, x: Tensor, output_size: Shape | None, scale_factors: Scales | None
+) -> Any:
+    """The kernel of `.vec`."""
+    op = library.get_operator(f"core::{name}.default")
+    if output_size is not None and scale_factors is None:
+        return op(x, _upsampled(f"{name}.vec", rank, "input", x.shape, output_size)[2:])
+    if output_size is not None or scale_factors is None:
+        raise ValueError(
+            f"core::{name}.vec takes exactly one of 'output_size' and 'scale_factors', and None "
+            f"for the other. Got {output_size} and {scale_factors}"
+        )
+    _check_input(f"{name}.vec", rank, "input", x.shape)
+    sizes = [n * scale for n, scale in zip(x.shape[2:], scale_factors, strict=False)]
+    if len(scale_factors) != rank or not all(isfinite(m) and m >= 1 for m in sizes):
+        raise ValueError(
+            f"core::{name}.vec: 'scale_factors' must have one finite factor for each of the sizes "
+            f"{x.shape[2:]}, which leaves it at least 1. Got {scale_factors}"
+        )
+    return op(x, tuple(map(int, sizes)), *scale_factors)
+
+
+def _nearest(rank: int, scales: str, doc: str, derivative: Function) -> OverloadPacket:
+    name = f"upsample_nearest{rank}d"
+
+    def vec_derivative(grad: Tensor, input_shape: Shape, scale_factors: Scales | None) -> Any:
+        backward = library.get_operator(f"core::{name}_backward")
+        return backward(grad, grad.shape[2:], input_shape, *scale_factors or ())
+
+    def register() -> None:
+        schema = f"{name}(Tensor self, SymInt[{rank}] output_size, {scales}) -> Tensor"
+        _structured(schema, "out", _forward_rule, compiled.nearest, _spread, {"self": derivative})
+        vec = define(
+            f"{name}.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"
+        )
+        lib.impl(vec, partial(_by_size_or_factors, name, rank), keys.EXPLICIT)
+        differentiate(vec, {"input": vec_derivative})
+
+    return declare(name, doc, register)
+
+
+def _nearest_backward(rank: int, scales: str, derivative: Function) -> OverloadPacket:
+    name = f"upsample_nearest{rank}d_backward"
+    sizes = f"SymInt[{rank}] output_size, SymInt[{rank + 2}] input_size"
+    register = partial(
+        _structured,
+        f"{name}(Tensor grad_output, {sizes}, {scales}) -> Tensor",
+        "grad_input",
+        _backward_rule,
+        compiled.nearest_backward,
+        _collect,
+        {"grad_output": derivative},
+    )
+    return declare(name, "For each input element, the sum over the outputs that read it.", register)
+
+
+upsample_nearest1d = _nearest(
+    1,
+    "float? scales=None",
+    """Resize (batch, channels, width) by repeating or dropping elements, as PyTorch does.
+
+    Give the new width, or as in `upsample_nearest1d(x, None, [2.0])` a factor.
+    """,
+    lambda grad, self_shape, output_size, scales: upsample_nearest1d_backward(
+        grad, output_size, self_shape, scales
+    ),
+)
+upsample_nearest1d_backward = _nearest_backward(
+    1,
+    "float? scales=None",
+    lambda grad, output_size, scales: upsample_nearest1d(grad, output_size, scales),
+)
+upsample_nearest2d = _nearest(
+    2,
+    "float? scales_h=None, float? scales_w=None",
+    """Resize (batch, channels, height, width) by repeating or dropping pixels, as PyTorch does.
+
+    Give the new (height, width), or as in `upsample_nearest2d(x, None, [2.0, 2.0])` factors.
+    """,
+    lambda grad, self_shape, output_size, scales_h, scales_w: upsample_nearest2d_backward(
+        grad, output_size, self_shape, scales_h, scales_w
+    ),
+)
+upsample_nearest2d_backward = _nearest_backward(
+    2,
+    "float? scales_h=None, float? scales_w=None",
+    lambda grad, output_size, scales_h, scales_w: upsample_nearest2d(
+        grad, output_size, scales_h, scales_w
+    ),
+)
