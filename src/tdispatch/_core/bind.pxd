@@ -2,15 +2,37 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 from libc.stdint cimport uint64_t
 
+from tdispatch._core.capi cimport (
+    is_bool,
+    is_float,
+    is_int,
+    is_tuple,
+    items_of,
+    lowest_bit,
+    size_of,
+)
+from tdispatch._core.tensor cimport is_tensor
+
 cdef enum:
     MAX_ARGUMENTS = 64
 
 cdef enum Problem:
     BOUND, TOO_MANY, UNKNOWN_KEYWORD, GIVEN_TWICE, MISSING, WRONG_TYPE
 
+cdef enum:
+    # What an argument takes as it is, without its converter. An argument has several of these.
+    TAKES_TENSOR = 1
+    TAKES_INT = 2
+    TAKES_FLOAT = 4
+    TAKES_BOOL = 8
+    TAKES_INTS = 16
+    TAKES_NONE = 32
+    TAKES_ANY = 64
+
 cdef struct Binding:
-    # The arguments in schema order: owned references once `problem` is BOUND.
+    # The arguments in schema order. They are borrowed from the caller, but for the converted ones.
     PyObject* stack[MAX_ARGUMENTS]
+    uint64_t converted
     Problem problem
     # Where it went wrong: the argument's position, and the value or keyword that came (borrowed).
     int position
@@ -26,6 +48,8 @@ cdef class Signature:
     cdef tuple keywords  # the names of the keyword-only arguments, or None
     cdef tuple defaults
     cdef tuple converters
+    cdef unsigned char takes[MAX_ARGUMENTS]
+    cdef int required  # no argument from here on lacks a default
     # Sets of arguments, one bit each.
     cdef uint64_t tensors  # Tensor and Tensor?
     cdef uint64_t tensor_lists
@@ -40,10 +64,10 @@ cdef class Signature:
     cdef object result_type  # a named tuple's class, or None
 
 
-cdef bint bind(
-    Signature signature, PyObject** args, Py_ssize_t count, PyObject* keywords, int positional,
-    Binding* binding,
+cdef bint place_keywords(
+    Signature signature, PyObject** values, Py_ssize_t count, PyObject* keywords, Binding* binding
 ) except -1
+cdef bint convert_from(Signature signature, int first, Binding* binding) except -1
 cdef str explain(Signature signature, Binding* binding, Py_ssize_t count)
 cdef tuple as_tuple(PyObject** items, Py_ssize_t count)
 cdef list tensors_among(PyObject** args, uint64_t mask)
@@ -51,10 +75,55 @@ cpdef list flatten(object value, list into)
 cdef object pack_results(Signature signature, list results)
 
 
-cdef inline void unbind(Binding* binding, int count) noexcept:
-    cdef int i
-    for i in range(count):
-        Py_XDECREF(binding.stack[i])
+cdef inline bint refuse(Binding* binding, Problem problem, int position, PyObject* value) noexcept:
+    binding.problem, binding.position, binding.culprit = problem, position, value
+    return False
+
+
+cdef inline bint is_taken(unsigned char takes, PyObject* value) noexcept:
+    cdef Py_ssize_t i
+    if is_tensor(value):
+        return takes & (TAKES_TENSOR | TAKES_ANY)
+    if takes & TAKES_ANY:
+        return True
+    if is_float(value):
+        return takes & TAKES_FLOAT
+    if is_int(value):
+        return takes & TAKES_INT
+    if takes & TAKES_INTS and is_tuple(value):
+        for i in range(size_of(value)):
+            if not is_int(items_of(value)[i]):
+                return False
+        return True
+    return takes & TAKES_BOOL if is_bool(value) else value == <PyObject*>None and takes & TAKES_NONE
+
+
+cdef inline bint bind(
+    Signature signature, PyObject** args, Py_ssize_t count, PyObject* keywords, int positional,
+    Binding* binding,
+) except -1:
+    """Fill the stack, or return False and say why. `positional` arguments may come unnamed."""
+    cdef int position, unsure = signature.count
+    if count > positional:
+        return refuse(binding, TOO_MANY, positional, NULL)
+    binding.converted = 0
+    for position in range(count - 1, -1, -1):
+        binding.stack[position] = args[position]
+        if not is_taken(signature.takes[position], args[position]):
+            unsure = position
+    for position in range(count, signature.count):
+        binding.stack[position] = items_of(<PyObject*>signature.defaults)[position]
+    if keywords != NULL or count < signature.required:
+        if keywords != NULL and not place_keywords(signature, args + count, count, keywords, binding):
+            return False
+        unsure = min(unsure, count)
+    return unsure == signature.count or convert_from(signature, unsure, binding)
+
+
+cdef inline void unbind(Binding* binding) noexcept:
+    while binding.converted:
+        Py_XDECREF(binding.stack[lowest_bit(binding.converted)])
+        binding.converted &= binding.converted - 1
 
 
 cdef inline bint has(uint64_t mask, int position) noexcept:

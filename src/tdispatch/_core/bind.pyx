@@ -14,11 +14,25 @@ from tdispatch.errors import SchemaError, did_you_mean
 from tdispatch.schema.model import Symbol
 from tdispatch.schema.types import SYMBOLS, canonical
 
-from tdispatch._core.capi cimport enter_recursion, leave_recursion, lowest_bit, tuple_items
+from tdispatch._core.capi cimport (
+    enter_recursion,
+    items_of,
+    leave_recursion,
+    lowest_bit,
+    size_of,
+    tuple_items,
+)
 from tdispatch._core.converters cimport MISMATCH, Converter, converter_for
-from tdispatch._core.tensor cimport Tensor, is_tensor
+from tdispatch._core.tensor cimport Tensor
 
 cdef object REQUIRED = object()
+cdef dict PLAIN = {
+    "int": TAKES_INT,
+    "float": TAKES_FLOAT,
+    "bool": TAKES_BOOL,
+    "Scalar": TAKES_INT | TAKES_FLOAT | TAKES_BOOL,
+    "Any": TAKES_ANY,
+}
 
 
 cdef class Signature:
@@ -39,6 +53,9 @@ cdef class Signature:
         self.device_argument = -1
         for position, argument in enumerate(arguments):
             bit = <uint64_t>1 << position
+            self.takes[position] = taken_as_is(argument.type, argument.is_write)
+            if not argument.has_default:
+                self.required = position + 1
             if argument.type.base == "Tensor":
                 if "[" in argument.type:
                     self.tensor_lists |= bit
@@ -58,6 +75,17 @@ cdef class Signature:
         self.returns_tensor = len(returns) == 1 and returns[0].type == "Tensor"
         self.returns_fresh_tensor = self.returns_tensor and self.sources == (-1,)
         self.result_type = result_type_of(schema)
+
+
+cdef int taken_as_is(object type_, bint written) except -1:
+    """The values that this type's converter would return unchanged."""
+    if type_.is_optional:
+        return TAKES_NONE | taken_as_is(type_.element, written)
+    if type_.is_list:
+        return TAKES_INTS if canonical(type_.element) == "int" and (type_.size or 1) == 1 else 0
+    if type_ == "Tensor":
+        return TAKES_TENSOR | (0 if written else TAKES_INT | TAKES_FLOAT | TAKES_BOOL)
+    return PLAIN.get(canonical(type_), 0)
 
 
 def default_of(argument, Converter converter):
@@ -91,11 +119,6 @@ cdef object pack_results(Signature signature, list results):
     return tuple.__new__(signature.result_type, results)
 
 
-cdef inline bint refuse(Binding* binding, Problem problem, int position, PyObject* value) noexcept:
-    binding.problem, binding.position, binding.culprit = problem, position, value
-    return False
-
-
 cdef int position_of(Signature signature, PyObject* name) except -2:
     cdef PyObject** names = tuple_items(signature.names)
     cdef int position
@@ -108,53 +131,53 @@ cdef int position_of(Signature signature, PyObject* name) except -2:
     return -1
 
 
-cdef bint bind(
-    Signature signature, PyObject** args, Py_ssize_t count, PyObject* keywords, int positional,
-    Binding* binding,
+cdef bint place_keywords(
+    Signature signature, PyObject** values, Py_ssize_t count, PyObject* keywords, Binding* binding
 ) except -1:
-    """Fill the stack, or return False and say why. `positional` arguments may come unnamed."""
-    cdef PyObject** stack = binding.stack
-    cdef PyObject* value
     cdef Py_ssize_t i
-    cdef int position, done = 0
-    if count > positional:
-        return refuse(binding, TOO_MANY, positional, NULL)
-    for position in range(signature.count):
-        stack[position] = args[position] if position < count else NULL
-    if keywords != NULL:
-        for i in range(len(<tuple>keywords)):
-            value = tuple_items(<tuple>keywords)[i]
-            position = position_of(signature, value)
-            if position < 0:
-                return refuse(binding, UNKNOWN_KEYWORD, 0, value)
-            if stack[position] != NULL:
-                return refuse(binding, GIVEN_TWICE, position, NULL)
-            stack[position] = args[count + i]
+    cdef int position
+    for i in range(size_of(keywords)):
+        position = position_of(signature, items_of(keywords)[i])
+        if position < 0:
+            return refuse(binding, UNKNOWN_KEYWORD, 0, items_of(keywords)[i])
+        if position < count:
+            return refuse(binding, GIVEN_TWICE, position, NULL)
+        binding.stack[position] = values[i]
+    return True
+
+
+cdef bint convert_from(Signature signature, int first, Binding* binding) except -1:
+    """Convert what needs it, from this position on. Unless that works, nothing is left to undo."""
+    cdef PyObject* value
+    cdef int position
+    for position in range(first, signature.count):
+        value = binding.stack[position]
+        if value == <PyObject*>REQUIRED:
+            unbind(binding)
+            return refuse(binding, MISSING, position, NULL)
+        if value == items_of(<PyObject*>signature.defaults)[position]:
+            continue
+        if not is_taken(signature.takes[position], value) and not convert(signature, position, binding):
+            unbind(binding)
+            return refuse(binding, WRONG_TYPE, position, value)
+    return True
+
+
+cdef bint convert(Signature signature, int position, Binding* binding) except -1:
+    cdef PyObject* converter = items_of(<PyObject*>signature.converters)[position]
     try:
-        while done < signature.count:
-            value = stack[done]
-            if value == NULL:
-                value = stack[done] = tuple_items(signature.defaults)[done]
-                if value == <PyObject*>REQUIRED:
-                    return refuse(binding, MISSING, done, NULL)
-                Py_XINCREF(value)
-            elif is_tensor(value) and has(signature.tensors, done):
-                Py_XINCREF(value)
-            else:
-                bound = (<Converter>tuple_items(signature.converters)[done]).convert(<object>value)
-                if bound is MISMATCH:
-                    return refuse(binding, WRONG_TYPE, done, value)
-                Py_INCREF(bound)
-                stack[done] = <PyObject*>bound
-            done += 1
-    except (TypeError, ValueError) as error:
+        value = (<Converter>converter).convert(<object>binding.stack[position])
+    except BaseException as error:
+        unbind(binding)
         if type(error) not in (TypeError, ValueError):
             raise
-        where = f"{signature.name}: argument '{signature.names[done]}'"
+        where = f"{signature.name}: argument '{signature.names[position]}'"
         raise type(error)(f"{where}: {error}") from None
-    finally:
-        if done < signature.count:
-            unbind(binding, done)
+    if value is MISMATCH:
+        return False
+    Py_INCREF(value)
+    binding.stack[position] = <PyObject*>value
+    binding.converted |= <uint64_t>1 << position
     return True
 
 

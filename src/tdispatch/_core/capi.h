@@ -5,6 +5,9 @@
 #include <Python.h>
 #include <fenv.h>
 #include <stdint.h>
+#if PY_VERSION_HEX < 0x030C0000
+#include <cpython/longintrepr.h>
+#endif
 
 #if defined(_MSC_VER)
 #include <intrin.h>
@@ -57,6 +60,27 @@ static inline PyObject *td_revive(PyObject *obj) {
     Py_SET_REFCNT(obj, 1);
     return obj;
 }
+
+/* Reads an exact int of one digit, as nearly all sizes and indices are. 0 for anything else. */
+static inline int td_small_int(PyObject *obj, Py_ssize_t *value) {
+    if (!PyLong_CheckExact(obj)) {
+        return 0;
+    }
+#if PY_VERSION_HEX >= 0x030C0000
+    if (!PyUnstable_Long_IsCompact((PyLongObject *)obj)) {
+        return 0;
+    }
+    *value = PyUnstable_Long_CompactValue((PyLongObject *)obj);
+#else
+    if (Py_SIZE(obj) < -1 || Py_SIZE(obj) > 1) {
+        return 0;
+    }
+    *value = Py_SIZE(obj) * (Py_ssize_t)((PyLongObject *)obj)->ob_digit[0];
+#endif
+    return 1;
+}
+
+#define td_tuple_items(obj) (((PyTupleObject *)(obj))->ob_item)
 
 static inline int td_enter_recursion(void) {
     return Py_EnterRecursiveCall(" in an operator") ? -1 : 0;

@@ -17,6 +17,16 @@ cdef extern from "capi.h":
     void PyObject_GC_Track(void*)
     void PyObject_GC_UnTrack(void*)
     PyObject** tuple_items "PySequence_Fast_ITEMS"(object)
+    # For the hot path, which counts no references that it can borrow.
+    PyObject** items_of "td_tuple_items"(PyObject* tuple)
+    Py_ssize_t size_of "Py_SIZE"(PyObject* tuple_or_list)
+    PyObject* list_item "PyList_GET_ITEM"(PyObject*, Py_ssize_t)
+    bint is_tuple "PyTuple_CheckExact"(PyObject*)
+    bint is_int "PyLong_CheckExact"(PyObject*)
+    bint is_float "PyFloat_CheckExact"(PyObject*)
+    bint is_bool "PyBool_Check"(PyObject*)
+    bint is_slice "PySlice_Check"(PyObject*)
+    bint small_int "td_small_int"(PyObject*, Py_ssize_t*)
     bint CYTHON_USE_FREELISTS
 
     int lowest_bit "td_lowest_bit"(uint64_t) nogil

@@ -3,14 +3,24 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.messages import binding_error
 from tdispatch.errors import RegistrationError
 
 from tdispatch._core.bind cimport Binding, Signature, as_tuple, bind, explain, flatten, has, unbind
-from tdispatch._core.capi cimport PyVectorcall_NARGS, enable_vectorcall, lowest_bit, tuple_items
-from tdispatch._core.context cimport State, current
+from tdispatch._core.capi cimport (
+    PyVectorcall_NARGS,
+    enable_vectorcall,
+    is_tuple,
+    items_of,
+    list_item,
+    lowest_bit,
+    size_of,
+    tuple_items,
+)
+from tdispatch._core.context cimport PyContextVar_Get, State, variable
 from tdispatch._core.dtypes cimport is_inexact
 from tdispatch._core.keys cimport (
     BACKEND,
@@ -25,6 +35,15 @@ from tdispatch._core.keys cimport (
     new_keyset,
 )
 from tdispatch._core.tensor cimport Tensor, is_tensor, keys_of, on_cpu
+
+# On the hot path, functions are called under these types and their errors passed on by hand:
+# a `try` block costs more than the look-up.
+ctypedef PyObject* (*RawKernelFunction)(PyObject*, PyObject*, Keys, PyObject**) noexcept
+ctypedef PyObject* (*RowFunction)(PyObject*, Keys) noexcept
+ctypedef Keys (*KeysFunction)(PyObject*, PyObject**) noexcept
+
+cdef extern from *:
+    object checked "(PyObject*)"(PyObject* new_reference_or_null)
 
 cdef struct Seen:
     Keys by_any
@@ -73,24 +92,29 @@ cdef inline void see(Seen* seen, PyObject* value) noexcept:
 
 cdef void see_all(Seen* seen, PyObject* value) noexcept:
     cdef Py_ssize_t i
-    if type(<object>value) is tuple:
-        for i in range(len(<tuple>value)):
-            see_all(seen, tuple_items(<tuple>value)[i])
-    else:
-        see(seen, value)
+    for i in range(size_of(value) if is_tuple(value) else 0):
+        if is_tuple(items_of(value)[i]):
+            see_all(seen, items_of(value)[i])
+        else:
+            see(seen, items_of(value)[i])
 
 
-cdef Keys extract_keys(Operator op, PyObject** args) except 0:
+cdef Seen see_lists(Seen seen, uint64_t mask, PyObject** args) noexcept:
+    while mask:
+        see_all(&seen, args[lowest_bit(mask)])
+        mask &= mask - 1
+    return seen
+
+
+cdef inline Keys extract(Operator op, PyObject** args) except 0:
     """The keys that bound arguments bring. Every kind of call comes through here."""
     cdef Seen seen = Seen(0, ~<Keys>0)
     cdef uint64_t mask = op.tensors
     while mask:
         see(&seen, args[lowest_bit(mask)])
         mask &= mask - 1
-    mask = op.tensor_lists
-    while mask:
-        see_all(&seen, args[lowest_bit(mask)])
-        mask &= mask - 1
+    if op.tensor_lists:
+        seen = see_lists(seen, op.tensor_lists, args)
     if not seen.by_any:
         if op.device_argument >= 0 and args[op.device_argument] != <PyObject*>None:
             return (<Device>args[op.device_argument]).keys
@@ -98,6 +122,10 @@ cdef Keys extract_keys(Operator op, PyObject** args) except 0:
     if (seen.by_any ^ seen.by_all) & DEVICE_BITS:
         check_devices(op, args)
     return seen.by_any | BACKEND
+
+
+cdef Keys extract_keys(Operator op, PyObject** args) except 0:
+    return extract(op, args)
 
 
 cdef int check_devices(Operator op, PyObject** args) except -1:
@@ -123,36 +151,55 @@ cdef int check_devices(Operator op, PyObject** args) except -1:
     return 0
 
 
-cdef object run(Operator op, Keys keys, PyObject** args):
-    """Run the kernel of the highest key."""
-    cdef Py_ssize_t device = device_id(keys)
-    cdef Row row = None
-    if device < len(op.rows):
-        with cython.boundscheck(False), cython.wraparound(False):
-            row = <Row>op.rows[device]
-    if row is None:
-        row = <Row?>op._compute_row(device_of(keys))
+cdef inline PyObject* look_up(Operator op, Keys keys, PyObject** args) noexcept:
+    """Run the kernel of the highest key. Returns a new reference, or NULL after an exception."""
+    cdef PyObject* rows = <PyObject*>op.rows
+    cdef PyObject* row = <PyObject*>None
+    if device_id(keys) < size_of(rows):
+        row = list_item(rows, device_id(keys))
     # Holding the row keeps its kernels alive, whatever is registered or closed meanwhile.
-    cdef Entry* entry = row.entries
+    if row != <PyObject*>None:
+        Py_INCREF(<object>row)
+    else:
+        row = (<RowFunction>compute_row)(<PyObject*>op, keys)
+        if row == NULL:
+            return NULL
+    cdef Entry* entry = (<Row>row).entries
     while not keys & entry.key:
         entry += 1
-    return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
+    cdef PyObject* result = (<RawKernelFunction>entry.function)(
+        entry.kernel, <PyObject*>op, keys & entry.kept, args
+    )
+    Py_DECREF(<object>row)
+    return result
 
 
-cdef inline Keys in_context(Keys keys) except 0:
-    cdef State state = current()
-    return (keys | state.added) & state.allowed
+cdef object compute_row(Operator op, Keys keys):
+    return <Row?>op._compute_row(device_of(keys))
+
+
+cdef object run(Operator op, Keys keys, PyObject** args):
+    return checked(look_up(op, keys, args))
+
+
+cdef inline Keys keys_of_call(Operator op, PyObject** args) except 0:
+    """The arguments' keys, with those that the context includes and without those it excludes."""
+    cdef Keys keys = extract(op, args)
+    cdef PyObject* state
+    PyContextVar_Get(variable, NULL, &state)
+    keys = (keys | (<State>state).added) & (<State>state).allowed
+    Py_DECREF(<object>state)
+    return keys
 
 
 cdef inline object dispatch(Operator op, Binding* binding):
-    try:
-        result = run(op, in_context(extract_keys(op, binding.stack)), binding.stack)
-    finally:
-        unbind(binding, op.count)
-    return tuple(result) if op._gives_tuple else result
+    cdef Keys keys = (<KeysFunction>keys_of_call)(<PyObject*>op, binding.stack)
+    cdef PyObject* result = NULL if keys == 0 else look_up(op, keys, binding.stack)
+    unbind(binding)
+    return tuple(checked(result)) if op._gives_tuple else checked(result)
 
 
-cdef int bind_or_raise(
+cdef inline int bind_or_raise(
     Operator op, PyObject** args, Py_ssize_t count, PyObject* keywords, int positional,
     Binding* binding,
 ) except -1:
@@ -161,11 +208,11 @@ cdef int bind_or_raise(
     return 0
 
 
-cdef int bind_python(Operator op, tuple args, dict kwargs, Binding* binding) except -1:
+cdef tuple bind_python(Operator op, tuple args, dict kwargs, Binding* binding):
+    """Returns what the binding borrows from."""
     cdef tuple values = args + tuple(kwargs.values()), names = tuple(kwargs)
-    return bind_or_raise(
-        op, tuple_items(values), len(args), <PyObject*>names, op.positional, binding
-    )
+    bind_or_raise(op, tuple_items(values), len(args), <PyObject*>names, op.positional, binding)
+    return values
 
 
 cdef object operator_entry(Operator op, PyObject** args, size_t flagged_count, PyObject* keywords):
@@ -208,22 +255,22 @@ cdef class Operator(Signature):
                 f"{self.name}.redispatch expects a KeySet first, got {type(keyset).__name__}. "
                 "A kernel that is registered with_keyset=True gets one"
             )
-        bind_python(self, args, kwargs, &binding)
+        _values = bind_python(self, args, kwargs, &binding)
         try:
             keys = extract_keys(self, binding.stack) & ~LAYER_BITS
             return run(self, keys | (<KeySet>keyset).keys & (LAYER_BITS | TRACKED), binding.stack)
         finally:
-            unbind(&binding, self.count)
+            unbind(&binding)
 
     def _bind(self, tuple args not None, dict kwargs not None):
         """The arguments as a kernel would get them, and the keys of that call. Runs nothing."""
         cdef Binding binding
-        bind_python(self, args, kwargs, &binding)
+        _values = bind_python(self, args, kwargs, &binding)
         try:
-            keyset = new_keyset(in_context(extract_keys(self, binding.stack)))
+            keyset = new_keyset(keys_of_call(self, binding.stack))
             return as_tuple(binding.stack, self.count), keyset
         finally:
-            unbind(&binding, self.count)
+            unbind(&binding)
 
     def _set_row(self, Device device not None, Row row not None):
         cdef Py_ssize_t number = device_id(device.keys)
@@ -239,11 +286,23 @@ cdef object call_packet(
 ):
     """Call the first overload that binds. `by_position` lets keyword-only arguments come so."""
     cdef Binding binding
+    if size_of(<PyObject*>packet.overloads) == 0:
+        return try_overloads(packet, 0, args, count, keywords, by_position)
+    cdef Operator op = <Operator>items_of(<PyObject*>packet.overloads)[0]
+    if bind_overload(op, args, count, keywords, by_position, &binding):
+        return dispatch(op, &binding)
+    return try_overloads(packet, 1, args, count, keywords, by_position)
+
+
+cdef object try_overloads(
+    Packet packet, int first, PyObject** args, Py_ssize_t count, PyObject* keywords,
+    bint by_position,
+):
+    cdef Binding binding
     cdef tuple overloads = packet.overloads
-    cdef PyObject* op
     cdef Py_ssize_t i
-    for i in range(len(overloads)):
-        op = tuple_items(overloads)[i]
+    for i in range(first, len(overloads)):
+        op = overloads[i]
         if bind_overload(<Operator>op, args, count, keywords, by_position, &binding):
             return dispatch(<Operator>op, &binding)
     return fail_or_load(packet, args, count, keywords, by_position)

@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
 
 from types import MethodType
 
@@ -11,13 +12,18 @@ from tdispatch._core import services
 from tdispatch._core.capi cimport (
     PyVectorcall_NARGS,
     enable_vectorcall,
+    is_tuple,
+    items_of,
     mark_method_descriptor,
+    refcount,
     set_type_attribute,
+    size_of,
     tuple_items,
     vectorcallfunc,
 )
 from tdispatch._core.dispatch cimport Packet, call_packet
-from tdispatch._core.tensor cimport Tensor
+from tdispatch._core.temporaries cimport REUSABLE, call_offering
+from tdispatch._core.tensor cimport Tensor, is_tensor
 
 cdef extern from "slots.h":
     enum: TD_SLOT_COUNT
@@ -29,16 +35,11 @@ cdef extern from "slots.h":
     void td_fill_getitem_slot(type, object (*)(object, object))
     void td_fill_setitem_slot(type, int (*)(object, object, PyObject*) except -1)
 
-    ctypedef struct PySliceObject:
-        PyObject* start
-        PyObject* stop
-        PyObject* step
-
 cnp.import_array()
 
 COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")  # in the order of Py_LT and the rest
 
-cdef list packets = [None] * (TD_SLOT_COUNT + len(COMPARISONS))
+cdef PyObject* packets[TD_SLOT_COUNT + 6]  # never released, since a call borrows its packet
 cdef Packet get_basic, set_basic
 cdef object get_any, set_any
 
@@ -60,23 +61,39 @@ cdef inline bint is_operand(object value) noexcept:
     return type(value) is Tensor or type(value) is float or type(value) is int
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
 cdef object on_binary(int slot, object left, object right):
+    cdef PyObject* args[2]
+    if not is_operand(left) or not is_operand(right):
+        return on_other_operand(slot, left, right)
+    args[0], args[1] = <PyObject*>left, <PyObject*>right
+    return call_operator(slot, args, 2)
+
+
+cdef object on_other_operand(int slot, object left, object right):
     cdef PyObject* args[2]
     if not is_operand(left):
         left = as_operand(left, right)
-    elif not is_operand(right):
+    else:
         right = as_operand(right, left)
-    if left is NotImplemented or right is NotImplemented or packets[slot] is None:
+    if left is NotImplemented or right is NotImplemented:
         return NotImplemented
     args[0], args[1] = <PyObject*>left, <PyObject*>right
-    return call_packet(<Packet>packets[slot], args, 2, NULL, False)
+    return call_operator(slot, args, 2)
+
+
+cdef inline object call_operator(int slot, PyObject** args, int count):
+    cdef int i
+    if packets[slot] == NULL:
+        return NotImplemented
+    for i in range(count):
+        if refcount(args[i]) == 1 and is_tensor(args[i]) and (<Tensor>args[i]).size >= REUSABLE:
+            return call_offering(<Packet>packets[slot], args, count, <void*>on_binary)
+    return call_packet(<Packet>packets[slot], args, count, NULL, False)
 
 
 cdef object on_unary(int slot, object tensor):
     cdef PyObject* argument = <PyObject*>tensor
-    return call_packet(<Packet>packets[slot], &argument, 1, NULL, False)
+    return call_operator(slot, &argument, 1)
 
 
 cdef object on_compare(object left, object right, int comparison):
@@ -110,34 +127,28 @@ def fill_operator(str name not None, Packet packet not None):
         if not unary and not name.startswith("i"):
             set_attribute(f"__r{name}__", reflected)
         slot = td_fill_number_slot(name.encode())
-    packets[slot] = packet
+    Py_INCREF(packet)
+    packets[slot] = <PyObject*>packet
 
 
-cdef inline bint is_bound(PyObject* value) noexcept:
-    return value == <PyObject*>None or type(<object>value) is int
-
-
-cdef inline bint is_basic_item(PyObject* item) noexcept:
-    cdef PySliceObject* bounds = <PySliceObject*>item
-    if type(<object>item) is slice:
-        return is_bound(bounds.start) and is_bound(bounds.stop) and is_bound(bounds.step)
-    return is_bound(item) or <object>item is Ellipsis
-
-
-cpdef bint is_basic_index(object index) noexcept:
+cdef inline bint is_basic(PyObject* index) noexcept:
     """Whether an index is made of Python ints, slices of them, None and `...` alone."""
     cdef Py_ssize_t i
-    if type(index) is not tuple:
-        return is_basic_item(<PyObject*>index)
-    for i in range(len(<tuple>index)):
-        if not is_basic_item(tuple_items(index)[i]):
+    if not is_tuple(index):
+        return is_basic_item(index)
+    for i in range(size_of(index)):
+        if not is_basic_item(items_of(index)[i]):
             return False
     return True
 
 
+cpdef bint is_basic_index(object index) noexcept:
+    return is_basic(<PyObject*>index)
+
+
 cdef object on_getitem(object tensor, object index):
     cdef PyObject* args[2]
-    if not is_basic_index(index):
+    if not is_basic(<PyObject*>index):
         return get_any(tensor, index)
     args[0], args[1] = <PyObject*>tensor, <PyObject*>index
     return call_packet(get_basic, args, 2, NULL, False)
@@ -147,7 +158,7 @@ cdef int on_setitem(object tensor, object index, PyObject* value) except -1:
     cdef PyObject* args[3]
     if value == NULL:
         raise TypeError("a tensor's elements can't be deleted")
-    if is_basic_index(index) and is_operand(<object>value):
+    if is_basic(<PyObject*>index) and is_operand(<object>value):
         args[0], args[1], args[2] = <PyObject*>tensor, <PyObject*>index, value
         call_packet(set_basic, args, 3, NULL, False)
     else:

@@ -3,7 +3,8 @@ cimport cython
 from tdispatch._core.dtypes cimport Item
 
 cdef enum:
-    INLINE_ITEMS = 8  # 128 bytes: a 4 x 4 matrix of float64
+    INLINE_ITEMS = 8
+    INLINE_BYTES = 16 * INLINE_ITEMS  # a 4 x 4 matrix of float64
 
 
 @cython.final

@@ -8,25 +8,32 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tdispatch._core.capi cimport (
     CYTHON_USE_FREELISTS,
     PyObject_GC_UnTrack,
     clear_weakrefs,
     destructor,
+    is_tuple,
+    items_of,
+    refcount,
     revive,
+    size_of,
+    small_int,
     swap_dealloc,
 )
 from tdispatch._core.dtypes cimport dtypes, itemsizes
-from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, GRAD_KEYS, device_of
-from tdispatch._core.storage cimport new_storage
+from tdispatch._core.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, device_id, device_of
+from tdispatch._core.storage cimport INLINE_BYTES, new_storage
 
 cdef enum:
     FREELIST = 256
 
 cdef PyObject* spare[FREELIST]
 cdef int spares = 0
+cdef PyObject* furnished[FREELIST]  # spares that have kept a small storage of their own
+cdef int furnisheds = 0
 cdef Storage NOTHING = new_storage(0, False)
 
 
@@ -65,18 +72,32 @@ cdef class Tensor:
         return self.dims[0]
 
 
+cdef inline bint is_reusable(Storage storage) noexcept:
+    """Whether it is as a new small storage would be, and its one holder is going away."""
+    return (
+        refcount(<PyObject*>storage) == 1 and storage is not None
+        and storage.start == <char*>storage.small and storage.nbytes and not storage.bare
+    )
+
+
 cdef void release(PyObject* self) noexcept:
     """The Tensor's tp_dealloc: empties the object and keeps it for `new_header`."""
-    global spares
+    global spares, furnisheds
     PyObject_GC_UnTrack(self)
     clear_weakrefs(self)
     if (<Tensor>self).dims != (<Tensor>self).inline_dims:
         PyMem_Free((<Tensor>self).dims)
+    if (<Tensor>self).native is not None:
+        (<Tensor>self).native = None
+    if (<Tensor>self).node is not None or (<Tensor>self).leaf is not None:
+        (<Tensor>self).node = (<Tensor>self).leaf = None
+    if (<Tensor>self).view is not None:
+        (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
+    elif CYTHON_USE_FREELISTS and furnisheds < FREELIST and is_reusable((<Tensor>self).storage):
+        furnished[furnisheds] = self
+        furnisheds += 1
+        return
     (<Tensor>self).storage = None
-    (<Tensor>self).native = None
-    (<Tensor>self).node = None
-    (<Tensor>self).leaf = None
-    (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
     if CYTHON_USE_FREELISTS and spares < FREELIST:
         spare[spares] = self
         spares += 1
@@ -100,7 +121,7 @@ cdef inline int make_room(Tensor tensor, int ndim) except -1:
     return 0
 
 
-cdef Tensor new_header(Keys keys, int code, int ndim):
+cdef inline Tensor header(Keys keys, int code, int ndim):
     """A tensor on the device of `keys`, whose storage and layout the caller must fill in."""
     global spares
     cdef Tensor tensor
@@ -110,15 +131,46 @@ cdef Tensor new_header(Keys keys, int code, int ndim):
     else:
         tensor = Tensor.__new__(Tensor)
         PyObject_GC_UnTrack(<void*>tensor)
-    tensor.dims = tensor.inline_dims
-    tensor.keys, tensor.code = keys & DEVICE_BITS | BACKEND, code
+    tensor.dims, tensor.strides = tensor.inline_dims, tensor.inline_dims + INLINE_DIMS
+    tensor.keys, tensor.code, tensor.ndim = keys & DEVICE_BITS | BACKEND, code, ndim
     tensor.data, tensor.frozen = NULL, False
-    make_room(tensor, ndim)
+    if ndim > INLINE_DIMS:
+        make_room(tensor, ndim)
     return tensor
+
+
+cdef Tensor new_header(Keys keys, int code, int ndim):
+    return header(keys, code, ndim)
 
 
 cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint zeroed=False):
     """A contiguous tensor. It has memory only if it is on the CPU."""
+    global furnisheds
+    cdef Py_ssize_t stride = itemsizes[code], size = 1
+    cdef int axis
+    if not furnisheds or ndim > INLINE_DIMS or device_id(keys) != CPU_ID:
+        return allocate_anew(keys, code, ndim, dims, zeroed)
+    cdef PyObject* small = furnished[furnisheds - 1]
+    cdef Py_ssize_t* room = (<Tensor>small).inline_dims
+    for axis in range(ndim - 1, -1, -1):
+        if <size_t>dims[axis] - 1 >= INLINE_BYTES:
+            return allocate_anew(keys, code, ndim, dims, zeroed)
+        room[axis], room[INLINE_DIMS + axis] = dims[axis], stride
+        stride, size = stride * dims[axis], size * dims[axis]
+    if stride > INLINE_BYTES:
+        return allocate_anew(keys, code, ndim, dims, zeroed)
+    furnisheds -= 1
+    cdef Tensor tensor = <Tensor>revive(small)
+    tensor.dims, tensor.strides, tensor.ndim = room, room + INLINE_DIMS, ndim
+    tensor.keys, tensor.code, tensor.frozen = BACKEND, code, False
+    tensor.size, tensor.step = size, itemsizes[code]
+    tensor.data, tensor.storage.nbytes = tensor.storage.start, stride
+    if zeroed:
+        memset(tensor.data, 0, INLINE_BYTES)
+    return tensor
+
+
+cdef Tensor allocate_anew(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint zeroed):
     cdef Tensor tensor = new_header(keys, code, ndim)
     cdef Py_ssize_t stride = itemsizes[code], size = 1, dim
     cdef int axis
@@ -143,7 +195,7 @@ cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint
 
 cdef Tensor new_view(Tensor base, int ndim):
     """A tensor on `base`'s storage. The caller fills in dims and strides, then `finish_layout`."""
-    cdef Tensor view = new_header(base.keys, base.code, ndim)
+    cdef Tensor view = header(base.keys, base.code, ndim)
     view.storage, view.data, view.frozen = base.storage, base.data, base.frozen
     return view
 
@@ -218,7 +270,18 @@ cdef tuple shape_tuple(int ndim, const Py_ssize_t* dims):
 
 
 cdef int read_shape(object sizes, Shape* shape) except -1:
-    cdef tuple items = tuple(sizes)
+    cdef int axis
+    if is_tuple(<PyObject*>sizes) and size_of(<PyObject*>sizes) <= MAX_DIMS:
+        shape.ndim = size_of(<PyObject*>sizes)
+        for axis in range(shape.ndim):
+            if not small_int(items_of(<PyObject*>sizes)[axis], &shape.dims[axis]):
+                break
+        else:
+            return 0
+    return read_any_shape(tuple(sizes), shape)
+
+
+cdef int read_any_shape(tuple items, Shape* shape) except -1:
     cdef int axis
     if len(items) > MAX_DIMS:
         raise ValueError(f"a tensor has at most {MAX_DIMS} dimensions, got {len(items)}")

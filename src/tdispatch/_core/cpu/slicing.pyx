@@ -3,59 +3,99 @@
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.string cimport memcpy
 
-from tdispatch._core.capi cimport tuple_items
+from tdispatch._core.capi cimport is_int, is_slice, is_tuple, items_of, size_of, small_int
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport compiled, operand
 from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport Item, pack
+from tdispatch._core.dtypes cimport FLOAT64, Item, itemsizes, pack
 from tdispatch._core.keys cimport Keys
-from tdispatch._core.slots cimport is_basic_index
-from tdispatch._core.tensor cimport MAX_DIMS, Tensor, finish_layout, is_tensor, new_view, on_cpu
+from tdispatch._core.slots cimport PySliceObject, is_basic_item
+from tdispatch._core.tensor cimport (
+    MAX_DIMS,
+    Tensor,
+    allocate,
+    finish_layout,
+    is_tensor,
+    new_view,
+    on_cpu,
+)
+
+
+cdef inline char* find_element(Tensor base, PyObject* index) noexcept:
+    """The address that an int for each axis selects on the CPU. NULL for any other index."""
+    cdef PyObject** items = items_of(index) if is_tuple(index) else &index
+    cdef char* address = base.data
+    cdef Py_ssize_t place
+    cdef int axis
+    if (size_of(index) if is_tuple(index) else 1) != base.ndim or address == NULL:
+        return NULL
+    for axis in range(base.ndim):
+        if not small_int(items[axis], &place) or not -base.dims[axis] <= place < base.dims[axis]:
+            return NULL
+        address += (place + base.dims[axis] if place < 0 else place) * base.strides[axis]
+    return address
+
+
+cdef inline Py_ssize_t clamped(Py_ssize_t bound, Py_ssize_t size) noexcept:
+    return max(bound + size, 0) if bound < 0 else min(bound, size)
+
+
+cdef inline Py_ssize_t read_slice(
+    PyObject* item, Py_ssize_t size, Py_ssize_t* start, Py_ssize_t* step
+) except -1:
+    """Returns its length."""
+    cdef PySliceObject* bounds = <PySliceObject*>item
+    cdef PyObject* none = <PyObject*>None
+    cdef Py_ssize_t stop = size
+    start[0], step[0] = 0, 1
+    if (
+        bounds.step == none
+        and (bounds.start == none or small_int(bounds.start, start))
+        and (bounds.stop == none or small_int(bounds.stop, &stop))
+    ):
+        start[0] = clamped(start[0], size)
+        return max(clamped(stop, size) - start[0], 0)
+    PySlice_Unpack(<object>item, start, &stop, step)
+    return PySlice_AdjustIndices(size, start, &stop, step[0])
 
 
 cdef Tensor select(Operator op, Tensor base, PyObject* index, bint* is_element):
     """The view that `index` selects. `is_element`: it has an int for each axis, and no more."""
-    cdef PyObject** items = &index
-    cdef Py_ssize_t i, count = 1, ints = 0, slices = 0, new_axes = 0, ellipses = 0
-    cdef Py_ssize_t start, stop, step, offset = 0
+    cdef PyObject** items = items_of(index) if is_tuple(index) else &index
+    cdef Py_ssize_t i, count = size_of(index) if is_tuple(index) else 1
+    cdef Py_ssize_t start, step, ints = 0, slices = 0, new_axes = 0, offset = 0
     cdef int source = 0, target = 0
-    if not is_basic_index(<object>index):
-        raise TypeError(f"{op.name} takes ints, slices of ints, None and ...: not {<object>index}")
-    if type(<object>index) is tuple:
-        items, count = tuple_items(<object>index), len(<tuple>index)
     for i in range(count):
-        ints += type(<object>items[i]) is int
-        slices += type(<object>items[i]) is slice
+        if not is_basic_item(items[i]):
+            raise TypeError(
+                f"{op.name} takes ints, slices of ints, None and ...: not {<object>index}"
+            )
+        ints += is_int(items[i])
+        slices += is_slice(items[i])
         new_axes += items[i] == <PyObject*>None
-    ellipses = count - ints - slices - new_axes
-    if ellipses > 1:
-        raise IndexError(f"{op.name}: an index may have only one ellipsis (...)")
-    if ints + slices > base.ndim:
-        raise IndexError(
-            f"{op.name}: too many indices, {ints + slices}, for a tensor of shape {base.shape}"
-        )
-    if base.ndim - ints + new_axes > MAX_DIMS:
-        raise IndexError(f"{op.name}: the result would have more than {MAX_DIMS} dimensions")
+    cdef Py_ssize_t ellipses = count - ints - slices - new_axes
+    if ellipses > 1 or ints + slices > base.ndim or base.ndim - ints + new_axes > MAX_DIMS:
+        raise index_error(op, base, ellipses, ints + slices)
     cdef Tensor view = new_view(base, base.ndim - ints + new_axes)
     for i in range(count):
-        item = <object>items[i]
-        if type(item) is int:
-            start = PyNumber_AsSsize_t(item, IndexError)
+        if is_int(items[i]):
+            if not small_int(items[i], &start):
+                start = PyNumber_AsSsize_t(<object>items[i], IndexError)
             if not -base.dims[source] <= start < base.dims[source]:
                 raise IndexError(
-                    f"{op.name}: index {item} is out of bounds for axis {source} "
+                    f"{op.name}: index {start} is out of bounds for axis {source} "
                     f"with size {base.dims[source]}"
                 )
             offset += (start + base.dims[source] if start < 0 else start) * base.strides[source]
             source += 1
-        elif type(item) is slice:
-            PySlice_Unpack(item, &start, &stop, &step)
-            view.dims[target] = PySlice_AdjustIndices(base.dims[source], &start, &stop, step)
+        elif is_slice(items[i]):
+            view.dims[target] = read_slice(items[i], base.dims[source], &start, &step)
             view.strides[target] = base.strides[source] * (step if view.dims[target] > 1 else 1)
             offset += start * base.strides[source] if view.dims[target] else 0
             source, target = source + 1, target + 1
-        elif item is None:
+        elif items[i] == <PyObject*>None:
             view.dims[target], view.strides[target] = 1, 0
             target += 1
         else:
@@ -72,31 +112,65 @@ cdef Tensor select(Operator op, Tensor base, PyObject* index, bint* is_element):
     return view
 
 
+cdef object index_error(Operator op, Tensor base, Py_ssize_t ellipses, Py_ssize_t taken):
+    if ellipses > 1:
+        return IndexError(f"{op.name}: an index may have only one ellipsis (...)")
+    if taken > base.ndim:
+        return IndexError(
+            f"{op.name}: too many indices, {taken}, for a tensor of shape {base.shape}"
+        )
+    return IndexError(f"{op.name}: the result would have more than {MAX_DIMS} dimensions")
+
+
+cdef inline void copy_element(char* target, char* source, int code) noexcept:
+    if code == FLOAT64:
+        memcpy(target, source, 8)
+    else:
+        memcpy(target, source, itemsizes[code])
+
+
 cdef object run_getitem(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef bint is_element
-    cdef Tensor view = select(op, operand(args[0], keys), args[1], &is_element)
-    return converted(view, view.code, False) if is_element else view
+    cdef Tensor result, base = operand(args[0], keys)
+    cdef char* element = find_element(base, args[1])
+    if element != NULL:
+        result = allocate(keys, base.code, 0, NULL)
+        copy_element(result.data, element, base.code)
+        return result
+    result = select(op, base, args[1], &is_element)
+    return converted(result, result.code, False) if is_element else result
 
 
 cdef object run_setitem(Kernel _self, Operator op, Keys _keys, PyObject** args):
+    cdef Item item
+    cdef int code = (<Tensor>args[0]).code
+    cdef char* element = find_element(<Tensor>args[0], args[1])
+    if element != NULL and not is_tensor(args[2]):
+        pack(<object>args[2], code, &item)
+        copy_element(element, <char*>&item, code)
+    elif element != NULL and (<Tensor>args[2]).code == code and (<Tensor>args[2]).ndim == 0:
+        copy_element(<char*>&item, (<Tensor>args[2]).data, code)
+        copy_element(element, <char*>&item, code)
+    else:
+        assign_selection(op, <Tensor>args[0], args[1], args[2])
+
+
+cdef int assign_selection(Operator op, Tensor base, PyObject* index, PyObject* source) except -1:
     cdef bint is_element
     cdef Item item
-    cdef Tensor value, view = select(op, <Tensor>args[0], args[1], &is_element)
-    cdef int axis, extra
-    if not is_tensor(args[2]):
-        pack(<object>args[2], view.code, &item)
-        fill(view, <char*>&item)
-        return None
-    value = <Tensor>args[2]
-    extra = value.ndim - view.ndim
+    cdef Tensor view = select(op, base, index, &is_element)
+    if not is_tensor(source):
+        pack(<object>source, view.code, &item)
+        return fill(view, <char*>&item)
+    cdef Tensor value = <Tensor>source
+    cdef int axis, extra = value.ndim - view.ndim
     for axis in range(value.ndim):
         if value.dims[axis] != 1 and (axis < extra or value.dims[axis] != view.dims[axis - extra]):
             raise ValueError(
                 f"{op.name}: can't assign a value of shape {value.shape} "
                 f"to a selection of shape {view.shape}"
             )
-    copy_into(view, value)
-    return None
+    return copy_into(view, value)
 
 
 getitem = compiled(run_getitem)  # (x, index)

@@ -1,0 +1,130 @@
+"""An elementwise call in general: any strides, casts and sizes, several results, and meta."""
+
+cimport numpy as cnp
+
+from tdispatch._core.bind cimport pack_results
+from tdispatch._core.capi cimport fp_clear, fp_errors
+from tdispatch._core.copying cimport converted, copy_into
+from tdispatch._core.cpu.loops cimport finish_loop
+from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, packs
+from tdispatch._core.dtypes cimport BOOL, UNSUPPORTED, Item, code_of_scalar, pack, strong
+from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.keys cimport BACKEND, CPU_ID, device_id
+from tdispatch._core.outputs cimport check_out
+from tdispatch._core.strided cimport (
+    MAX_OPERANDS,
+    SMALL,
+    Walk,
+    add_operand,
+    add_tensor,
+    allocate_along,
+    lengthen_inner_loop,
+    merge_axes,
+    run_walk,
+    sort_axes,
+    start_walk,
+)
+from tdispatch._core.temporaries cimport is_offered
+from tdispatch._core.tensor cimport Shape, Tensor, allocate, become, has_shape, is_tensor
+
+cnp.import_array()
+
+
+cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** args, Loop loop):
+    cdef Shape shape
+    cdef Tensor out
+    cdef list outs = [], results
+    cdef bint resize = False, by_numpy
+    cdef int i, position
+    cdef double size = 1
+    self.shape_of(args, &shape)
+    for i in range(self.outputs if op.written else 0):
+        position = first_written(self, op) + i
+        out = <Tensor>args[position]
+        outs.append(out)
+        resize |= check_out(
+            op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
+        )
+    for i in range(shape.ndim):
+        size *= shape.dims[i]
+    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL)
+    if by_numpy and not outs and self.outputs == 1 and keys == BACKEND:
+        outs = offered_for(self, args, loop.codes[self.inputs], &shape)
+    if by_numpy and outs and not resize:
+        self.ufunc(*numpy_operands(self, args), out=tuple([as_ndarray(out) for out in outs]))
+        return pack_results(op, outs)
+    results = None if by_numpy else walk_operands(self, keys, args, loop, &shape)
+    if results is None:
+        arrays = self.ufunc(*numpy_operands(self, args))
+        results = [as_result(array) for array in (arrays if self.outputs > 1 else (arrays,))]
+    for i, out in enumerate(outs):
+        if not has_shape(out, shape.ndim, shape.dims):
+            become(out, allocate(keys, out.code, shape.ndim, shape.dims))
+        copy_into(out, <Tensor>results[i])
+    return pack_results(op, outs or results)
+
+
+cdef list offered_for(UfuncKernel self, PyObject** args, int code, Shape* shape):
+    """A temporary operand that can take the result, if there is one."""
+    cdef int i
+    for i in range(self.inputs):
+        if is_offered(args, i) and (<Tensor>args[i]).code == code:
+            if has_shape(<Tensor>args[i], shape.ndim, shape.dims):
+                return [<object>args[i]]
+    return []
+
+
+cdef list numpy_operands(UfuncKernel self, PyObject** args):
+    return [
+        as_ndarray(<Tensor>args[i]) if is_tensor(args[i]) else <object>args[i]
+        for i in range(self.inputs)
+    ]
+
+
+cdef Tensor as_result(object value):
+    if isinstance(value, cnp.ndarray):
+        return from_ndarray(<cnp.ndarray>value)
+    if code_of_scalar(value) == UNSUPPORTED or type(value) is int:
+        raise OverflowError("a Python integer is too large for any dtype")
+    return scalar_tensor(value, strong(code_of_scalar(value)), 0)
+
+
+cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop, Shape* shape):
+    """New tensors with the results, laid out as NumPy would. None if NumPy must be asked."""
+    cdef Walk walk
+    cdef Item scalars[MAX_OPERANDS]
+    cdef Tensor tensor
+    cdef list results = [], casts = []
+    cdef bint computes = device_id(keys) == CPU_ID
+    cdef int i
+    start_walk(&walk, shape.ndim, shape.dims)
+    for i in range(self.inputs):
+        if is_tensor(args[i]):
+            tensor = <Tensor>args[i]
+            if computes and tensor.code != loop.codes[i]:
+                tensor = converted(tensor, loop.codes[i], True)
+                casts.append(tensor)
+            add_tensor(&walk, tensor)
+            continue
+        if not packs(<object>args[i], loop.codes[i], &scalars[i]):
+            if computes:
+                return None
+            if loop.codes[self.inputs] != BOOL:  # only a comparison takes any integer
+                pack(<object>args[i], loop.codes[i], &scalars[i])
+        add_operand(&walk, <char*>&scalars[i], 0, NULL, NULL)
+    sort_axes(&walk)
+    for i in range(self.outputs):
+        tensor = allocate_along(&walk, keys, loop.codes[self.inputs + i], shape.ndim, shape.dims)
+        add_tensor(&walk, tensor)
+        results.append(tensor)
+    if computes and tensor.size:
+        merge_axes(&walk)
+        lengthen_inner_loop(&walk)
+        fp_clear()
+        if tensor.size > HOLD_GIL:
+            with nogil:
+                run_walk(&walk, loop.function, loop.data)
+        else:
+            run_walk(&walk, loop.function, loop.data)
+        finish_loop(self.ufunc_name, fp_errors())
+    return results
