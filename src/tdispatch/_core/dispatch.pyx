@@ -3,7 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.ref cimport Py_DECREF
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.messages import binding_error
@@ -35,15 +35,6 @@ from tdispatch._core.keys cimport (
     new_keyset,
 )
 from tdispatch._core.tensor cimport Tensor, is_tensor, keys_of, on_cpu
-
-# On the hot path, functions are called under these types and their errors passed on by hand:
-# a `try` block costs more than the look-up.
-ctypedef PyObject* (*RawKernelFunction)(PyObject*, PyObject*, Keys, PyObject**) noexcept
-ctypedef PyObject* (*RowFunction)(PyObject*, Keys) noexcept
-ctypedef Keys (*KeysFunction)(PyObject*, PyObject**) noexcept
-
-cdef extern from *:
-    object checked "(PyObject*)"(PyObject* new_reference_or_null)
 
 cdef struct Seen:
     Keys by_any
@@ -151,35 +142,26 @@ cdef int check_devices(Operator op, PyObject** args) except -1:
     return 0
 
 
-cdef inline PyObject* look_up(Operator op, Keys keys, PyObject** args) noexcept:
-    """Run the kernel of the highest key. Returns a new reference, or NULL after an exception."""
+cdef inline object look_up(Operator op, Keys keys, PyObject** args):
+    """Run the kernel of the highest key."""
     cdef PyObject* rows = <PyObject*>op.rows
-    cdef PyObject* row = <PyObject*>None
-    if device_id(keys) < size_of(rows):
-        row = list_item(rows, device_id(keys))
-    # Holding the row keeps its kernels alive, whatever is registered or closed meanwhile.
-    if row != <PyObject*>None:
-        Py_INCREF(<object>row)
+    cdef Row row  # holding it keeps its kernels alive, whatever is registered or closed meanwhile
+    if device_id(keys) < size_of(rows) and list_item(rows, device_id(keys)) != <PyObject*>None:
+        row = <Row>list_item(rows, device_id(keys))
     else:
-        row = (<RowFunction>compute_row)(<PyObject*>op, keys)
-        if row == NULL:
-            return NULL
-    cdef Entry* entry = (<Row>row).entries
+        row = compute_row(op, keys)
+    cdef Entry* entry = row.entries
     while not keys & entry.key:
         entry += 1
-    cdef PyObject* result = (<RawKernelFunction>entry.function)(
-        entry.kernel, <PyObject*>op, keys & entry.kept, args
-    )
-    Py_DECREF(<object>row)
-    return result
+    return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
 
 
-cdef object compute_row(Operator op, Keys keys):
+cdef Row compute_row(Operator op, Keys keys):
     return <Row?>op._compute_row(device_of(keys))
 
 
 cdef object run(Operator op, Keys keys, PyObject** args):
-    return checked(look_up(op, keys, args))
+    return look_up(op, keys, args)
 
 
 cdef inline Keys keys_of_call(Operator op, PyObject** args) except 0:
@@ -193,10 +175,17 @@ cdef inline Keys keys_of_call(Operator op, PyObject** args) except 0:
 
 
 cdef inline object dispatch(Operator op, Binding* binding):
-    cdef Keys keys = (<KeysFunction>keys_of_call)(<PyObject*>op, binding.stack)
-    cdef PyObject* result = NULL if keys == 0 else look_up(op, keys, binding.stack)
-    unbind(binding)
-    return tuple(checked(result)) if op._gives_tuple else checked(result)
+    if binding.converted or op._gives_tuple:
+        return dispatch_and_tidy(op, binding)
+    return look_up(op, keys_of_call(op, binding.stack), binding.stack)
+
+
+cdef object dispatch_and_tidy(Operator op, Binding* binding):
+    try:
+        result = run(op, keys_of_call(op, binding.stack), binding.stack)
+    finally:
+        unbind(binding)
+    return tuple(result) if op._gives_tuple else result
 
 
 cdef inline int bind_or_raise(

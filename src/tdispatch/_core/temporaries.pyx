@@ -12,7 +12,7 @@ from tdispatch._core.tensor cimport Tensor, is_tensor
 
 cdef extern from "temporaries.h":
     bint called_by_interpreter "td_called_by_interpreter"(void* slot)
-    PyObject* PyEval_GetFrame()
+    void* PyEval_GetFrame()
 
 cdef extern from *:
     """
@@ -27,7 +27,7 @@ cdef PyObject* offered[2]  # the operands of the latest such call, until it retu
 
 cdef bint is_at_operator() except -1:
     """`operator.add(*pair)` also passes a tensor that has one reference, but `pair` lives on."""
-    cdef PyObject* frame = PyEval_GetFrame()
+    cdef void* frame = PyEval_GetFrame()
     if frame == NULL:
         return False
     return (<object>frame).f_code.co_code[(<object>frame).f_lasti] in OPERATORS
