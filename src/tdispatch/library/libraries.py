@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from os import PathLike
 from typing import Any, Self
 
 from tdispatch.errors import RegistrationError
@@ -109,6 +110,17 @@ class Library:
             fn, key, arrays=arrays, with_keyset=with_keyset, with_op=True
         )
         self._add(lambda: registry.add_fallback(key, registration))
+
+    def load_yaml(self, path: str | PathLike[str], kernels: object, strict: bool = True) -> None:
+        """Define and register what a file in the format of `native_functions.yaml` declares.
+
+        `kernels` is a module or a mapping with the names under `dispatch:`, and with the shape rule
+        of each structured operator as `<op>_<overload>_meta` or `<op>_meta`. Unless `strict`, those
+        that it lacks are left out. After an error, nothing of the file is registered.
+        """
+        from tdispatch.library import yaml_loading
+
+        yaml_loading.load(self, path, kernels, strict)
 
     def close(self) -> None:
         """Undo all that this library registered. What it overrode is back."""
