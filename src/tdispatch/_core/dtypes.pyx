@@ -45,7 +45,7 @@ cdef int fill_tables() except -1:
     # `long` and `long long` have two type numbers even where they are one dtype.
     for letter in "?bhilqBHILQefdFD":
         dtype = np.dtype(letter)
-        codes[dtype.type_num] = scalar_codes[dtype.type] = dtypes.index(dtype)
+        codes[dtype.type_num] = scalar_codes[<object>dtype.typeobj] = dtypes.index(dtype)
     for code, dtype in enumerate(dtypes):
         itemsizes[code] = dtype.itemsize
         for other in range(DTYPES):
