@@ -26,16 +26,22 @@ cdef extern from *:
 cnp.import_array()
 
 
-cpdef int refuse_if_recorded(Tensor tensor, str way_out) except -1:
+class ExportError(AutogradError, BufferError):
+    """The refusal of a buffer or of DLPack, whose consumers know only BufferError."""
+
+
+cpdef int refuse_if_recorded(Tensor tensor, str way_out, error=AutogradError) except -1:
     if tensor is not None and requires_grad(tensor) and is_recording():
-        raise AutogradError(
+        raise error(
             f"{way_out} would lose the gradient of a tensor that requires grad. If that is meant, "
             "use .detach() first, or .item() for a number"
         )
     return 0
 
 
-cdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out):
+cpdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out):
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
     refuse_if_recorded(tensor, way_out)
     if not on_cpu(tensor):
         native_of(tensor)  # on meta this says that there is no data
@@ -62,7 +68,14 @@ def to_array(Tensor tensor not None, dtype=None, copy=None):
 
 
 cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:
-    return PyObject_GetBuffer(shared_ndarray(<Tensor>tensor, "a buffer"), view, flags)
+    refuse_if_recorded(<Tensor>tensor, "a buffer", ExportError)
+    if not on_cpu(<Tensor>tensor):
+        raise BufferError(
+            f"only a CPU tensor has a buffer, and this one is on {tensor.device}. "
+            "Data moves only when asked: use .to_device('cpu')"
+        )
+    # The buffer belongs to an ndarray, which keeps the memory alive whatever becomes of the tensor.
+    return PyObject_GetBuffer(as_ndarray(<Tensor>tensor), view, flags)
 
 
 set_getbuffer(Tensor, get_buffer)

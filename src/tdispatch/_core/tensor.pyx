@@ -6,7 +6,7 @@ Only its layout and lifetime are here. Its methods and Python operators are fill
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
@@ -106,6 +106,7 @@ cdef void release(PyObject* self) noexcept:
 
 
 cdef destructor free_tensor = swap_dealloc(Tensor, release)
+(<PyTypeObject*>Tensor).tp_name = "tdispatch.Tensor"  # what messages show and pickles hold
 
 
 cdef inline int make_room(Tensor tensor, int ndim) except -1:

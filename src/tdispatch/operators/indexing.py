@@ -1,15 +1,13 @@
 """The operators behind indexing and assignment. `tensor.subscripts` reduces all to them."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import slicing
+from tdispatch._core.cpu import gathering, slicing
 from tdispatch._core.graph import Addend, Edited
-from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
 from tdispatch.operators._rules import Shape
@@ -66,9 +64,14 @@ def _add_at(index: Any, grad: Tensor, total: Tensor) -> None:
 
 
 def _value_derivative(grad: Tensor, index: Any, value_shape: Shape) -> Any:
-    part = core.copy(grad[index])  # not a view, so that the engine may go on to edit `grad`
-    extra = len(value_shape) - part.ndim
-    return part.reshape((1,) * extra + part.shape) if extra > 0 else part
+    # Not a view, so that the engine may go on to edit `grad`.
+    return _padded(core.copy(grad[index]), value_shape)
+
+
+def _padded(grad: Tensor, value_shape: Shape) -> Tensor:
+    """With the leading axes of size 1 that an assignment dropped from its value."""
+    extra = len(value_shape) - grad.ndim
+    return grad.reshape((1,) * extra + grad.shape) if extra > 0 else grad
 
 
 getitem = primitive(
@@ -92,41 +95,10 @@ setitem = primitive(
 )
 
 
-def gathered_shape(name: str, x: Tensor, indices: list[Tensor]) -> Shape:
-    if not 0 < len(indices) <= x.ndim:
-        raise IndexError(f"core::{name}: {len(indices)} indices for a tensor of shape {x.shape}")
-    for index in indices:
-        if index.dtype.kind not in "iu":
-            raise IndexError(f"core::{name}: indices must be integers, got {index.dtype}")
-    try:
-        shape = np.broadcast_shapes(*(index.shape for index in indices))
-    except ValueError:
-        shapes = " and ".join(str(index.shape) for index in indices)
-        raise IndexError(f"core::{name}: indices of shapes {shapes} do not broadcast") from None
-    for axis, index in enumerate(indices if math.prod(shape) else ()):
-        if index.device == "cpu":
-            _check_bounds(name, np, index.numpy(), axis, x.shape[axis])
-        elif x.shape[axis] == 0:
-            raise IndexError(f"core::{name}: axis {axis} is empty, so no index is within it")
-    return shape + x.shape[len(indices) :]
-
-
-def _check_bounds(name: str, xp: Any, index: Array, axis: int, size: int) -> None:
+def _check_bounds(xp: Any, index: Array, axis: int, size: int) -> None:
     for extreme in (int(xp.min(index)), int(xp.max(index))):
         if not -size <= extreme < size:
-            raise IndexError(
-                f"core::{name}: index {extreme} is out of bounds for axis {axis} with size {size}"
-            )
-
-
-def _scatter_rule(name: str, x: Tensor, indices: list[Tensor], value: Tensor) -> None:
-    shape = gathered_shape(name, x, indices)
-    sizes = zip(value.shape[::-1], shape[::-1], strict=False)
-    if value.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
-        raise ValueError(
-            f"core::{name}: can't assign a value of shape {value.shape} "
-            f"to a selection of shape {shape}"
-        )
+            raise IndexError(f"index {extreme} is out of bounds for axis {axis} with size {size}")
 
 
 def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Shape]:
@@ -136,8 +108,8 @@ def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Sha
     for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
         if type(index) is np.ndarray:  # from the host, and the shape rule has checked it
             index = xp.asarray(index.astype(np.int64))
-        elif math.prod(shape) and xp.can_peek(index):
-            _check_bounds("gather", xp, index, axis, size)
+        elif (math.prod(shape) or not index.ndim) and xp.can_peek(index):
+            _check_bounds(xp, index, axis, size)
         index = xp.cast(index, xp.int64)
         index = xp.where(index < 0, index + size, index)
         rows = index if rows is None else rows * size + index
@@ -157,23 +129,12 @@ def _scatter(how: str, xp: Any, x: Array, indices: list[Array], value: Array) ->
     table, rows, shape = _as_rows(xp, x, indices)
     if not math.prod(shape):
         return x
+    value = xp.reshape(value, value.shape[max(value.ndim - len(shape), 0) :])
     values = xp.reshape(xp.broadcast_to(value, shape), (rows.shape[0], *table.shape[1:]))
     return xp.reshape(getattr(xp, how)(table, rows, values), x.shape)
 
 
-def _on_numpy(fn: Callable[..., Any], x: Array, indices: list[Array], *value: Array) -> Any:
-    if not indices or any(index.dtype.kind == "b" for index in indices):
-        raise IndexError  # NumPy would take these; the shape rule says why they are refused
-    return fn(x, tuple(indices), *value)
-
-
-def _add_on_numpy(x: Array, indices: tuple[Array, ...], value: Array) -> None:
-    # NumPy 2.4's `add.at` reads past the end of a vector that it should broadcast.
-    shape = np.broadcast_shapes(*(index.shape for index in indices)) + x.shape[len(indices) :]
-    np.add.at(x, indices, value if value.shape == shape else np.broadcast_to(value, shape))
-
-
-def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...]) -> Any:
+def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...], value_shape: Shape) -> Any:
     """Of the values that went to one place, only the last is still there."""
     picked = gather(grad, indices)
     rest = grad.ndim - len(indices)
@@ -181,14 +142,14 @@ def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...]) -> Any:
     order = core.asarray(np.arange(math.prod(shape)).reshape(shape), device=grad.device)
     last = core.empty(grad.shape[: len(indices)], dtype=order.dtype, device=grad.device)
     scatter_(last, indices, order)
-    return core.where((gather(last, indices) == order).reshape(shape + (1,) * rest), picked, 0)
+    won = (gather(last, indices) == order).reshape(shape + (1,) * rest)
+    return _padded(core.where(won, picked, 0), value_shape)
 
 
 gather = primitive(
     "gather(Tensor x, Tensor[] indices) -> Tensor",
     "x[*indices]: a copy, by integer tensors for the leading axes, which broadcast together.",
-    rule=lambda x, indices: TensorSpec(gathered_shape("gather", x, indices), x.dtype),
-    cpu=partial(_on_numpy, np.ndarray.__getitem__),
+    compiled=gathering.gather,
     kernel=_gather,
     derivative={
         "x": lambda grad, indices: Addend(lambda total: scatter_add_(total, indices, grad)),
@@ -198,8 +159,7 @@ gather = primitive(
 scatter_ = primitive(
     "scatter_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] = value. Of the values for one place, the last wins.",
-    rule=partial(_scatter_rule, "scatter_"),
-    cpu=partial(_on_numpy, np.ndarray.__setitem__),
+    compiled=gathering.scatter,
     kernel=lambda xp, x, indices, value: _scatter("put_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
@@ -211,13 +171,12 @@ scatter_ = primitive(
 scatter_add_ = primitive(
     "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] += value, where a repeated index adds each of its values.",
-    rule=partial(_scatter_rule, "scatter_add_"),
-    cpu=partial(_on_numpy, _add_on_numpy),
+    compiled=gathering.scatter_add,
     kernel=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
         "x": lambda grad: grad,
         "indices": None,
-        "value": lambda grad, indices: gather(grad, indices),
+        "value": lambda grad, indices, value_shape: _padded(gather(grad, indices), value_shape),
     },
 )

@@ -1,76 +1,121 @@
-"""Python's operators, conversions, and the operators that are also methods."""
+"""An ndarray's methods and properties, with NumPy's arguments in NumPy's order."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from tdispatch._core import escapes
-from tdispatch._core.slots import Method, fill_operator, set_attribute
+from tdispatch._core.forwarding import ArrayMethod
+from tdispatch._core.slots import Method, set_attribute
 from tdispatch._core.tensor import Tensor
+from tdispatch.operators import interchange
 from tdispatch.operators._declare import core
+from tdispatch.operators.tensor.protocols import call_like_numpy
+from tdispatch.operators.tensor.routes import ROUTES
 
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "pow",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
-}
-_OTHERS = {
-    "neg": "negative",
-    "pos": "positive",
-    "abs": "abs",
-    "matmul": "matmul",
-    "invert": "bitwise_invert",
-    "lt": "less",
-    "le": "less_equal",
-    "eq": "equal",
-    "ne": "not_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-}
-_METHODS = ("astype", "conj", "copy", "nonzero", "round", "sum", "to_device")
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_MAX_DIMS = 64
+
+# Each is the operator of its name. This many of its arguments stand where NumPy has them.
+_OPERATORS = {
+    "all": 1, "any": 1, "argmax": 1, "argmin": 1, "argsort": 1, "astype": 1, "clip": 2, "copy": 0,
+    "cumprod": 2, "cumsum": 2, "diagonal": 3, "dot": 1, "max": 1, "mean": 2, "min": 1, "nonzero": 0,
+    "prod": 2, "ravel": 0, "repeat": 2, "round": 1, "searchsorted": 2, "squeeze": 1, "std": 1,
+    "sum": 2, "take": 2, "var": 1,
+}  # fmt: skip
 
 
-def _iterate(x: Tensor) -> Iterator[Tensor]:
-    if x.ndim == 0:
-        raise TypeError("iteration over a 0-d tensor")
-    return map(x.__getitem__, range(len(x)))
+def _like_numpy(name: str) -> Callable[..., Any]:
+    """The method of this name for any of NumPy's arguments. What NumPy computes is wrapped."""
+    route = f"ndarray.{name}" if f"ndarray.{name}" in ROUTES else name
+    fn = getattr(np.ndarray, name)
+
+    def method(self: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        if name == "reshape" and len(args) > 1:
+            args = (args,)
+        result = call_like_numpy(route, fn, self, (self, *args), kwargs)
+        return core.asarray(result) if isinstance(result, np.ndarray | np.generic) else result
+
+    method.__name__, method.__qualname__ = name, f"Tensor.{name}"
+    method.__doc__ = f"As `numpy.ndarray.{name}`."
+    return method
+
+
+def _shortened(name: str, target: object, positional: int) -> ArrayMethod:
+    general = _like_numpy(name)
+    method = ArrayMethod(general, target, positional)
+    vars(method).update(__name__=name, __qualname__=general.__qualname__, __doc__=general.__doc__)
+    return method
+
+
+def fill(self: Tensor, value: Any, /) -> None:
+    """Set every element to one number."""
+    if np.ndim(value):
+        raise ValueError(f"fill expects one number, got shape {np.shape(value)}")
+    self[...] = value
+
+
+def sort(self: Tensor, /, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    """Sort in place, along one axis. `tdispatch.sort` makes a sorted copy."""
+    if axis is None:
+        raise TypeError("sorting in place needs an axis, got None")
+    self[...] = np.sort(self, axis, *args, **kwargs)
+
+
+def _set_real(x: Tensor, value: Any) -> None:
+    core.real(x)[...] = value
+
+
+def _set_imag(x: Tensor, value: Any) -> None:
+    if x.dtype.kind != "c":
+        raise TypeError(f"a {x.dtype} tensor has no imaginary part to set")
+    core.imag(x)[...] = value
+
+
+def _array_namespace(_x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
+    """`tdispatch`, which is an Array API namespace."""
+    if api_version is not None and api_version not in _API_VERSIONS:
+        raise ValueError(
+            f"api_version must be None or one of {', '.join(_API_VERSIONS)}, got {api_version!r}"
+        )
+    return sys.modules["tdispatch"]
 
 
 _ATTRIBUTES: dict[str, Any] = {
-    **{name: Method(getattr(core, name)) for name in _METHODS},
-    "reshape": Method(core.reshape, gathers=True),
+    **{
+        name: _shortened(name, getattr(core, name), count)
+        for name, count in _OPERATORS.items()
+        if hasattr(core, name)
+    },
+    **{name: _like_numpy(name) for name in ("flatten", "swapaxes", "trace")},
+    "reshape": _shortened("reshape", Method(core.reshape, gathers=True), _MAX_DIMS),
     "transpose": Method(core.permute_dims, gathers=True),
+    "conj": Method(core.conj),
+    "conjugate": Method(core.conj),
+    "to_device": Method(core.to_device),
+    "fill": fill,
+    "sort": sort,
     "T": property(core.permute_dims, doc="A view with the axes reversed."),
-    "real": property(core.real, doc=core.real.__doc__),
-    "imag": property(core.imag, doc=core.imag.__doc__),
+    "mT": property(
+        lambda x: core.matrix_transpose(x), doc="A view with the last two axes swapped."
+    ),
+    "real": property(core.real, _set_real, doc=core.real.__doc__),
+    "imag": property(core.imag, _set_imag, doc=core.imag.__doc__),
+    "itemsize": property(lambda x: x.dtype.itemsize, doc="The bytes of one element."),
+    "nbytes": property(lambda x: x.size * x.dtype.itemsize, doc="The bytes of all the elements."),
     "array": property(escapes.get_array),
     "numpy": escapes.numpy,
     "item": escapes.item,
     "tolist": escapes.tolist,
     "__array__": escapes.to_array,
     "__array_priority__": 1000,
-    "__bool__": escapes.to_bool,
-    "__int__": escapes.to_int,
-    "__index__": escapes.to_index,
-    "__float__": escapes.to_float,
-    "__complex__": escapes.to_complex,
-    "__iter__": _iterate,
-    "__repr__": lambda x: f"Tensor({escapes.on_host(x)})",
-    "__hash__": None,  # as for an ndarray: == compares the elements
+    "__array_namespace__": _array_namespace,
+    "__dlpack__": interchange.to_dlpack,
+    "__dlpack_device__": interchange.dlpack_device,
 }
 
 for name, value in _ATTRIBUTES.items():
     set_attribute(name, value)
-for slot, name in _ARITHMETIC.items():
-    fill_operator(slot, getattr(core, name))
-    fill_operator(f"i{slot}", getattr(core, f"{name}_"))
-for slot, name in _OTHERS.items():
-    fill_operator(slot, getattr(core, name))

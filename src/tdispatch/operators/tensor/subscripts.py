@@ -7,11 +7,12 @@ import numpy as np
 
 from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.exchange import wrap_bare
+from tdispatch._core.forwarding import Subscript
 from tdispatch._core.messages import describe
 from tdispatch._core.slots import fill_indexing
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators.indexing import gather, gathered_shape, getitem, scatter_, setitem
+from tdispatch.operators.indexing import gather, getitem, scatter_, setitem
 
 
 class _Selection(NamedTuple):
@@ -133,7 +134,7 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
         setitem(x, ..., core.where(mask, filler, x))
     else:
         view, indices, before = _select(x, items)
-        if isinstance(value, Tensor) and value.ndim:
+        if before and isinstance(value, Tensor) and value.ndim:
             value = _arranged(value, _Selection(view, indices, before))
         scatter_(view, indices, value)
 
@@ -157,13 +158,17 @@ def _fills_by_mask(x: Tensor, items: tuple[Any, ...], value: Any) -> bool:
 def _arranged(value: Tensor, selection: _Selection) -> Any:
     """A value that broadcasts to NumPy's selection, as one that does to `gather`'s."""
     view, indices, before = selection
-    ndim = len(gathered_shape("scatter_", view, indices))
+    ndim = max(index.ndim for index in indices) + view.ndim - len(indices)
     extra = value.ndim - ndim
     if extra > 0 and any(size != 1 for size in value.shape[:extra]):
         return value  # for `scatter_` to refuse
-    if extra > 0 or before:
-        value = value.reshape(value.shape[extra:] if extra > 0 else (1,) * -extra + value.shape)
-    return _swapped(value, before, ndim - view.ndim + len(indices)) if before else value
+    value = value.reshape(value.shape[extra:] if extra > 0 else (1,) * -extra + value.shape)
+    return _swapped(value, before, ndim - view.ndim + len(indices))
 
 
-fill_indexing(getitem, setitem, __getitem__, __setitem__)
+fill_indexing(
+    getitem,
+    setitem,
+    Subscript(__getitem__, gather, core.nonzero),
+    Subscript(__setitem__, scatter_, core.nonzero),
+)

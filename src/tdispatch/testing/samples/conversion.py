@@ -31,3 +31,9 @@ def _(draw: Draw) -> Call:
 @samples("to_device", reference=lambda x, _device: x, reads_values=True)
 def _(draw: Draw) -> Call:
     return call(draw.array(), "cpu")
+
+
+@samples("from_dlpack", reads_values=True)
+def _(draw: Draw) -> Call:
+    integers = draw.array(dtype="int64")  # which can't require grad: DLPack would refuse that
+    return call(integers, copy=draw.choice((None, True)))

@@ -1,0 +1,296 @@
+"""Reading and writing by integer arrays for the leading axes.
+
+A small selection is a list of byte offsets, each to one row: what the other axes span.
+"""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from tdispatch._core.capi cimport fp_clear, fp_errors, tuple_items
+from tdispatch._core.copying cimport converted, copy_into
+from tdispatch._core.cpu.common cimport compiled, operand
+from tdispatch._core.dispatch cimport Kernel, Operator
+from tdispatch._core.dtypes cimport (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    is_inexact,
+    itemsizes,
+    report_fp_errors,
+)
+from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.strided cimport SMALL, InnerLoop, broadcast, may_overlap
+from tdispatch._core.tensor cimport (
+    MAX_DIMS,
+    NOT_FLAT,
+    Shape,
+    Tensor,
+    allocate,
+    has_shape,
+    is_tensor,
+    on_cpu,
+    shape_tuple,
+)
+
+cdef extern from "copying.h":
+    InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil
+
+cnp.import_array()
+
+cdef enum:
+    MAX_ROWS = 1024  # beyond these, NumPy's fixed cost no longer shows
+
+ctypedef fused Real:
+    float
+    double
+
+cdef struct Selection:
+    Shape shape  # the indices' own axes, and then those of a row
+    int index_ndim
+    Py_ssize_t rows
+    Py_ssize_t row_size
+    Py_ssize_t row_step  # or NOT_FLAT
+    Py_ssize_t offsets[MAX_ROWS]
+
+
+cdef tuple select(Operator op, Tensor x, tuple given, Selection* selection):
+    """Check all but the bounds, and fill in all but the offsets. Returns the indices as tensors."""
+    cdef Shape* shape = &selection.shape
+    cdef Tensor index
+    cdef tuple indices = given
+    cdef int axis
+    if not 0 < len(given) <= x.ndim:
+        raise IndexError(f"{op.name}: {len(given)} indices for a tensor of shape {x.shape}")
+    for item in given:
+        if type(item) is not Tensor:
+            indices = tuple([operand(<PyObject*>number, 0) for number in given])
+            break
+    shape.ndim = 0
+    for index in indices:
+        if index.code == BOOL or is_inexact(index.code):
+            raise IndexError(f"{op.name}: indices must be integers, got {index.dtype}")
+        if not broadcast(shape, index):
+            shapes = " and ".join([str(other.shape) for other in indices])
+            raise IndexError(f"{op.name}: indices of shapes {shapes} do not broadcast")
+    if shape.ndim + x.ndim - len(indices) > MAX_DIMS:
+        raise IndexError(f"{op.name}: the result would have more than {MAX_DIMS} dimensions")
+    selection.index_ndim, selection.rows = shape.ndim, 1
+    for axis in range(shape.ndim):  # only whether it is 0 or above MAX_ROWS matters from there on
+        selection.rows = min(selection.rows * min(shape.dims[axis], MAX_ROWS + 1), MAX_ROWS + 1)
+    for axis in range(len(indices), x.ndim):
+        shape.dims[shape.ndim] = x.dims[axis]
+        shape.ndim += 1
+    measure_row(x, len(indices), selection)
+    return indices
+
+
+cdef inline void measure_row(Tensor x, int first_axis, Selection* selection) noexcept:
+    cdef Py_ssize_t size = 1, step = 0
+    cdef int axis
+    for axis in range(x.ndim - 1, first_axis - 1, -1):
+        if size == 1:
+            step = x.strides[axis]
+        elif x.dims[axis] != 1 and step != NOT_FLAT and x.strides[axis] != step * size:
+            step = NOT_FLAT
+        size *= x.dims[axis]
+    selection.row_size, selection.row_step = size, step
+
+
+cdef inline bint is_small(Selection* selection) noexcept:
+    return (
+        selection.rows <= MAX_ROWS
+        and selection.row_size <= SMALL
+        and selection.rows * selection.row_size <= SMALL
+        and selection.row_step != NOT_FLAT
+    )
+
+
+cdef object out_of_bounds(Operator op, object index, int axis, Py_ssize_t size):
+    return IndexError(f"{op.name}: index {index} is out of bounds for axis {axis} with size {size}")
+
+
+cdef int check_bounds(Operator op, Tensor x, tuple indices, Selection* selection) except -1:
+    """As far as the host can know. Of an empty selection, NumPy checks only the 0-d indices."""
+    cdef Tensor index
+    cdef int axis
+    for axis, index in enumerate(indices):
+        if selection.rows == 0 and index.ndim:
+            continue
+        if on_cpu(index):
+            values = as_ndarray(index).astype(np.int64, copy=False)
+            for extreme in (values.min(), values.max()):
+                if not -x.dims[axis] <= extreme < x.dims[axis]:
+                    raise out_of_bounds(op, extreme, axis, x.dims[axis])
+        elif x.dims[axis] == 0:
+            raise IndexError(f"{op.name}: axis {axis} is empty, so no index is within it")
+    return 0
+
+
+cdef Tensor as_line(Tensor tensor, int code, int ndim, Py_ssize_t* dims):
+    """A tensor whose `step` walks the elements of `tensor`, cast and broadcast. 0-d if it is."""
+    if tensor.code == code and tensor.step != NOT_FLAT:
+        if tensor.ndim == 0 or has_shape(tensor, ndim, dims):
+            return tensor
+    cdef Tensor line = allocate(0, code, ndim if tensor.ndim else 0, dims)
+    copy_into(line, tensor)
+    return line
+
+
+cdef int locate(Operator op, Tensor x, tuple indices, Selection* selection) except -1:
+    """Fill in the offsets. Each index is read once, so no offset can lie outside `x`."""
+    cdef Tensor index
+    cdef Py_ssize_t row, step, size
+    cdef int64_t position
+    cdef int axis
+    if selection.rows == 0:
+        return check_bounds(op, x, indices, selection)
+    memset(selection.offsets, 0, selection.rows * sizeof(Py_ssize_t))
+    for axis in range(len(indices)):
+        index = <Tensor>tuple_items(indices)[axis]
+        index = as_line(index, INT64, selection.index_ndim, selection.shape.dims)
+        step, size = index.step if index.ndim else 0, x.dims[axis]
+        for row in range(selection.rows):
+            position = (<int64_t*>(index.data + row * step))[0]
+            if not -size <= position < size:
+                raise out_of_bounds(op, position, axis, size)
+            position += size if position < 0 else 0
+            selection.offsets[row] += position * x.strides[axis]
+    return 0
+
+
+cdef void move_rows(Tensor x, Selection* selection, Tensor line, bint into_x) noexcept:
+    """Copy between the selected rows and a line of as many elements, or of one."""
+    cdef InnerLoop loop = copy_loop(itemsizes[x.code])
+    cdef Py_ssize_t row, step = line.step if line.ndim else 0
+    cdef cnp.npy_intp count = selection.row_size
+    cdef cnp.npy_intp steps[2]
+    cdef char* data[2]
+    cdef bint is_word = count == 1 and itemsizes[x.code] == 8
+    steps[into_x], steps[not into_x] = selection.row_step, step
+    for row in range(selection.rows if count else 0):
+        data[into_x] = x.data + selection.offsets[row]
+        data[not into_x] = line.data + row * count * step
+        if is_word:
+            memcpy(data[1], data[0], 8)
+        else:
+            loop(data, &count, steps, NULL)
+
+
+cdef void add_rows(Real* x, Selection* selection, Tensor line) noexcept:
+    cdef Py_ssize_t row, i, step = line.step if line.ndim else 0
+    cdef char* source = line.data
+    cdef char* target
+    for row in range(selection.rows):
+        target = <char*>x + selection.offsets[row]
+        for i in range(selection.row_size):
+            (<Real*>(target + i * selection.row_step))[0] += (<Real*>source)[0]
+            source += step
+
+
+cdef tuple as_ndarrays(tuple indices):
+    return tuple([as_ndarray(<Tensor>index) for index in indices])
+
+
+cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef Selection selection
+    cdef Tensor result, x = operand(args[0], keys)
+    cdef tuple indices = select(op, x, <tuple>args[1], &selection)
+    if device_id(keys) != CPU_ID:
+        check_bounds(op, x, indices, &selection)
+        return allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+    if not is_small(&selection):
+        try:
+            return from_ndarray(np.asarray(as_ndarray(x)[as_ndarrays(indices)]))
+        except IndexError:
+            check_bounds(op, x, indices, &selection)
+            raise
+    locate(op, x, indices, &selection)
+    result = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+    move_rows(x, &selection, result, False)
+    return result
+
+
+cdef Tensor checked_value(Operator op, Tensor x, PyObject* given, Shape* shape):
+    """As in NumPy, a value may have more axes than the selection if they have size 1."""
+    if not is_tensor(given):
+        return scalar_tensor(<object>given, x.code, 0)
+    cdef Tensor value = <Tensor>given
+    cdef int axis, extra = value.ndim - shape.ndim
+    for axis in range(value.ndim):
+        if value.dims[axis] != 1 and (axis < extra or value.dims[axis] != shape.dims[axis - extra]):
+            raise ValueError(
+                f"{op.name}: can't assign a value of shape {value.shape} "
+                f"to a selection of shape {shape_tuple(shape.ndim, shape.dims)}"
+            )
+    return value
+
+
+cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
+    cdef Selection selection
+    cdef Shape* shape = &selection.shape
+    cdef Tensor x = <Tensor>args[0]
+    cdef tuple indices = select(op, x, <tuple>args[1], &selection)
+    cdef Tensor value = checked_value(op, x, args[2], shape)
+    cdef int errors
+    if device_id(keys) != CPU_ID:
+        check_bounds(op, x, indices, &selection)
+        return None
+    if may_overlap(x, value):
+        value = converted(value, value.code, False)
+    if not is_small(&selection) or (adds and x.code != FLOAT32 and x.code != FLOAT64):
+        return scatter_on_numpy(op, x, indices, &selection, value, adds)
+    locate(op, x, indices, &selection)
+    value = as_line(value, x.code, shape.ndim, shape.dims)
+    if not adds:
+        move_rows(x, &selection, value, True)
+        return None
+    fp_clear()
+    if x.code == FLOAT32:
+        add_rows(<float*>x.data, &selection, value)
+    else:
+        add_rows(<double*>x.data, &selection, value)
+    errors = fp_errors()
+    if errors:
+        report_fp_errors("add", errors)
+    return None
+
+
+cdef object scatter_on_numpy(
+    Operator op, Tensor x, tuple indices, Selection* selection, Tensor value, bint adds
+):
+    cdef Tensor index
+    shape = shape_tuple(selection.shape.ndim, selection.shape.dims)
+    values = as_ndarray(value if value.code == x.code else converted(value, x.code, False))
+    values = values.reshape(values.shape[max(value.ndim - len(shape), 0):])
+    # NumPy walks its operands in the order of their strides, and the last write must be C order's.
+    arrays = tuple([
+        np.array(as_ndarray(index), order="C", copy=may_overlap(x, index) or None)
+        for index in indices
+    ])
+    try:
+        if adds:  # NumPy 2.4's `add.at` reads past the end of a vector that it should broadcast
+            np.add.at(as_ndarray(x), arrays, np.broadcast_to(values, shape))
+        else:
+            as_ndarray(x)[arrays] = values
+    except IndexError:
+        check_bounds(op, x, indices, selection)
+        raise
+
+
+cdef object run_scatter(Kernel _self, Operator op, Keys keys, PyObject** args):
+    return scatter_rows(op, keys, args, False)
+
+
+cdef object run_scatter_add(Kernel _self, Operator op, Keys keys, PyObject** args):
+    return scatter_rows(op, keys, args, True)
+
+
+gather = compiled(run_gather)  # (x, indices)
+scatter = compiled(run_scatter)  # (x, indices, value)
+scatter_add = compiled(run_scatter_add)
