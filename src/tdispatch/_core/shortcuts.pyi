@@ -7,3 +7,4 @@ like: Shortcut
 full: Shortcut
 full_like: Shortcut
 concatenate: Shortcut
+unstack: Shortcut

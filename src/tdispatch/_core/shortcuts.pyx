@@ -1,6 +1,6 @@
-"""Compiled front ends for composites whose common case is one call of another operator.
+"""Compiled front ends for composites whose common case just calls another operator.
 
-That call goes through the dispatcher like any other: only a Python frame is saved.
+Each such call goes through the dispatcher like any other: only a Python frame is saved.
 """
 
 cimport cython
@@ -115,7 +115,21 @@ cdef object attempt_concatenate(Packet target, PyObject** args):
     return vectorcall(target, args, 2, NULL)
 
 
+cdef object attempt_unstack(Packet target, PyObject** args):
+    cdef PyObject* stack[2]
+    cdef Py_ssize_t i
+    cdef list slices = []
+    if not is_tensor(args[0]) or (<Tensor>args[0]).ndim == 0 or <object>args[1] != 0:
+        return None
+    for i in range((<Tensor>args[0]).dims[0]):
+        index = <object>i
+        stack[0], stack[1] = args[0], <PyObject*>index
+        slices.append(call_packet(target, stack, 2, NULL, False))
+    return slices
+
+
 like = shortcut(attempt_like)  # (x, dtype, device) to (shape, dtype, device)
 full = shortcut(attempt_full)  # (shape, value, dtype, device) to the same, for a plain number
 full_like = shortcut(attempt_full_like)  # (x, value, dtype, device) to the same with a shape
 concatenate = shortcut(attempt_concatenate)  # (arrays, axis, dtype, casting) to (arrays, axis)
+unstack = shortcut(attempt_unstack)  # (x, axis) to (x, index) for each index along axis 0

@@ -25,9 +25,25 @@ from tdispatch._core.dtypes import as_dtype
 from tdispatch._core.messages import describe
 
 __all__ = [
-    "bool", "complex64", "complex128", "float16", "float32", "float64", "int8", "int16", "int32",
-    "int64", "uint8", "uint16", "uint32", "uint64",
-    "can_cast", "finfo", "iinfo", "isdtype", "result_type",
+    "bool",
+    "can_cast",
+    "complex64",
+    "complex128",
+    "finfo",
+    "float16",
+    "float32",
+    "float64",
+    "iinfo",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "isdtype",
+    "result_type",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
 ]  # fmt: skip
 
 _KINDS = {
@@ -107,7 +123,8 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     if not isinstance(dtype, np.dtype | type):
         raise TypeError(f"isdtype expects a dtype, got {describe(dtype)}")
     dtype = np.dtype(dtype)
-    return any([_is_of(dtype, one) for one in (kind if isinstance(kind, tuple) else (kind,))])
+    matches = [_is_of(dtype, one) for one in (kind if isinstance(kind, tuple) else (kind,))]
+    return any(matches)
 
 
 def _is_of(dtype: np.dtype[Any], kind: Any) -> builtins.bool:

@@ -1,47 +1,103 @@
 """Joining tensors."""
 
+import math
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from tdispatch._core.outputs import TensorSpec
+from tdispatch._core import shortcuts
+from tdispatch._core.cpu import joining as compiled
+from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, primitive
-from tdispatch.operators._rules import Shape, axis_index
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._rules import Shape, as_tensors
+from tdispatch.operators._shortened import shortened
 
-__all__ = ["concat", "stack"]
+__all__ = ["concat", "concatenate", "stack"]
 
+Array = Any
 
-def _concat_rule(arrays: list[Tensor], *, axis: int) -> TensorSpec:
-    if not arrays:
-        raise ValueError("core::concat needs at least one tensor")
-    axis = axis_index("concat", axis, arrays[0].ndim)
-    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}) > 1:
-        shapes = ", ".join(str(x.shape) for x in arrays)
-        raise ValueError(f"core::concat: shapes {shapes} differ along an axis other than {axis}")
-    shape = list(arrays[0].shape)
-    shape[axis] = sum(x.shape[axis] for x in arrays)
-    return TensorSpec(shape, np.result_type(*(x.dtype for x in arrays)))
+_CASTING = 'ScalarType? dtype=None, str casting="same_kind"'
 
 
-def _pieces(grad: Tensor, arrays_shape: tuple[Shape, ...], axis: int) -> list[Tensor]:
-    before = (slice(None),) * (axis % grad.ndim)
-    bounds = accumulate((shape[axis] for shape in arrays_shape), initial=0)
-    return [grad[(*before, slice(start, stop))] for start, stop in pairwise(bounds)]
+def _concat(xp: Any, arrays: list[Array], axis: int | None) -> Array:
+    if axis is None:
+        arrays = [xp.reshape(x, (math.prod(x.shape),)) for x in arrays]
+    joined = xp.concat(arrays, axis=axis or 0)
+    return xp.asarray(joined, copy=True) if any(joined is x for x in arrays) else joined
+
+
+def _pieces(grad: Tensor, arrays_shape: tuple[Shape, ...], axis: int | None) -> list[Tensor]:
+    sizes = [math.prod(shape) if axis is None else shape[axis] for shape in arrays_shape]
+    before = (slice(None),) * ((axis or 0) % grad.ndim)
+    pieces = [grad[(*before, slice(*bounds))] for bounds in pairwise(accumulate(sizes, initial=0))]
+    return list(map(core.reshape, pieces, arrays_shape)) if axis is None else pieces
 
 
 concat = primitive(
-    "concat(Tensor[] arrays, *, int axis=0) -> Tensor",
-    "The tensors end to end along an axis.",
-    rule=_concat_rule,
+    "concat(Tensor[] arrays, int? axis=0) -> Tensor",
+    "The tensors end to end along an axis, or with `axis=None` flattened and then end to end.",
+    compiled=compiled.concat,
+    kernel=_concat,
     promotes=("arrays",),
     derivative={"arrays": _pieces},
 )
+stack = primitive(
+    "stack(Tensor[] arrays, int axis=0) -> Tensor",
+    "Tensors, numbers or nested lists of one shape, side by side along a new axis.",
+    compiled=compiled.stack,
+    kernel=lambda xp, arrays, axis: xp.stack(arrays, axis=axis),
+    promotes=("arrays",),
+    derivative={"arrays": lambda grad, axis: core.unstack(grad, axis=axis)},
+)
 
 
-@composite("stack(Tensor[] arrays, int axis=0) -> Tensor")
-def stack(arrays: list[Tensor], axis: int) -> Any:
-    """Tensors of one shape, side by side along a new axis."""
-    axis = axis_index("stack", axis, arrays[0].ndim + 1)
-    return concat([x[(slice(None),) * axis + (None,)] for x in arrays], axis=axis)
+def _items(name: str, arrays: Any) -> list[Tensor]:
+    """What NumPy takes beyond a list of arrays: nested lists among them, or one array's rows."""
+    if not isinstance(arrays, list | tuple) and not getattr(arrays, "shape", None):
+        raise TypeError(
+            f"core::{name}: 'arrays' must be a list or a tuple of tensors, got {describe(arrays)}"
+        )
+    return as_tensors(arrays) if isinstance(arrays, list | tuple) else list(core.asarray(arrays))
+
+
+@composite("concat.nested(Any arrays, int? axis=0) -> Tensor")
+def _concat_nested(arrays: Any, axis: int | None) -> Any:
+    return concat.default(_items("concat", arrays), axis)
+
+
+@composite("stack.nested(Any arrays, int axis=0) -> Tensor")
+def _stack_nested(arrays: Any, axis: int) -> Any:
+    return stack.default(_items("stack", arrays), axis)
+
+
+@shortened(
+    f"concatenate(Any arrays, int? axis=0, *, {_CASTING}) -> Tensor", shortcuts.concatenate, concat
+)
+def concatenate(arrays: Any, axis: int | None, *, dtype: Any, casting: Any) -> Any:
+    """`concat` under NumPy's name. Each tensor is cast to `dtype`, if `casting` allows."""
+    tensors = _items("concatenate", arrays)
+    if tensors and dtype is None:
+        dtype = np.result_type(*(x.dtype for x in tensors))
+    for x in tensors:
+        if not np.can_cast(x.dtype, dtype, casting):
+            raise TypeError(
+                f"core::concatenate can't cast {x.dtype} to {dtype} with casting={casting!r}"
+            )
+    return concat([core.asarray(x, dtype) for x in tensors], axis)
+
+
+@composite(f"concatenate.out(Any arrays, int? axis=0, *, {_CASTING}, Tensor(a!) out) -> Tensor(a!)")
+def _concatenate_out(
+    arrays: Any, axis: int | None, *, dtype: Any, casting: str, out: Tensor
+) -> Any:
+    if dtype is not None:
+        raise TypeError("core::concatenate takes either out or dtype, not both")
+    joined = concatenate(arrays, axis, dtype=out.dtype, casting=casting)
+    if joined.shape != out.shape:
+        raise ValueError(
+            f"core::concatenate: the result has shape {joined.shape}, but 'out' has {out.shape}"
+        )
+    out[...] = joined
+    return out

@@ -1,35 +1,158 @@
-"""Rearranging and repeating elements."""
+"""Shifting, repeating and padding."""
 
 from typing import Any
 
 import numpy as np
 
-from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.cpu import joining
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import primitive
+from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, axis_index
 
-__all__ = ["roll"]
+__all__ = ["pad", "repeat", "roll", "tile"]
+
+Array = Any
 
 
-def _roll_rule(x: Tensor, shift: Shape, axis: Shape | None) -> TensorSpec:
-    np.broadcast_shapes(len(shift), 1 if axis is None else len(axis))
-    for one in axis or ():
-        axis_index("roll", one, x.ndim)
-    return TensorSpec(x.shape, x.dtype)
-
-
-def _roll(xp: Any, x: Any, shift: Shape, axis: Shape | None) -> Any:
-    if axis is None:
-        return xp.roll(x, sum(shift))
-    shifts, axes = np.broadcast_arrays(shift, axis)
-    return xp.roll(x, tuple(shifts.tolist()), axis=tuple(axes.tolist()))
+def _roll(xp: Any, x: Array, shifts: Shape, axes: Shape | None) -> Array:
+    if 0 in x.shape or not x.ndim:
+        return x
+    if axes is None:
+        return xp.reshape(_roll(xp, xp.reshape(x, (-1,)), shifts, (0,)), x.shape)
+    for position in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        axis = axes[position % len(axes)] % x.ndim
+        x = xp.roll(x, shifts[position % len(shifts)] % x.shape[axis], axis=axis)
+    return x
 
 
 roll = primitive(
     "roll(Tensor x, int[1] shift, int[1]? axis=None) -> Tensor",
-    "A copy with the elements shifted along these axes, and around their ends.",
-    rule=_roll_rule,
+    "A copy with the elements rotated along these axes; by default as one flat sequence.",
+    compiled=joining.roll,
     kernel=_roll,
     derivative={"x": lambda grad, shift, axis: roll(grad, [-step for step in shift], axis)},
 )
+
+
+@composite("tile(Tensor x, int[1] repetitions) -> Tensor")
+def tile(x: Tensor, repetitions: Shape) -> Any:
+    """The whole of x, so many times along each axis. The shorter of the two gets leading ones."""
+    if min(repetitions, default=0) < 0:
+        raise ValueError(f"core::tile: repetitions must not be negative, got {repetitions}")
+    extra = len(repetitions) - x.ndim
+    pairs = list(zip((1,) * -extra + repetitions, (1,) * extra + x.shape, strict=True))
+    once: Shape = ()
+    repeated: Shape = ()
+    for count, size in pairs:
+        once += (size,) if count == 1 else (1, size)
+        repeated += (size,) if count == 1 else (count, size)
+    tiles = core.broadcast_to(x.reshape(once), repeated)
+    return core.reshape(tiles, [count * size for count, size in pairs], copy=True)
+
+
+@composite("repeat(Tensor x, Any repeats, int? axis=None) -> Tensor")
+def repeat(x: Tensor, repeats: Any, axis: int | None) -> Any:
+    """Each slice of x along an axis, so many times in a row; by default each element.
+
+    `repeats` is one count, or a list or tensor with one for each slice. It is read on the host.
+    """
+    if x.ndim == 0 or (axis is None and x.ndim > 1):
+        x = x.reshape(-1)
+    axis = axis_index("repeat", axis, x.ndim) if axis else 0
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if type(repeats) is not int or repeats < 0:
+        counts = _counts(repeats, size)
+        if counts.size != 1:
+            return core.take(x, np.repeat(np.arange(size), counts), axis)
+        repeats = counts.item()
+    runs = core.broadcast_to(core.expand_dims(x, axis + 1), (*before, size, repeats, *after))
+    return core.reshape(runs, (*before, size * repeats, *after), copy=True)
+
+
+def _counts(repeats: Any, size: int) -> Array:
+    given = core.asarray(repeats)
+    if given.size and given.dtype.kind not in "biu":
+        raise TypeError(f"core::repeat: repeats must be integers, got {given.dtype}")
+    if given.shape not in ((), (1,), (size,)):
+        raise ValueError(
+            f"core::repeat needs one count or {size}, got repeats of shape {given.shape}"
+        )
+    counts = core.asarray(given, np.intp, "cpu").numpy()
+    if counts.min(initial=0) < 0:
+        raise ValueError(f"core::repeat: repeats must not be negative, got {counts.min()}")
+    return counts
+
+
+def _mirrored(places: Array, period: int, pivot: int) -> Array:
+    return np.minimum(places % period, pivot - places % period)
+
+
+# For each mode: from places outside an axis of this size, the places inside that they copy.
+_SOURCES: dict[str, Any] = {
+    "edge": lambda places, size: np.where(places < 0, 0, size - 1),
+    "reflect": lambda places, size: _mirrored(places, max(2 * size - 2, 1), 2 * size - 2),
+    "symmetric": lambda places, size: _mirrored(places, 2 * size, 2 * size - 1),
+    "wrap": lambda places, size: places % size,
+}
+
+
+def _check_pairs(name: str, shape: Shape, ndim: int) -> None:
+    sizes = zip(shape[::-1], (2, ndim), strict=False)
+    if len(shape) > 2 or any(size not in (1, wanted) for size, wanted in sizes):
+        raise ValueError(
+            f"core::pad: {name} must be one value, one (before, after) pair, or a pair for each "
+            f"of {ndim} axes. Got shape {shape}"
+        )
+
+
+def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+    if isinstance(pad_width, dict):
+        by_axis = {axis_index("pad", axis, ndim): width for axis, width in pad_width.items()}
+        return [_widths(by_axis.get(axis, 0), 1)[0] for axis in range(ndim)]
+    given = core.asarray(pad_width, device="cpu")
+    if given.dtype.kind not in "iu":
+        raise TypeError(f"core::pad: pad_width must be integers, got {given.dtype}")
+    _check_pairs("pad_width", given.shape, ndim)
+    widths: list[list[int]] = core.broadcast_to(given, (max(ndim, 1), 2)).tolist()[:ndim]
+    if any(min(pair) < 0 for pair in widths):
+        raise ValueError(f"core::pad: pad_width must not be negative, got {widths}")
+    return widths
+
+
+@composite(
+    'pad(Tensor array, Any pad_width, str mode="constant", *, Any constant_values=None) -> Tensor'
+)
+def pad(array: Tensor, pad_width: Any, mode: str, *, constant_values: Any) -> Any:
+    """A copy with more elements before and after each axis.
+
+    `pad_width` is one width, one (before, after) pair, a pair for each axis, or a dict by axis.
+    The modes are "constant", "edge", "reflect", "symmetric" and "wrap". `constant_values`, 0 by
+    default, is one value or pairs likewise, and gradients flow to it.
+    """
+    if mode != "constant" and mode not in _SOURCES:
+        raise ValueError(f"core::pad has no mode {mode!r}. It has constant, {', '.join(_SOURCES)}")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"core::pad: mode {mode!r} takes no constant_values")
+    widths, sizes = _widths(pad_width, array.ndim), array.shape
+    if constant_values is not None:
+        values = core.asarray(constant_values, device=array.device)
+        _check_pairs("constant_values", values.shape, array.ndim)
+        values = core.broadcast_to(values, (max(array.ndim, 1), 2))
+    shape = [size + sum(pair) for size, pair in zip(sizes, widths, strict=True)]
+    middle = [slice(pair[0], pair[0] + size) for size, pair in zip(sizes, widths, strict=True)]
+    padded = core.empty(shape, array.dtype, device=array.device)
+    padded[(*middle, ...)] = array
+    for axis, (size, (before, after)) in enumerate(zip(sizes, widths, strict=True)):
+        done, rest = (slice(None),) * axis, middle[axis + 1 :]  # corners come from the later axis
+        for side, (start, stop) in enumerate([(-before, 0), (size, size + after)]):
+            if start == stop:
+                continue
+            if mode == "constant":
+                border = 0 if constant_values is None else values[axis, side]
+            elif size == 0:
+                raise ValueError(f"core::pad: axis {axis} is empty, so mode {mode!r} can't pad it")
+            else:
+                sources = _SOURCES[mode](np.arange(start, stop), size)
+                border = core.take(padded[(*done, middle[axis], *rest)], sources, axis)
+            padded[(*done, slice(before + start, before + stop), *rest)] = border
+    return padded

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core import shortcuts
 from tdispatch._core.cpu import axes as on_axes
 from tdispatch._core.cpu import views as compiled
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
+from tdispatch.operators._shortened import shortened
+from tdispatch.operators.indexing import getitem
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "diag", "expand_dims", "flip",
@@ -91,7 +94,7 @@ def _in_shape_of(xp: Any, x: Array, value: Array, *_arguments: Any) -> Array:
 
 
 expand_dims = primitive(
-    "expand_dims(Tensor(a) x, int[1] axis=0) -> Tensor(a)",
+    "expand_dims(Tensor(a) x, int[1] axis) -> Tensor(a)",
     "A view with a new axis of size 1 at each of these places in the result.",
     compiled=on_axes.expand_dims,
     kernel=_expand_dims,
@@ -131,10 +134,10 @@ flip = primitive(
 )
 
 
-@composite("unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]")
-def unstack(x: Tensor, *, axis: int) -> list[Tensor]:
+@shortened("unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]", shortcuts.unstack, getitem)
+def unstack(x: Any, *, axis: int) -> list[Tensor]:
     """The slices of x along an axis: views, or copies of a vector's elements."""
-    if x.ndim == 0:
+    if not getattr(x, "ndim", 0):
         raise ValueError("core::unstack needs at least 1 dimension, got a 0-d tensor")
     before = (slice(None),) * axis_index("unstack", axis, x.ndim)
     return [x[(*before, index)] for index in range(x.shape[axis])]

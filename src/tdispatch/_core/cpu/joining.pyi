@@ -1,0 +1,5 @@
+from tdispatch._core.dispatch import Kernel
+
+stack: Kernel
+concat: Kernel
+roll: Kernel
