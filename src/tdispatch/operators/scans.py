@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.cpu.scans import Scan
 from tdispatch._core.formulas import conjugate
-from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import axis_index
@@ -20,14 +20,6 @@ _REVERSED, _BUT_FIRST, _BUT_LAST = slice(None, None, -1), slice(1, None), slice(
 
 def _along(x: Tensor, axis: int, part: slice) -> Any:
     return x[(slice(None),) * (axis % x.ndim) + (part,)]
-
-
-def _rule(x: Tensor, *, axis: Any, dtype: Any, include_initial: bool) -> TensorSpec:
-    shape = list(x.shape or (1,))
-    if axis is None and x.ndim > 1:
-        raise ValueError("a scan needs an axis")
-    shape[axis_index("cumulative_sum", axis or 0, len(shape))] += include_initial
-    return TensorSpec(shape, np.sum(np.zeros(0, x.dtype), dtype=dtype).dtype)
 
 
 def _scan(
@@ -64,8 +56,7 @@ def _prod_derivative(grad: Tensor, x: Tensor, axis: int | None, include_initial:
 cumulative_sum = primitive(
     f"cumulative_sum{_SCAN}",
     "The running sum along an axis, which only a vector may omit. `include_initial` starts at 0.",
-    rule=_rule,
-    cpu=np.cumulative_sum,
+    compiled=Scan(np.add),
     kernel=lambda xp, x, **options: _scan("cumulative_sum", xp, x, **options),
     promotes=("x",),
     derivative={"x": _sum_derivative},
@@ -73,8 +64,7 @@ cumulative_sum = primitive(
 cumulative_prod = primitive(
     f"cumulative_prod{_SCAN}",
     "The running product, as `cumulative_sum`. `include_initial` starts at 1.",
-    rule=_rule,
-    cpu=np.cumulative_prod,
+    compiled=Scan(np.multiply),
     kernel=lambda xp, x, **options: _scan("cumulative_prod", xp, x, **options),
     promotes=("x",),
     derivative={"x": _prod_derivative},

@@ -1,26 +1,23 @@
 """Finding elements, and choosing between them."""
 
+from typing import Any
+
 import numpy as np
 
-from tdispatch._core.cpu.reduction import ArgReduction, Reduction
+from tdispatch._core.cpu import searching as compiled
+from tdispatch._core.cpu.reduction import ArgReduction
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import primitive
-from tdispatch.operators._rules import broadcast_shape
 
-__all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "where"]
+__all__ = ["argmax", "argmin", "clip", "count_nonzero", "nonzero", "searchsorted", "where"]
 
-
-def _where_rule(condition: Tensor, x1: Tensor, x2: Tensor) -> TensorSpec:
-    shape = broadcast_shape("where", condition.shape, x1.shape, x2.shape)
-    return TensorSpec(shape, np.result_type(x1.dtype, x2.dtype))
-
+Array = Any
 
 where = primitive(
     "where(Tensor condition, Tensor x1, Tensor x2) -> Tensor",
-    "x1 where the condition holds, and x2 elsewhere.",
-    rule=_where_rule,
-    cpu=np.where,
+    "x1 where the condition is not zero, and x2 elsewhere. Only those two decide the dtype.",
+    compiled=compiled.where,
     kernel=lambda xp, condition, x1, x2: xp.where(xp.cast(condition, xp.bool), x1, x2),
     promotes=("x1", "x2"),
     derivative={
@@ -29,11 +26,37 @@ where = primitive(
         "x2": lambda grad, condition: where(condition, 0, grad),
     },
 )
-nonzero = primitive(
-    "nonzero(Tensor x) -> Tensor[]",
-    "For each axis, the indices of the elements that are not zero.",
-    derivative=None,
+
+
+def _clip(xp: Any, x: Array, min: Array | None, max: Array | None) -> Array:
+    """Not the library's `clip`, which may refuse bounds that cross, and reads them to find out."""
+    x = xp.numeric(x)
+    x = x if min is None else xp.maximum(x, xp.numeric(min))
+    return x if max is None else xp.minimum(x, xp.numeric(max))
+
+
+def _clip_by_x(grad: Tensor, x: Tensor, min: Tensor | None, max: Tensor | None) -> Any:
+    grad = grad if min is None else where(x >= min, grad, 0)
+    return grad if max is None else where(x <= max, grad, 0)
+
+
+def _clip_by_min(grad: Tensor, x: Tensor, min: Tensor, max: Tensor | None) -> Any:
+    return where(x < min if max is None else (x < min) & (min <= max), grad, 0)
+
+
+def _clip_by_max(grad: Tensor, x: Tensor, min: Tensor | None, max: Tensor) -> Any:
+    return where(x > max if min is None else (x > max) | (min > max), grad, 0)
+
+
+clip = primitive(
+    "clip(Tensor x, Tensor? min=None, Tensor? max=None) -> Tensor",
+    "x raised to `min`, then lowered to `max`. On a bound, x gets all the gradient.",
+    compiled=compiled.Clip("core::clip"),
+    kernel=_clip,
+    promotes=("x", "min", "max"),
+    derivative={"x": _clip_by_x, "min": _clip_by_min, "max": _clip_by_max},
 )
+
 argmax = primitive(
     "argmax(Tensor x, int? axis=None, *, bool keepdims=False) -> Tensor",
     "The index of the first largest element or NaN, along an axis or in the flattened tensor.",
@@ -51,7 +74,52 @@ argmin = primitive(
 count_nonzero = primitive(
     "count_nonzero(Tensor x, int[1]? axis=None, *, bool keepdims=False) -> Tensor",
     "How many elements are not zero, over some axes or all.",
-    compiled=Reduction(np.add, of_truth=True),
+    compiled=compiled.count_nonzero,
     kernel=lambda xp, x, axis, keepdims: xp.count_nonzero(x, axis=axis, keepdims=keepdims),
+    derivative=None,
+)
+
+
+def _nonzero(xp: Any, x: Array) -> Any:
+    if x.ndim == 0:
+        raise ValueError("core::nonzero: a 0-d tensor has no indices. Use x.reshape(1) first")
+    return xp.nonzero(x)
+
+
+nonzero = primitive(
+    "nonzero(Tensor x) -> Tensor[]",
+    "For each axis, the indices of the elements that are not zero.",
+    cpu=compiled.nonzero,  # type: ignore[arg-type]  # not `compiled`, since meta can't run it
+    kernel=_nonzero,
+    derivative=None,
+)
+
+
+def _searchsorted_rule(x1: Tensor, x2: Tensor, side: str, sorter: Tensor | None) -> TensorSpec:
+    if x1.ndim != 1:
+        raise ValueError(f"core::searchsorted: 'x1' must be a vector, got shape {x1.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"core::searchsorted: 'side' must be 'left' or 'right', got {side!r}")
+    if sorter is not None and sorter.dtype.kind not in "iu":
+        raise TypeError(f"core::searchsorted: 'sorter' must hold integers, got {sorter.dtype}")
+    if sorter is not None and sorter.shape != x1.shape:
+        raise ValueError(
+            f"core::searchsorted: 'sorter' must have the shape {x1.shape} of 'x1', "
+            f"got {sorter.shape}"
+        )
+    return TensorSpec(x2.shape, np.dtype(np.intp))
+
+
+def _searchsorted(xp: Any, x1: Array, x2: Array, side: str, sorter: Array | None) -> Array:
+    x1, x2 = map(xp.numeric, xp.promote(x1, x2))
+    return xp.searchsorted(x1 if sorter is None else xp.take_rows(x1, sorter), x2, side=side)
+
+
+searchsorted = primitive(
+    'searchsorted(Tensor x1, Tensor x2, str side="left", Tensor? sorter=None) -> Tensor',
+    "Where each of x2 would go in the vector x1, which is sorted or has the argsort `sorter`.",
+    rule=_searchsorted_rule,
+    cpu=np.ndarray.searchsorted,
+    kernel=_searchsorted,
     derivative=None,
 )

@@ -1,3 +1,122 @@
-"""Unique elements, and membership."""
+"""Distinct elements, membership and closeness."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._explicit import explicit
+from tdispatch.operators._rules import broadcast_shape
+
+__all__ = [
+    "allclose", "isclose", "isin", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
+
+Array = Any
+
+
+def _is_complex(xp: Any, x: Array) -> bool:
+    return bool(xp.numpy_dtype(x.dtype).kind == "c")
+
+
+def _unique_all(xp: Any, x: Array) -> tuple[Array, Array, Array, Array]:
+    """Sorted, which the standard does not promise."""
+    values, indices, inverse, counts = xp.unique_all(x)
+    if _is_complex(xp, x):
+        order = xp.argsort(xp.imag(values))
+        order = xp.take_rows(order, xp.argsort(xp.take_rows(xp.real(values), order), stable=True))
+    else:
+        order = xp.argsort(xp.numeric(values), stable=True)
+    inverse = xp.reshape(xp.take_rows(xp.argsort(order), xp.reshape(inverse, (-1,))), x.shape)
+    values, indices, counts = (xp.take_rows(part, order) for part in (values, indices, counts))
+    return values, xp.cast(indices, xp.int64), xp.cast(inverse, xp.int64), xp.cast(counts, xp.int64)
+
+
+def _shared_among_equals(grad: Tensor, found: tuple[Tensor, ...]) -> Any:
+    _, _, inverse, counts = found
+    return core.gather(grad / counts, [inverse])
+
+
+def _unique_derivative(grad: tuple[Tensor, ...], x: Tensor) -> Any:
+    return _shared_among_equals(grad[0], unique_all(x.detach()))
+
+
+unique_all = primitive(
+    "unique_all(Tensor x)"
+    " -> (Tensor values, Tensor indices, Tensor inverse_indices, Tensor counts)",
+    "`unique_values`, where each first occurs in the flattened x, its place for each element of x,"
+    " and how often it occurs.",
+    cpu=np.unique_all,
+    kernel=_unique_all,
+    derivative={"x": lambda grad, result: _shared_among_equals(grad[0], result)},
+)
+unique_counts = primitive(
+    "unique_counts(Tensor x) -> (Tensor values, Tensor counts)",
+    "`unique_values`, and how often each occurs.",
+    cpu=np.unique_counts,
+    kernel=lambda xp, x: _unique_all(xp, x)[::3],
+    derivative={"x": _unique_derivative},
+)
+unique_inverse = primitive(
+    "unique_inverse(Tensor x) -> (Tensor values, Tensor inverse_indices)",
+    "`unique_values`, and the indices into them that give x back.",
+    cpu=np.unique_inverse,
+    kernel=lambda xp, x: _unique_all(xp, x)[::2],
+    derivative={"x": _unique_derivative},
+)
+unique_values = primitive(
+    "unique_values(Tensor x) -> Tensor",
+    "The distinct elements, sorted. Each NaN is distinct. Equal elements share the gradient.",
+    cpu=lambda x: np.unique(x, equal_nan=False),
+    kernel=lambda xp, x: _unique_all(xp, x)[0],
+    derivative={"x": lambda grad, x: _unique_derivative((grad,), x)},
+)
+
+
+def _isin(xp: Any, x1: Array, x2: Array, *, invert: bool) -> Array:
+    """The standard's `isin` is for integers only."""
+    x1, x2 = map(xp.numeric, xp.promote(x1, xp.reshape(x2, (-1,))))
+    if _is_complex(xp, x1):  # which has no order to search by
+        found = xp.any(x1[..., None] == x2, axis=-1)
+    else:
+        x2 = xp.sort(x2)
+        found = xp.searchsorted(x2, x1, side="left") < xp.searchsorted(x2, x1, side="right")
+        found = found & (x1 == x1)
+    return ~found if invert else found
+
+
+isin = primitive(
+    "isin(Tensor x1, Tensor x2, *, bool invert=False) -> Tensor",
+    "Whether each element of x1 equals some element of x2, or with `invert` none.",
+    rule=lambda x1, _x2, invert: TensorSpec(x1.shape, np.dtype(bool)),
+    cpu=np.isin,
+    kernel=_isin,
+    derivative=None,
+)
+
+_CLOSE = "(Tensor a, Tensor b, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)"
+
+
+@explicit(f"isclose{_CLOSE} -> Tensor", derivative=None, keep_scalars=True)
+def isclose(a: Any, b: Any, rtol: float, atol: float, equal_nan: bool) -> Any:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    broadcast_shape("isclose", getattr(a, "shape", ()), getattr(b, "shape", ()))
+    if not isinstance(b, Tensor):
+        b = float(b) if isinstance(b, int) else b
+        b = np.float64(b) if isinstance(b, np.integer | np.bool) else b
+        is_finite = bool(np.isfinite(b))
+    else:
+        b = b if b.dtype.kind in "fc" else core.astype(b, np.float64)
+        is_finite = core.isfinite(b)
+    with np.errstate(invalid="ignore"):  # as in inf - inf
+        is_near = core.abs(core.subtract(a, b)) <= atol + rtol * abs(b)
+    close = is_near & is_finite | core.equal(a, b)
+    return close | (a != a) & (b != b) if equal_nan else close
+
+
+@composite(f"allclose{_CLOSE} -> bool", keep_scalars=True)
+def allclose(a: Any, b: Any, rtol: float, atol: float, equal_nan: bool) -> bool:
+    """Whether `isclose` holds everywhere, as a Python bool."""
+    return bool(core.all(isclose(a, b, rtol, atol, equal_nan)))

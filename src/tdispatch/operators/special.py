@@ -1,1 +1,191 @@
-"""`tdispatch.special`."""
+"""`tdispatch.special`: the logistic function and its relatives, with SciPy's signatures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.cpu import logistic
+from tdispatch._core.cpu.elementwise import Elementwise
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._explicit import explicit
+from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
+
+__all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
+
+Axes = Shape | None
+
+
+def _expit(xp: Any, x: Any) -> Any:
+    small = xp.exp(-xp.abs(x))
+    return xp.where(x < 0, small, xp.ones_like(small)) / (1 + small)
+
+
+expit = primitive(
+    "special_expit(Tensor x) -> Tensor",
+    "The logistic function 1 / (1 + exp(-x)). A float32 stays one; all else gives float64.",
+    compiled=Elementwise("core::special_expit", logistic.expit),
+    kernel=_expit,
+    promotes=("x",),
+    # Not `1 - result`, which rounds to 0 long before the derivative does.
+    derivative={"x": lambda grad, x, result: grad * result * expit(-x)},
+)
+
+
+def _floating(x: Tensor) -> Any:
+    return x if x.dtype.kind in "fc" else core.astype(x, np.float64)
+
+
+def _peak(name: str, x: Tensor, axis: Axes) -> Any:
+    for index in axis_indices(name, axis, x.ndim):
+        if not x.shape[index]:
+            raise ValueError(f"core::{name} has no value over the empty axis {index} of {x.shape}")
+    return core.max(x, axis, keepdims=True)
+
+
+def _softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
+    weights = conjugate(result)
+    return weights * (grad - core.sum(grad * weights, axis, keepdims=True))
+
+
+@explicit(
+    "special_softmax(Tensor x, int[1]? axis=None) -> Tensor", derivative={"x": _softmax_derivative}
+)
+def softmax(x: Tensor, axis: Axes) -> Any:
+    """exp(x) over its sum along some axes, or all, without overflow."""
+    x = _floating(x)
+    terms = core.exp(x - _peak("special_softmax", x, axis))
+    terms /= core.sum(terms, axis, keepdims=True)
+    return terms
+
+
+def _log_softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
+    return grad - conjugate(core.exp(result)) * core.sum(grad, axis, keepdims=True)
+
+
+@explicit(
+    "special_log_softmax(Tensor x, int[1]? axis=None) -> Tensor",
+    derivative={"x": _log_softmax_derivative},
+)
+def log_softmax(x: Tensor, axis: Axes) -> Any:
+    """The logarithm of `softmax`, which stays accurate where that underflows."""
+    x = _floating(x)
+    peak = _peak("special_log_softmax", x, axis)
+    shifted = x - core.where(core.isfinite(peak), peak, 0)
+    shifted -= core.log(core.sum(core.exp(shifted), axis, keepdims=True))
+    return shifted
+
+
+def _aligned(a: Tensor, b: Tensor | None) -> Any:
+    """The exponents, in the shape and the dtype of the terms `b * exp(a)`."""
+    if b is None:
+        return _floating(a)
+    shape = broadcast_shape("special_logsumexp", a.shape, b.shape)
+    a = core.astype(a, np.result_type(a.dtype, b.dtype, 1.0), copy=False)
+    return core.broadcast_to(a, shape)
+
+
+def _shifted(a: Tensor, b: Tensor | None, axis: Axes) -> tuple[Any, Any]:
+    """`a - peak`, and the peak: the largest exponent that has a weight, as a constant.
+
+    An infinite peak is taken as a limit: exponents that equal it give 0, and the rest -inf.
+    """
+    levels = core.real(a.detach())
+    levels = levels if b is None else core.where(b == 0, -math.inf, levels)
+    peak = _peak("special_logsumexp", levels, axis)
+    is_infinite = core.isinf(peak)
+    shifted = core.where(is_infinite, -math.inf, a - core.where(is_infinite, 0, peak))
+    return core.where(is_infinite & (levels == peak), 0, shifted), peak
+
+
+def _terms(shifted: Tensor, b: Tensor | None) -> Any:
+    """`b * exp(shifted)`. A weight of 0 gives 0, even where `exp` would not be finite."""
+    if b is None:
+        return core.exp(shifted)
+    is_safe = core.real(shifted) < math.log(np.finfo(shifted.dtype).max) - 1
+    return b * core.exp(core.where(is_safe | (b != 0), shifted, -math.inf))
+
+
+def _logsumexp_by_a(grad: Tensor, a: Tensor, b: Tensor | None, axis: Axes) -> Any:
+    a = _aligned(a, b)
+    if not a.size:
+        return core.zeros_like(a)
+    shifted, peak = _shifted(a, b, axis)
+    terms = _terms(shifted, b)
+    total = core.sum(terms, axis, keepdims=True)
+    if b is not None:  # if all weights are 0, no exponent matters
+        total = core.where((total == 0) & (peak == -math.inf), 1, total)
+    return unreduce(grad, a.shape, axis) * conjugate(terms / total)
+
+
+def _logsumexp_by_b(grad: Tensor, a: Tensor, b: Tensor, axis: Axes) -> Any:
+    a = _aligned(a, b)
+    if not a.size:
+        return core.zeros_like(a)
+    shifted, _ = _shifted(a, b, axis)
+    total = core.sum(_terms(shifted, b), axis, keepdims=True)
+    return unreduce(grad, a.shape, axis) * conjugate(core.exp(shifted) / total)
+
+
+_LOGSUMEXP = "(Tensor a, int[1]? axis=None, Tensor? b=None, bool keepdims=False)"
+
+
+@explicit(
+    f"special_logsumexp{_LOGSUMEXP} -> Tensor",
+    derivative={"a": _logsumexp_by_a, "b": _logsumexp_by_b},
+)
+def _logsumexp(a: Tensor, axis: Axes, b: Tensor | None, keepdims: bool) -> Any:
+    """log(sum(b * exp(a))) over some axes, or all, without overflow."""
+    a = _aligned(a, b)
+    if not a.size:
+        return (
+            core.sum(a, axis_indices("special_logsumexp", axis, a.ndim), keepdims=keepdims)
+            - math.inf
+        )
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        shifted, peak = _shifted(a, b, axis)
+        terms, is_peak = _terms(shifted, b), shifted == 0
+        # Summed apart, since next to the peak's term of 1 the small ones would be rounded away.
+        lead = core.sum(core.where(is_peak, terms, 0), axis, keepdims=keepdims)
+        rest = core.sum(core.where(is_peak, 0, terms), axis, keepdims=keepdims)
+        excess, peak = (lead - 1) + rest, peak.reshape(lead.shape)
+        logarithm = core.where(abs(excess) < 0.5, core.log1p(excess), core.log(lead + rest))
+        return core.where(peak == -math.inf, -math.inf, logarithm + peak)
+
+
+@composite(f"special_signed_logsumexp{_LOGSUMEXP} -> (Tensor, Tensor)")
+def _signed_logsumexp(a: Tensor, axis: Axes, b: Tensor | None, keepdims: bool) -> Any:
+    """The logarithm of the magnitude of sum(b * exp(a)), and the sign of that sum."""
+    a = _aligned(a, b)
+    if a.dtype.kind == "c":
+        logarithm = _logsumexp(a, axis, b, keepdims)
+        magnitude, sign = core.real(logarithm), core.exp(1j * core.imag(logarithm))
+    elif b is None or not a.size:
+        magnitude = _logsumexp(a, axis, b, keepdims)
+        sign = core.ones_like(magnitude)
+    else:
+        with np.errstate(invalid="ignore", over="ignore"):
+            terms = _terms(_shifted(a.detach(), b.detach(), axis)[0], b.detach())
+            sign = core.sign(core.sum(terms, axis, keepdims=True))
+        magnitude = _logsumexp(a, axis, b * core.where(sign == 0, 1, sign), keepdims)
+        sign = sign.reshape(magnitude.shape)
+    sign = core.where(core.isnan(magnitude), math.nan, sign)
+    return magnitude, core.where(magnitude == -math.inf, 0, sign)
+
+
+def logsumexp(
+    a: Any,
+    axis: int | Sequence[int] | None = None,
+    b: Any = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Any:
+    """log(sum(b * exp(a))) over some axes, or all, without overflow.
+
+    A negative sum gives NaN. With `return_sign` the result is a pair instead: the logarithm of the
+    sum's magnitude, and its sign. Exponents that tie at an infinity share the gradient.
+    """
+    return (_signed_logsumexp if return_sign else _logsumexp)(a, axis, b, keepdims)

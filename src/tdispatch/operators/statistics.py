@@ -3,17 +3,112 @@
 import math
 from typing import Any
 
+from tdispatch._core.cpu import moments as compiled
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core
+from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._rules import Shape, nonzero_or_one, unreduce
 
-__all__ = ["mean"]
+__all__ = ["mean", "std", "var"]
 
+Array = Any
 
-@composite(
-    "mean(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor"
+_SPREAD = (
+    "(Tensor x, int[1]? axis=None, ScalarType? dtype=None,"
+    " *, float correction=0.0, float ddof=0.0, bool keepdims=False) -> Tensor"
 )
-def mean(x: Tensor, axis: Any, dtype: Any, *, keepdims: bool) -> Any:
-    """The average over some axes, or all. That of integers and bools is a float64."""
-    dtype = "float64" if dtype is None and x.dtype.kind in "biu" else dtype
-    total = core.sum(x, axis, dtype, keepdims=keepdims)
-    return total / (x.size if axis is None else math.prod(x.shape[i] for i in axis))
+
+
+def _count(shape: Shape, axis: Shape | None) -> int:
+    return math.prod(shape if axis is None else (shape[i] for i in axis))
+
+
+def _floating(xp: Any, x: Array) -> Array:
+    """In a dtype that holds its sums."""
+    dtype = xp.numpy_dtype(x.dtype)
+    if dtype.kind in "biu":
+        return xp.cast(x, xp.float64)
+    return xp.cast(x, xp.float32) if dtype == "float16" else x
+
+
+def _mean(xp: Any, x: Array, axis: Shape | None, dtype: Any, *, keepdims: bool) -> Array:
+    x = _floating(xp, x if dtype is None else xp.cast(x, dtype))
+    return xp.mean(x, axis=axis, keepdims=keepdims)
+
+
+def _mean_derivative(grad: Tensor, x_shape: Shape, axis: Shape | None) -> Any:
+    share = unreduce(grad, x_shape, axis) * (1 / (_count(x_shape, axis) or 1))
+    return core.broadcast_to(share, x_shape)
+
+
+mean = primitive(
+    "mean(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor",
+    "The average over some axes, or all. That of integers and bools is a float64.",
+    compiled=compiled.mean,
+    kernel=_mean,
+    derivative={"x": _mean_derivative},
+)
+
+
+def _var(
+    xp: Any,
+    x: Array,
+    axis: Shape | None,
+    dtype: Any,
+    *,
+    correction: float,
+    ddof: float,
+    keepdims: bool,
+) -> Array:
+    """Not the library's `var`: those differ on complex numbers and on too few elements."""
+    x = _floating(xp, x if dtype is None else xp.cast(x, dtype))
+    deviations = x - xp.mean(x, axis=axis, keepdims=True)
+    if xp.numpy_dtype(x.dtype).kind == "c":
+        deviations = xp.abs(deviations)
+    total = xp.sum(deviations * deviations, axis=axis, keepdims=keepdims)
+    return total / max(_count(x.shape, axis) - correction - ddof, 0.0)
+
+
+def _slope(x: Tensor, dtype: Any, axis: Shape | None, correction: float) -> Any:
+    """Half the gradient of the variance."""
+    if not x.size:
+        return core.zeros_like(x)
+    deviations = x - mean(x, axis, dtype, keepdims=True)
+    # The first mean was rounded, which would leave equal elements all with one small deviation.
+    deviations = deviations - mean(deviations, axis, keepdims=True)
+    freedom = _count(x.shape, axis) - correction
+    return deviations * (1 / freedom if freedom > 0 else math.nan)
+
+
+def _var_derivative(
+    grad: Tensor, x: Tensor, axis: Shape | None, dtype: Any, correction: float, ddof: float
+) -> Any:
+    return unreduce(2 * core.real(grad), x.shape, axis) * _slope(x, dtype, axis, correction + ddof)
+
+
+def _std_derivative(
+    grad: Tensor,
+    x: Tensor,
+    result: Tensor,
+    axis: Shape | None,
+    dtype: Any,
+    correction: float,
+    ddof: float,
+) -> Any:
+    scale = core.where(result == 0, 0, core.real(grad / nonzero_or_one(result)))
+    return unreduce(scale, x.shape, axis) * _slope(x, dtype, axis, correction + ddof)
+
+
+var = primitive(
+    f"var{_SPREAD}",
+    "The variance: squared deviations over the count less `correction`, which NumPy calls `ddof`.",
+    compiled=compiled.Spread(root=False),
+    kernel=_var,
+    derivative={"x": _var_derivative},
+)
+std = primitive(
+    f"std{_SPREAD}",
+    "The square root of `var`. Its gradient at 0 is 0.",
+    compiled=compiled.Spread(root=True),
+    kernel=lambda xp, *args, **options: xp.sqrt(_var(xp, *args, **options)),
+    derivative={"x": _std_derivative},
+)

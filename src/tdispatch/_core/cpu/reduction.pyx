@@ -4,13 +4,14 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport axis_index, operand
 from tdispatch._core.cpu.loops cimport Loop, find_loop, finish_loop
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport BOOL, DTYPES, Item, code_of, dtypes, itemsizes, pack
+from tdispatch._core.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport (
@@ -26,9 +27,6 @@ from tdispatch._core.tensor cimport NOT_FLAT, Shape, Tensor, allocate, finish_la
 
 cnp.import_array()
 
-cdef enum:
-    BUFFER = 8192  # NumPy sums longer strided or cast runs piece by piece, so those are left to it
-
 
 @cython.final
 cdef class Reduction(Kernel):
@@ -36,12 +34,6 @@ cdef class Reduction(Kernel):
 
     With `of_truth`, it reduces whether each element is nonzero.
     """
-
-    cdef object ufunc
-    cdef object identity
-    cdef bint of_truth
-    cdef list loops  # by the result's code
-    cdef int results[DTYPES]  # the result's code by the input's, or -1 until it is needed
 
     def __cinit__(self, cnp.ufunc ufunc not None, *, bint of_truth=False):
         if (ufunc.nin, ufunc.nout) != (2, 1):
@@ -52,14 +44,16 @@ cdef class Reduction(Kernel):
         for code in range(DTYPES):
             self.results[code] = -1
 
-    cdef inline int result_code(self, int code) except -1:
+    cdef int result_code(self, int code) except -1:
         if self.results[code] < 0:
             resolved = self.ufunc.resolve_dtypes((None, dtypes[code], None), reduction=True)
             self.results[code] = code_of(resolved[2])
         return self.results[code]
 
-    cdef inline Loop loop_for(self, int code):
+    cdef Loop loop_for(self, int code):
         if self.loops[code] is None:
+            if self.identity is not None:
+                pack(self.identity, code, &self.identities[code])
             self.loops[code] = find_loop(self.ufunc, [code] * 3)
         return <Loop>self.loops[code]
 
@@ -76,41 +70,73 @@ cdef uint64_t axis_mask(Operator op, tuple axes, int ndim) except? 1:
     return mask
 
 
+cdef void keep_axes(Shape* kept, Tensor x, uint64_t reduced) noexcept:
+    """The shape of x with size 1 along the reduced axes."""
+    cdef int axis
+    kept.ndim = x.ndim
+    for axis in range(x.ndim):
+        kept.dims[axis] = 1 if reduced >> axis & 1 else x.dims[axis]
+
+
 cdef object run_reduction(Reduction self, Operator op, Keys keys, PyObject** args):
     cdef Tensor out, x = operand(args[0], keys)
-    cdef uint64_t reduced = axis_mask(op, <tuple>args[1], x.ndim)
     cdef bint keepdims = <object>args[op.count - 1] is True
+    cdef bint computes = device_id(keys) == CPU_ID
+    cdef uint64_t reduced
     cdef Shape kept
     cdef int axis, code
     if op.count == 4 and args[2] != <PyObject*>None:
         code = code_of(<cnp.dtype>args[2])
     else:
         code = self.result_code(BOOL if self.of_truth else x.code)
-    kept.ndim = x.ndim
-    for axis in range(x.ndim):
-        kept.dims[axis] = 1 if reduced >> axis & 1 else x.dims[axis]
-        if x.dims[axis] == 0 and reduced >> axis & 1 and self.identity is None:
+    if computes and self.of_truth and x.code != BOOL and (code != BOOL or x.size <= BUFFER):
+        x = converted(x, BOOL, True)
+    cdef Loop loop = self.loop_for(code)
+    cdef bint is_small = x.size <= BUFFER and loop.function != NULL
+    if args[1] == <PyObject*>None and not keepdims and computes and is_small and x.size:
+        if x.code == code and x.step != NOT_FLAT:
+            return reduce_line(self, loop, x, keys)
+    reduced = axis_mask(op, <tuple>args[1], x.ndim)
+    keep_axes(&kept, x, reduced)
+    for axis in range(x.ndim if self.identity is None else 0):
+        if x.dims[axis] == 0 and reduced >> axis & 1:
             raise ValueError(
                 f"{op.name} has no value over axis {axis} of shape {x.shape}, which is empty"
             )
-    if device_id(keys) != CPU_ID:
+    if not computes:
         out = allocate(keys, code, kept.ndim, kept.dims)
+    elif is_small:
+        out = reduce_small(self, x, &kept, code, keys)
     else:
-        if self.of_truth and x.code != BOOL:
-            x = converted(x, BOOL, True)
-        if x.size > BUFFER or self.loop_for(code).function == NULL:
-            array = self.ufunc.reduce(as_ndarray(x), <object>args[1], dtypes[code], None, True)
-            out = from_ndarray(cnp.PyArray_FROM_O(array))
-        else:
-            out = reduce_small(self, x, &kept, code, keys)
+        array = self.ufunc.reduce(as_ndarray(x), <object>args[1], dtypes[code], None, True)
+        out = from_ndarray(cnp.PyArray_FROM_O(array))
     if not keepdims:
         drop_axes(out, reduced)
     return out
 
 
+cdef inline Tensor reduce_line(Reduction self, Loop loop, Tensor x, Keys keys):
+    """All of a tensor that is one line through memory, is not empty, and needs no cast."""
+    cdef Tensor out = allocate(keys, x.code, 0, NULL)
+    cdef char* data[3]
+    cdef cnp.npy_intp[3] steps = [0, x.step, 0]
+    cdef cnp.npy_intp count = x.size
+    data[0], data[1], data[2] = out.data, x.data, out.data
+    if self.identity is None:
+        memcpy(out.data, x.data, itemsizes[x.code])
+        data[1], count = x.data + x.step, count - 1
+    else:
+        memcpy(out.data, &self.identities[x.code], itemsizes[x.code])
+    if count:
+        fp_clear()
+        loop.function(data, &count, steps, loop.data)
+        finish_loop("reduce", fp_errors())
+    return out
+
+
 cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys):
+    """Of a CPU tensor with at most BUFFER elements. The ufunc must have a loop for `code`."""
     cdef Walk walk
-    cdef Item identity
     cdef Tensor first, out
     cdef Loop loop = self.loop_for(code)
     cdef int axis
@@ -121,8 +147,7 @@ cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys k
     sort_axes(&walk)
     out = allocate_along(&walk, keys, code, kept.ndim, kept.dims)
     if self.identity is not None:
-        pack(self.identity, code, &identity)
-        fill(out, <char*>&identity)
+        fill(out, <char*>&self.identities[code])
     else:  # a maximum or a minimum, which may well meet its first element twice
         first = new_view(x, x.ndim)
         for axis in range(x.ndim):
@@ -175,7 +200,7 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
     cdef Tensor out, x = operand(args[0], keys)
     cdef Shape kept
     cdef uint64_t reduced = ~<uint64_t>0
-    cdef Py_ssize_t i, length = x.size
+    cdef Py_ssize_t length = x.size
     cdef int axis = x.ndim - 1
     cdef PyArray_ArrFuncs* functions = PyDataType_GetArrFuncs(<cnp.dtype>dtypes[x.code])
     cdef ArgFunction find = functions.argmax if self.largest else functions.argmin
@@ -184,16 +209,26 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
         reduced, length = 1ULL << axis, x.dims[axis]
     if length == 0:
         raise ValueError(f"{op.name} has no value over an empty axis of shape {x.shape}")
-    for i in range(x.ndim):
-        kept.dims[i] = 1 if reduced >> i & 1 else x.dims[i]
+    keep_axes(&kept, x, reduced)
     out = allocate(keys, code_of(cnp.PyArray_DescrFromType(cnp.NPY_INTP)), x.ndim, kept.dims)
     if device_id(keys) == CPU_ID:
         x = contiguous_along(x, axis)
-        for i in range(out.size):
-            find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)
+        if x.size > BUFFER:
+            with nogil:
+                find_in_lines(find, x, length, out)
+        else:
+            find_in_lines(find, x, length, out)
     if <object>args[2] is not True:
         drop_axes(out, reduced)
     return out
+
+
+cdef inline void find_in_lines(
+    ArgFunction find, Tensor x, Py_ssize_t length, Tensor out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(out.size):
+        find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)
 
 
 cdef Tensor contiguous_along(Tensor x, int axis):

@@ -1,0 +1,34 @@
+# For kernels that work through each line along one axis.
+
+from tdispatch._core.dtypes cimport itemsizes
+from tdispatch._core.tensor cimport Tensor, finish_layout, new_view
+
+
+cdef struct Lines:
+    # The lines along one axis of a tensor that is in C order and not empty.
+    char* data
+    Py_ssize_t count
+    Py_ssize_t length
+    Py_ssize_t itemsize
+    Py_ssize_t step  # from one element of a line to the next
+
+
+cdef inline Lines lines_of(Tensor x, int axis) noexcept:
+    cdef Py_ssize_t step = itemsizes[x.code]
+    cdef int inner
+    for inner in range(axis + 1, x.ndim):
+        step *= x.dims[inner]
+    return Lines(x.data, x.size // x.dims[axis], x.dims[axis], itemsizes[x.code], step)
+
+
+cdef inline char* start_of(Lines* lines, Py_ssize_t line) noexcept nogil:
+    cdef Py_ssize_t offset = line * lines.itemsize
+    return lines.data + offset // lines.step * lines.step * lines.length + offset % lines.step
+
+
+cdef inline Tensor as_vector(Tensor x):
+    """Of a tensor whose elements are one line through memory."""
+    cdef Tensor vector = new_view(x, 1)
+    vector.dims[0], vector.strides[0] = x.size, x.step
+    finish_layout(vector)
+    return vector

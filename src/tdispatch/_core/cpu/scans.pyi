@@ -1,0 +1,6 @@
+import numpy as np
+
+from tdispatch._core.dispatch import Kernel
+
+class Scan(Kernel):
+    def __init__(self, ufunc: np.ufunc) -> None: ...

@@ -1,0 +1,8 @@
+from tdispatch._core.dispatch import Kernel
+
+where: Kernel
+count_nonzero: Kernel
+nonzero: Kernel
+
+class Clip(Kernel):
+    def __init__(self, name: str) -> None: ...

@@ -1,0 +1,255 @@
+"""Choosing between elements, and finding those that are not zero."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+from tdispatch._core.cpu.elementwise import Elementwise
+from tdispatch._core.cpu.reduction import Reduction
+
+from tdispatch._core.bind cimport as_tuple
+from tdispatch._core.copying cimport converted
+from tdispatch._core.cpu.common cimport compiled, operand
+from tdispatch._core.cpu.reduction cimport BUFFER
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.dtypes cimport (
+    BOOL,
+    COMPLEX64,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    UINT8,
+    UINT64,
+    Item,
+    code_of_number,
+    code_of_scalar,
+    itemsizes,
+    pack,
+    promote,
+    strong,
+)
+from tdispatch._core.exchange cimport as_ndarray, from_ndarray
+from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.strided cimport (
+    SMALL,
+    InnerLoop,
+    Walk,
+    add_operand,
+    add_tensor,
+    allocate_along,
+    broadcast,
+    lengthen_inner_loop,
+    merge_axes,
+    run_walk,
+    sort_axes,
+    start_walk,
+)
+from tdispatch._core.tensor cimport NOT_FLAT, Shape, Tensor, allocate, is_tensor
+
+cdef extern from "numpy/arrayobject.h":
+    cnp.npy_intp PyArray_CountNonzero(cnp.ndarray) except -1
+
+cnp.import_array()
+
+
+cdef inline int code_of_operand(PyObject* value) noexcept:
+    return (<Tensor>value).code if is_tensor(value) else code_of_scalar(<object>value)
+
+
+cdef inline void choose_items(
+    char** data, cnp.npy_intp count, cnp.npy_intp* steps, size_t itemsize
+) noexcept nogil:
+    """The condition indexes the two sources, since a branch on it would often be mispredicted."""
+    cdef char* sources[2]
+    cdef char* condition = data[0]
+    cdef char* first = data[1]
+    cdef char* second = data[2]
+    cdef char* out = data[3]
+    cdef cnp.npy_intp[4] by = [steps[0], steps[1], steps[2], steps[3]]
+    cdef cnp.npy_intp i
+    for i in range(count):
+        sources[0], sources[1] = first + i * by[1], second + i * by[2]
+        memcpy(out + i * by[3], sources[condition[i * by[0]] == 0], itemsize)
+
+
+cdef void choose(char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* size) noexcept nogil:
+    """The inner loop of `where`. With a constant size, each copy compiles to one move."""
+    if <size_t>size == 8:
+        choose_items(data, count[0], steps, 8)
+    elif <size_t>size == 4:
+        choose_items(data, count[0], steps, 4)
+    elif <size_t>size == 1:
+        choose_items(data, count[0], steps, 1)
+    elif <size_t>size == 2:
+        choose_items(data, count[0], steps, 2)
+    else:
+        choose_items(data, count[0], steps, 16)
+
+
+cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef int i, code = strong(promote(code_of_operand(args[1]), code_of_operand(args[2])))
+    cdef int[3] wanted = [BOOL, code, code]
+    cdef bint casts = False, computes = device_id(keys) == CPU_ID
+    cdef Item scalars[3]
+    cdef Shape shape
+    cdef Walk walk
+    cdef Tensor x, out
+    cdef double size = 1
+    shape.ndim = 0
+    for i in range(3):
+        if not is_tensor(args[i]):
+            pack(<object>args[i], wanted[i], &scalars[i])
+        elif broadcast(&shape, <Tensor>args[i]):
+            casts |= (<Tensor>args[i]).code != wanted[i]
+        else:
+            shapes = [str(getattr(arg, "shape", ())) for arg in as_tuple(args, 3)]
+            raise ValueError(f"{op.name}: shapes {' and '.join(shapes)} do not broadcast")
+    for i in range(shape.ndim):
+        size *= shape.dims[i]
+    if computes and casts and size > SMALL:  # NumPy casts piece by piece
+        return from_ndarray(np.where(*[
+            as_ndarray(<Tensor>args[i]) if is_tensor(args[i]) else <object>args[i] for i in range(3)
+        ]))
+    cdef list copies = [] if casts else None
+    start_walk(&walk, shape.ndim, shape.dims)
+    for i in range(3):
+        if is_tensor(args[i]):
+            x = <Tensor>args[i]
+            if computes and x.code != wanted[i]:
+                x = converted(x, wanted[i], True)
+                copies.append(x)
+            add_tensor(&walk, x)
+        else:
+            add_operand(&walk, <char*>&scalars[i], 0, NULL, NULL)
+    sort_axes(&walk)
+    out = allocate_along(&walk, keys, code, shape.ndim, shape.dims)
+    if computes and out.size:
+        add_tensor(&walk, out)
+        merge_axes(&walk)
+        lengthen_inner_loop(&walk)
+        if out.size > SMALL:
+            with nogil:
+                run_walk(&walk, <InnerLoop>choose, <void*>itemsizes[code])
+        else:
+            run_walk(&walk, <InnerLoop>choose, <void*>itemsizes[code])
+    return out
+
+
+where = compiled(<KernelFunction>run_where)
+
+
+@cython.final
+cdef class Clip(Kernel):
+    """The CPU and Meta kernel for `(x, min, max)`. As in NumPy, the bounds decide the ufunc."""
+
+    cdef Kernel both, lower, upper
+
+    def __cinit__(self, str name not None):
+        self.function = <KernelFunction>run_clip
+        self.both = Elementwise(name, np._core.umath.clip)
+        self.lower, self.upper = Elementwise(name, np.maximum), Elementwise(name, np.minimum)
+
+
+cdef object run_clip(Clip self, Operator op, Keys keys, PyObject** args):
+    cdef int bits, code = code_of_operand(args[0])
+    cdef PyObject* pair[2]
+    low, high = <object>args[1], <object>args[2]
+    if INT8 <= code <= UINT64:  # an integer that the dtype can't hold may be no bound at all
+        bits = 8 * itemsizes[code] - (code < UINT8)
+        largest = <object>(~<uint64_t>0 >> 64 - bits)
+        if type(low) is int and low <= (~largest if code < UINT8 else 0):
+            low = None
+        if type(high) is int and high >= largest:
+            high = None
+    if low is not None and high is not None:
+        return self.both.function(self.both, op, keys, args)
+    if low is None and high is None:
+        return converted(operand(args[0], keys), strong(code), True)
+    cdef Kernel kernel = self.upper if low is None else self.lower
+    pair[0], pair[1] = args[0], args[2 if low is None else 1]
+    return kernel.function(kernel, op, keys, pair)
+
+
+ctypedef fused Bits:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef inline Py_ssize_t find_bits(Tensor x, Bits mask, cnp.npy_intp* found) noexcept:
+    cdef Py_ssize_t i, count = 0, step = x.step, size = x.size
+    cdef char* data = x.data
+    if found == NULL:
+        for i in range(size):
+            count += (<Bits*>(data + i * step))[0] & mask != 0
+    else:
+        for i in range(size):
+            found[count] = i
+            count += (<Bits*>(data + i * step))[0] & mask != 0
+    return count
+
+
+cdef Py_ssize_t find_nonzero(Tensor x, cnp.npy_intp* found) except -1:
+    """How many there are. `found`, unless NULL, has room for x.size and gets their flat indices."""
+    if x.code >= COMPLEX64 or x.step == NOT_FLAT:
+        x = converted(x, BOOL, False)
+    # A float is zero if all its bits but the sign are.
+    if itemsizes[x.code] == 8:
+        return find_bits(x, <uint64_t>(~0ULL >> (x.code == FLOAT64)), found)
+    if itemsizes[x.code] == 4:
+        return find_bits(x, <uint32_t>(0xFFFFFFFFU >> (x.code == FLOAT32)), found)
+    if itemsizes[x.code] == 2:
+        return find_bits(x, <uint16_t>(0xFFFF >> (x.code == FLOAT16)), found)
+    return find_bits(x, <uint8_t>0xFF, found)
+
+
+cdef enum:
+    FEW = 256  # beyond this many elements, NumPy's vector instructions make up for its call
+
+cdef int INTP = code_of_number(cnp.NPY_INTP)
+cdef Kernel COUNT = Reduction(np.add, of_truth=True)
+
+
+cdef object run_count_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef Tensor out, x = operand(args[0], keys)
+    if device_id(keys) != CPU_ID or args[1] != <PyObject*>None or <object>args[2] is True:
+        return COUNT.function(COUNT, op, keys, args)
+    out = allocate(keys, INTP, 0, NULL)
+    if x.size <= (FEW if x.code < FLOAT16 else BUFFER):
+        (<cnp.npy_intp*>out.data)[0] = find_nonzero(x, NULL)
+    else:
+        (<cnp.npy_intp*>out.data)[0] = PyArray_CountNonzero(as_ndarray(x))
+    return out
+
+
+count_nonzero = compiled(<KernelFunction>run_count_nonzero)
+
+
+cdef object run_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):
+    """For the CPU alone, since values decide the shape."""
+    cdef Tensor index, x = operand(args[0], keys)
+    cdef cnp.npy_intp found[FEW]
+    cdef Py_ssize_t i, count
+    cdef int axis
+    if x.ndim == 0:
+        raise ValueError(f"{op.name}: a 0-d tensor has no indices. Use x.reshape(1) first")
+    if x.size > FEW:
+        return [from_ndarray(array) for array in as_ndarray(x).nonzero()]
+    count = find_nonzero(x, found)
+    cdef list indices = [allocate(keys, INTP, 1, &count) for _ in range(x.ndim)]
+    for axis in range(x.ndim - 1, 0, -1):
+        index = <Tensor>indices[axis]
+        for i in range(count):
+            (<cnp.npy_intp*>index.data)[i] = found[i] % x.dims[axis]
+            found[i] //= x.dims[axis]
+    memcpy((<Tensor>indices[0]).data, found, count * sizeof(cnp.npy_intp))
+    return indices
+
+
+nonzero = compiled(<KernelFunction>run_nonzero)

@@ -1,0 +1,4 @@
+from tdispatch._core.dispatch import Kernel
+
+class Sort(Kernel):
+    def __init__(self, *, indices: bool) -> None: ...
