@@ -13,7 +13,7 @@ from libc.stdint cimport uint64_t
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
-from tdispatch._core.capi cimport lowest_bit, refcount
+from tdispatch._core.capi cimport items_of, lowest_bit, refcount, small_int
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.keys cimport Keys
@@ -33,18 +33,24 @@ cdef class Writing(Kernel):
 
 cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
     cdef uint64_t mask = op.written
-    cdef int position
     while mask:
-        position = lowest_bit(mask)
-        if is_tensor(args[position]):
-            prepare_write(op, position, <Tensor>args[position])
-        else:
-            for tensor in flatten(<object>args[position], []):
-                prepare_write(op, position, <Tensor>tensor)
+        if not is_ready(args[lowest_bit(mask)]):
+            for tensor in flatten(<object>args[lowest_bit(mask)], []):
+                prepare_write(op, lowest_bit(mask), <Tensor>tensor)
         mask &= mask - 1
     if is_strided(keys):
         return self.inner.function(self.inner, op, keys, args)
-    # A kernel that changed an array in place has yet to tell that array's base and views.
+    return write_elsewhere(self, op, keys, args)
+
+
+cdef inline bint is_ready(PyObject* value) noexcept:
+    return is_tensor(value) and not (
+        (<Tensor>value).frozen or (<Tensor>value).storage.guards or (<Tensor>value).storage.saved
+    )
+
+
+cdef object write_elsewhere(Writing self, Operator op, Keys keys, PyObject** args):
+    """A kernel that changed an array in place has yet to tell that array's base and views."""
     cdef Tensor target
     cdef list targets = tensors_among(args, op.written)
     before = [(target, target.storage.writes, current_array(target)) for target in targets]
@@ -57,7 +63,7 @@ cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
     return returned
 
 
-cdef inline int prepare_write(Operator op, int position, Tensor tensor) except -1:
+cdef int prepare_write(Operator op, int position, Tensor tensor) except -1:
     if tensor.storage.guards:
         raise AutogradError(
             f"{op.name} would write to the gradient that this formula was given, which others "
@@ -82,13 +88,18 @@ cdef class Viewing(Kernel):
 
 
 cdef object run_viewing(Viewing self, Operator op, Keys keys, PyObject** args):
-    cdef int source
+    cdef Py_ssize_t source = -1
     result = self.inner.function(self.inner, op, keys, args)
-    if len(op.sources) == 1 and type(result) is Tensor:
-        source = op.sources[0]
-        if source < 0:
-            return result
-        return link(op, args, source, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
+    if not op.returns_tensor or type(result) is not Tensor:
+        return link_results(op, args, result)
+    small_int(items_of(<PyObject*>op.sources)[0], &source)
+    if source < 0:
+        return result
+    return link(op, args, source, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
+
+
+cdef object link_results(Operator op, PyObject** args, object result):
+    cdef int source
     cdef list results = [], seen = []
     for source, value in zip(op.sources, result if len(op.sources) > 1 else (result,)):
         if source < 0 or has(op.written, source):
@@ -108,19 +119,22 @@ cdef object link_all(Operator op, PyObject** args, int source, object value, lis
     return link(op, args, source, <Tensor>value, len(seen) - 1, False)
 
 
-cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, Py_ssize_t index, bint new):
+cdef inline Tensor link(
+    Operator op, PyObject** args, int source, Tensor view, object index, bint new
+):
     """Record how `view` follows from its base, unless the kernel made a copy after all."""
     cdef int position
+    cdef uint64_t others = (op.tensors | op.tensor_lists) & ~(1ULL << source)
     if not is_tensor(args[source]) or view.storage is not (<Tensor>args[source]).storage:
         return view
     if not new or view.node is not None:
-        view = alias(view)
+        return link(op, args, source, alias(view), index, True)
     cdef tuple recipe = PyTuple_New(3 + op.count)
     put(recipe, 0, <object>args[source])
     put(recipe, 1, op)
     put(recipe, 2, index)
     for position in range(op.count):
-        if position != source and has(op.tensors | op.tensor_lists, position):
+        if has(others, position):
             put(recipe, 3 + position, snapshot(<object>args[position]))
         else:
             put(recipe, 3 + position, <object>args[position])

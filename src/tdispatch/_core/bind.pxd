@@ -65,7 +65,7 @@ cdef class Signature:
 
 
 cdef bint place_keywords(
-    Signature signature, PyObject** values, Py_ssize_t count, PyObject* keywords, Binding* binding
+    Signature signature, PyObject** args, Py_ssize_t count, PyObject* keywords, Binding* binding
 ) except -1
 cdef bint convert_from(Signature signature, int first, Binding* binding) except -1
 cdef str explain(Signature signature, Binding* binding, Py_ssize_t count)
@@ -114,7 +114,7 @@ cdef inline bint bind(
     for position in range(count, signature.count):
         binding.stack[position] = items_of(<PyObject*>signature.defaults)[position]
     if keywords != NULL or count < signature.required:
-        if keywords != NULL and not place_keywords(signature, args + count, count, keywords, binding):
+        if keywords != NULL and not place_keywords(signature, args, count, keywords, binding):
             return False
         unsure = min(unsure, count)
     return unsure == signature.count or convert_from(signature, unsure, binding)

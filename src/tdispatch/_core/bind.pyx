@@ -132,7 +132,7 @@ cdef int position_of(Signature signature, PyObject* name) except -2:
 
 
 cdef bint place_keywords(
-    Signature signature, PyObject** values, Py_ssize_t count, PyObject* keywords, Binding* binding
+    Signature signature, PyObject** args, Py_ssize_t count, PyObject* keywords, Binding* binding
 ) except -1:
     cdef Py_ssize_t i
     cdef int position
@@ -142,7 +142,7 @@ cdef bint place_keywords(
             return refuse(binding, UNKNOWN_KEYWORD, 0, items_of(keywords)[i])
         if position < count:
             return refuse(binding, GIVEN_TWICE, position, NULL)
-        binding.stack[position] = values[i]
+        binding.stack[position] = args[count + i]
     return True
 
 
@@ -157,7 +157,9 @@ cdef bint convert_from(Signature signature, int first, Binding* binding) except 
             return refuse(binding, MISSING, position, NULL)
         if value == items_of(<PyObject*>signature.defaults)[position]:
             continue
-        if not is_taken(signature.takes[position], value) and not convert(signature, position, binding):
+        if is_taken(signature.takes[position], value):
+            continue
+        if not convert(signature, position, binding):
             unbind(binding)
             return refuse(binding, WRONG_TYPE, position, value)
     return True

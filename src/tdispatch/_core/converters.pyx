@@ -20,6 +20,8 @@ from tdispatch._core.tensor cimport Tensor, requires_grad
 
 cnp.import_array()
 
+cdef dict DTYPES_BY_CLASS = {dtype.type: dtype for dtype in dtypes}
+
 MISMATCH = object()  # returned, not raised, so that trying the next overload is cheap
 
 
@@ -118,6 +120,8 @@ cdef class GeneratorConverter(Converter):
 @cython.final
 cdef class DtypeConverter(Converter):
     cdef object convert(self, object value):
+        if type(value) is type and value in DTYPES_BY_CLASS:
+            return DTYPES_BY_CLASS[value]
         if not isinstance(value, cnp.dtype):
             if not isinstance(value, (type, str)):
                 return MISMATCH
@@ -158,6 +162,11 @@ cdef class ListConverter(Converter):
         cdef Py_ssize_t i
         if type(value) is tuple:
             items = <tuple>value
+        elif type(value) is list:
+            items = tuple(<list>value)
+        elif type(value) is int and self.size == 1:
+            item = self.element.convert(value)
+            return MISMATCH if item is MISMATCH else (item,)
         elif isinstance(value, (list, tuple, range)):
             items = tuple(value)
         elif self.of_numbers and type(value) in (Tensor, cnp.ndarray) and value.ndim == 1:

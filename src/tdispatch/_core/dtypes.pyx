@@ -8,13 +8,11 @@ from libc.stdint cimport int32_t, int64_t
 import numpy as np
 
 cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyArray_ArrFuncs:
-        Cast* cast
-
-    enum: NPY_NTYPES_ABI_COMPATIBLE
-    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
     int PyArray_Pack(cnp.dtype, void*, object) except -1
     object PyArray_Scalar(void*, cnp.dtype, void*)
+
+cdef extern from "casts.h":
+    Cast casts "td_casts"[14][14]
 
 cdef extern from "numpy/ufuncobject.h":
     int PyUFunc_GiveFloatingpointErrors(const char*, int) except -1
@@ -33,7 +31,6 @@ cdef enum:
 
 cdef int codes[TYPE_NUMBERS]
 cdef int promoted[DTYPES][DTYPES]
-cdef Cast casts[DTYPES][DTYPES]
 cdef dict scalar_codes = {}
 
 
@@ -50,10 +47,6 @@ cdef int fill_tables() except -1:
         itemsizes[code] = dtype.itemsize
         for other in range(DTYPES):
             promoted[code][other] = code_of(np.promote_types(dtype, dtypes[other]))
-            number = (<cnp.dtype>dtypes[other]).type_num
-            # NumPy warns when it drops an imaginary part, so that cast is left to it.
-            if number < NPY_NTYPES_ABI_COMPATIBLE and not other < COMPLEX64 <= code:
-                casts[code][other] = PyDataType_GetArrFuncs(dtype).cast[number]
     return 0
 
 
@@ -123,7 +116,7 @@ cdef bint casts_within_kind(int source, int target) noexcept:
 
 
 cdef Cast cast_function(int source, int target) noexcept:
-    """NumPy's loop from one contiguous buffer to another, or NULL if it offers none."""
+    """The loop from one contiguous buffer to another, or NULL if NumPy must be asked."""
     return casts[source][target]
 
 

@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False
 """Derivative formulas as a kernel. A node saves what the formulas that it may need name."""
 
 cimport cython
@@ -42,6 +43,7 @@ cdef class Formula:
 
     cdef object fn
     cdef bint arrays
+    cdef bint passes_grad  # it is `unchanged`, which needs no call
     cdef int count
     cdef int slots[MAX_NAMES]
     cdef uint64_t mask
@@ -50,6 +52,7 @@ cdef class Formula:
         if len(slots) > MAX_NAMES or not all([0 <= slot < MAX_NAMES for slot in slots]):
             raise ValueError(f"an operator's formulas name at most {MAX_NAMES} values")
         self.fn, self.arrays, self.count = fn, arrays, len(slots)
+        self.passes_grad = fn is unchanged
         for i, slot in enumerate(slots):
             self.slots[i] = slot
             self.mask |= <uint64_t>1 << <int>slot
@@ -171,7 +174,11 @@ cdef class FormulaNode(Node):
         cdef Py_ssize_t position
         for position in range(len(self.edges)):
             edge = self.edges[position]
-            if edge is not None and formulas[position] is not None and run.wants(edge):
+            if edge is None or formulas[position] is None or not run.wants(edge):
+                continue
+            if (<Formula>formulas[position]).passes_grad and self.kind != SEVERAL:
+                run.send(self, edge, grad)
+            else:
                 value = self.apply(<Formula>formulas[position], grad, run)
                 if value is None:
                     raise AutogradError(
@@ -199,7 +206,9 @@ cdef class FormulaNode(Node):
             while count < formula.count:
                 slot = formula.slots[count]
                 need = self.kernel.needs[slot]
-                if need > RESULT:
+                if need == VALUE and type(saved[slot]) is Saved and not run.create_graph:
+                    value = (<Saved>saved[slot]).tensor
+                elif need > RESULT:
                     value = self.restored(saved[slot], run.create_graph)
                 elif need == RESULT:
                     value = self.restored(result, run.create_graph)
@@ -235,9 +244,13 @@ cdef inline void guard(object grad, int change) noexcept:
     if type(grad) is Tensor:
         (<Tensor>grad).storage.guards += change
     else:
-        for item in <list>grad:
-            if item is not None:
-                (<Tensor>item).storage.guards += change
+        guard_each(<list>grad, change)
+
+
+cdef void guard_each(list grads, int change) noexcept:
+    for grad in grads:
+        if grad is not None:
+            (<Tensor>grad).storage.guards += change
 
 
 cdef object copied(object value):
@@ -246,6 +259,12 @@ cdef object copied(object value):
     return None if value is None else clone(<Tensor>value)
 
 
+def unchanged(grad):
+    """The formula of an argument that passes its gradient on as it is."""
+    return grad
+
+
+@cython.binding(False)
 def conjugate(Tensor tensor not None, /):
     """For formulas: the complex conjugate, at no cost if the tensor is real."""
     return tensor if tensor.code < COMPLEX64 else services.conj(tensor)

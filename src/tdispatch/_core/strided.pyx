@@ -1,6 +1,7 @@
 """Walking strided memory in the order that NumPy would, so that layouts and sums agree with it."""
 
 cimport numpy as cnp
+from libc.stdlib cimport llabs
 from libc.string cimport memmove
 
 from tdispatch._core.dtypes cimport itemsizes
@@ -62,7 +63,7 @@ cdef inline int compare_axes(Walk* walk, int outer, int inner) noexcept:
     cdef int operand, verdict = 0
     for operand in range(walk.operands):
         if walk.strides[outer][operand] and walk.strides[inner][operand]:
-            if abs(walk.strides[inner][operand]) <= abs(walk.strides[outer][operand]):
+            if llabs(walk.strides[inner][operand]) <= llabs(walk.strides[outer][operand]):
                 return 1
             verdict = -1
     return verdict

@@ -72,11 +72,12 @@ cdef class Tensor:
         return self.dims[0]
 
 
-cdef inline bint is_reusable(Storage storage) noexcept:
-    """Whether it is as a new small storage would be, and its one holder is going away."""
+cdef inline bint is_reusable(Tensor tensor) noexcept:
+    """Whether its storage is as a new small one would be, and has no other holder."""
     return (
-        refcount(<PyObject*>storage) == 1 and storage is not None
-        and storage.start == <char*>storage.small and storage.nbytes and not storage.bare
+        refcount(<PyObject*>tensor.storage) == 1 and tensor.storage is not None
+        and tensor.storage.start == <char*>tensor.storage.small
+        and tensor.storage.nbytes and not tensor.storage.bare
     )
 
 
@@ -93,7 +94,7 @@ cdef void release(PyObject* self) noexcept:
         (<Tensor>self).node = (<Tensor>self).leaf = None
     if (<Tensor>self).view is not None:
         (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
-    elif CYTHON_USE_FREELISTS and furnisheds < FREELIST and is_reusable((<Tensor>self).storage):
+    elif CYTHON_USE_FREELISTS and furnisheds < FREELIST and is_reusable(<Tensor>self):
         furnished[furnisheds] = self
         furnisheds += 1
         return

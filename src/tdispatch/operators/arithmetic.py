@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core import services
-from tdispatch._core.formulas import conjugate
+from tdispatch._core.formulas import conjugate, unchanged
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, elementwise, primitive
@@ -21,13 +21,13 @@ __all__ = [
 ]  # fmt: skip
 
 add = elementwise(
-    "add", np.add, "x1 + x2.", derivative={"x1": lambda grad: grad, "x2": lambda grad: grad}
+    "add", np.add, "x1 + x2.", derivative={"x1": unchanged, "x2": unchanged}
 )
 subtract = elementwise(
     "subtract",
     np.subtract,
     "x1 - x2.",
-    derivative={"x1": lambda grad: grad, "x2": lambda grad: -grad},
+    derivative={"x1": unchanged, "x2": lambda grad: -grad},
 )
 multiply = elementwise(
     "multiply",
@@ -54,10 +54,10 @@ remainder = elementwise(
     "remainder",
     np.remainder,
     "x1 % x2, with the sign of x2.",
-    derivative={"x1": lambda grad: grad, "x2": lambda grad, x1, x2: -grad * (x1 // x2)},
+    derivative={"x1": unchanged, "x2": lambda grad, x1, x2: -grad * (x1 // x2)},
 )
 negative = elementwise("negative", np.negative, "-x.", derivative={"x": lambda grad: -grad})
-positive = elementwise("positive", np.positive, "+x: a copy.", derivative={"x": lambda grad: grad})
+positive = elementwise("positive", np.positive, "+x: a copy.", derivative={"x": unchanged})
 square = elementwise(
     "square", np.square, "x * x.", derivative={"x": lambda grad, x: grad * conjugate(2 * x)}
 )
@@ -145,7 +145,7 @@ nextafter = elementwise(
     "nextafter",
     np.nextafter,
     "The next float after x1, towards x2.",
-    derivative={"x1": lambda grad: grad, "x2": flat},
+    derivative={"x1": unchanged, "x2": flat},
 )
 
 ceil = elementwise("ceil", np.ceil, "Rounded up.", derivative={"x": flat})
@@ -187,7 +187,7 @@ real = primitive(
     rule=_part_rule,
     cpu=np.real,
     kernel=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
-    derivative={"x": lambda grad: grad},
+    derivative={"x": unchanged},
 )
 imag = primitive(
     "imag(Tensor(a) x) -> Tensor(a)",

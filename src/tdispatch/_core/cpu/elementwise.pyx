@@ -198,7 +198,7 @@ cdef enum:
 cdef inline int widen(Py_ssize_t* dims, Py_ssize_t* strides, Tensor tensor) noexcept:
     """Broadcast four `dims` with a tensor, and give its `strides` along them."""
     cdef int axis, place, moving = 0
-    cdef Py_ssize_t dim, previous = 0
+    cdef Py_ssize_t dim, reach, previous = 0
     cdef bint in_order = True
     if tensor.ndim > INLINE_DIMS or not 0 < tensor.size <= LINE:
         return UNFIT
@@ -211,8 +211,9 @@ cdef inline int widen(Py_ssize_t* dims, Py_ssize_t* strides, Tensor tensor) noex
             return UNFIT
         dims[place], strides[place] = dim, tensor.strides[axis]
         if strides[place]:
-            in_order &= abs(strides[place]) >= previous
-            previous, moving = abs(strides[place]), moving + 1
+            reach = max(strides[place], -strides[place])
+            in_order &= reach >= previous
+            previous, moving = reach, moving + 1
     if not in_order:
         return OTHER_ORDER
     return C_ORDER if moving == tensor.ndim == 2 else 0
