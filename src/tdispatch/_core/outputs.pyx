@@ -83,7 +83,8 @@ cdef bint check_out(
     if has_shape(out, ndim, dims):
         return False
     if out.size == 0 and position >= op.positional and not requires_grad(out):
-        return True
+        if not out.storage.bare:  # the caller's own array would stay empty
+            return True
     raise ValueError(
         f"{op.name}: the result has shape {shape_tuple(ndim, dims)}, and can't be written to "
         f"'{op.names[position]}', which has shape {out.shape}"

@@ -6,7 +6,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from tdispatch._core.messages import describe
 
-from tdispatch._core.bind cimport has, pack_results, tensors_among
+from tdispatch._core.bind cimport MAX_ARGUMENTS, has, pack_results, tensors_among
 from tdispatch._core.capi cimport tuple_items
 from tdispatch._core.copying cimport assign
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
@@ -15,7 +15,13 @@ from tdispatch._core.keys cimport Keys, device_of
 from tdispatch._core.outputs cimport TensorSpec, allocate_spec, check_out
 from tdispatch._core.python_kernel cimport call_user, scalars_as_tensors
 from tdispatch._core.strided cimport may_overlap
-from tdispatch._core.tensor cimport Shape, Tensor, become, on_cpu, read_shape
+from tdispatch._core.tensor cimport Shape, Tensor, become, has_shape, on_cpu, read_shape
+
+cdef struct Probe:
+    # An element that a kernel has to write.
+    char* place
+    Py_ssize_t size
+    Item before
 
 
 @cython.final
@@ -65,22 +71,43 @@ cdef object run_structured(StructuredKernel self, Operator op, Keys keys, PyObje
         if has(op.tensors | op.tensor_lists, i) else <object>args[i]
         for i in range(self.inputs)
     ])
-    for i, spec in enumerate(self.specs(op, keys, inputs)):
+    cdef tuple specs = self.specs(op, keys, inputs)
+    for i, spec in enumerate(specs):
         target = None
         if op.written:
             position = self.inputs + i if op.count > self.inputs else i
             target = <Tensor?>args[position]
             read_shape(spec.shape, &shape)
             resize = check_out(op, position, target, spec.code, shape.ndim, shape.dims, self.casts)
+            check_own(op, args, self.inputs, position)
             targets.append(target)
             if resize or target.code != spec.code or meets_another(op, args, position):
                 target = None
         buffers.append(allocate_spec(spec, keys) if target is None else target)
     if self.fill is not None:
         fill(self, op, keys, inputs + tuple(buffers), buffers)
+        for spec, target in zip(specs, buffers):
+            read_shape(spec.shape, &shape)
+            if not has_shape(target, shape.ndim, shape.dims):
+                raise ValueError(
+                    f"the kernel of {op.name} resized `out` from {spec.shape} to {target.shape}. "
+                    "The shape rule alone decides that"
+                )
     for target, buffer in zip(targets, buffers):
         deliver(target, <Tensor>buffer)
     return pack_results(op, targets or buffers) if op.sources else None
+
+
+cdef int check_own(Operator op, PyObject** args, int first, int position) except -1:
+    """Refuse an `out` that is also an earlier one: it could be resized for only one of them."""
+    cdef int other
+    for other in range(first, position):
+        if args[other] == args[position]:
+            raise ValueError(
+                f"{op.name}: '{op.names[other]}' and '{op.names[position]}' are one tensor. "
+                "Give each result its own"
+            )
+    return 0
 
 
 cdef bint meets_another(Operator op, PyObject** args, int position) except -1:
@@ -101,38 +128,63 @@ cdef int deliver(Tensor target, Tensor result) except -1:
         return 0
     if target.size == 0 and target.shape != result.shape:
         become(target, allocate_spec(TensorSpec(result.shape, target.dtype), target.keys))
+    if not has_shape(target, result.ndim, result.dims):  # it was resized since it was checked
+        raise ValueError(f"a result of shape {result.shape} can't be written to {target.shape}")
     return assign(target, result)
 
 
 cdef int fill(StructuredKernel self, Operator op, Keys keys, tuple stack, list buffers) except -1:
     """Run the kernel, and see that it wrote. `out = ...` for `out[...] = ...` is an easy slip.
 
-    The first element of each result is marked beforehand. A kernel can write the mark itself
-    by chance, but not two different marks in two runs.
+    The first and last elements of each result are marked beforehand. A kernel can write the mark
+    itself by chance, but not two different marks in two runs.
     """
+    cdef Probe probes[2 * MAX_ARGUMENTS]
     cdef Tensor tensor
-    cdef list marked = [tensor for tensor in buffers if on_cpu(tensor) and tensor.size]
-    cdef list before = [tensor.data[:itemsizes[tensor.code]] for tensor in marked]
-    cdef Item mark
+    cdef int i, count = 0
+    if type(self.fill) is not Kernel:  # a built-in's compiled kernel needs no watching
+        for tensor in buffers:
+            if on_cpu(tensor) and tensor.size:
+                count += probe_ends(tensor, probes + count)
+    cdef unsigned char mark = 0xA5
     try:
-        for byte in (0xA5, 0x5A):
-            memset(&mark, byte, sizeof(mark))
-            for tensor in marked:
-                memcpy(tensor.data, &mark, itemsizes[tensor.code])
+        while True:
+            for i in range(count):
+                memset(probes[i].place, mark, probes[i].size)
             self.fill.function(self.fill, self.out_op, keys, tuple_items(stack))
-            before = [kept for tensor, kept in zip(marked, before) if holds(tensor, &mark)]
-            marked = [tensor for tensor in marked if holds(tensor, &mark)]
-            if not marked:
+            count = keep_marked(probes, count, mark)
+            if count == 0:
                 return 0
-        raise RuntimeError(
-            f"the {device_of(keys).backend.name} kernel of {op.name} left `out` unfilled. "
-            "It must write every element, as in `out[...] = value`"
-        )
+            if mark == 0x5A:
+                raise RuntimeError(
+                    f"the {device_of(keys).backend.name} kernel of {op.name} left `out` unfilled. "
+                    "It must write every element, as in `out[...] = value`"
+                )
+            mark = 0x5A
     finally:
-        for tensor, kept in zip(marked, before):
-            if holds(tensor, &mark):
-                memcpy(tensor.data, <char*>kept, itemsizes[tensor.code])
+        for i in range(keep_marked(probes, count, mark)):
+            memcpy(probes[i].place, &probes[i].before, probes[i].size)
 
 
-cdef inline bint holds(Tensor tensor, Item* mark) noexcept:
-    return memcmp(tensor.data, mark, itemsizes[tensor.code]) == 0
+cdef int probe_ends(Tensor tensor, Probe* probes) noexcept:
+    """The pointers stay valid, since a tensor that has elements is never moved."""
+    cdef int i, axis
+    probes[0].place = probes[1].place = tensor.data
+    for axis in range(tensor.ndim):
+        probes[1].place += (tensor.dims[axis] - 1) * tensor.strides[axis]
+    for i in range(2):
+        probes[i].size = itemsizes[tensor.code]
+        memcpy(&probes[i].before, probes[i].place, probes[i].size)
+    return 2
+
+
+cdef int keep_marked(Probe* probes, int count, unsigned char mark) noexcept:
+    """Drop the probes whose elements were written. Returns how many are left."""
+    cdef Item marks
+    cdef int i, kept = 0
+    memset(&marks, mark, sizeof(marks))
+    for i in range(count):
+        if memcmp(probes[i].place, &marks, probes[i].size) == 0:
+            probes[kept] = probes[i]
+            kept += 1
+    return kept

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tdispatch._core.dispatch import Kernel
 from tdispatch._core.structured import StructuredKernel
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys
+from tdispatch.library.kernels import registration_of
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import name_of, source_of
 from tdispatch.schema import AliasInfo, Argument, Schema, Type, parse_schema
@@ -54,6 +56,9 @@ class Forms:
 
     def register(self, lib: Library, key: str, fill: Registration) -> None:
         """Register `fill`, a kernel for the `out` form, at one key on every form."""
+        if isinstance(fill.fn, np.ufunc):
+            by_position = partial(_with_outs_by_position, fill.fn)
+            fill = fill._replace(build=registration_of(by_position, fill.source, arrays=True).build)
         build = fill.build
         if build is None or key == "Meta" or not (keys.is_backend_key(key) or key == keys.EXPLICIT):
             raise RegistrationError(
@@ -69,9 +74,18 @@ class Forms:
         return StructuredKernel(self.rule, fill, self.out, self.casts)
 
 
+def _with_outs_by_position(ufunc: np.ufunc, /, *args: Any, **outs: Any) -> None:
+    """A ufunc knows its outs by no other name than `out`."""
+    ufunc(*args, *outs.values())
+
+
 def schemas_of_forms(functional: Schema, inplace: bool, out_name: str = "out") -> list[Schema]:
     """The functional schema, its in-place one if wanted, and last its `out` one."""
     name, arguments, returns = functional.full_name, functional.arguments, functional.returns
+    if not isinstance(out_name, str):
+        raise TypeError(f"{name}: `out` is a name, got {type(out_name).__name__}")
+    if not (out_name.isidentifier() and out_name.isascii()):
+        raise ValueError(f"{name}: `out` is ASCII letters, digits and _, got {out_name!r}")
     if not returns or any(result.type != "Tensor" for result in returns):
         raise RegistrationError(f"{name} can't be structured: its results must be Tensors")
     if any(argument.alias_info for argument in (*arguments, *returns)):

@@ -12,34 +12,34 @@ from tdispatch.library import keys, registry
 from tdispatch.library.custom_ops import defining, documented
 from tdispatch.library.forms import Forms, schemas_of_forms
 from tdispatch.library.libraries import Library, overload_name
-from tdispatch.library.operators import OverloadPacket, get_operator
+from tdispatch.library.operators import get_operator
 from tdispatch.library.registry import Registration
 from tdispatch.schema import Schema, parse_schema
 
 
 def structured(
     schema: str, *, inplace: bool = False, out: str = "out", lib: Library | None = None
-) -> Callable[[Callable[..., Any]], OverloadPacket]:
+) -> Callable[[Callable[..., Any]], Any]:
     """Make a shape rule an operator, with its `.out` form and, if `inplace`, the form `name_`.
 
     The rule checks the arguments and returns a `TensorSpec` for each result. It is the kernel on
     `meta` too. `register_kernel` then takes one kernel that fills `out` for all forms. `out` names
-    that overload and its argument.
+    that overload and its argument. For a schema with an overload name, that overload is returned.
     """
     schemas = schemas_of_forms(parse_schema(schema), inplace, out)
     name = overload_name(schemas[0].full_name)
 
-    def decorate(rule: Callable[..., Any]) -> OverloadPacket:
+    def decorate(rule: Callable[..., Any]) -> Any:
         if not callable(rule):
             raise TypeError(f"a shape rule must be callable, got {type(rule).__name__}")
         with defining(name, [form.full_name for form in schemas], lib) as owner:
             _define_forms(owner, schemas, rule, casts=False).register_rule(owner)
-        return documented(name, rule)
+        return get_operator(name) if "." in name else documented(name, rule)
 
     return decorate
 
 
-def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> OverloadPacket:
+def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Any:
     """Make a ufunc an operator with `.out` and in-place forms, run by the ufunc's own inner loops.
 
     Its arguments are `x`, or `x1`, `x2` and so on.
@@ -61,8 +61,7 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ov
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
-    packet: OverloadPacket = get_operator(name.partition(".")[0])
-    return packet
+    return get_operator(name)
 
 
 def _define_forms(
