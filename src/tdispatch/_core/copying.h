@@ -6,13 +6,15 @@
 #define TD_COPY_LOOP(SIZE)                                                                    \
     static void td_copy_##SIZE(char **data, npy_intp *count, npy_intp *steps, void *unused) { \
         const char *source = data[0];                                                         \
-        char *target = data[1], value[SIZE];                                                  \
+        char *target = data[1], block[64];                                                    \
         npy_intp n = count[0], from = steps[0], to = steps[1];                                \
         if (from == SIZE && to == SIZE) {                                                     \
             memmove(target, source, n * SIZE);                                                \
         } else if (from == 0 && to == SIZE) {                                                 \
-            memcpy(value, source, SIZE);                                                      \
-            for (npy_intp i = 0; i < n; i++) memcpy(target + i * SIZE, value, SIZE);          \
+            /* By blocks, which a compiler moves with vector instructions even at -O2. */     \
+            for (int i = 0; i < 64; i += SIZE) memcpy(block + i, source, SIZE);               \
+            for (; n >= 64 / SIZE; n -= 64 / SIZE, target += 64) memcpy(target, block, 64);   \
+            for (npy_intp i = 0; i < n; i++) memcpy(target + i * SIZE, block, SIZE);          \
         } else {                                                                              \
             for (npy_intp i = 0; i < n; i++) memcpy(target + i * to, source + i * from, SIZE); \
         }                                                                                     \
