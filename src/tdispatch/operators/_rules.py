@@ -59,7 +59,8 @@ def flat(grad: Tensor) -> Tensor:
 
 def as_tensors(values: Sequence[object]) -> list[Tensor]:
     """Tensors as they are. A number or a list gets its own dtype, and the tensors' device."""
-    device = next((x.device for x in tensors_in(values)), None)
+    found = tensors_in(values)
+    device = found[0].device if found else None
     return [
         x if type(x) is Tensor else core.asarray(x, device=None if _has_device(x) else device)
         for x in values

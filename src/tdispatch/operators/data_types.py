@@ -1,6 +1,7 @@
 """The dtypes, which are NumPy's own objects, and the questions that can be asked about them."""
 
 import builtins
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from numpy import (
 
 from tdispatch._core.dtypes import as_dtype
 from tdispatch._core.messages import describe
+from tdispatch._core.tensor import Tensor
 
 __all__ = [
     "bool",
@@ -46,6 +48,7 @@ __all__ = [
     "uint64",
 ]  # fmt: skip
 
+_NUMBERS = (int, float, complex)
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
@@ -82,6 +85,8 @@ class IntegerInfo(NamedTuple):
 
 def _dtype_of(name: str, value: Any) -> np.dtype[Any]:
     """The dtype that a value is, or has."""
+    if type(value) is Tensor:
+        return value.dtype
     try:
         if value is not None:  # which NumPy would take for float64
             return as_dtype(value if isinstance(value, type) else getattr(value, "dtype", value))
@@ -101,7 +106,11 @@ def finfo(type: Any, /) -> FloatInfo:
 
     For a complex dtype they are those of its parts.
     """
-    dtype = _dtype_of("finfo", type)
+    return _float_info(_dtype_of("finfo", type))
+
+
+@cache
+def _float_info(dtype: np.dtype[Any]) -> FloatInfo:
     if dtype.kind not in "fc":
         raise ValueError(f"finfo expects a floating dtype, got {dtype}. For integers, use iinfo")
     info = np.finfo(dtype)
@@ -142,8 +151,10 @@ def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
 
     A Python number counts by its kind alone, not by its width or its value.
     """
+    if not arrays_and_dtypes:
+        raise ValueError("result_type needs at least one tensor, dtype or number")
     operands = [
-        value if isinstance(value, int | float | complex) else _dtype_of("result_type", value)
+        value if isinstance(value, _NUMBERS) else _dtype_of("result_type", value)
         for value in arrays_and_dtypes
     ]
     return as_dtype(np.result_type(*operands))

@@ -1,5 +1,6 @@
 """Shifting, repeating and padding."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -50,23 +51,48 @@ def tile(x: Tensor, repetitions: Shape) -> Any:
     return core.reshape(tiles, [count * size for count, size in pairs], copy=True)
 
 
-@composite("repeat(Tensor x, Any repeats, int? axis=None) -> Tensor")
-def repeat(x: Tensor, repeats: Any, axis: int | None) -> Any:
+def _split_at(shape: Shape, axis: int | None) -> tuple[Shape, int, Shape]:
+    """The sizes before an axis, along it and after it. Without an axis, all are one."""
+    if axis is None or not shape:
+        return (), math.prod(shape), ()
+    axis %= len(shape)
+    return shape[:axis], shape[axis], shape[axis + 1 :]
+
+
+def _repeat(xp: Any, x: Array, repeats: int, axis: int | None) -> Array:
+    before, size, after = _split_at(x.shape, axis)
+    once = xp.reshape(x, (*before, size, 1, *after))
+    runs = xp.broadcast_to(once, (*before, size, repeats, *after))
+    return xp.reshape(xp.asarray(runs, copy=True), (*before, size * repeats, *after))
+
+
+def _repeat_derivative(grad: Tensor, x_shape: Shape, repeats: int, axis: int | None) -> Any:
+    before, size, after = _split_at(x_shape, axis)
+    runs = grad.reshape((*before, size, repeats, *after))
+    return core.sum(runs, len(before) + 1).reshape(x_shape)
+
+
+repeat = primitive(
+    "repeat(Tensor x, int repeats, int? axis=None) -> Tensor",
     """Each slice of x along an axis, so many times in a row; by default each element.
 
-    `repeats` is one count, or a list or tensor with one for each slice. It is read on the host.
-    """
-    if x.ndim == 0 or (axis is None and x.ndim > 1):
-        x = x.reshape(-1)
-    axis = axis_index("repeat", axis, x.ndim) if axis else 0
-    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if type(repeats) is not int or repeats < 0:
-        counts = _counts(repeats, size)
-        if counts.size != 1:
-            return core.take(x, np.repeat(np.arange(size), counts), axis)
-        repeats = counts.item()
-    runs = core.broadcast_to(core.expand_dims(x, axis + 1), (*before, size, repeats, *after))
-    return core.reshape(runs, (*before, size * repeats, *after), copy=True)
+    `repeats` is one count, or a list or tensor with one for each slice, which is read on the host.
+    """,
+    compiled=joining.repeat,
+    kernel=_repeat,
+    derivative={"x": _repeat_derivative},
+)
+
+
+@composite("repeat.each(Tensor x, Any repeats, int? axis=None) -> Tensor")
+def _repeat_each(x: Tensor, repeats: Any, axis: int | None) -> Any:
+    if axis is not None:
+        axis_index("repeat", axis, max(x.ndim, 1))
+    size = _split_at(x.shape, axis)[1]
+    counts = _counts(repeats, size)
+    if counts.size == 1:
+        return repeat.default(x, counts.item(), axis)
+    return core.take(x, np.repeat(np.arange(size), counts), axis)
 
 
 def _counts(repeats: Any, size: int) -> Array:

@@ -37,7 +37,10 @@ def take(x: Any, indices: Any, axis: int | None) -> Any:
     if axis == 0:
         return _gather("take", x, [indices])
     picked = _gather("take", core.moveaxis(x, axis, 0), [indices], axis)
-    return core.moveaxis(picked, range(indices.ndim), range(axis, axis + indices.ndim))
+    front, back = indices.ndim, indices.ndim + axis
+    return core.permute_dims(
+        picked, (*range(front, back), *range(front), *range(back, picked.ndim))
+    )
 
 
 @composite("take_along_axis(Tensor x, Tensor indices, int? axis=-1) -> Tensor")

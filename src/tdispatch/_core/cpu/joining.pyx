@@ -1,5 +1,6 @@
-"""Tensors put together from pieces: concat, stack and roll."""
+"""Tensors put together from pieces: concat, stack, roll and repeat."""
 
+cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
@@ -9,7 +10,7 @@ from tdispatch._core.copying cimport converted, copy_into
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
 from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport BOOL, DTYPES, code_of_scalar, pack, promote, strong
-from tdispatch._core.exchange cimport scalar_tensor
+from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.strided cimport SMALL
 from tdispatch._core.tensor cimport (
@@ -25,6 +26,8 @@ from tdispatch._core.tensor cimport (
     new_view,
     on_cpu,
 )
+
+cnp.import_array()
 
 
 cdef int common_code(Operator op, tuple items, bint weak) except -1:
@@ -232,6 +235,33 @@ cdef object run_roll(Kernel _self, Operator op, Keys keys, PyObject** args):
     return result
 
 
+cdef object run_repeat(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef Tensor x = operand(args[0], keys)
+    cdef Shape shape
+    cdef int axis = 0
+    repeats = <object>args[1]
+    if x.ndim == 0 or args[2] == <PyObject*>None:
+        x = as_line(x)
+    if args[2] != <PyObject*>None:
+        axis = axis_index(op, <object>args[2], x.ndim)
+    if repeats < 0:
+        raise ValueError(f"{op.name}: repeats must not be negative, got {repeats}")
+    shape.ndim = x.ndim
+    memcpy(shape.dims, x.dims, x.ndim * sizeof(Py_ssize_t))
+    try:
+        shape.dims[axis] = repeats * x.dims[axis]
+    except OverflowError:
+        raise ValueError(f"{op.name}: the result is too big for a tensor") from None
+    if on_cpu(x) and repeats * x.size > SMALL:
+        return from_ndarray(<cnp.ndarray>cnp.PyArray_Repeat(as_ndarray(x), repeats, axis))
+    cdef Tensor result = new_result(op, keys, x.code, &shape)
+    cdef Py_ssize_t i, count = repeats if result.size else 0, width = result.strides[axis]
+    for i in range(count if on_cpu(result) else 0):
+        lay(result, result.data + i * width, count * width, x, axis + 1)
+    return result
+
+
 stack = compiled(run_stack)  # (arrays, axis)
 concat = compiled(run_concat)  # (arrays, axis or None)
 roll = compiled(run_roll)  # (x, shifts, axes or None)
+repeat = compiled(run_repeat)  # (x, one count, axis or None)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tdispatch as td
+
+
+@pytest.mark.parametrize("indices", [1, np.int8(-1), np.array([True, False]), np.array([], int)])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_take_reads_numbers_and_booleans_as_positions(indices, axis):
+    x = np.arange(6.0).reshape(2, 3)
+    assert_array_equal(td.take(x, indices, axis).numpy(), np.take(x, indices, axis), strict=True)
+
+
+def test_host_indices_may_index_any_device():
+    x, indices = td.empty((2, 3), device="meta"), np.array([[2], [0]])
+    assert td.take(x, indices, axis=1).shape == (2, 2, 1)
+    assert td.take_along_axis(x, indices).shape == (2, 1)
+
+
+@pytest.mark.parametrize("name", ["take", "take_along_axis"])
+def test_an_index_out_of_bounds_is_named_with_the_callers_axis(name):
+    with pytest.raises(IndexError, match=f"core::{name}: index 3 .* axis 1 with size 3"):
+        getattr(td, name)(td.ones((2, 3)), np.array([[3]]), axis=1)
+
+
+def test_floats_are_no_indices():
+    with pytest.raises(TypeError, match="must be integers"):
+        td.take(td.ones(2), td.zeros(1))
+    with pytest.raises(IndexError, match="must be integers"):
+        td.take_along_axis(td.ones(2), td.zeros(1))
+
+
+def test_indices_that_change_after_the_call_do_not_change_the_gradient():
+    x, indices = td.asarray([1.0, 2.0], requires_grad=True), np.array([1, 1])
+    taken = td.take(x, indices) + td.take_along_axis(x, indices)
+    indices[:] = 0
+    taken.sum().backward()
+    assert x.grad.tolist() == [0, 4]
