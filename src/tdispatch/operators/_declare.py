@@ -95,7 +95,7 @@ def primitive(
     promotes: tuple[str, ...] = (),
     inverse: Function | None = None,
     rule: Function | None = None,
-    cpu: Function | None = None,
+    cpu: Function | Kernel | None = None,
     compiled: Kernel | None = None,
 ) -> OverloadPacket:
     """An operator that needs a kernel.
@@ -105,7 +105,8 @@ def primitive(
       `promotes` and `inverse` are as for `Portable`.
     - `rule` checks the arguments and returns `TensorSpec`s. It is the Meta kernel, and runs before
       `kernel`. Only an operator whose result's shape depends on values has none.
-    - `cpu` takes ndarrays; by default it is `kernel` on NumPy. If it refuses, `rule` says why.
+    - `cpu` takes ndarrays, or is compiled; by default it is `kernel` on NumPy. If it refuses,
+      `rule` says why.
     - `compiled` is one kernel for both the CPU and meta, in place of `rule` and `cpu`.
     """
     name = _name_in(schema)
@@ -141,7 +142,7 @@ def differentiate(op: Operator, derivative: Derivative) -> None:
         lib.impl(form, registration.fallthrough_kernel, keys.AUTOGRAD)
 
 
-def _register_in_python(op: Operator, fn: Function, rule: Function | None) -> None:
+def _register_in_python(op: Operator, fn: Any, rule: Function | None) -> None:
     on_cpu = registration_of(fn, lib._source(), arrays=True)
     if any(argument.name == "device" for argument in op.schema.arguments):
         with_device = registration_of(partial(_without_device, fn), on_cpu.source, arrays=True)

@@ -1,14 +1,15 @@
 """Running sums and products along an axis, and differences."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu.scans import Scan
+from tdispatch._core.cpu import scans as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
-from tdispatch.operators._rules import axis_index
+from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._rules import Shape
 
 __all__ = ["cumulative_prod", "cumulative_sum", "diff"]
 
@@ -56,7 +57,7 @@ def _prod_derivative(grad: Tensor, x: Tensor, axis: int | None, include_initial:
 cumulative_sum = primitive(
     f"cumulative_sum{_SCAN}",
     "The running sum along an axis, which only a vector may omit. `include_initial` starts at 0.",
-    compiled=Scan(np.add),
+    compiled=compiled.Scan(np.add),
     kernel=lambda xp, x, **options: _scan("cumulative_sum", xp, x, **options),
     promotes=("x",),
     derivative={"x": _sum_derivative},
@@ -64,50 +65,61 @@ cumulative_sum = primitive(
 cumulative_prod = primitive(
     f"cumulative_prod{_SCAN}",
     "The running product, as `cumulative_sum`. `include_initial` starts at 1.",
-    compiled=Scan(np.multiply),
+    compiled=compiled.Scan(np.multiply),
     kernel=lambda xp, x, **options: _scan("cumulative_prod", xp, x, **options),
     promotes=("x",),
     derivative={"x": _prod_derivative},
 )
 
 
-def _edge(name: str, edge: Any, x: Tensor, axis: int) -> Any:
-    """What `diff` joins to x. A number has its own dtype here, as in NumPy."""
-    edge = edge if isinstance(edge, Tensor) else core.asarray(edge, device=x.device)
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
-    if edge.ndim == 0:
-        return core.broadcast_to(edge, (*before, 1, *after))
-    if (edge.ndim, edge.shape[:axis], edge.shape[axis + 1 :]) != (x.ndim, before, after):
-        raise ValueError(
-            f"core::diff: '{name}' must be 0-d, or have the shape {x.shape} of x "
-            f"except along axis {axis}. Got {edge.shape}"
-        )
-    return edge
-
-
-@composite(
-    "diff(Tensor(a) x, int n=1, int axis=-1, Tensor? prepend=None, Tensor? append=None)"
-    " -> Tensor(a)",
-    keep_scalars=True,
-)
-def diff(x: Any, n: int, axis: int, prepend: Any, append: Any) -> Any:
-    """Each element less the one before it along an axis, n times over. For bools, `!=`.
-
-    `prepend` and `append` are joined to x first. With n=0 the result is x itself.
-    """
-    x = x if type(x) is Tensor else core.asarray(x)
-    if n <= 0:
-        if n == 0:
-            return x
-        raise ValueError(f"core::diff: 'n' must not be negative, got {n}")
-    axis = axis_index("diff", axis, x.ndim)
+def _diff(xp: Any, x: Any, n: int, axis: int, prepend: Any, append: Any) -> Any:
+    if n == 0:
+        return x
+    axis %= x.ndim
     if prepend is not None or append is not None:
-        first = [] if prepend is None else [_edge("prepend", prepend, x, axis)]
-        last = [] if append is None else [_edge("append", append, x, axis)]
-        x = core.concat([*first, x, *last], axis=axis)
-    difference = core.not_equal if x.dtype.kind == "b" else core.subtract
-    whole = (slice(None),) * axis
-    while True:
-        x, n = difference(x[(*whole, _BUT_FIRST)], x[(*whole, _BUT_LAST)]), n - 1
-        if not n or not x.shape[axis]:
-            return x
+        slab = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        pieces = [piece for piece in (prepend, x, append) if piece is not None]
+        x = xp.concat([p if p.ndim else xp.broadcast_to(p, slab) for p in pieces], axis=axis)
+    is_bool, whole = xp.numpy_dtype(x.dtype).kind == "b", (slice(None),) * axis
+    for _ in range(min(n, x.shape[axis])):
+        later, earlier = x[(*whole, _BUT_FIRST, ...)], x[(*whole, _BUT_LAST, ...)]
+        x = later != earlier if is_bool else later - earlier
+    return x
+
+
+def _diff_by_piece(
+    piece: int,
+    grad: Tensor,
+    n: int,
+    axis: int,
+    prepend_shape: Shape | None,
+    x_shape: Shape,
+    append_shape: Shape | None,
+) -> Any:
+    """The gradient of `prepend`, x or `append`, which are the pieces 0, 1 and 2."""
+    shapes = (prepend_shape, x_shape, append_shape)
+    if n == 0 and piece == 1:
+        return grad
+    if n == 0 or not grad.size:
+        return core.zeros(shapes[piece], dtype=grad.dtype, device=grad.device)
+    zero = core.zeros((), dtype=grad.dtype, device=grad.device)
+    grad = -grad if n % 2 else grad
+    for _ in range(n):
+        grad = diff(grad, 1, axis, zero, zero)
+    lengths = [0 if shape is None else shape[axis] if shape else 1 for shape in shapes]
+    return _along(grad, axis, slice(sum(lengths[:piece]), sum(lengths[: piece + 1])))
+
+
+diff = primitive(
+    "diff(Tensor x, int n=1, int axis=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
+    "Each element less the one before it along an axis, n times over; for bools, `!=`."
+    " `prepend` and `append` are joined to x first, unless n is 0.",
+    compiled=compiled.diff,
+    kernel=_diff,
+    promotes=("x", "prepend", "append"),
+    derivative={
+        "prepend": partial(_diff_by_piece, 0),
+        "x": partial(_diff_by_piece, 1),
+        "append": partial(_diff_by_piece, 2),
+    },
+)

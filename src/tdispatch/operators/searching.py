@@ -89,7 +89,7 @@ def _nonzero(xp: Any, x: Array) -> Any:
 nonzero = primitive(
     "nonzero(Tensor x) -> Tensor[]",
     "For each axis, the indices of the elements that are not zero.",
-    cpu=compiled.nonzero,  # type: ignore[arg-type]  # not `compiled`, since meta can't run it
+    cpu=compiled.nonzero,
     kernel=_nonzero,
     derivative=None,
 )
@@ -119,7 +119,7 @@ searchsorted = primitive(
     'searchsorted(Tensor x1, Tensor x2, str side="left", Tensor? sorter=None) -> Tensor',
     "Where each of x2 would go in the vector x1, which is sorted or has the argsort `sorter`.",
     rule=_searchsorted_rule,
-    cpu=np.ndarray.searchsorted,
+    cpu=compiled.searchsorted,
     kernel=_searchsorted,
     derivative=None,
 )

@@ -16,6 +16,8 @@ __all__ = [
 
 Array = Any
 
+_FEW_PAIRS = 1024  # so few are compared sooner than NumPy has chosen its method
+
 
 def _is_complex(xp: Any, x: Array) -> bool:
     return bool(xp.numpy_dtype(x.dtype).kind == "c")
@@ -87,11 +89,18 @@ def _isin(xp: Any, x1: Array, x2: Array, *, invert: bool) -> Array:
     return ~found if invert else found
 
 
+def _isin_on_numpy(x1: Array, x2: Array, *, invert: bool) -> Array:
+    if x1.size * x2.size > _FEW_PAIRS:
+        return np.isin(x1, x2, invert=invert)
+    found = np.logical_or.reduce(x1[..., None] == x2.ravel(), -1)
+    return ~found if invert else found
+
+
 isin = primitive(
     "isin(Tensor x1, Tensor x2, *, bool invert=False) -> Tensor",
     "Whether each element of x1 equals some element of x2, or with `invert` none.",
     rule=lambda x1, _x2, invert: TensorSpec(x1.shape, np.dtype(bool)),
-    cpu=np.isin,
+    cpu=_isin_on_numpy,
     kernel=_isin,
     derivative=None,
 )

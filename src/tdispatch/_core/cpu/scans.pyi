@@ -2,5 +2,7 @@ import numpy as np
 
 from tdispatch._core.dispatch import Kernel
 
+diff: Kernel
+
 class Scan(Kernel):
     def __init__(self, ufunc: np.ufunc) -> None: ...

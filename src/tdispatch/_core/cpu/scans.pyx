@@ -1,18 +1,23 @@
-"""Running totals by a ufunc's inner loop."""
+"""Running totals and differences along an axis, by a ufunc's inner loop."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy
 
+import numpy as np
+
+from tdispatch._core.cpu.elementwise import Elementwise
+
 from tdispatch._core.capi cimport fp_clear, fp_errors
-from tdispatch._core.copying cimport copy_into, fill
-from tdispatch._core.cpu.common cimport axis_index, operand
+from tdispatch._core.copying cimport converted, copy_into, fill
+from tdispatch._core.cpu.common cimport axis_index, compiled, operand
 from tdispatch._core.cpu.lines cimport Lines, as_vector, lines_of, start_of
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
 from tdispatch._core.cpu.reduction cimport Reduction
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport code_of, dtypes
+from tdispatch._core.dtypes cimport BOOL, code_of, dtypes, promote
 from tdispatch._core.exchange cimport as_ndarray
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport SMALL
@@ -86,3 +91,66 @@ cdef int accumulate(Loop loop, Lines lines, Py_ssize_t first) except -1:
         data[1] = data[2] = data[0] + lines.step
         loop.function(data, &count, steps, loop.data)
     return finish_loop("accumulate", fp_errors())
+
+
+cdef Kernel SUBTRACT = Elementwise("subtract", np.subtract)
+cdef Kernel NOT_EQUAL = Elementwise("not_equal", np.not_equal)
+
+
+cdef object run_diff(Kernel _self, Operator op, Keys keys, PyObject** args):
+    """For `(x, n, axis, prepend, append)`."""
+    cdef Tensor later, earlier, x = operand(args[0], keys)
+    cdef PyObject* pair[2]
+    n = <object>args[1]
+    if n < 0:
+        raise ValueError(f"{op.name}: 'n' must not be negative, got {n}")
+    if n == 0:
+        return converted(x, x.code, True)
+    cdef int axis = axis_index(op, <object>args[2], x.ndim)
+    if args[3] != <PyObject*>None or args[4] != <PyObject*>None:
+        x = joined(op, keys, x, axis, args)
+    if n >= x.dims[axis]:
+        return converted(part_of(x, axis, 0, 0), x.code, False)
+    cdef Kernel kernel = NOT_EQUAL if x.code == BOOL else SUBTRACT
+    for _ in range(<Py_ssize_t>n):
+        later = part_of(x, axis, 1, x.dims[axis] - 1)
+        earlier = part_of(x, axis, 0, x.dims[axis] - 1)
+        pair[0], pair[1] = <PyObject*>later, <PyObject*>earlier
+        x = <Tensor>kernel.function(kernel, op, keys, pair)
+    return x
+
+
+cdef Tensor joined(Operator op, Keys keys, Tensor x, int axis, PyObject** args):
+    """x between `prepend` and `append`. A number there has its own dtype, as in NumPy."""
+    cdef Tensor piece, out
+    cdef Shape shape
+    cdef Py_ssize_t length, start = 0
+    cdef int position, i, code = x.code
+    cdef list pieces = []
+    memcpy(shape.dims, x.dims, x.ndim * sizeof(Py_ssize_t))
+    shape.dims[axis] = 0
+    for position in (3, 0, 4):
+        if args[position] == <PyObject*>None:
+            continue
+        piece = operand(args[position], keys)
+        for i in range(piece.ndim):
+            if piece.ndim != x.ndim or (i != axis and piece.dims[i] != x.dims[i]):
+                raise ValueError(
+                    f"{op.name}: '{op.names[position]}' must be 0-d, or have the shape {x.shape} "
+                    f"of x except along axis {axis}. Got {piece.shape}"
+                )
+        length = piece.dims[axis] if piece.ndim else 1
+        if length > PY_SSIZE_T_MAX - shape.dims[axis]:
+            raise ValueError(f"{op.name}: the joined axis {axis} is too long for a tensor")
+        shape.dims[axis] += length
+        code = promote(code, piece.code)
+        pieces.append(piece)
+    out = allocate(keys, code, x.ndim, shape.dims)
+    for piece in pieces:
+        length = piece.dims[axis] if piece.ndim else 1
+        copy_into(part_of(out, axis, start, length), piece)
+        start += length
+    return out
+
+
+diff = compiled(<KernelFunction>run_diff)

@@ -3,6 +3,7 @@ from tdispatch._core.dispatch import Kernel
 where: Kernel
 count_nonzero: Kernel
 nonzero: Kernel
+searchsorted: Kernel
 
 class Clip(Kernel):
     def __init__(self, name: str) -> None: ...

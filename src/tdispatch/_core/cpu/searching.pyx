@@ -33,7 +33,7 @@ from tdispatch._core.dtypes cimport (
     promote,
     strong,
 )
-from tdispatch._core.exchange cimport as_ndarray, from_ndarray
+from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport (
     SMALL,
@@ -253,3 +253,21 @@ cdef object run_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):
 
 
 nonzero = compiled(<KernelFunction>run_nonzero)
+
+
+cdef object run_searchsorted(Kernel _self, Operator _op, Keys keys, PyObject** args):
+    """For the CPU alone. A Python number promotes with x1, whatever the dtype of `sorter`."""
+    cdef Tensor x1 = operand(args[0], keys)
+    x2 = <object>args[1]
+    if is_tensor(args[1]):
+        x2 = as_ndarray(<Tensor>x2)
+    elif x1.code >= FLOAT16:
+        x2 = as_ndarray(scalar_tensor(x2, promote(x1.code, code_of_scalar(x2)), keys))
+    elif type(x2) is int and x1.code == UINT64 and 0 <= x2 < 2 ** <object>64:
+        x2 = np.uint64(x2)  # as an int64, NumPy would compare it in float64
+    sorter = None if args[3] == <PyObject*>None else as_ndarray(operand(args[3], keys))
+    places = as_ndarray(x1).searchsorted(x2, <object>args[2], sorter)
+    return from_ndarray(cnp.PyArray_FROM_O(places))
+
+
+searchsorted = compiled(<KernelFunction>run_searchsorted)

@@ -1,3 +1,5 @@
+import numpy as np
+
 from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Draw
 
@@ -10,7 +12,7 @@ def _(draw: Draw) -> Call:
     return call(x, axis=axis, dtype=dtype, include_initial=draw.flag())
 
 
-@samples("diff")
+@samples("diff", reference=lambda *args, **edges: np.diff(*args, **edges).copy())
 def _(draw: Draw) -> Call:
     x = draw.array(draw.shape(min_dims=1))
     axis = draw.axis(x.ndim)
