@@ -206,13 +206,17 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
     results = None if self.rule is None else self.rule.function(self.rule, op, on_meta, args)
     if self.promoted and (op.written or results is not None):
         code = (<Tensor?>(<object>args[0] if op.written else flatten(results, [])[0])).code
+    cdef bint in_result = code >= 0 and not op.written
     try:
         for position in range(op.count):
             value = <object>args[position]
             if position == op.device_argument:
                 continue
             if has(op.tensors | op.tensor_lists, position):
-                if type(value) is not Tensor:
+                if in_result and has(self.promoted, position) and type(value) in (int, float):
+                    # Directly, since it may not promote with all the arguments: see `where`.
+                    value = scalar_tensor(value, code, keys)
+                elif type(value) is not Tensor:
                     value = scalars_as_tensors(op, keys, args, value)
                 value = self.as_arrays(
                     value, code if has(self.promoted, position) else -1,
