@@ -52,6 +52,7 @@ cdef class Leaf(Node):
 @cython.final
 cdef class Output(Node):
     cdef Py_ssize_t index
+    cdef object __weakref__
 
 
 @cython.final

@@ -17,8 +17,8 @@ from tdispatch._core.capi cimport tuple_items
 from tdispatch._core.context cimport DEFAULTS, enter, leave
 from tdispatch._core.dispatch cimport Operator, extract_keys, run
 from tdispatch._core.dtypes cimport is_inexact
-from tdispatch._core.graph cimport Addend, Edited, Leaf, Output, Pass, new_bundle, set_history
-from tdispatch._core.tensor cimport is_stale, requires_grad
+from tdispatch._core.graph cimport Edited, Leaf, Output, Pass, new_bundle, set_history
+from tdispatch._core.tensor cimport alias, is_stale, requires_grad
 
 
 cdef object node_of(Tensor tensor):
@@ -122,18 +122,25 @@ cdef class WriteBack(Node):
     cdef bint covers_base
 
     cdef int backward(self, object grad, Pass backward) except -1:
+        cdef Tensor part
         before, view = self.edges
         if backward.wants(view):
-            # A copy, so that the engine may go on to edit `grad` in place.
+            # No two references to `grad`'s memory go on, so the engine may edit each in place.
             part = select(self.op, self.arguments, self.index, grad)
-            backward.send(self, view, services.cast(part, part.dtype))
-        if backward.wants(before):
-            if self.covers_base:
-                backward.send(self, before, Addend(id))  # adds nothing: zeros
-            else:
-                edit = partial(clear, self.op, self.arguments, self.index)
-                backward.send(self, before, Edited(grad, edit))
+            if not self.covers_base:
+                part = services.cast(part, part.dtype)
+            backward.send(self, view, without_base(part, backward.create_graph))
+        if backward.wants(before) and not self.covers_base:
+            edit = partial(clear, self.op, self.arguments, self.index)
+            backward.send(self, before, Edited(grad, edit))
         return 0
+
+
+cdef Tensor without_base(Tensor view, bint with_history):
+    cdef Tensor tensor = alias(view)
+    if with_history and node_of(view) is not None:
+        set_history(tensor, <Node>view.node)
+    return tensor
 
 
 cdef Tensor select(op, tuple arguments, Py_ssize_t index, base):

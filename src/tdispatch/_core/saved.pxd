@@ -11,7 +11,7 @@ cdef enum:
 @cython.final
 cdef class Saved:
     cdef Tensor tensor
-    cdef object edge  # the tensor's node when it was saved
+    cdef object edge  # the tensor's node when it was saved; for a result, None or a weak reference
     cdef Py_ssize_t result  # which result of the saving node it is, or NOT_A_RESULT
     # Its place in its storage's list. The links are borrowed: a Saved unlinks itself as it dies.
     cdef Storage storage

@@ -1,10 +1,11 @@
 """Values saved for backward. Each is copied only if its storage is about to be written."""
 
 cimport cython
+from cpython.weakref cimport PyWeakref_NewRef
 
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dtypes cimport is_inexact
-from tdispatch._core.graph cimport SEVERAL, new_output
+from tdispatch._core.graph cimport SEVERAL, Output, new_output
 from tdispatch._core.keys cimport GRAD_KEYS
 from tdispatch._core.tensor cimport alias, is_stale, track
 
@@ -26,6 +27,8 @@ cdef class Saved:
     cdef int mark_result(self, Py_ssize_t index) except -1:
         """A result refers to the node that saved it, so only its elements are kept: no cycle."""
         self.result, self.edge = index, None
+        if type(self.tensor.node) is Output:
+            self.edge = PyWeakref_NewRef(self.tensor.node, None)
         self.tensor = alias(self.tensor)
         return 0
 
@@ -36,8 +39,9 @@ cdef class Saved:
             return tensor
         edge = self.edge
         if self.result != NOT_A_RESULT and is_inexact(tensor.code):
-            edge = owner
-            if owner.kind == SEVERAL:
+            # The result's own node if that lives, since hooks and `grad` may be waiting there.
+            edge = owner if owner.kind != SEVERAL else None if edge is None else edge()
+            if edge is None:
                 edge = new_output(owner, self.result)
                 (<Node>edge).describe(tensor)
         if tensor.node is edge and not is_stale(tensor):
