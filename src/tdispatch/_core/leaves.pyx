@@ -6,6 +6,7 @@ from tdispatch._core.messages import describe
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.dtypes cimport is_inexact
+from tdispatch._core.engine cimport private_copy
 from tdispatch._core.exchange cimport from_any_array, scalar_tensor
 from tdispatch._core.graph cimport Leaf, Node, Output, set_history
 from tdispatch._core.history cimport node_of
@@ -63,6 +64,7 @@ def get_grad(Tensor tensor not None):
 
 
 def set_grad(Tensor tensor not None, value):
+    """`.grad` becomes a copy of `value`, unless it is that already, as after `x.grad *= 2`."""
     cdef Tensor grad = <Tensor>value if type(value) is Tensor else from_any_array(value)
     if value is not None:
         if grad is None:
@@ -74,6 +76,8 @@ def set_grad(Tensor tensor not None, value):
                 f".grad must have its tensor's shape {tensor.shape} on {tensor.device}, "
                 f"got {grad.shape} on {grad.device}"
             )
+        if grad is not leaf_of(tensor).grad:
+            grad = private_copy(grad)
     leaf_of(tensor).grad = grad
 
 

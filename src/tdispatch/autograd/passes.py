@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tdispatch._core import leaves, services
+from tdispatch._core.context import GradMode
 from tdispatch._core.engine import run_backward
 from tdispatch._core.graph import Node
 from tdispatch._core.history import edge_of
@@ -27,13 +28,15 @@ def backward(
     no `.grad` has changed.
     """
     if inputs is None:
-        leaves.accumulate(_run(tensors, grad_tensors, None, retain_graph, create_graph))
-        return
-    wanted = _as_list(inputs, "inputs")
-    nodes = _nodes(wanted, "input")
-    found = _run(tensors, grad_tensors, nodes, retain_graph, create_graph)
-    pairs = zip(wanted, nodes, strict=True)
-    leaves.accumulate({leaves.grad_holder(x): found[node] for x, node in pairs if node in found})
+        found = _run(tensors, grad_tensors, None, retain_graph, create_graph)
+    else:
+        wanted = _as_list(inputs, "inputs")
+        nodes = _nodes(wanted, "input")
+        found = _run(tensors, grad_tensors, nodes, retain_graph, create_graph)
+        pairs = zip(wanted, nodes, strict=True)
+        found = {leaves.grad_holder(x): found[node] for x, node in pairs if node in found}
+    with GradMode(create_graph, force=True):
+        leaves.accumulate(found)
 
 
 def grad(
@@ -54,11 +57,15 @@ def grad(
     wanted = _as_list(inputs, "inputs")
     nodes = _nodes(wanted, "input")
     found = _run(outputs, grad_outputs, nodes, retain_graph, create_graph)
-    grads = []
+    grads: list[Tensor | None] = []
+    given_out = set()
     for position, (x, node) in enumerate(zip(wanted, nodes, strict=True)):
-        if node in found:
-            repeated = nodes.count(node) > 1
-            grads.append(services.cast(found[node], x.dtype) if repeated else found[node])
+        if node in given_out:
+            with GradMode(create_graph, force=True):
+                grads.append(services.cast(found[node], x.dtype))
+        elif node in found:
+            given_out.add(node)
+            grads.append(found[node])
         elif materialize_grads:
             grads.append(services.zeros(x.shape, dtype=x.dtype, device=x.device))
         elif allow_unused:
@@ -134,7 +141,11 @@ def _seed(output: Tensor, given: Any) -> Tensor:
         one = leaves.unit_gradient(output)
         return one.reshape(output.shape) if output.ndim else one
     is_number = isinstance(given, int | float | complex)
-    seed: Tensor = services.asarray(given, device=output.device if is_number else None)
+    seed: Tensor = (
+        given
+        if isinstance(given, Tensor)
+        else services.asarray(given, device=output.device if is_number else None, copy=True)
+    )
     if (seed.shape, seed.device) != (output.shape, output.device):
         raise AutogradError(
             f"the gradient has shape {seed.shape} on {seed.device}, "
