@@ -11,7 +11,7 @@ from tdispatch._core.graph cimport Node, Pass, set_history
 from tdispatch._core.keys cimport GRAD_KEYS, Keys
 from tdispatch._core.python_kernel cimport scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, attach, gradients_of, layout_of, regroup
-from tdispatch._core.saved cimport Saved, save
+from tdispatch._core.saved cimport Saved, copy_out, save
 from tdispatch._core.tensor cimport Tensor
 
 
@@ -65,7 +65,7 @@ cdef class CallbackNode(Node):
 cdef class Callbacks(Recorder):
     """`make_node()` gives a CallbackNode, whose `_setup(arguments, outputs)` follows the call.
 
-    A written argument reaches it with the value and the history that it had before the call.
+    Arguments reach it with the values and the histories that they had before the call.
     """
 
     cdef object make_node
@@ -81,7 +81,9 @@ cdef class Callbacks(Recorder):
             value = <object>args[position]
             if has(op.tensors | op.tensor_lists, position):
                 value = scalars_as_tensors(op, keys, args, value)
-            arguments.append(before_write(value) if has(op.written, position) else value)
+                if op.written:  # any argument may share memory with a written one
+                    value = before_write(value)
+            arguments.append(value)
         node.layout = arguments  # until `finish`
         return node
 
@@ -91,8 +93,10 @@ cdef class Callbacks(Recorder):
             as_it_was(value) if has(op.tensors | op.tensor_lists, position) else value
             for position, value in enumerate(node.layout)
         ]
-        several = type(outputs) is tuple and len(op.sources) != 1
-        node.layout = layout_of(outputs if several else [outputs])
+        cdef Py_ssize_t count = len(op.sources) + sum([
+            has(op.written, position) and position not in op.sources for position in range(op.count)
+        ])
+        node.layout = layout_of([outputs] if count == 1 else outputs)
         node._setup(arguments, outputs)
         return 0
 
@@ -126,10 +130,15 @@ def restore(Saved saved not None, Node owner not None, bint with_history):
 
 
 def watch(Tensor tensor not None):
-    """A function that says whether this tensor's storage has had a declared write since now."""
+    """A function that gives None until a declared write to its storage, then the old value."""
     cdef Saved saved = Saved.__new__(Saved)
     saved.hold(tensor)
-    return lambda: saved.tensor is not tensor
+    return lambda: None if saved.tensor is tensor else saved.tensor
+
+
+def expect_write(Tensor tensor not None):
+    """Copy the saved values out of this tensor's storage, as a declared write would."""
+    copy_out(tensor.storage)
 
 
 def same_storage(Tensor first not None, Tensor second not None):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -14,7 +15,10 @@ from tdispatch._core.history import check_write, edge_of
 from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
-from tdispatch.library.contexts import Context, map_leaves
+from tdispatch.library.contexts import Context, is_array, leaves_of
+
+# An input, and a function that gives its old value if it has been written.
+_Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
 
 
 class Function:
@@ -46,6 +50,9 @@ class Function:
         ctx = _FunctionContext(cls, args)  # after its edges, since a node is newer than those
         ctx.needs_input_grad = tuple(edge is not None for edge in edges)
         is_recorded = any(ctx.needs_input_grad)
+        if _mentions_mark_dirty(cls):
+            for tensor in inputs:
+                callbacks.expect_write(tensor)
         watched = [(tensor, callbacks.watch(tensor)) for tensor in inputs if is_recorded]
         with GradMode(False):
             if cls.setup_context is None:
@@ -59,7 +66,12 @@ class Function:
         del returned  # so that a fresh output is seen to be nobody else's, and is not copied
         if is_recorded:
             ctx._connect(cls.__name__, edges)
-            dirty = _checked_writes(cls, ctx._dirty, watched, outputs)
+            try:
+                _check_writes(cls, ctx, watched, outputs)
+            except AutogradError:
+                _undo_writes(watched)
+                raise
+            dirty = ctx._dirty
             del watched
             constants = ctx._seal_inputs(args, outputs)
             ctx._attach(outputs, dirty)
@@ -92,7 +104,7 @@ class _FunctionContext(Context):
                     f"the backward of {self.name()} returned None for argument {position}, a list "
                     "with tensors that require grad. Return a list with a gradient for each"
                 )
-        return self._once(values, grads) if create_graph and self._opaque else values
+        return self._for_graph(values, grads) if create_graph else values
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,46 +132,50 @@ def _by_position(
 
 def _refuse_hidden_tensors(cls: type, args: tuple[Any, ...], seen: list[Tensor]) -> None:
     known = set(map(id, seen))
-
-    def check(value: Any) -> None:
-        if isinstance(value, dict):
-            map_leaves(check, list(value.values()))
-        elif isinstance(value, Tensor) and id(value) not in known and edge_of(value) is not None:
+    for value in leaves_of(args):
+        if isinstance(value, Tensor) and id(value) not in known and edge_of(value) is not None:
             raise AutogradError(
                 f"{cls.__name__} got a tensor that requires grad inside a dict, where its gradient "
                 "would be lost. Pass it as an argument of its own, or in a list"
             )
 
-    map_leaves(check, args)
+
+def _mentions_mark_dirty(cls: type[Function]) -> bool:
+    """`x.numpy()[...] += 1; ctx.mark_dirty(x)` declares its write only once that has happened."""
+    methods = (inspect.unwrap(fn) for fn in (cls.forward, cls.setup_context) if fn is not None)
+    return any("mark_dirty" in fn.__code__.co_names for fn in methods if hasattr(fn, "__code__"))
 
 
 def _as_tensors(value: Any) -> Any:
     """An array that forward returns becomes a Tensor, or its gradient would be lost."""
+    if isinstance(value, Tensor) or not any(map(is_array, leaves_of(value))):
+        return value
     if isinstance(value, list | tuple):
         return [_as_tensors(item) for item in value]
-    if isinstance(value, dict) and callbacks.tensors_in(list(value.values())):
+    if isinstance(value, dict):
         raise TypeError("a Function returns tensors alone, in a tuple or in lists: not in a dict")
-    if isinstance(value, Tensor) or not hasattr(value, "dtype"):
-        return value
     tensor = wrap(value[...] if value.shape == () else value)
     return value if tensor is None else tensor
 
 
-def _checked_writes(
-    cls: type, dirty: list[Tensor], watched: list[tuple[Tensor, Callable[[], bool]]], outputs: Any
-) -> list[Tensor]:
-    returned = set(map(id, callbacks.tensors_in(outputs)))
+def _check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> None:
+    dirty, returned = ctx._dirty, set(map(id, callbacks.tensors_in(outputs)))
     for tensor in dirty:
         if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
             raise AutogradError(
                 f"{cls.__name__} marked {describe(tensor)} dirty, so it must be an input that "
                 "forward returns"
             )
+        if tensor.dtype.kind in "fc" and any(tensor is other for other in ctx._constants):
+            raise AutogradError(
+                f"{cls.__name__} marked one tensor both dirty and non-differentiable. Return None "
+                "from backward for a value that has no gradient"
+            )
         check_write(cls.__name__, tensor)
-    for tensor, was_written in watched:
+    for tensor, old_value in watched:
         declared = any(callbacks.same_storage(tensor, other) for other in dirty)
         if (
-            was_written()
+            old_value() is not None
             and not declared
             and tensor.dtype.kind in "fc"
             and (edge_of(tensor) is not None or id(tensor) in returned)
@@ -168,4 +184,12 @@ def _checked_writes(
                 f"the forward of {cls.__name__} wrote to an input. Declare that with "
                 "ctx.mark_dirty(x), and return x"
             )
-    return dirty
+
+
+def _undo_writes(watched: _Watched) -> None:
+    """Left as they are, the inputs would have new values and their old histories."""
+    with GradMode(False):
+        for tensor, old_value in watched:
+            if (old := old_value()) is not None:
+                with suppress(ValueError):  # a read-only view of the one that was written
+                    tensor[...] = old

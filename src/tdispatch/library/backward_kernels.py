@@ -12,9 +12,9 @@ from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.library.contexts import Context, map_leaves
+from tdispatch.library.derivatives import is_overwritten
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
-from tdispatch.schema import Schema
 from tdispatch.schema.annotations import signature_of, wants_arrays
 
 if TYPE_CHECKING:
@@ -29,33 +29,45 @@ def backward_registration(
     if not callable(backward) or not (setup_context is None or callable(setup_context)):
         raise TypeError("register_autograd expects functions as backward and setup_context")
     takes_arrays = wants_arrays(signature_of(backward)) if arrays is None else arrays
+    setup = setup_context and _with_four_arguments(setup_context)
 
     def build(op: Operator) -> Callbacks:
-        return Callbacks(
-            partial(_OperatorContext, op.schema, backward, setup_context, takes_arrays)
-        )
+        return Callbacks(partial(_OperatorContext, op, backward, setup, takes_arrays))
 
     return Registration(name_of(backward), source_of(backward) or source, build, fn=backward)
 
 
+def _with_four_arguments(setup: Function) -> Function:
+    """`setup` as a function of ctx, inputs, keyword-only inputs and output, in that order."""
+    signature = signature_of(setup)
+    names = list(signature.parameters) if signature else []
+    if "keyword_only_inputs" in names and "output" in names:  # PyTorch passes these by name
+        return lambda ctx, inputs, named, output: setup(
+            ctx, inputs, keyword_only_inputs=named, output=output
+        )
+    return lambda ctx, inputs, named, output: setup(
+        ctx, inputs, *([named] if named and len(names) != 3 else []), output
+    )
+
+
 class _OperatorContext(Context):
-    __slots__ = ("_arrays", "_backward_fn", "_schema", "_setup_fn")
+    __slots__ = ("_arrays", "_backward_fn", "_op", "_setup_fn")
 
     def __init__(
-        self, schema: Schema, backward: Function, setup: Function | None, arrays: bool
+        self, op: Operator, backward: Function, setup: Function | None, arrays: bool
     ) -> None:
         super().__init__()
-        self._schema, self._backward_fn, self._setup_fn = schema, backward, setup
+        self._op, self._backward_fn, self._setup_fn = op, backward, setup
         self._arrays = self._opaque = arrays
 
     def _setup(self, values: list[Any], outputs: Any) -> None:
-        arguments = list(zip(self._schema.arguments, values, strict=True))
+        arguments = list(zip(self._op.schema.arguments, values, strict=True))
         inputs = tuple(value for argument, value in arguments if not argument.kwarg_only)
         named = {a.name: value for a, value in arguments if a.kwarg_only and not a.is_out}
         self.needs_input_grad = tuple(edge is not None for edge in self._edges[: len(inputs)])
         if self._setup_fn is not None:
             with GradMode(False):
-                self._setup_fn(self, inputs, *([named] if named else []), outputs)
+                self._setup_fn(self, inputs, named, outputs)
         self._seal_outputs([outputs], self._seal_inputs(values, [outputs]))
 
     def _restore(self, value: Any) -> Any:
@@ -65,21 +77,20 @@ class _OperatorContext(Context):
     def _backward(
         self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool
     ) -> list[Any]:
-        arguments = [argument for argument in self._schema.arguments if not argument.is_out]
+        arguments = [a for a in self._op.schema.arguments if not is_overwritten(self._op, a)]
         given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
         returned = self._backward_fn(
             self, *(map_leaves(_as_array, given) if self._arrays else given)
         )
-        values = self._checked(returned, (len(self.needs_input_grad), len(arguments)))
-        for argument, is_wanted in list(zip(self._schema.arguments, wanted, strict=True))[
-            len(values) :
-        ]:
-            if is_wanted and not argument.is_out:
+        unwritten = sum(not argument.is_out for argument in arguments)
+        values = self._checked(returned, (len(self.needs_input_grad), unwritten, len(arguments)))
+        for argument, is_wanted in list(zip(arguments, wanted, strict=False))[len(values) :]:
+            if is_wanted:
                 raise AutogradError(
                     f"the backward of {self.name()} returned no gradient for the keyword-only "
                     f"'{argument.name}'. Return one for each of its {len(arguments)} arguments"
                 )
-        return self._once(values, grads) if create_graph and self._opaque else values
+        return self._for_graph(values, grads) if create_graph else values
 
 
 def _as_array(value: Any) -> Any:

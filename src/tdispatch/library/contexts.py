@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,19 +20,37 @@ from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
 
 
-class _Output(NamedTuple):
+class _Output:
     """Stands for one of the call's own outputs until that has its history."""
 
-    position: int
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
 def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
-    """Apply `fn` through plain tuples, lists and dicts."""
+    """Apply `fn` through lists, dicts, and plain and named tuples."""
     if type(value) in (tuple, list):
         return type(value)(map_leaves(fn, item) for item in value)
-    if type(value) is dict:
-        return {key: map_leaves(fn, item) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map_leaves(fn, item) for item in value)
+    if isinstance(value, dict):
+        mapped = value.copy()  # an ordered or a default dict stays one
+        for key, item in value.items():
+            mapped[key] = map_leaves(fn, item)
+        return mapped
     return fn(value)
+
+
+def leaves_of(value: Any) -> list[Any]:
+    """All that `map_leaves` would reach, in its order."""
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
+def is_array(value: Any) -> bool:
+    """Whether this is a Tensor, or an array or a scalar of any library."""
+    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
 
 
 class Context(callbacks.CallbackNode):
@@ -68,6 +86,8 @@ class Context(callbacks.CallbackNode):
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Declare that forward wrote to these inputs. It must return them too."""
         self._dirty += _only_tensors("mark_dirty", tensors)
+        for tensor in tensors:
+            callbacks.expect_write(tensor)  # it may yet come, through an ndarray
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Declare these outputs constants."""
@@ -88,23 +108,27 @@ class Context(callbacks.CallbackNode):
     def _seal_inputs(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[int]:
         """Guard what forward left here, but for its outputs. Returns the constant ones' places."""
         places = {id(tensor): i for i, tensor in enumerate(callbacks.tensors_in(outputs))}
-        given = {id(tensor) for tensor in callbacks.tensors_in(inputs)}
+        given = set(map(id, leaves_of(list(inputs))))
         dirty = set(map(id, self._dirty))
         unknown = self._raising_node(())
+
+        def history(tensor: Tensor) -> Node | None:
+            if tensor.dtype.kind not in "fc":
+                return None
+            if any(callbacks.same_storage(tensor, written) for written in self._dirty):
+                return unknown  # its edge is that of the value that it had before
+            return edge_of(tensor) or (None if id(tensor) in given else unknown)
 
         def seal(value: Any) -> Any:
             if isinstance(value, Tensor):
                 if id(value) in places and (id(value) not in given or id(value) in dirty):
                     return _Output(places[id(value)])
-                is_known = id(value) in given or value.dtype.kind not in "fc"
-                return callbacks.save_input(
-                    value, edge_of(value) or (None if is_known else unknown)
-                )
+                return callbacks.save_input(value, history(value))
             if isinstance(value, np.ndarray | np.generic):
-                self._opaque |= value.dtype.kind in "fc"
+                self._opaque |= value.dtype.kind in "fc" and id(value) not in given
                 return value.copy()
-            if hasattr(value, "shape") and services.find_backend(value) is not None:
-                self._opaque = True
+            if is_array(value) and services.find_backend(value) is not None:
+                self._opaque |= id(value) not in given
                 return unwrap(clone(wrap(value)))
             return value
 
@@ -112,7 +136,7 @@ class Context(callbacks.CallbackNode):
         self._kept = {
             name: vars(self).pop(name)
             for name, value in list(vars(self).items())
-            if _holds_arrays(value)
+            if any(map(is_array, leaves_of(value)))
         }
         self._kept = map_leaves(seal, self._kept)
         constants = [places[id(tensor)] for tensor in self._constants if id(tensor) in places]
@@ -158,24 +182,20 @@ class Context(callbacks.CallbackNode):
             )
         return values
 
-    def _once(self, values: list[Any], grads: Any) -> list[Any]:
-        """Gradients that raise if they are differentiated again."""
+    def _for_graph(self, values: list[Any], grads: Any) -> list[Any]:
+        """Gradients for `create_graph`. One whose history is unknown raises in the next pass."""
         edges = [edge_of(grad) for grad in callbacks.tensors_in(grads)]
 
         def mark(value: Any) -> Any:
-            tensor = value if value is None else services.asarray(value)
-            if tensor is None or tensor.dtype.kind not in "fc":
+            if value is None or (isinstance(value, Tensor) and not self._opaque):
+                return value
+            tensor = services.asarray(value)
+            if tensor.dtype.kind not in "fc":
                 return tensor
             return callbacks.with_history(tensor, self._raising_node(edges))
 
         marked: list[Any] = map_leaves(mark, values)
         return marked
-
-
-def _holds_arrays(value: Any) -> bool:
-    found: list[bool] = []
-    map_leaves(lambda leaf: found.append(hasattr(leaf, "shape") and hasattr(leaf, "dtype")), value)
-    return any(found)
 
 
 def _only_tensors(method: str, values: Sequence[Any]) -> Sequence[Tensor]:

@@ -12,7 +12,7 @@ from tdispatch._core.formulas import Formula, Formulas, Need
 from tdispatch.errors import AutogradError, RegistrationError, did_you_mean
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, source_of
-from tdispatch.schema import Schema
+from tdispatch.schema import Argument, Schema
 from tdispatch.schema.annotations import signature_of, wants_arrays
 
 if TYPE_CHECKING:
@@ -37,12 +37,20 @@ def derivative_registration(
     return Registration(name, next(written, source), partial(_build, formulas, arrays), fn=formulas)
 
 
+def is_overwritten(op: Operator, argument: Argument) -> bool:
+    """Whether an argument's old value is known to have no part in the result.
+
+    Only a structured operator promises that of its `out`. Any other kernel may add to it.
+    """
+    return argument.is_out and op._forms is not None
+
+
 def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kernel:
     names = _names(op.schema)
     tensors = {a.name: i for i, a in enumerate(op.schema.arguments) if a.type.base == "Tensor"}
     built: list[Formula | None] = [None] * len(op.schema.arguments)
     for name, position in tensors.items():
-        if not op.schema.arguments[position].is_out:  # whose old value has no part in the result
+        if not is_overwritten(op, op.schema.arguments[position]):
             built[position] = Formula(partial(_unknown, op.name, name), [], False)
     slots: list[Slot] = []
     for name, formula in formulas.items():
