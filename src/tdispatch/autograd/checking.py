@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core import leaves, services
-from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import GradMode
 from tdispatch._core.escapes import on_host
 from tdispatch._core.tensor import Tensor
 from tdispatch.autograd.passes import grad
 from tdispatch.errors import AutogradError
-from tdispatch.library.contexts import map_leaves
+from tdispatch.library.contexts import is_array, leaves_of, map_leaves
 
 Function = Callable[..., Any]
 Vector = np.ndarray[Any, Any]
@@ -37,14 +36,8 @@ def gradcheck(
 
     `inputs` is a tensor or a tuple of arguments, in double precision. They are not changed.
     """
-    args = (
-        inputs
-        if isinstance(inputs, tuple)
-        else tuple(inputs)
-        if isinstance(inputs, list)
-        else (inputs,)
-    )
-    tracked = list({id(x): x for x in tensors_in(args) if leaves.get_requires_grad(x)}.values())
+    args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    tracked = _tracked(args)
     if not tracked:
         raise ValueError("gradcheck needs at least one input that requires grad")
     points = [_as_reals([x]) for x in tracked]
@@ -57,11 +50,12 @@ def gradcheck(
             is_tensor = isinstance(value, Tensor)
             return services.cast(by_id.get(id(value), value), value.dtype) if is_tensor else value
 
-        outputs = tensors_in(func(*map_leaves(argument, args)))
-        return fresh, [output for output in outputs if output.dtype.kind in "fc"]
+        return fresh, _outputs(func(*map_leaves(argument, args)))
 
     with GradMode(True, force=True):
-        analytic = _by_backward(*evaluate(points))
+        fresh, outputs = evaluate(points)
+        _refuse_closures(outputs, tracked, fresh)
+        analytic = _by_backward(fresh, outputs)
         for i, point in enumerate(points):
             numeric = np.zeros_like(analytic[i])
             for element in range(point.size):
@@ -78,8 +72,11 @@ def gradcheck(
     return True
 
 
-def gradgradcheck(func: Function, inputs: Any, **options: Any) -> bool:
-    """`gradcheck` of the gradient of `func`, for its inputs and for seeded output gradients."""
+def gradgradcheck(func: Function, inputs: Any, grad_outputs: Any = None, **options: Any) -> bool:
+    """`gradcheck` of the gradient of `func`, for its inputs and for its outputs' gradients.
+
+    Those are `grad_outputs`, one for each output that requires grad, or else seeded random ones.
+    """
     args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     rng = np.random.default_rng(0)
 
@@ -87,23 +84,47 @@ def gradgradcheck(func: Function, inputs: Any, **options: Any) -> bool:
         copies = map_leaves(
             lambda x: services.cast(x, x.dtype) if isinstance(x, Tensor) else x, values
         )
-        return [y for y in tensors_in(func(*copies)) if leaves.get_requires_grad(y)]
+        return [y for y in _outputs(func(*copies)) if leaves.get_requires_grad(y)]
 
     def gradient(values: Any, seeds: list[Tensor]) -> tuple[Tensor, ...]:
-        tracked = [x for x in tensors_in(values) if leaves.get_requires_grad(x)]
         outputs = recorded_outputs(values)
-        return (
-            grad(outputs, tracked, seeds, create_graph=True, materialize_grads=True)
-            if outputs
-            else ()
-        )
+        if not outputs:
+            return ()
+        return grad(outputs, _tracked(values), seeds, create_graph=True, materialize_grads=True)
 
-    with GradMode(True, force=True):
-        seeds = [
-            leaves.requires_grad_(_like(y, rng.standard_normal(_as_reals([y]).size)))
-            for y in recorded_outputs(args)
-        ]
-    return gradcheck(gradient, (args, seeds), **options)
+    if grad_outputs is None:
+        with GradMode(True, force=True):
+            grad_outputs = [
+                leaves.requires_grad_(_like(y, rng.standard_normal(_as_reals([y]).size)))
+                for y in recorded_outputs(args)
+            ]
+    return gradcheck(gradient, (args, leaves_of(grad_outputs)), **options)
+
+
+def _tracked(args: Any) -> list[Tensor]:
+    found = (x for x in leaves_of(args) if isinstance(x, Tensor) and leaves.get_requires_grad(x))
+    return list({id(x): x for x in found}.values())
+
+
+def _outputs(returned: Any) -> list[Tensor]:
+    """Arrays and floats count too: a function that has left the graph must fail the check."""
+    numbers = (y for y in leaves_of(returned) if is_array(y) or isinstance(y, float | complex))
+    return [y for y in map(services.asarray, numbers) if y.dtype.kind in "fc"]
+
+
+def _refuse_closures(outputs: list[Tensor], given: list[Tensor], fresh: list[Tensor]) -> None:
+    """An input that is used only through a closure would pass, with 0 against 0."""
+    recorded = _tracked(outputs)
+    if not recorded:
+        return
+    seeds = [_like(y, np.zeros(_as_reals([y]).size)) for y in recorded]
+    grads = grad(recorded, given + fresh, seeds, retain_graph=True, allow_unused=True)
+    for position, of_fresh in enumerate(grads[len(given) :]):
+        if of_fresh is None and grads[position] is not None:
+            raise ValueError(
+                f"gradcheck moves copies of its inputs, but the function uses input {position} "
+                "itself, not its argument. Compute from the arguments"
+            )
 
 
 def _by_backward(inputs: list[Tensor], outputs: list[Tensor]) -> list[Vector]:

@@ -31,9 +31,10 @@ class _Call:
         self.got_tensors, self.was_recording = False, is_recording()
         args = list(args)
         with GradMode(True, force=True):
-            for position in {position % len(args) for position in positions}:
-                args[position] = self._track(args[position])
-            self.tracked = [args[position] for position in positions]
+            tracked = {i: self._track(args[i]) for i in {i % len(args) for i in positions}}
+            self.tracked = [tracked[position % len(args)] for position in positions]
+            for position, value in tracked.items():  # copies, which `f` may write to
+                args[position] = map_leaves(_copy, value)
             self.output = services.asarray(f(*args, **kwargs))
         if self.output.dtype.kind != "f":
             raise AutogradError(
@@ -43,10 +44,16 @@ class _Call:
         self.nested = self.was_recording and leaves.depends_on_others(self.output, self.inputs)
 
     def _track(self, value: Any) -> Any:
+        if value is None:
+            return None
         if isinstance(value, dict):
-            return {key: self._track(item) for key, item in value.items()}
-        if isinstance(value, list | tuple) and not all(isinstance(x, int | float) for x in value):
-            return getattr(value, "_make", type(value))(self._track(item) for item in value)
+            tracked = value.copy()
+            for key, item in value.items():
+                tracked[key] = self._track(item)
+            return tracked
+        if isinstance(value, list | tuple) and not _is_vector(value):
+            rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
+            return rebuild(self._track(item) for item in value)
         self.got_tensors |= not isinstance(
             value, np.ndarray | np.generic | int | float | complex | list | tuple
         )
@@ -83,12 +90,20 @@ class _Call:
         by_input = {id(x): value for x, value in zip(self.inputs, values, strict=True)}
 
         def replace(item: Any) -> Any:
-            if isinstance(item, Tensor):
-                return self.export(by_input[id(item)])
-            return item._make(map_leaves(replace, tuple(item)))  # a named tuple
+            return None if item is None else self.export(by_input[id(item)])
 
         arranged = map_leaves(replace, tuple(self.tracked))
         return arranged[0] if self.single else arranged
+
+
+def _is_vector(items: Sequence[Any]) -> bool:
+    """A plain list or tuple of numbers is one vector, as it is to SciPy."""
+    is_plain = bool(items) and not hasattr(items, "_make")
+    return is_plain and all(isinstance(item, int | float | complex | np.number) for item in items)
+
+
+def _copy(x: Tensor | None) -> Any:
+    return None if x is None else services.cast(x, x.dtype)
 
 
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
