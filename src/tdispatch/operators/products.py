@@ -11,9 +11,10 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._einsum import einsum
 from tdispatch.operators._rules import Shape, axis_index, axis_indices, broadcast_shape
 
-__all__ = ["dot", "matmul", "tensordot", "vecdot"]
+__all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 
 
 def adjoint(x: Tensor) -> Tensor:
@@ -175,7 +176,7 @@ def _by_count(x1: Tensor, x2: Tensor, count: int) -> Tensor:
 
 @composite("tensordot(Tensor x1, Tensor x2, int axes=2) -> Tensor")
 def tensordot(x1: Tensor, x2: Tensor, axes: int) -> Tensor:
-    """Sums products over the last `axes` axes of x1 and the first of x2, or over two lists of axes."""
+    """Sums products over the last `axes` axes of x1 and first of x2, or two lists of axes."""
     if not 0 <= axes <= min(x1.ndim, x2.ndim):
         raise (ValueError if axes < 0 else np.exceptions.AxisError)(
             f"core::tensordot can't sum over {axes} axes of shapes {x1.shape} and {x2.shape}"

@@ -2,6 +2,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from tdispatch._core.copying cimport converted
 from tdispatch._core.cpu.loops cimport Loop
 from tdispatch._core.strided cimport InnerLoop
 from tdispatch._core.tensor cimport Shape, Tensor
@@ -35,6 +36,10 @@ cdef bint widen_batch(Call* call, Tensor tensor, int core_ndim) noexcept
 cdef int run_call(Call* call, Loop loop, double work) except -1
 
 
+cdef inline Tensor in_dtype(Tensor tensor, int code):
+    return tensor if tensor.code == code else converted(tensor, code, True)
+
+
 cdef inline void start_call(Call* call, int operands) noexcept:
     call.batch.ndim, call.operands, call.filled = 0, 0, operands
 
@@ -48,7 +53,8 @@ cdef inline void add_stack(Call* call, Tensor tensor, int core_ndim) noexcept:
 
 cdef inline void add_core_axis(Call* call, Tensor tensor, int axis) noexcept:
     # NumPy gives a loop no stride for a lone element, and loops choose their BLAS call by strides.
-    call.steps[call.filled] = 0 if axis == ABSENT or tensor.dims[axis] == 1 else tensor.strides[axis]
+    cdef bint lone = axis == ABSENT or tensor.dims[axis] == 1
+    call.steps[call.filled] = 0 if lone else tensor.strides[axis]
     call.filled += 1
 
 

@@ -56,7 +56,9 @@ cdef bint widen_batch(Call* call, Tensor tensor, int core_ndim) noexcept:
     return True
 
 
-cdef void run_line(char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* call_) noexcept nogil:
+cdef void run_line(
+    char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* call_
+) noexcept nogil:
     cdef Call* call = <Call*>call_
     cdef int i
     call.sizes[0] = count[0]

@@ -13,6 +13,7 @@ from tdispatch._core.cpu.gufuncs cimport (
     add_core_axis,
     add_stack,
     add_vectors,
+    in_dtype,
     run_call,
     start_call,
     widen_batch,
@@ -27,10 +28,6 @@ from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, is_tensor, 
 cdef Loops MATMUL = Loops(np.matmul, "(n?,k),(k,m?)->(n?,m?)")
 cdef Loops VECDOT = Loops(np.vecdot, "(n),(n)->()")
 cdef Elementwise MULTIPLY = Elementwise("core::linalg_outer", np.multiply)
-
-
-cdef inline Tensor in_dtype(Tensor tensor, int code):
-    return tensor if tensor.code == code else converted(tensor, code, True)
 
 
 cdef Tensor matrix_product(Keys keys, Tensor left, Tensor right, const char* name):

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 from tdispatch.testing.cases import Call, call, samples
@@ -9,7 +11,7 @@ def _pair(draw: Draw, first: Shape, second: Shape, *rest: object, **named: objec
     return call(x1, draw.array(second, draw.other_dtype(), special=False), *rest, **named)
 
 
-@samples("matmul", "linalg_matmul")
+@samples("matmul")
 def _(draw: Draw) -> Call:
     batch, (rows, inner, columns) = draw.shape(0, 2), draw.shape(3, 3)
     first = (*draw.broadcastable(batch), rows, inner) if draw.flag(0.7) else (inner,)
@@ -17,7 +19,7 @@ def _(draw: Draw) -> Call:
     return _pair(draw, first, draw.shape() if draw.mistake() else second)
 
 
-@samples("vecdot", "linalg_vecdot")
+@samples("vecdot")
 def _(draw: Draw) -> Call:
     batch, (inner,) = draw.shape(0, 2), draw.shape(1, 1)
     first, second = draw.broadcastable(batch), draw.broadcastable(batch)
@@ -38,7 +40,7 @@ def _(draw: Draw) -> Call:
     return _pair(draw, first, tuple(second))
 
 
-@samples("tensordot", "linalg_tensordot", reference=np.tensordot, exact=False)
+@samples("tensordot", exact=False)
 def _(draw: Draw) -> Call:
     inner = draw.shape(0, 2)
     first, second = draw.shape(0, 1) + inner, inner + draw.shape(0, 1)
@@ -52,3 +54,28 @@ def _(draw: Draw) -> Call:
         tuple(second[i] + draw.mistake() for i in order2),
     )
     return _pair(draw, first, second, axes=(axes1, axes2))
+
+
+def _einsum(subscripts: str, operands: list[Any]) -> Any:
+    return np.einsum(subscripts, *operands)
+
+
+@samples("einsum", reference=_einsum, exact=False)
+def _(draw: Draw) -> Call:
+    sizes, batch = dict(zip("ijkL", draw.shape(4, 4), strict=True)), draw.shape(0, 1)
+    terms, operands = [], []
+    for _ in range(draw.integer(1, 3)):
+        labels = [draw.choice("ijkL") for _ in range(draw.integer(0, 2 if draw.smooth else 3))]
+        stretched = draw.choice("ijkL????")
+        shape = [1 if label == stretched else sizes[label] + draw.mistake() for label in labels]
+        if draw.flag(0.3):
+            position = draw.integer(0, len(labels))
+            labels.insert(position, "...")
+            shape[position:position] = draw.broadcastable(batch)
+        terms.append("".join(labels))
+        operands.append(draw.array(tuple(shape), draw.other_dtype(), special=False))
+    subscripts = ",".join(terms)
+    if draw.flag(0.7):
+        kept = [label for label in sizes if label in subscripts and draw.flag()] + ["..."]
+        subscripts += "->" + "".join(kept[i] for i in draw.permutation(len(kept)))
+    return call(subscripts, operands)

@@ -1,0 +1,5 @@
+from tdispatch._core.cpu.shortcuts import Shortcut
+
+vector_norm: Shortcut
+norm: Shortcut
+trace: Shortcut

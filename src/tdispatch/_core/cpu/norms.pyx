@@ -1,0 +1,177 @@
+"""Small norms and traces, in the steps that NumPy takes, so that the values are its own.
+
+The steps are other kernels. Each is handed the operator that was called, for its messages. A
+Reduction also reads from it how many arguments follow: four for a norm, three for a trace.
+"""
+
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY
+
+import numpy as np
+
+from tdispatch._core.cpu.elementwise import Elementwise
+from tdispatch._core.cpu.reduction import Reduction
+
+from tdispatch._core.copying cimport converted
+from tdispatch._core.cpu.gufuncs cimport (
+    Call,
+    Loops,
+    add_stack,
+    add_vectors,
+    run_call,
+    start_call,
+)
+from tdispatch._core.cpu.loops cimport Loop, finish_loop
+from tdispatch._core.cpu.shortcuts cimport shortcut
+from tdispatch._core.dispatch cimport Kernel, Operator
+from tdispatch._core.dtypes cimport COMPLEX64, FLOAT32, FLOAT64, is_inexact, itemsizes
+from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.strided cimport SMALL
+from tdispatch._core.tensor cimport (
+    NOT_FLAT,
+    Tensor,
+    alias,
+    allocate,
+    finish_layout,
+    is_tensor,
+    new_view,
+)
+
+cdef Kernel ABS = Elementwise("abs", np.absolute)
+cdef Kernel ADD = Elementwise("add", np.add)
+cdef Kernel CONJ = Elementwise("conj", np.conjugate)
+cdef Kernel MULTIPLY = Elementwise("multiply", np.multiply)
+cdef Kernel SQRT = Elementwise("sqrt", np.sqrt)
+cdef Kernel SUM = Reduction(np.add)
+cdef Kernel MAX = Reduction(np.maximum)
+cdef Kernel MIN = Reduction(np.minimum)
+cdef Loops VECDOT = Loops(np.vecdot, "(n),(n)->()")
+cdef tuple LAST_AXIS = (-1,)
+
+
+cdef inline Tensor apply(Kernel kernel, Operator op, Keys keys, Tensor x1, Tensor x2=None):
+    cdef PyObject* args[2]
+    args[0], args[1] = <PyObject*>x1, <PyObject*>x2
+    return <Tensor>kernel.function(kernel, op, keys, args)
+
+
+cdef inline Tensor reduce(Kernel kernel, Operator op, Keys keys, Tensor x, axes, keepdims):
+    cdef PyObject* args[4]
+    args[0], args[1], args[2] = <PyObject*>x, <PyObject*>axes, <PyObject*>None
+    args[op.count - 1] = <PyObject*>keepdims
+    return <Tensor>kernel.function(kernel, op, keys, args)
+
+
+cdef inline Tensor small_floats(Keys keys, PyObject* value):
+    """None unless there is a little to compute."""
+    if device_id(keys) != CPU_ID or not is_tensor(value) or not 0 < (<Tensor>value).size <= SMALL:
+        return None
+    cdef Tensor x = <Tensor>value
+    return x if is_inexact(x.code) else converted(x, FLOAT64, True)
+
+
+cdef Tensor part(Tensor x, bint imaginary):
+    cdef Tensor view = alias(x)
+    view.code = FLOAT32 if x.code == COMPLEX64 else FLOAT64
+    view.data += imaginary * itemsizes[view.code]
+    finish_layout(view)
+    return view
+
+
+cdef Tensor along(Operator op, Keys keys, Tensor x, object axes, object keepdims, double order):
+    cdef Tensor squares
+    if order == 2:
+        if x.code < COMPLEX64:
+            squares = apply(MULTIPLY, op, keys, x, x)
+        else:
+            squares = part(apply(MULTIPLY, op, keys, apply(CONJ, op, keys, x), x), False)
+        return apply(SQRT, op, keys, reduce(SUM, op, keys, squares, axes, keepdims))
+    if order != 1 and abs(order) != INFINITY:
+        return None
+    cdef Kernel kernel = SUM if order == 1 else MAX if order > 0 else MIN
+    return reduce(kernel, op, keys, apply(ABS, op, keys, x), axes, keepdims)
+
+
+cdef object try_vector_norm(Operator op, Keys keys, PyObject** args):
+    cdef Tensor x = small_floats(keys, args[0])
+    cdef tuple axes = <tuple>args[1]
+    if x is None or (axes is not None and len(axes) != 1):
+        return None
+    if axes is None and x.step == NOT_FLAT:
+        x = converted(x, x.code, False)
+    return along(op, keys, x, axes, <object>args[2], <object>args[3])
+
+
+cdef Tensor sum_of_squares(Keys keys, Tensor x, int ndim):
+    """Of all of a real tensor, by BLAS and in the order of its memory, with `ndim` axes of 1."""
+    cdef Call call
+    cdef Loop loop = VECDOT.for_code(x.code)
+    cdef int axis
+    if x.step != itemsizes[x.code]:
+        x = converted(x, x.code, True)
+    cdef Tensor line = new_view(x, 1)
+    line.dims[0], line.strides[0] = x.size, itemsizes[x.code]
+    finish_layout(line)
+    start_call(&call, 3)
+    for axis in range(ndim):
+        call.batch.dims[axis] = 1
+    cdef Tensor out = allocate(keys, x.code, ndim, call.batch.dims)
+    call.sizes[1] = x.size
+    add_vectors(&call, line)
+    add_vectors(&call, line)
+    add_stack(&call, out, ndim)
+    finish_loop("dot", run_call(&call, loop, x.size))
+    return out
+
+
+cdef Tensor euclidean(Operator op, Keys keys, Tensor x, int ndim):
+    cdef Tensor real, imaginary
+    if x.code < COMPLEX64:
+        if VECDOT.for_code(x.code) is None:
+            return None
+        return apply(SQRT, op, keys, sum_of_squares(keys, x, ndim))
+    if x.step != itemsizes[x.code]:
+        x = converted(x, x.code, True)
+    real, imaginary = part(x, False), part(x, True)
+    if VECDOT.for_code(real.code) is None:
+        return None
+    real, imaginary = sum_of_squares(keys, real, ndim), sum_of_squares(keys, imaginary, ndim)
+    return apply(SQRT, op, keys, apply(ADD, op, keys, real, imaginary))
+
+
+cdef object try_norm(Operator op, Keys keys, PyObject** args):
+    cdef Tensor x = small_floats(keys, args[0])
+    order, axes, keepdims = <object>args[1], <object>args[2], <object>args[3]
+    if x is None:
+        return None
+    if axes is None and (order is None or (x.ndim == 1 and <double>order == 2)):
+        return euclidean(op, keys, x, x.ndim if keepdims is True else 0)
+    cdef Py_ssize_t count = x.ndim if axes is None else len(<tuple>axes)
+    if count == 1 or (count == 2 and order is None):
+        return along(op, keys, x, axes, keepdims, 2 if order is None else <double>order)
+    return None
+
+
+cdef object try_trace(Operator op, Keys keys, PyObject** args):
+    if not is_tensor(args[0]) or args[2] != <PyObject*>None:
+        return None
+    cdef Tensor x = <Tensor>args[0]
+    cdef int axis, rows = x.ndim - 2, columns = x.ndim - 1
+    if device_id(keys) != CPU_ID or rows < 0 or x.size == 0:
+        return None
+    if not -x.dims[rows] < <object>args[1] < x.dims[columns]:
+        return None
+    cdef Py_ssize_t offset = <object>args[1], down = max(-offset, 0), across = max(offset, 0)
+    cdef Tensor diagonal = new_view(x, x.ndim - 1)
+    for axis in range(rows):
+        diagonal.dims[axis], diagonal.strides[axis] = x.dims[axis], x.strides[axis]
+    diagonal.dims[rows] = min(x.dims[rows] - down, x.dims[columns] - across)
+    diagonal.strides[rows] = x.strides[rows] + x.strides[columns]
+    diagonal.data += down * x.strides[rows] + across * x.strides[columns]
+    finish_layout(diagonal)
+    return reduce(SUM, op, keys, diagonal, LAST_AXIS, False)
+
+
+vector_norm = shortcut(try_vector_norm)  # (x, axis, keepdims, ord)
+norm = shortcut(try_norm)  # (x, ord, axis, keepdims)
+trace = shortcut(try_trace)  # (x, offset, dtype)

@@ -1,0 +1,7 @@
+from tdispatch._core.cpu.shortcuts import Shortcut
+
+solve: Shortcut
+inv: Shortcut
+cholesky: Shortcut
+det: Shortcut
+slogdet: Shortcut

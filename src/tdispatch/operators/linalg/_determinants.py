@@ -1,0 +1,94 @@
+"""Determinants."""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.cpu import solving as compiled
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import core, primitive
+from tdispatch.operators.linalg._guards import last_derivative, peek_any, unless
+from tdispatch.operators.linalg._matrices import (
+    check_matrices,
+    diagonal_matrix,
+    diagonal_of,
+    epsilon,
+    eye_mask,
+    is_complex,
+    lapack_dtype,
+    largest,
+    real_dtype,
+)
+from tdispatch.operators.products import adjoint
+
+
+def _det_rule(x: Tensor) -> TensorSpec:
+    check_matrices("linalg_det", x, square=True)
+    return TensorSpec(x.shape[:-2], lapack_dtype("linalg_det", x))
+
+
+def _adjugate(x: Tensor, determinant: Tensor) -> Any:
+    singular = determinant == 0
+    if peek_any(singular) is False:
+        inverse = core.linalg_inv(x)
+        if not (inverse.requires_grad and x.size):
+            return determinant[..., None, None] * inverse
+        # This product survives a nearly singular matrix, but its derivative cancels to noise.
+        singular = largest(x) * largest(inverse) > epsilon(x) ** -0.5
+        if peek_any(singular) is False:
+            return determinant[..., None, None] * inverse
+    return _adjugate_without_division(x, singular)
+
+
+def _adjugate_without_division(x: Tensor, singular: Tensor) -> Any:
+    """In the fixed bases where x is diagonal, each minor is a product, up to second-order terms."""
+    u, values, vh = core.linalg_svd(x.detach())
+    same = eye_mask(x.shape[-1], x)
+    change = adjoint(u) @ (x - x.detach()) @ adjoint(vh)
+    others = core.where(same, 1, (values + diagonal_of(change))[..., None, :])
+    adjugate = diagonal_matrix(core.prod(others, -1))
+    if change.requires_grad:
+        all_but_two = core.prod(core.where(same, 1, others[..., None, :]), -1)
+        adjugate = adjugate - core.where(same, 0, change * all_but_two)
+        reason = "third derivatives need a matrix that is not close to singular"
+        change.register_hook(lambda grad: last_derivative(singular, grad, "linalg_det", reason))
+    phase = core.linalg_det(u @ vh)
+    return phase[..., None, None] * (adjoint(vh) @ adjugate @ adjoint(u))
+
+
+det = primitive(
+    "linalg_det(Tensor x) -> Tensor",
+    "The determinant of each matrix. Its gradient is right at singular matrices too.",
+    compiled=compiled.det.before(rule=_det_rule, cpu=np.linalg.det),
+    promotes=("x",),
+    derivative={"x": lambda grad, x, result: grad[..., None, None] * adjoint(_adjugate(x, result))},
+)
+
+
+def _slogdet_rule(x: Tensor) -> tuple[TensorSpec, TensorSpec]:
+    check_matrices("linalg_slogdet", x, square=True)
+    dtype = lapack_dtype("linalg_slogdet", x)
+    return TensorSpec(x.shape[:-2], dtype), TensorSpec(x.shape[:-2], real_dtype(dtype))
+
+
+def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, Tensor]) -> Any:
+    (grad_sign, grad), (sign, _) = grads, result
+    if grad_sign is not None and is_complex(x):
+        turn = 1j * (conjugate(sign) * grad_sign).imag
+        grad = turn if grad is None else grad + turn
+    if grad is None:
+        return core.zeros_like(x)
+    reason = "the matrix is singular. linalg.det has a gradient there"
+    grad = unless(sign == 0, grad, "linalg_slogdet", reason)
+    return grad[..., None, None] * adjoint(core.linalg_inv(x))
+
+
+slogdet = primitive(
+    "linalg_slogdet(Tensor x) -> (Tensor sign, Tensor logabsdet)",
+    "The sign or phase of each determinant, and the logarithm of its magnitude.",
+    compiled=compiled.slogdet.before(rule=_slogdet_rule, cpu=np.linalg.slogdet),
+    promotes=("x",),
+    derivative={"x": _slogdet_gradient},
+)

@@ -1,0 +1,167 @@
+"""Eigenvalues and eigenvectors."""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import core, primitive
+from tdispatch.operators.linalg._guards import (
+    entangled,
+    gaps,
+    last_derivative,
+    matters,
+    quotient,
+    shared_among_ties,
+    ties,
+    unless,
+)
+from tdispatch.operators.linalg._matrices import (
+    by_numpy,
+    check_matrices,
+    diagonal_matrix,
+    diagonal_of,
+    epsilon,
+    eye_mask,
+    inexact,
+    is_complex,
+    lapack_dtype,
+    largest,
+    real_dtype,
+)
+from tdispatch.operators.products import adjoint
+
+Pair = tuple[Any, Any]
+
+_PHASE = "the loss depends on the phase of a complex eigenvector, which is arbitrary"
+_BASIS = (
+    "an eigenvalue is repeated, and the loss depends on which basis its eigenspace was given, or "
+    "uses both eigenvalues and eigenvectors. Separate the eigenvalues by a small perturbation"
+)
+_SECOND = "second derivatives need distinct eigenvalues. Separate them by a small perturbation"
+
+
+def _specs(name: str, x: Tensor, *, hermitian: bool) -> tuple[TensorSpec, TensorSpec]:
+    check_matrices(name, x, square=True)
+    dtype = lapack_dtype(name, x)
+    if hermitian:
+        return TensorSpec(x.shape[:-1], real_dtype(dtype)), TensorSpec(x.shape, dtype)
+    dtype = np.result_type(dtype, np.complex64)
+    return TensorSpec(x.shape[:-1], dtype), TensorSpec(x.shape, dtype)
+
+
+def _in_eigenbasis(name: str, turn: Tensor, grads: Pair, result: Pair) -> Any:
+    """The gradient in that basis, from the loss's response to turning vector j toward vector i."""
+    (grad_values, grad_vectors), (values, vectors) = grads, result
+    tied, same = ties(values), eye_mask(values.shape[-1], values)
+    sensitive = matters(turn, grad_vectors)
+    if is_complex(turn):
+        turn = unless(sensitive & same, turn, name, _PHASE)
+    inner = quotient(
+        unless(sensitive & tied, turn, name, _BASIS), conjugate(gaps(values)), tied | same
+    )
+    if grad_values is None:
+        return inner
+    wrong = entangled(core.any(tied, axis=-1), grad_values, (vectors, grad_vectors))
+    return unless(wrong, inner + diagonal_matrix(grad_values), name, _BASIS)
+
+
+def _hermitian_values_gradient(name: str, grad: Tensor, values: Tensor, vectors: Tensor) -> Any:
+    if not vectors.size:
+        return core.zeros_like(vectors)
+    gradient = vectors * shared_among_ties(grad, values)[..., None, :] @ adjoint(vectors)
+    return (
+        last_derivative(ties(values), gradient, name, _SECOND) if grad.requires_grad else gradient
+    )
+
+
+def _eigh_gradient(grads: Pair, result: Pair) -> Any:
+    (grad_values, grad_vectors), (values, vectors) = grads, result
+    if grad_vectors is None or not vectors.size:
+        return _hermitian_values_gradient("linalg_eigh", grad_values, values, vectors)
+    turn = adjoint(vectors) @ grad_vectors
+    inner = _in_eigenbasis("linalg_eigh", (turn - adjoint(turn)) / 2, grads, result)
+    return vectors @ inner @ adjoint(vectors)
+
+
+eigh = primitive(
+    "linalg_eigh(Tensor x) -> (Tensor eigenvalues, Tensor eigenvectors)",
+    """The ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns.
+
+    Only the lower triangle of x is read. The gradient is Hermitian, as x is taken to be.
+    """,
+    rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
+    cpu=by_numpy("linalg_eigh", np.linalg.eigh),
+    kernel=lambda xp, x: xp.linalg.eigh(inexact(xp, x)),
+    derivative={"x": _eigh_gradient},
+)
+eigvalsh = primitive(
+    "linalg_eigvalsh(Tensor x) -> Tensor",
+    "The eigenvalues of `eigh` alone.",
+    rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
+    cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
+    kernel=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
+    derivative={"x": lambda grad, x: _hermitian_values_gradient("linalg_eigvalsh", grad, *eigh(x))},
+)
+
+
+def _as_complex(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """NumPy's results are real where they can be. The standard's dtypes never depend on values."""
+    return x.astype(np.result_type(x.dtype, np.complex64), copy=False)
+
+
+def _from_eigenbasis(name: str, inner: Tensor, vectors: Tensor) -> Any:
+    reason = "the matrix is defective or nearly so: its eigenvectors are not a basis"
+    inner = unless(core.linalg_slogdet(vectors.detach()).sign == 0, inner, name, reason)
+    dual = core.linalg_inv(vectors)
+    # Rounding splits a defective eigenvalue, and leaves vectors about sqrt(epsilon) apart.
+    inner = unless(~(largest(dual) < epsilon(dual) ** -0.4), inner, name, reason)
+    return adjoint(dual) @ inner @ adjoint(vectors)
+
+
+def _values_gradient(name: str, grad: Tensor, values: Tensor, result: Pair) -> Any:
+    """`grad` is for `values`, which LAPACK may have found in another order than `result`."""
+    found, vectors = result
+    if not vectors.size:
+        return core.zeros_like(vectors)
+    tied = ties(values)
+    reason = "an eigenvalue is repeated, and the loss tells its copies apart"
+    grad = unless(tied & matters(gaps(grad), grad[..., None]), grad, name, reason)
+    distances = abs(found.detach()[..., None] - values.detach()[..., None, :])
+    matched = core.take_along_axis(grad, core.argmin(distances, axis=-1), axis=-1)
+    gradient = _from_eigenbasis(name, diagonal_matrix(matched), vectors)
+    return last_derivative(tied, gradient, name, _SECOND) if grad.requires_grad else gradient
+
+
+def _eig_gradient(grads: Pair, result: Pair) -> Any:
+    (grad_values, grad_vectors), (values, vectors) = grads, result
+    if grad_vectors is None or not vectors.size:
+        return _values_gradient("linalg_eig", grad_values, values, result)
+    # Each vector keeps its length of 1, so the part of its gradient along itself does nothing.
+    along = diagonal_of(adjoint(vectors) @ grad_vectors).real
+    turn = adjoint(vectors) @ (grad_vectors - vectors * along[..., None, :])
+    return _from_eigenbasis(
+        "linalg_eig", _in_eigenbasis("linalg_eig", turn, grads, result), vectors
+    )
+
+
+eig = primitive(
+    "linalg_eig(Tensor x) -> (Tensor eigenvalues, Tensor eigenvectors)",
+    "The eigenvalues of each matrix in no set order, and unit eigenvectors. Both are complex.",
+    rule=lambda x: _specs("linalg_eig", x, hermitian=False),
+    cpu=by_numpy("linalg_eig", lambda x: tuple(map(_as_complex, np.linalg.eig(x)))),
+    kernel=lambda xp, x: xp.linalg.eig(inexact(xp, x)),
+    derivative={"x": _eig_gradient},
+)
+eigvals = primitive(
+    "linalg_eigvals(Tensor x) -> Tensor",
+    "The eigenvalues of `eig` alone.",
+    rule=lambda x: _specs("linalg_eigvals", x, hermitian=False)[0],
+    cpu=by_numpy("linalg_eigvals", lambda x: _as_complex(np.linalg.eigvals(x))),
+    kernel=lambda xp, x: xp.linalg.eigvals(inexact(xp, x)),
+    derivative={
+        "x": lambda grad, x, result: _values_gradient("linalg_eigvals", grad, result, eig(x))
+    },
+)

@@ -1,0 +1,123 @@
+"""Triangular factorizations: Cholesky and QR."""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.cpu import solving as compiled
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._rules import Shape
+from tdispatch.operators.linalg._guards import unless, without_complement
+from tdispatch.operators.linalg._matrices import (
+    by_numpy,
+    check_matrices,
+    diagonal_of,
+    epsilon,
+    eye_mask,
+    lapack_dtype,
+)
+from tdispatch.operators.products import adjoint
+
+
+def _hermitian_from_lower(x: Tensor) -> Any:
+    lower = core.tril(x)
+    doubled = lower + adjoint(lower)
+    return core.where(eye_mask(x.shape[-1], x), doubled / 2, doubled)
+
+
+def _cholesky_rule(x: Tensor, *, upper: bool) -> TensorSpec:
+    check_matrices("linalg_cholesky", x, square=True)
+    return TensorSpec(x.shape, lapack_dtype("linalg_cholesky", x))
+
+
+def _cholesky(xp: Any, x: Any, *, upper: bool) -> Any:
+    if not upper:
+        return xp.linalg.cholesky(x)
+    # Libraries differ on which triangle `upper` reads. The transpose of x has the factor U.T.
+    return xp.matrix_transpose(xp.linalg.cholesky(xp.matrix_transpose(x)))
+
+
+def _cholesky_gradient(grad: Tensor, result: Tensor, upper: bool) -> Any:
+    lower, grad = (adjoint(result), adjoint(grad)) if upper else (result, grad)
+    inverse = core.linalg_inv(lower)
+    return adjoint(inverse) @ _hermitian_from_lower(adjoint(lower) @ grad) @ inverse / 2
+
+
+cholesky = primitive(
+    "linalg_cholesky(Tensor x, *, bool upper=False) -> Tensor",
+    """The lower triangular L with L @ L.H == x, or with `upper` L.H, for positive definite x.
+
+    Only that triangle of x is read. The gradient is Hermitian, as x is taken to be.
+    """,
+    compiled=compiled.cholesky.before(
+        rule=_cholesky_rule,
+        cpu=by_numpy(
+            "linalg_cholesky",
+            np.linalg.cholesky,
+            "If rounding is to blame, add a small multiple of the identity",
+        ),
+    ),
+    kernel=_cholesky,
+    promotes=("x",),
+    derivative={"x": _cholesky_gradient},
+)
+
+
+def _qr_rule(x: Tensor, mode: str) -> tuple[TensorSpec, TensorSpec]:
+    _check_mode(mode)
+    check_matrices("linalg_qr", x)
+    *batch, rows, columns = x.shape
+    inner, dtype = rows if mode == "complete" else min(rows, columns), lapack_dtype("linalg_qr", x)
+    return TensorSpec((*batch, rows, inner), dtype), TensorSpec((*batch, inner, columns), dtype)
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("reduced", "complete"):
+        raise ValueError(
+            f"core::linalg_qr: mode is 'reduced' or 'complete', got {mode!r}. For R alone, take .R"
+        )
+
+
+def _qr(xp: Any, x: Any, mode: str) -> Any:
+    _check_mode(mode)
+    return xp.linalg.qr(x, mode=mode)
+
+
+def _tall_qr_gradient(q: Tensor, r: Tensor, grad_q: Tensor, grad_r: Tensor) -> Any:
+    lengths = core.linalg_vector_norm(r.detach(), axis=-2, ord=np.inf)
+    pulled = unless(
+        abs(diagonal_of(r.detach())) <= lengths * (4 * q.shape[-2] ** 0.5 * epsilon(r)),
+        grad_q + q @ _hermitian_from_lower(r @ adjoint(grad_r) - adjoint(grad_q) @ q),
+        "linalg_qr",
+        f"the first {r.shape[-1]} columns are linearly dependent, so they don't determine Q",
+    )
+    return adjoint(core.linalg_solve(r, adjoint(pulled)))
+
+
+def _qr_gradient(grad: tuple[Any, Any], result: tuple[Any, Any], x_shape: Shape) -> Any:
+    (grad_q, grad_r), (q, r) = grad, result
+    rows, columns = x_shape[-2:]
+    if 0 in x_shape:
+        return core.zeros(x_shape, dtype=q.dtype, device=q.device)
+    if rows >= columns:
+        grad_q = without_complement("linalg_qr", q, grad_q, columns)
+        return _tall_qr_gradient(
+            q[..., :columns], r[..., :columns, :], grad_q, grad_r[..., :columns, :]
+        )
+    # The first columns determine Q, and the rest of R is Q.H times the rest of x.
+    rest, grad_rest = r[..., rows:], grad_r[..., rows:]
+    grad_q = grad_q + q @ rest @ adjoint(grad_rest)
+    square = _tall_qr_gradient(q, r[..., :rows], grad_q, grad_r[..., :rows])
+    return core.concat([square, q @ grad_rest], axis=-1)
+
+
+qr = primitive(
+    'linalg_qr(Tensor x, str mode="reduced") -> (Tensor Q, Tensor R)',
+    "x as Q @ R: orthonormal columns, and an upper triangle. Q is square if mode is 'complete'.",
+    rule=_qr_rule,
+    kernel=_qr,
+    promotes=("x",),
+    derivative={"x": _qr_gradient},
+)

@@ -1,0 +1,108 @@
+"""Refusing a gradient at the matrices where it doesn't exist, or can't be told from its inputs.
+
+Many factors are one choice among equals: a basis for the eigenspace of a repeated eigenvalue, the
+phase of a complex eigenvector. A loss has a gradient only if it is indifferent to that choice.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.exchange import unwrap
+from tdispatch._core.tensor import Tensor
+from tdispatch.errors import AutogradError
+from tdispatch.operators._declare import core
+from tdispatch.operators.linalg._matrices import epsilon, eye_mask, largest
+from tdispatch.operators.products import adjoint
+
+
+def peek_any(mask: Tensor) -> bool | None:
+    """None where looking would compute a lazy array or break a trace. Never true on meta."""
+    if mask.device.type == "meta":
+        return False
+    found = core.any(mask)
+    if mask.device.type == "cpu" or mask.device.backend.can_peek(unwrap(found)):
+        return bool(found)
+    return None
+
+
+def unless(wrong: Tensor, value: Tensor, name: str, reason: str) -> Any:
+    """`value`, or an error if anything is `wrong`. Where that isn't known yet, it becomes NaN."""
+    found = peek_any(wrong)
+    if found:
+        raise AutogradError(f"core::{name} has no gradient here: {reason}")
+    return value if found is False else core.where(core.any(wrong), np.nan, 1.0) * value
+
+
+def last_derivative(wrong: Tensor, gradient: Tensor, name: str, reason: str) -> Tensor:
+    """`gradient`, which is right, but refuses to be differentiated if anything is `wrong`."""
+    if gradient.requires_grad and peek_any(wrong) is not False:
+        gradient = gradient.copy()
+        gradient.register_hook(lambda grad: unless(wrong, grad, name, reason))
+    return gradient
+
+
+def matters(sensitivity: Tensor, *grads: Tensor) -> Any:
+    """Where a product of these gradients with unit vectors is more than rounding error."""
+    scale = sum(map(largest, grads))
+    return abs(sensitivity.detach()) > scale * epsilon(sensitivity) ** 0.5
+
+
+def resolution(values: Tensor) -> Any:
+    """The rounding error in each row of eigenvalues or singular values."""
+    top = core.max(abs(values.detach()), axis=-1, keepdims=True)
+    return top * (4 * (values.shape[-1] + 4) ** 0.5 * epsilon(values))
+
+
+def gaps(values: Tensor) -> Any:
+    """`values[j] - values[i]` in row i and column j."""
+    return values[..., None, :] - values[..., None]
+
+
+def ties(values: Tensor) -> Any:
+    """Which pairs of different positions hold the same value, as far as can be told."""
+    close = abs(gaps(values.detach())) <= resolution(values)[..., None]
+    return close & ~eye_mask(values.shape[-1], values)
+
+
+def quotient(numerator: Any, denominator: Any, skipped: Tensor) -> Any:
+    """0 where `skipped`, in every derivative too."""
+    return core.where(skipped, 0, numerator / core.where(skipped, 1, denominator))
+
+
+def shared_among_ties(grad: Tensor, values: Tensor) -> Any:
+    """Equal values share their gradients, as in `max`, so no choice of basis shows in the sum."""
+    values = values.detach()
+    # Relative to each value: a graded matrix has small values that are exact, and all different.
+    close = abs(gaps(values)) <= resolution(values[..., None])
+    weights = core.astype(close | eye_mask(values.shape[-1], values), grad.dtype)
+    return (weights @ grad[..., None])[..., 0] / weights.sum(-1)
+
+
+def entangled(free: Tensor, grad_values: Tensor, *bases: tuple[Tensor, Tensor]) -> Any:
+    """Which of the `free` vectors a loss may have combined with their values.
+
+    The gradient of `V * f(w) @ V.H` has the limit of `(f(w[i]) - f(w[j])) / (w[i] - w[j])` in it,
+    which the gradients of `w` and `V` no longer hold where `w[i] == w[j]`. So the loss must leave
+    such a pair alone. Gradients of 0 show that it did, unless the vectors have zeros themselves:
+    those of `log(A)[0, 1]` at the identity are all 0. `bases` are columns and their gradients.
+    """
+    suspect = grad_values != 0
+    for basis, grad in bases:
+        suspect = suspect | core.any((grad != 0) | (basis == 0), axis=-2)
+    return free & suspect
+
+
+def without_complement(name: str, basis: Tensor, grad: Tensor, count: int) -> Any:
+    """The gradient for the first columns of a unitary matrix, whose others merely complete it."""
+    if basis.shape[-1] == count:
+        return grad
+    rest, grad_rest = basis[..., count:], grad[..., count:]
+    turn = adjoint(rest) @ grad_rest
+    return unless(
+        matters(turn - adjoint(turn), grad),
+        grad[..., :count] - rest @ (adjoint(grad_rest) @ basis[..., :count]),
+        name,
+        f"the loss depends on which vectors complete the first {count} to a basis, and that choice "
+        "is arbitrary. Use the reduced factorization, or only the space that the others span",
+    )

@@ -1,0 +1,77 @@
+"""What the shape rules, kernels and formulas for stacks of matrices share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import Function, core
+
+Dtype = np.dtype[Any]
+
+
+def check_matrices(name: str, x: Tensor, *, square: bool = False) -> None:
+    if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
+        kind = "square matrix" if square else "matrix"
+        raise LinAlgError(f"core::{name} takes a {kind} or a stack of them, got shape {x.shape}")
+
+
+def lapack_dtype(name: str, x: Tensor) -> Dtype:
+    """The dtype of a factorization of x."""
+    if x.dtype == np.float16:
+        raise TypeError(f"core::{name} is not defined for float16. Convert with .astype(float32)")
+    return inexact_dtype(x.dtype)
+
+
+def inexact_dtype(dtype: Dtype) -> Dtype:
+    return dtype if dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def real_dtype(dtype: Dtype) -> Dtype:
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def inexact(xp: Any, x: Any) -> Any:
+    """For a portable kernel: the standard's functions take no integers."""
+    return xp.cast(x, xp.own_dtype(inexact_dtype(xp.numpy_dtype(x.dtype))))
+
+
+def by_numpy(
+    name: str, fn: Callable[..., Any], way_out: str = "Check it for NaN and inf"
+) -> Function:
+    """A CPU kernel whose LinAlgError names the operator."""
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return fn(*args, **kwargs)
+        except LinAlgError as error:
+            raise LinAlgError(f"core::{name}: {error}. {way_out}") from None
+
+    return kernel
+
+
+def epsilon(x: Tensor) -> float:
+    return float(np.finfo(x.dtype).eps)
+
+
+def is_complex(x: Tensor) -> bool:
+    return x.dtype.kind == "c"
+
+
+def eye_mask(size: int, like: Tensor) -> Any:
+    return core.eye(size, dtype=np.bool_, device=like.device)
+
+
+def diagonal_matrix(values: Tensor) -> Any:
+    return core.where(eye_mask(values.shape[-1], values), values[..., None, :], 0)
+
+
+def diagonal_of(x: Tensor) -> Any:
+    return core.diagonal(x, 0, -2, -1)
+
+
+def largest(x: Tensor) -> Any:
+    """The largest magnitude in each matrix, as a matrix of one element. There is one."""
+    return core.max(abs(x.detach()), axis=(-2, -1), keepdims=True)

@@ -1,0 +1,225 @@
+"""The singular value decomposition, and the rank and pseudo-inverse that follow from it."""
+
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._rules import Shape, broadcast_shape
+from tdispatch.operators.linalg._guards import (
+    entangled,
+    gaps,
+    last_derivative,
+    matters,
+    peek_any,
+    quotient,
+    resolution,
+    shared_among_ties,
+    ties,
+    unless,
+    without_complement,
+)
+from tdispatch.operators.linalg._matrices import (
+    by_numpy,
+    check_matrices,
+    diagonal_matrix,
+    eye_mask,
+    inexact,
+    inexact_dtype,
+    is_complex,
+    lapack_dtype,
+    real_dtype,
+)
+from tdispatch.operators.products import adjoint
+
+Triple = tuple[Any, Any, Any]
+
+_PHASE = "the loss depends on the phase of a pair of complex singular vectors, which is arbitrary"
+_BASIS = (
+    "a singular value is repeated or 0, and the loss depends on which vectors it was given, or "
+    "uses both singular values and vectors. Separate the values by a small perturbation"
+)
+_SECOND = "second derivatives need singular values that are distinct and not 0"
+
+
+def _svd_specs(name: str, x: Tensor, full_matrices: bool) -> tuple[TensorSpec, ...]:
+    check_matrices(name, x)
+    *batch, rows, columns = x.shape
+    count, dtype = min(rows, columns), lapack_dtype(name, x)
+    return (
+        TensorSpec((*batch, rows, rows if full_matrices else count), dtype),
+        TensorSpec((*batch, count), real_dtype(dtype)),
+        TensorSpec((*batch, columns if full_matrices else count, columns), dtype),
+    )
+
+
+def _sums(values: Tensor) -> Any:
+    return values[..., None, :] + values[..., None]
+
+
+def _degenerate(values: Tensor) -> Any:
+    return core.any(ties(values), axis=-1) | (values <= resolution(values))
+
+
+def values_gradient(name: str, grad: Tensor, result: Triple) -> Any:
+    """For a loss of the singular values alone. Like `abs`, each has gradient 0 at 0."""
+    u, values, vh = result
+    u, vh = u[..., : values.shape[-1]], vh[..., : values.shape[-1], :]
+    if not values.size:
+        return u @ vh
+    gradient = u * core.where(values == 0, 0, shared_among_ties(grad, values))[..., None, :] @ vh
+    if grad.requires_grad:
+        return last_derivative(_degenerate(values), gradient, name, _SECOND)
+    return gradient
+
+
+def _leaving_span(basis: Tensor, grad: Tensor, values: Tensor, null: Tensor) -> Any:
+    """What comes of the longer vectors' moving out of the space that they span."""
+    outside = grad - basis @ (adjoint(basis) @ grad)
+    outside = unless(null[..., None, :] & matters(outside, grad), outside, "linalg_svd", _BASIS)
+    return quotient(outside, values[..., None, :], null[..., None, :])
+
+
+def _svd_gradient(grads: Triple, result: Triple) -> Any:
+    (grad_u, grad_values, grad_vh), (u, values, vh) = grads, result
+    if (grad_u is None and grad_vh is None) or not values.size:
+        return values_gradient("linalg_svd", grad_values, result)
+    count, v = values.shape[-1], adjoint(vh)
+    grad_u = core.zeros_like(u) if grad_u is None else grad_u
+    grad_v = core.zeros_like(v) if grad_vh is None else adjoint(grad_vh)
+    grad_u = without_complement("linalg_svd", u, grad_u, count)
+    grad_v = without_complement("linalg_svd", v, grad_v, count)
+    u, v = u[..., :count], v[..., :count]
+
+    # The loss's response to turning two pairs of vectors: on both sides alike, and in opposition.
+    left, right = adjoint(u) @ grad_u, adjoint(v) @ grad_v
+    left, right = left - adjoint(left), right - adjoint(right)
+    alike, opposed = (left + right) / 2, (left - right) / 2
+    tied, same, null = ties(values), eye_mask(count, values), values <= resolution(values)
+    both_null = null[..., None] & null[..., None, :]
+    sensitive = matters(alike, grad_u, grad_v)
+    inner = quotient(alike, gaps(values), tied | same) + quotient(opposed, _sums(values), both_null)
+    if is_complex(u):
+        inner = unless(sensitive & same, inner, "linalg_svd", _PHASE)
+    wrong = (sensitive & tied) | (matters(opposed, grad_u, grad_v) & both_null)
+    inner = unless(wrong, inner, "linalg_svd", _BASIS)
+    if grad_values is not None:
+        # One value of 0 leaves the vectors of a real square matrix no freedom but their signs.
+        rigid = u.shape == v.shape and not is_complex(u)
+        free = core.any(tied, axis=-1) if rigid else _degenerate(values)
+        wrong = entangled(free, grad_values, (u, grad_u), (v, grad_v))
+        inner = unless(wrong, inner + diagonal_matrix(grad_values), "linalg_svd", _BASIS)
+
+    if v.shape[-2] > count:
+        return u @ (inner @ adjoint(v) + adjoint(_leaving_span(v, grad_v, values, null)))
+    if u.shape[-2] > count:
+        return (u @ inner + _leaving_span(u, grad_u, values, null)) @ adjoint(v)
+    return u @ inner @ adjoint(v)
+
+
+svd = primitive(
+    "linalg_svd(Tensor x, bool full_matrices=True) -> (Tensor U, Tensor S, Tensor Vh)",
+    "x as U * S @ Vh, with S descending. `full_matrices` completes U and Vh to square matrices.",
+    rule=lambda x, full_matrices: _svd_specs("linalg_svd", x, full_matrices),
+    cpu=by_numpy("linalg_svd", np.linalg.svd),
+    kernel=lambda xp, x, full_matrices: xp.linalg.svd(x, full_matrices=full_matrices),
+    promotes=("x",),
+    derivative={"x": _svd_gradient},
+)
+svdvals = primitive(
+    "linalg_svdvals(Tensor x) -> Tensor",
+    "The singular values of each matrix, descending.",
+    rule=lambda x: _svd_specs("linalg_svdvals", x, False)[1],
+    cpu=by_numpy("linalg_svdvals", np.linalg.svdvals),
+    kernel=lambda xp, x: xp.linalg.svdvals(inexact(xp, x)),
+    derivative={"x": lambda grad, x: values_gradient("linalg_svdvals", grad, svd(x, False))},
+)
+
+
+def _default_rtol(shape: Shape, dtype: np.dtype[Any]) -> float:
+    return max(shape[-2:]) * float(np.finfo(inexact_dtype(dtype)).eps)
+
+
+def _significant(x: Tensor, values: Tensor, rtol: Tensor | None) -> Any:
+    relative = _default_rtol(x.shape, x.dtype) if rtol is None else rtol.real[..., None]
+    return values > values[..., :1] * relative
+
+
+@composite("linalg_matrix_rank(Tensor x, *, Tensor? rtol=None) -> Tensor")
+def matrix_rank(x: Tensor, *, rtol: Tensor | None) -> Any:
+    """How many singular values exceed `rtol` times the largest. By default max(M, N) * epsilon."""
+    if x.ndim < 2:
+        return core.astype(core.any(x != 0), np.int64)
+    return core.sum(_significant(x, svdvals(x.detach()), rtol), -1)
+
+
+def _pinv_rule(x: Tensor, rtol: Tensor | None) -> TensorSpec:
+    check_matrices("linalg_pinv", x)
+    batch = x.shape[:-2]
+    if rtol is not None and broadcast_shape("linalg_pinv", batch, rtol.shape) != batch:
+        raise ValueError(
+            f"core::linalg_pinv: rtol has shape {rtol.shape}, for a stack of shape {batch}"
+        )
+    return TensorSpec((*batch, x.shape[-1], x.shape[-2]), lapack_dtype("linalg_pinv", x))
+
+
+def _pinv_on_cpu(x: Any, rtol: Any) -> Any:
+    if not x.size or x.ndim < 2:  # NumPy checks nothing of these, and keeps an integer dtype
+        spec = _pinv_rule(x, rtol)
+        return np.empty(spec.shape, spec.dtype)
+    return np.linalg.pinv(x, _default_rtol(x.shape, x.dtype) if rtol is None else rtol.real)
+
+
+def _pinv(xp: Any, x: Any, rtol: Any) -> Any:
+    """By the decomposition, which every library has, and none gives a default of its own."""
+    u, values, vh = xp.linalg.svd(x, full_matrices=False)
+    if rtol is None:
+        rtol = _default_rtol(x.shape, xp.numpy_dtype(x.dtype))
+    else:
+        rtol = xp.cast(rtol, values.dtype)[..., None]
+    kept = values > values[..., : min(values.shape[-1], 1)] * rtol
+    scales = xp.cast(kept, x.dtype) / xp.cast(xp.where(kept, values, xp.ones_like(values)), x.dtype)
+    return xp.conj(xp.matrix_transpose(xp.matmul(u * scales[..., None, :], vh)))
+
+
+def _truncated_pinv_gradient(grad: Tensor, result: Triple, kept: Tensor) -> Any:
+    """The adjoint of the result is U * f(S) @ Vh, so divided differences of f give its change."""
+    (u, values, vh), grad = result, adjoint(grad)
+    f = quotient(1, values, ~kept)
+    both, either = kept[..., None] & kept[..., None, :], kept[..., None] | kept[..., None, :]
+    slopes = quotient(gaps(f), gaps(values), both | ~either) - f[..., None] * f[..., None, :]
+    means = quotient(_sums(f), _sums(values), ~either)
+    on_left, on_right = grad @ adjoint(vh), adjoint(u) @ grad
+    inner = adjoint(u) @ on_left
+    within = (slopes * (inner + adjoint(inner)) + means * (inner - adjoint(inner))) / 2
+    left = u @ within + (on_left - u @ inner) * (f * f)[..., None, :]
+    gradient = left @ vh + u * (f * f)[..., None, :] @ (on_right - inner @ vh)
+    return last_derivative(_degenerate(values), gradient, "linalg_pinv", _SECOND)
+
+
+def _pinv_gradient(grad: Tensor, x: Tensor, rtol: Tensor | None, result: Tensor) -> Any:
+    kept = _significant(x, svdvals(x.detach()), rtol)
+    if x.size and peek_any(~kept) is not False:
+        return _truncated_pinv_gradient(grad, svd(x, False), kept)
+    inverse, grad_h = adjoint(result), adjoint(grad)
+    if x.shape[-2] > x.shape[-1]:
+        outside = grad_h @ (result @ inverse)
+        return outside - x @ (result @ outside) - inverse @ (grad @ inverse)
+    outside = inverse @ result @ grad_h
+    return outside - outside @ result @ x - inverse @ grad @ inverse
+
+
+pinv = primitive(
+    "linalg_pinv(Tensor x, Tensor? rtol=None) -> Tensor",
+    """The pseudo-inverse, without the singular values up to `rtol` times the largest.
+
+    By default `rtol` is max(M, N) * epsilon. The gradient holds the number of those values fixed.
+    """,
+    rule=_pinv_rule,
+    cpu=by_numpy("linalg_pinv", _pinv_on_cpu),
+    kernel=_pinv,
+    promotes=("x",),
+    derivative={"x": _pinv_gradient, "rtol": None},
+)

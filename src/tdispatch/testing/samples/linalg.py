@@ -1,0 +1,202 @@
+from typing import Any
+
+import numpy as np
+
+from tdispatch.testing.cases import Call, call, samples
+from tdispatch.testing.draws import Array, Draw, Shape
+
+_VECTOR_ORDERS = (2, 2, 1, 0, 3, 0.5, -1, np.inf, -np.inf)
+_MATRIX_ORDERS = ("fro", "nuc", None, 1, -1, 2, -2, np.inf, -np.inf)
+
+
+def _shape(draw: Draw, *, square: bool = False) -> Shape:
+    if draw.mistake():
+        return draw.choice(((3,), (2, 3)))
+    rows, columns = draw.shape(2, 2)
+    batch = draw.choice(((), (), (2,))) if draw.smooth else draw.shape(0, 2)
+    return (*batch, rows, rows if square else columns)
+
+
+def _matrices(draw: Draw, *, square: bool = False) -> Array:
+    return draw.array(_shape(draw, square=square), special=False)
+
+
+def _dominant(draw: Draw) -> Array:
+    """Square, with a heavy diagonal: well conditioned, and positive definite in either triangle."""
+    shape = _shape(draw, square=True)
+    x = draw.array(shape, low=-1, high=1, special=False)
+    if x.dtype == bool:
+        x[...] = False
+    if x.ndim > 1:
+        diagonal = np.arange(min(shape[-2:]))
+        x[..., diagonal, diagonal] = 5 + 3 * diagonal
+    return x
+
+
+def _adjoint(xp: Any, x: Any) -> Any:
+    return xp.conj(xp.matrix_transpose(x))
+
+
+def _hermitian(xp: Any, x: Any) -> tuple[Any]:
+    return ((x + _adjoint(xp, x)) / 2,)
+
+
+def _dyads(xp: Any, left: Any, right: Any) -> Any:
+    """The outer product of each pair of columns, in which a common sign or phase cancels."""
+    return left[..., :, None, :] * xp.conj(right)[..., None, :, :]
+
+
+def _eigenpairs(xp: Any, results: Any) -> Any:
+    values, vectors = results
+    return values, _dyads(xp, vectors, vectors)
+
+
+def _power_sums(xp: Any, values: Any) -> Any:
+    return [xp.sum((values / 8) ** power, axis=-1) for power in (1, 2, 3)]
+
+
+def _unordered_eigenpairs(xp: Any, results: Any) -> Any:
+    values, vectors = results
+    weighted = _dyads(xp, vectors, vectors) * values[..., None, None, :]
+    return _power_sums(xp, values), xp.sum(weighted, axis=-1)
+
+
+def _span(xp: Any, columns: Any) -> Any:
+    return xp.matmul(columns, _adjoint(xp, columns))
+
+
+def _singular_triples(xp: Any, results: Any) -> Any:
+    (u, values, vh), count = results, results[1].shape[-1]
+    v = _adjoint(xp, vh)
+    triples = values, _dyads(xp, u[..., :count], v[..., :count])
+    return triples, _span(xp, u[..., count:]), _span(xp, v[..., count:])
+
+
+def _qr_factors(xp: Any, results: Any) -> Any:
+    q, r = results
+    count = min(r.shape[-2:])
+    return _dyads(xp, q[..., :count], _adjoint(xp, r)[..., :count]), _span(xp, q[..., count:])
+
+
+def _complex(x: Array) -> Array:
+    return x.astype(np.result_type(x, np.complex64))
+
+
+def _eig(x: Array) -> Any:
+    return tuple(map(_complex, np.linalg.eig(x)))
+
+
+def _pinv(x: Array, rtol: Any) -> Any:
+    """With the standard's default, and with the same dtypes and errors for an empty matrix."""
+    dtype = np.linalg.svdvals(x).dtype
+    rtol = max(x.shape[-2:]) * np.finfo(dtype).eps if rtol is None else rtol
+    return np.linalg.pinv(x, rtol).astype(np.result_type(x, dtype))
+
+
+@samples("linalg_inv")
+def _(draw: Draw) -> Call:
+    return call(_dominant(draw))
+
+
+@samples("linalg_cholesky", prepare=_hermitian)
+def _(draw: Draw) -> Call:
+    return call(_dominant(draw), upper=draw.flag())
+
+
+@samples("linalg_det", "linalg_slogdet")
+@samples("linalg_eigvalsh", prepare=_hermitian)
+@samples("linalg_eigh", prepare=_hermitian, invariant=_eigenpairs)
+@samples("linalg_eig", reference=_eig, invariant=_unordered_eigenpairs)
+@samples(
+    "linalg_eigvals", reference=lambda x: _complex(np.linalg.eigvals(x)), invariant=_power_sums
+)
+def _(draw: Draw) -> Call:
+    return call(_matrices(draw, square=True) if draw.dtype.kind in "fc" else _dominant(draw))
+
+
+@samples("linalg_solve")
+def _(draw: Draw) -> Call:
+    a = _dominant(draw)
+    size = a.shape[-1] + draw.mistake()
+    shape = (
+        (size,) if draw.flag(0.4) else (*draw.broadcastable(a.shape[:-2]), size, *draw.shape(1, 1))
+    )
+    return call(a, draw.array(shape, draw.other_dtype(), special=False))
+
+
+@samples("linalg_matrix_power")
+def _(draw: Draw) -> Call:
+    return call(_dominant(draw), draw.integer(-2, 3 if draw.smooth else 6))
+
+
+@samples("linalg_qr", invariant=_qr_factors)
+def _(draw: Draw) -> Call:
+    return call(_matrices(draw), mode=draw.choice(("reduced", "complete")))
+
+
+@samples("linalg_svd", invariant=_singular_triples)
+def _(draw: Draw) -> Call:
+    return call(_matrices(draw), full_matrices=draw.flag())
+
+
+@samples("linalg_svdvals")
+def _(draw: Draw) -> Call:
+    return call(_matrices(draw))
+
+
+@samples("linalg_pinv", reference=_pinv)
+@samples("linalg_matrix_rank")
+def _(draw: Draw) -> Call:
+    x = _matrices(draw)
+    return call(x, rtol=draw.choice((None, None, 0.45, np.full(x.shape[:-2], 0.55))))
+
+
+@samples("linalg_outer")
+def _(draw: Draw) -> Call:
+    second = draw.array(draw.shape(1, 1 + draw.mistake()), draw.other_dtype(), special=False)
+    return call(draw.array(draw.shape(1, 1), special=False), second)
+
+
+@samples("linalg_cross", exact=False)
+def _(draw: Draw) -> Call:
+    batch = draw.shape(0, 2)
+    first, second = batch, draw.broadcastable(batch)
+    axis = draw.integer(-len(second) - 1, len(second))
+    shapes = [
+        (*shape[: axis % (len(shape) + 1)], 3 + draw.mistake(), *shape[axis % (len(shape) + 1) :])
+        for shape in (first, second)
+    ]
+    x2 = draw.array(shapes[1], draw.other_dtype(), special=False)
+    return call(draw.array(shapes[0], special=False), x2, axis=axis)
+
+
+@samples("linalg_diagonal")
+def _(draw: Draw) -> Call:
+    return call(draw.array(_shape(draw)), offset=draw.integer(-3, 3))
+
+
+@samples("linalg_trace")
+def _(draw: Draw) -> Call:
+    dtype = draw.choice((None, None, None, np.dtype(complex)))
+    return call(draw.array(_shape(draw)), offset=draw.integer(-2, 2), dtype=dtype)
+
+
+@samples("linalg_vector_norm")
+def _(draw: Draw) -> Call:
+    x = draw.array()
+    return call(x, axis=draw.axes(x.ndim), keepdims=draw.flag(), ord=draw.choice(_VECTOR_ORDERS))
+
+
+@samples("linalg_matrix_norm")
+def _(draw: Draw) -> Call:
+    order = 3 if draw.mistake() else draw.choice(_MATRIX_ORDERS)
+    return call(_matrices(draw), keepdims=draw.flag(), ord=order)
+
+
+@samples("linalg_norm")
+def _(draw: Draw) -> Call:
+    x = draw.array(draw.shape(1, 3), special=False)
+    axes = draw.permutation(x.ndim)[: draw.integer(1, 2)]
+    order: Any = draw.choice(_VECTOR_ORDERS if len(axes) == 1 else _MATRIX_ORDERS)
+    axis = None if draw.flag(0.3) else axes[0] if len(axes) == 1 else axes
+    return call(x, None if draw.flag(0.3) else order, axis, draw.flag())
