@@ -72,6 +72,14 @@ def test_long_rows_in_either_layout_follow_the_rule(dtype, order, size):
             np.testing.assert_array_equal(found.numpy(), summed(grad, size, x.shape), strict=True)
 
 
+def test_channels_stay_last_in_both_directions():
+    x = np.arange(120.0).reshape(2, 3, 4, 5).transpose(0, 3, 1, 2)
+    y = td.upsample_nearest2d(x, (5, 8))
+    grad = core.upsample_nearest2d_backward(y, (5, 8), x.shape)
+    np.testing.assert_array_equal(grad.numpy(), summed(upsampled(x, (5, 8)), (5, 8), x.shape))
+    assert all(found.numpy().transpose(0, 2, 3, 1).flags.c_contiguous for found in (y, grad))
+
+
 def test_half_precision_gradients_are_summed_in_single_precision():
     found = core.upsample_nearest1d_backward(np.ones((1, 1, 4096), "float16"), 4096, (1, 1, 1))
     assert found.item() == 4096

@@ -24,6 +24,13 @@ cdef struct Probe:
     Item before
 
 
+cdef class CompiledFill(Kernel):
+    """A kernel for an `out` form that is trusted to fill it, and may lay out a new result."""
+
+    cdef Tensor new_out(self, TensorSpec spec, Keys keys, tuple inputs):
+        return allocate_spec(spec, keys)
+
+
 @cython.final
 cdef class StructuredKernel(Kernel):
     """One form's kernel. `fill` is a kernel for the `out` form `out_op`, or None on meta.
@@ -83,6 +90,8 @@ cdef object run_structured(StructuredKernel self, Operator op, Keys keys, PyObje
             targets.append(target)
             if resize or target.code != spec.code or meets_another(op, args, position):
                 target = None
+        if target is None and isinstance(self.fill, CompiledFill):
+            target = (<CompiledFill>self.fill).new_out(spec, keys, inputs)
         buffers.append(allocate_spec(spec, keys) if target is None else target)
     if self.fill is not None:
         fill(self, op, keys, inputs + tuple(buffers), buffers)
@@ -142,7 +151,7 @@ cdef int fill(StructuredKernel self, Operator op, Keys keys, tuple stack, list b
     cdef Probe probes[2 * MAX_ARGUMENTS]
     cdef Tensor tensor
     cdef int i, count = 0
-    if type(self.fill) is not Kernel:  # a built-in's compiled kernel needs no watching
+    if not isinstance(self.fill, CompiledFill):
         for tensor in buffers:
             if on_cpu(tensor) and tensor.size:
                 count += probe_ends(tensor, probes + count)

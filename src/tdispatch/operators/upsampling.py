@@ -9,8 +9,8 @@ import numpy as np
 
 from tdispatch import library
 from tdispatch._core.cpu import upsampling as compiled
+from tdispatch._core.cpu.resampling import source_indices
 from tdispatch._core.dispatch import Kernel
-from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.library import keys
 from tdispatch.library.operators import OverloadPacket
@@ -22,51 +22,10 @@ __all__ = ["upsample_nearest1d", "upsample_nearest2d"]
 Array = Any
 Scales = Sequence[float]
 
-_AXES = {1: "(batch, channels, width)", 2: "(batch, channels, height, width)"}
-
-
-def _check_input(name: str, rank: int, argument: str, shape: Shape) -> None:
-    if len(shape) != rank + 2 or shape[0] < 0 or min(shape[1:]) < 1:
-        raise ValueError(
-            f"core::{name}: '{argument}' must be {_AXES[rank]}, of which only the batch may be "
-            f"empty. Got the shape {shape}"
-        )
-
-
-def _upsampled(name: str, rank: int, argument: str, shape: Shape, output_size: Shape) -> Shape:
-    _check_input(name, rank, argument, shape)
-    if len(output_size) != rank or min(output_size) < 1:
-        raise ValueError(
-            f"core::{name}: 'output_size' must be {rank} positive size{'s' * (rank > 1)}, "
-            f"got {output_size}"
-        )
-    return shape[:2] + output_size
-
-
-def _forward_rule(name: str, x: Tensor, output_size: Shape, *scales: float | None) -> TensorSpec:
-    return TensorSpec(_upsampled(name, len(scales), "self", x.shape, output_size), x.dtype)
-
-
-def _backward_rule(
-    name: str, grad: Tensor, output_size: Shape, input_size: Shape, *scales: float | None
-) -> TensorSpec:
-    expected = _upsampled(name, len(scales), "input_size", input_size, output_size)
-    if grad.shape != expected:
-        raise ValueError(
-            f"core::{name}: 'grad_output' must have the upsampled shape {expected}, "
-            f"got {grad.shape}"
-        )
-    if grad.dtype.kind not in "fc":
-        raise TypeError(
-            f"core::{name}: 'grad_output' must be floating or complex, got {grad.dtype}. "
-            "Convert with .astype(...)"
-        )
-    return TensorSpec(input_size, grad.dtype)
-
 
 def _sources(xp: Any, n: int, m: int, scale: float | None) -> Array:
     """Worked out on the host, so that no library's own rounding has a say."""
-    indices = compiled.source_indices(n, m, scale)
+    indices = source_indices(n, m, scale)
     return xp.asarray(indices.astype(np.int32) if n < 2**31 else indices)
 
 
@@ -105,13 +64,13 @@ def _by_size_or_factors(
     """The kernel of `.vec`."""
     op = library.get_operator(f"core::{name}.default")
     if output_size is not None and scale_factors is None:
-        return op(x, _upsampled(f"{name}.vec", rank, "input", x.shape, output_size)[2:])
+        return op(x, compiled.upsampled(f"{name}.vec", rank, "input", x.shape, output_size)[2:])
     if output_size is not None or scale_factors is None:
         raise ValueError(
             f"core::{name}.vec takes exactly one of 'output_size' and 'scale_factors', and None "
             f"for the other. Got {output_size} and {scale_factors}"
         )
-    _check_input(f"{name}.vec", rank, "input", x.shape)
+    compiled.check_input(f"{name}.vec", rank, "input", x.shape)
     sizes = [n * scale for n, scale in zip(x.shape[2:], scale_factors, strict=False)]
     if len(scale_factors) != rank or not all(isfinite(m) and m >= 1 for m in sizes):
         raise ValueError(
@@ -130,7 +89,9 @@ def _nearest(rank: int, scales: str, doc: str, derivative: Function) -> Overload
 
     def register() -> None:
         schema = f"{name}(Tensor self, SymInt[{rank}] output_size, {scales}) -> Tensor"
-        _structured(schema, "out", _forward_rule, compiled.nearest, _spread, {"self": derivative})
+        _structured(
+            schema, "out", compiled.forward_rule, compiled.nearest, _spread, {"self": derivative}
+        )
         vec = define(
             f"{name}.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"
         )
@@ -147,7 +108,7 @@ def _nearest_backward(rank: int, scales: str, derivative: Function) -> OverloadP
         _structured,
         f"{name}(Tensor grad_output, {sizes}, {scales}) -> Tensor",
         "grad_input",
-        _backward_rule,
+        compiled.backward_rule,
         compiled.nearest_backward,
         _collect,
         {"grad_output": derivative},

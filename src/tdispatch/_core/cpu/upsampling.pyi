@@ -1,9 +1,15 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from tdispatch._core.dispatch import Kernel
+from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.tensor import Tensor
+
+_Shape = tuple[int, ...]
 
 nearest: Kernel
 nearest_backward: Kernel
 
-def source_indices(n: int, m: int, scale: float | None) -> NDArray[np.intp]: ...
+def check_input(name: str, rank: int, argument: str, shape: _Shape) -> None: ...
+def upsampled(name: str, rank: int, argument: str, shape: _Shape, size: _Shape) -> _Shape: ...
+def forward_rule(name: str, x: Tensor, size: _Shape, *scales: float | None) -> TensorSpec: ...
+def backward_rule(
+    name: str, grad: Tensor, size: _Shape, input_size: _Shape, *scales: float | None
+) -> TensorSpec: ...
