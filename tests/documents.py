@@ -1,8 +1,8 @@
 """Running the Python examples of the README and the manual.
 
-A page's ```python blocks run in order, as one program. A line `<!-- needs: cupy, torch -->` before a
-block names the modules that it needs beyond the test environment's. Such a block is left out where
-they are missing, so no unmarked block may depend on it.
+A page's ```python blocks run in order, as one program. A line `<!-- needs: cupy, torch -->` before
+a block names the modules that it needs beyond the test environment's. Such a block is left out
+where they are missing, so no unmarked block may depend on it.
 """
 
 import os

@@ -11,8 +11,7 @@ from keyword import iskeyword
 
 from tdispatch._core.messages import describe_mismatch
 from tdispatch.errors import SchemaError, did_you_mean
-from tdispatch.schema.model import Symbol
-from tdispatch.schema.types import SYMBOLS, canonical
+from tdispatch.schema.types import canonical, default_value
 
 from tdispatch._core.capi cimport (
     enter_recursion,
@@ -91,10 +90,7 @@ cdef int taken_as_is(object type_, bint written) except -1:
 def default_of(argument, Converter converter):
     if not argument.has_default:
         return REQUIRED
-    value = argument.default
-    if isinstance(value, Symbol):
-        value = SYMBOLS[canonical(argument.type.base)][value]
-    value = converter.convert(value)
+    value = converter.convert(default_value(argument))
     if value is MISMATCH:
         raise SchemaError(f"the default in '{argument}' does not fit its type")
     return value
@@ -128,6 +124,9 @@ cdef int position_of(Signature signature, PyObject* name) except -2:
     for position in range(signature.count):  # a name that was built at run time is not interned
         if <object>names[position] == <object>name:
             return position
+    keyword = (<object>name).rstrip("_")  # Python spells the argument `from` as `from_`
+    if iskeyword(keyword) and keyword in signature.names:
+        return signature.names.index(keyword)
     return -1
 
 

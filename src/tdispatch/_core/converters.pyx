@@ -10,7 +10,7 @@ from cpython.number cimport PyNumber_Index
 import numpy as np
 
 from tdispatch._core import services
-from tdispatch.schema.types import OPAQUE, canonical
+from tdispatch.schema.types import OPAQUE, canonical, repeats_one
 
 from tdispatch._core.context cimport is_recording
 from tdispatch._core.dtypes cimport UNSUPPORTED, code_of, code_of_scalar, dtypes
@@ -41,7 +41,8 @@ cdef object as_number(object value):
             return MISMATCH
         return value.item()
     if isinstance(value, cnp.generic) or (type(value) is cnp.ndarray and value.ndim == 0):
-        return value.item() if value.dtype in dtypes else MISMATCH
+        value = value.item() if value.dtype.kind in "biufc" else None
+        return value if type(value) in (bool, int, float, complex) else MISMATCH  # no long double
     for cls in (int, float, complex):
         if isinstance(value, cls):
             return cls(value)
@@ -64,7 +65,7 @@ cdef class TensorConverter(Converter):
         if not self.written:
             if code_of_scalar(value) != UNSUPPORTED:
                 return value
-            if isinstance(value, cnp.generic):
+            if isinstance(value, cnp.generic) and not isinstance(value, str):
                 return dtypes[code_of(value.dtype)].type(value)
             if isinstance(value, (int, float, complex)):
                 return as_number(value)
@@ -154,6 +155,7 @@ cdef class ListConverter(Converter):
 
     cdef Converter element
     cdef Py_ssize_t size
+    cdef bint repeats_one
     cdef bint of_numbers
 
     cdef object convert(self, object value):
@@ -172,7 +174,7 @@ cdef class ListConverter(Converter):
         elif self.of_numbers and type(value) in (Tensor, cnp.ndarray) and value.ndim == 1:
             items = tuple(value)
         else:
-            item = self.element.convert(value) if self.size else MISMATCH
+            item = self.element.convert(value) if self.repeats_one else MISMATCH
             return MISMATCH if item is MISMATCH else (item,) * self.size
         if self.size > 1 and 0 != len(items) != self.size:
             return MISMATCH
@@ -225,6 +227,7 @@ cdef Converter make_converter(object type_, bint written):
         sequence = ListConverter()
         sequence.element = converter_for(type_.element, written)
         sequence.size, sequence.of_numbers = type_.size or 0, base in NUMBERS
+        sequence.repeats_one = repeats_one(type_)
         return sequence
     if base == "Tensor":
         tensor = TensorConverter()

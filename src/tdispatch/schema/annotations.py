@@ -1,10 +1,12 @@
 """Reading a function's annotations, also where they are strings."""
 
 import inspect
+import re
 import sys
 import types
 import typing
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ import numpy as np
 OWN_TYPES: dict[object, str] = {}
 # The array classes of the backends, which `backends` enters.
 ARRAY_TYPES: list[type] = [np.ndarray]
+_FROM_TYPING = ("List", "Optional", "Sequence", "Tuple", "Union")
+_ANY_NDARRAY = r"[\w.]*\b(?:ndarray|NDArray)\b(?:\[[^][]*\])?"
 
 
 def signature_of(fn: Callable[..., object]) -> inspect.Signature | None:
@@ -34,22 +38,37 @@ def signature_of(fn: Callable[..., object]) -> inspect.Signature | None:
     return signature.replace(parameters=parameters, return_annotation=returns)
 
 
+def written_function(fn: Any) -> Any:
+    """The function that someone wrote, through `functools.partial` and `functools.wraps`."""
+    return inspect.unwrap(fn.func if isinstance(fn, partial) else fn)
+
+
 def _evaluate(annotation: Any, fn: Any) -> Any:
     if not isinstance(annotation, str):
         return annotation
-    fn = inspect.unwrap(getattr(fn, "func", fn))  # through functools.partial and wraps
+    fn = written_function(fn)
     module = sys.modules.get(getattr(fn, "__module__", ""))
     scope = getattr(fn, "__globals__", vars(module) if module else {})
-    # Names local to an enclosing function are gone by now; the usual ones still mean the same.
-    usual: dict[str, object] = {"np": np, "numpy": np, "td": sys.modules["tdispatch"]}
+    # Names that were local to a function, or imported only for a type checker, are not there now.
+    # The usual ones still mean the same.
+    ours = sys.modules["tdispatch"]
+    usual: dict[str, Any] = {"np": np, "numpy": np, "td": ours, "tdispatch": ours}
+    usual |= {name: getattr(typing, name) for name in _FROM_TYPING}
     usual |= {cls.__name__: cls for cls in (*ARRAY_TYPES, *OWN_TYPES) if isinstance(cls, type)}
-    try:
-        for _ in range(2):  # a quoted annotation is quoted again by `from __future__`
-            if isinstance(annotation, str):
-                annotation = eval(annotation, usual | scope)
-    except (NameError, AttributeError, SyntaxError, TypeError):
-        pass
+    for _ in range(2):  # a quoted annotation is quoted again by `from __future__`
+        if isinstance(annotation, str):
+            annotation = _value_of(annotation, usual | scope)
     return annotation
+
+
+def _value_of(text: str, scope: dict[str, Any]) -> Any:
+    """Where `cupy.ndarray` or the like can't be looked up, it is still known to be an array."""
+    for spelling in (text, re.sub(_ANY_NDARRAY, "_ndarray", text)):
+        try:
+            return eval(spelling, scope | {"_ndarray": np.ndarray})
+        except (NameError, AttributeError, SyntaxError, TypeError):
+            continue
+    return text
 
 
 def split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -57,6 +76,8 @@ def split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
     origin, parameters = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:
         return split(parameters[0])
+    if isinstance(annotation, typing.NewType):
+        return split(annotation.__supertype__)
     if origin is typing.Union:
         return types.UnionType, parameters
     origin = annotation if origin is None else origin
@@ -85,6 +106,8 @@ def wants_arrays(signature: inspect.Signature | None) -> bool:
     """Whether a function asks, by its annotations, for the backend's arrays and not Tensors."""
     if signature is None:
         return False
-    annotations = [parameter.annotation for parameter in signature.parameters.values()]
-    classes = [cls for annotation in annotations for cls in classes_in(annotation)]
-    return any(map(is_array_type, classes))
+    return any(mentions_arrays(parameter.annotation) for parameter in signature.parameters.values())
+
+
+def mentions_arrays(annotation: Any) -> bool:
+    return any(map(is_array_type, classes_in(annotation)))

@@ -15,6 +15,7 @@ from tdispatch.schema.parser import parse_schema
 
 _PLAIN: dict[object, str] = {
     bool: "bool",
+    np.bool: "bool",  # what `bool` means after `from tdispatch import *`
     int: "int",
     float: "float",
     complex: "complex",
@@ -33,10 +34,12 @@ def infer_schema(
     *,
     mutates_args: Iterable[str] | str = (),
     op_name: str | None = None,
+    tags: object = (),
 ) -> str:
     """The schema that a function's annotations spell, as text.
 
     ``mutates_args`` names the arguments that it writes; ``"unknown"`` means every tensor.
+    ``tags`` is PyTorch's, and is ignored.
     """
     label = getattr(prototype_function, "__name__", repr(prototype_function))
     signature = signature_of(prototype_function)
@@ -85,10 +88,10 @@ def _default(parameter: inspect.Parameter) -> str:
 
 def _returns(signature: inspect.Signature) -> str:
     annotation = signature.return_annotation
-    if annotation is None:
+    if annotation is None or annotation is types.NoneType:
         return "()"
     cls, parameters = split(annotation)
-    if cls is tuple and parameters and ... not in parameters:
+    if cls is tuple and len(parameters) > 1 and ... not in parameters:
         return f"({', '.join(_type(item, 'a result') for item in parameters)})"
     return _type(annotation, "the result")
 
@@ -116,4 +119,9 @@ def _type(annotation: Any, what: str) -> str:
         return name
     elif cls is np.random.Generator:
         return "Generator"
+    elif isinstance(annotation, str):
+        raise SchemaError(
+            f"{what} is annotated {annotation!r}, which can't be evaluated in its module. "
+            "Import its names there, or pass schema="
+        )
     raise SchemaError(f"{what} is annotated {annotation!r}. Supported are: {_SUPPORTED}")

@@ -1,6 +1,6 @@
 """The base types of the schema language, and which defaults each one takes."""
 
-from tdispatch.schema.model import Symbol, Type
+from tdispatch.schema.model import Argument, Symbol, Type
 
 # Types that mean the same here as another: there are no symbolic sizes.
 SYNONYMS = {"SymInt": "int", "DeviceIndex": "int", "SymFloat": "float", "SymBool": "bool"}
@@ -48,16 +48,34 @@ def canonical(base: str) -> str:
     return SYNONYMS.get(base, base)
 
 
+def repeats_one(type_: Type) -> bool:
+    """Whether one item may stand for this whole list, as 3 does for `int[2]`."""
+    return type_.size is not None and "[" not in type_.element
+
+
+def default_value(argument: Argument) -> object:
+    """An argument's default, with what each bare name in it stands for."""
+
+    def resolve(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(resolve, value))
+        return SYMBOLS[canonical(argument.type.base)][value] if isinstance(value, Symbol) else value
+
+    return resolve(argument.default)
+
+
 def takes_default(type_: Type, value: object) -> bool:
     """Whether ``value`` may be the default of an argument of this type."""
     if type_.is_optional:
         return value is None or takes_default(type_.element, value)
     if type_.is_list:
         if not isinstance(value, tuple):
-            return type_.size is not None and takes_default(type_.element, value)
+            return repeats_one(type_) and takes_default(type_.element, value)
         fits = type_.size in (None, 1, len(value)) or not value
         return fits and all(takes_default(type_.element, item) for item in value)
     base = canonical(type_)
+    if isinstance(value, tuple):
+        return base == "Any" and all(takes_default(type_, item) for item in value)
     if isinstance(value, Symbol):
         return value in SYMBOLS.get(base, ())
     return base == "Any" or type(value) in _LITERALS.get(base, ())
