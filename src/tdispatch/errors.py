@@ -19,7 +19,7 @@ class AutogradError(RuntimeError):
     """A gradient that would otherwise be wrong or missing."""
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence to append to a message, with the nearest known names; empty if none is near."""
     import difflib
 
@@ -27,4 +27,4 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=3)
     if not nearest:
         return ""
-    return f" Did you mean {' or '.join(repr(by_lower_case[match]) for match in nearest)}?"
+    return f" Did you mean {' or '.join(repr(prefix + by_lower_case[match]) for match in nearest)}?"

@@ -21,7 +21,7 @@ cdef class Device:
         self.keys = BACKEND
         self.text = self.type = "cpu"
 
-    def __init__(self):
+    def __init__(self, *_args, **_kwargs):
         raise TypeError("name a device by a string such as 'cpu', or take a tensor's .device")
 
     def __str__(self):
@@ -128,6 +128,9 @@ cdef class KeySet:
             if self.keys & <Keys>bit:
                 yield name + backend if bit == AUTOGRAD else name
         yield backend
+
+    def __len__(self):
+        return len([name for name in self])
 
     def __contains__(self, key):
         if key in ("Autograd", "Variable"):

@@ -26,6 +26,9 @@ def describe(value: Any) -> str:
         return f"a {name} of {len(value)} ({kinds})" if value else f"an empty {name}"
     if not isinstance(value, type) and hasattr(value, "shape") and hasattr(value, "dtype"):
         grad = " that requires grad" if getattr(value, "requires_grad", False) is True else ""
+        package = type(value).__module__.partition(".")[0]
+        if name in ("Tensor", "ndarray") and package not in ("tdispatch", "numpy"):
+            name = f"{package}.{name}"
         return f"{name} of shape {value.shape} and dtype {value.dtype}{grad}"
     return name
 
@@ -36,7 +39,10 @@ def describe_mismatch(argument: Argument, value: Any) -> str:
         if getattr(value, "requires_grad", False) is True:
             return f"{text}. Its gradient would be lost: pass .item() or .detach() if that is meant"
     elif "[" in argument.type:
-        pass
+        if not isinstance(value, list | tuple):
+            return f"{text}. Pass a list or a tuple"
+    elif value is None:
+        return f"{text}. Only an argument of type Tensor? may be None"
     elif isinstance(value, list | tuple):
         return f"{text}. Make it a tensor with tdispatch.asarray(...)"
     elif argument.is_write and isinstance(value, np.ndarray):
@@ -58,6 +64,14 @@ def binding_error(name: str, attempts: Sequence[tuple[Schema, str]]) -> TypeErro
     if len(attempts) > _MOST_OVERLOADS:
         lines.append(f"  and {len(attempts) - _MOST_OVERLOADS} more; call one by name to see why")
     return TypeError("\n".join(lines))
+
+
+def moved_error(name: str, expected: object, found: object) -> ValueError:
+    return ValueError(
+        f"{name} was called on {expected}, but its kernel returned an array on {found}, and data "
+        f"moves only when asked. Register a kernel for {expected}, or limit this one to the device "
+        "types that it is written for, as in device_types='cpu'"
+    )
 
 
 def freed_error(label: str) -> AutogradError:

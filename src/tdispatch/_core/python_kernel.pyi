@@ -13,6 +13,7 @@ class PythonKernel(Kernel):
         with_keyset: bool = False,
         with_op: bool = False,
         lists: int = 0,
+        stays: bool = False,
     ) -> None: ...
 
 class MissingKernel(Kernel):

@@ -4,9 +4,10 @@ cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t
 
+from tdispatch._core.messages import moved_error
 from tdispatch.errors import AutogradError
 
-from tdispatch._core.bind cimport MAX_ARGUMENTS, has
+from tdispatch._core.bind cimport MAX_ARGUMENTS, flatten, has
 from tdispatch._core.capi cimport enter_recursion, leave_recursion, lowest_bit, vectorcall
 from tdispatch._core.context cimport current, enter, leave
 from tdispatch._core.dispatch cimport Kernel, KernelFunction
@@ -14,11 +15,15 @@ from tdispatch._core.dtypes cimport UNSUPPORTED, WEAK_INT, code_of_scalar, promo
 from tdispatch._core.exchange cimport native_of, scalar_tensor
 from tdispatch._core.keys cimport (
     AUTOGRAD,
+    BACKEND,
     DEVICE_BITS,
     DEVICE_SHIFT,
     GRAD_KEYS,
     META_ID,
     TRACKED,
+    Device,
+    device_id,
+    device_of,
     new_keyset,
 )
 from tdispatch._core.results cimport check_results
@@ -82,15 +87,16 @@ cdef class PythonKernel(Kernel):
     cdef bint with_keyset
     cdef bint with_op
     cdef uint64_t lists  # the arguments that it gets as lists, not as tuples
+    cdef bint stays  # its results must be on the call's device
     cdef bint plain
 
     def __cinit__(
         self, fn, *, bint arrays=False, bint keep_scalars=False, bint with_keyset=False,
-        bint with_op=False, uint64_t lists=0,
+        bint with_op=False, uint64_t lists=0, bint stays=False,
     ):
         self.function = <KernelFunction>run_python
         self.fn, self.arrays, self.keep_scalars, self.lists = fn, arrays, keep_scalars, lists
-        self.with_keyset, self.with_op = with_keyset, with_op
+        self.with_keyset, self.with_op, self.stays = with_keyset, with_op, stays
         self.plain = not (arrays or with_keyset or with_op or lists)
 
 
@@ -108,7 +114,26 @@ cdef object run_python(PythonKernel self, Operator op, Keys keys, PyObject** arg
         returned = call_prepared(self, op, keys, args)
     if op.returns_fresh_tensor and type(returned) is Tensor:
         return returned
-    return check_results(op, keys, args, returned)
+    returned = check_results(op, keys, args, returned)
+    if self.stays:
+        check_device(op, keys, args, returned)
+    return returned
+
+
+cdef int check_device(Operator op, Keys keys, PyObject** args, object returned) except -1:
+    """Refuse a result that is neither on the call's device nor on the one that it asks for."""
+    cdef Tensor tensor
+    cdef Keys asked = keys
+    if type(returned) is Tensor and device_id((<Tensor>returned).keys) == device_id(keys):
+        return 0
+    if op.device_argument >= 0 and args[op.device_argument] != <PyObject*>None:
+        asked = (<Device>args[op.device_argument]).keys
+    for tensor in flatten(returned, []):
+        if tensor.keys & BACKEND and device_id(tensor.keys) not in (
+            device_id(keys), device_id(asked)
+        ):
+            raise moved_error(op.name, device_of(keys), tensor.device)
+    return 0
 
 
 cdef object call_prepared(PythonKernel self, Operator op, Keys keys, PyObject** args):

@@ -22,7 +22,7 @@ cnp.import_array()
 cdef object check_results(Operator op, Keys keys, PyObject** args, object returned):
     cdef Py_ssize_t count = len(op.sources)
     if op.returns_fresh_tensor:
-        result = as_tensor(op, keys, args, returned, -1)
+        result = as_tensor(op, keys, args, returned, -1, None)
         if result is MISMATCH:
             raise wrong_result(op, keys, "a Tensor", returned)
         return result
@@ -31,13 +31,16 @@ cdef object check_results(Operator op, Keys keys, PyObject** args, object return
             raise wrong_result(op, keys, "nothing", returned)
         return None
     if count == 1:
-        return check_result(op, keys, args, 0, returned)
+        return check_result(op, keys, args, 0, returned, {})
     if returned is None and all([source >= 0 and has(op.written, source) for source in op.sources]):
         returned = (None,) * count
     values = tuple(returned) if isinstance(returned, (tuple, list)) else ()
     if len(values) != count:
         raise wrong_result(op, keys, f"a tuple of {count} results", returned)
-    return pack_results(op, [check_result(op, keys, args, i, values[i]) for i in range(count)])
+    cdef dict seen = {}
+    return pack_results(
+        op, [check_result(op, keys, args, i, values[i], seen) for i in range(count)]
+    )
 
 
 cdef object wrong_result(Operator op, Keys keys, str expected, object returned):
@@ -47,19 +50,21 @@ cdef object wrong_result(Operator op, Keys keys, str expected, object returned):
     )
 
 
-cdef object check_result(Operator op, Keys keys, PyObject** args, Py_ssize_t index, object value):
+cdef object check_result(
+    Operator op, Keys keys, PyObject** args, Py_ssize_t index, object value, dict seen
+):
     cdef int source = op.sources[index]
     if source >= 0 and has(op.written, source):
         written = <object>args[source]
-        if value is None or as_tensor(op, keys, args, value, source) is written:
+        if value is None or as_tensor(op, keys, args, value, source, None) is written:
             return written
         raise wrong_result(op, keys, f"the '{op.names[source]}' that it fills", value)
     type_ = op.schema.returns[index].type
     if type_.base == "Tensor":
-        result = as_tensors(op, keys, args, value, type_, source)
+        result = as_tensors(op, keys, args, value, type_, source, seen)
     else:
         result = (<Converter>op.result_converters[index]).convert(value)
-        result = list(result) if type(result) is tuple and type_ != "Any" else result
+        result = list(result) if type(result) is tuple and "[" in type_ else result
     if result is MISMATCH:
         place = f" as result {index}" if len(op.sources) > 1 else ""
         raise wrong_result(op, keys, f"{type_}{place}", value)
@@ -67,20 +72,25 @@ cdef object check_result(Operator op, Keys keys, PyObject** args, Py_ssize_t ind
 
 
 cdef object as_tensors(
-    Operator op, Keys keys, PyObject** args, object value, object type_, int source
+    Operator op, Keys keys, PyObject** args, object value, object type_, int source, dict seen
 ):
     if type_.is_optional:
-        return None if value is None else as_tensors(op, keys, args, value, type_.element, source)
+        if value is None:
+            return None
+        type_ = type_.element
     if not type_.is_list:
-        return as_tensor(op, keys, args, value, source)
+        return as_tensor(op, keys, args, value, source, seen)
     if not isinstance(value, (tuple, list)) or (type_.size or 1) not in (1, len(value)):
         return MISMATCH
-    items = [as_tensors(op, keys, args, item, type_.element, source) for item in value]
+    items = [as_tensors(op, keys, args, item, type_.element, source, seen) for item in value]
     return MISMATCH if any([item is MISMATCH for item in items]) else items
 
 
-cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int source):
-    """`source` is the argument that the schema lets this result alias, or -1."""
+cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int source, dict seen):
+    """`source` is the argument that the schema lets this result alias, or -1.
+
+    `seen` has the memory of the earlier results, by its owner's id, where there may be several.
+    """
     cdef uint64_t mask = op.tensors
     cdef PyObject* argument
     cdef Tensor tensor
@@ -95,14 +105,17 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
         if is_tensor(argument) and is_around(<Tensor>argument, value):
             return <object>argument
         mask &= mask - 1
-    if isinstance(value, cnp.generic):
-        return scalar_tensor(value, code_of(value.dtype), keys)
     if type(value) is TensorSpec and device_id(keys) == META_ID:
         tensor = allocate_spec(<TensorSpec>value, keys)
         if source >= 0 and is_tensor(args[source]):
             join_storage(tensor, <Tensor>args[source])
         return tensor
-    tensor = from_any_array(value)
+    try:
+        if isinstance(value, cnp.generic):
+            return scalar_tensor(value, code_of(value.dtype), keys)
+        tensor = from_any_array(value)
+    except TypeError as error:
+        raise TypeError(f"{op.name}: what its kernel returned: {error}") from None
     if tensor is None:
         return MISMATCH
     if source >= 0 and not on_cpu(tensor) and not device_of(tensor.keys).backend.aliases:
@@ -110,12 +123,34 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
         tensor.frozen = True  # a write to it could not be replayed on its base
     elif source >= 0 and is_tensor(args[source]) and points_into(tensor, <Tensor>args[source]):
         join_storage(tensor, <Tensor>args[source])
-    elif on_cpu(tensor) and not cnp.PyArray_CHKFLAGS(tensor.native, cnp.NPY_ARRAY_OWNDATA):
-        # An undeclared view would be a way to write to an argument unseen.
-        for other in tensors_among(args, op.tensors | op.tensor_lists):
-            if points_into(tensor, <Tensor>other):
-                return clone(tensor)
+    elif is_in_argument(op, args, tensor) or (seen is not None and is_repeated(tensor, seen)):
+        return clone(tensor)  # or it would be a way to write to that other tensor unseen
     return tensor
+
+
+cdef bint is_in_argument(Operator op, PyObject** args, Tensor result) except -1:
+    """Whether a result, which is not the very array of a `Tensor` argument, shares one's memory."""
+    cdef bint is_view = (
+        on_cpu(result) and not cnp.PyArray_CHKFLAGS(result.native, cnp.NPY_ARRAY_OWNDATA)
+    )
+    if not is_view and not op.tensor_lists:
+        return False
+    for other in tensors_among(args, op.tensors | op.tensor_lists):
+        if is_around(<Tensor>other, result.native):
+            return True
+        if on_cpu(result) and points_into(result, <Tensor>other):
+            return True
+    return False
+
+
+cdef bint is_repeated(Tensor result, dict seen) except -1:
+    owner = result.native
+    if on_cpu(result) and owner.base is not None:
+        owner = owner.base
+    if id(owner) in seen:
+        return True
+    seen[id(owner)] = owner
+    return False
 
 
 cdef bint points_into(Tensor result, Tensor argument) except -1:

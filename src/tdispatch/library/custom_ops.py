@@ -9,8 +9,8 @@ from typing import Any
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.functions import keys_of
-from tdispatch.library.libraries import Library, overload_name
-from tdispatch.library.operators import OverloadPacket, get_operator
+from tdispatch.library.libraries import Library, library_for, overload_name
+from tdispatch.library.operators import Operator, OverloadPacket, get_operator
 from tdispatch.library.sources import calling_frame
 from tdispatch.schema import infer_schema, parse_schema
 
@@ -27,7 +27,7 @@ def defining(name: str, overloads: list[str], lib: Library | None) -> Iterator[L
     """
     module = calling_frame().f_globals.get("__name__")
     with registry.lock:
-        owner = lib or Library(name.partition("::")[0], "FRAGMENT")
+        owner = library_for(name, lib)
         if lib is None and name in _decorated and _decorated[name][0] == module:
             earlier = _decorated[name][1]
             clashes = [registry.operators.get(overload) for overload in overloads]
@@ -57,13 +57,19 @@ def custom_op(
     schema: str | None = None,
     arrays: bool | None = None,
     lib: Library | None = None,
+    tags: object = None,
 ) -> Any:
     """Make a function the operator `name`, and its kernel on `device_types` or on every backend.
 
     The schema comes from its annotations, unless one is given. `mutates_args` names the arguments
     that it writes. Run again from the same module, the decorator replaces its earlier definition.
+    `tags` is PyTorch's, and is ignored.
     """
+    if not isinstance(schema, str | None):
+        raise TypeError(f"a schema is a str, got {type(schema).__name__}")
     name, targets = overload_name(name), keys_of(device_types)
+    if isinstance(mutates_args, str) and mutates_args != "unknown":
+        mutates_args = (mutates_args,)
     written = mutates_args if isinstance(mutates_args, str) else tuple(mutates_args)
 
     def decorate(fn: Callable[..., Any]) -> Any:
@@ -77,6 +83,7 @@ def custom_op(
                 f"{name}: mutates_args names {sorted(written)}, but the schema marks "
                 f"{sorted(declared)} as written, as in Tensor(a!)"
             )
+        Operator(parsed)  # to refuse a default now, while any earlier definition still stands
         kernels = {
             key: Library("_", "IMPL")._registration(fn, key, arrays=arrays, with_keyset=False)
             for key in targets

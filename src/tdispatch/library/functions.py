@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import RegistrationError
@@ -16,7 +18,7 @@ from tdispatch.library import keys, registry
 from tdispatch.library.backward_kernels import backward_registration
 from tdispatch.library.derivatives import derivative_registration
 from tdispatch.library.kernels import registration_of
-from tdispatch.library.libraries import Library, overload_name
+from tdispatch.library.libraries import Library, library_for, overload_name
 from tdispatch.library.operators import Operator, OverloadPacket
 from tdispatch.library.registry import Registration
 
@@ -24,8 +26,11 @@ Op = str | Operator | OverloadPacket
 Fn = TypeVar("Fn")
 
 
-def define(qualname: str, schema: str, *, lib: Library | None = None) -> None:
-    """Define an operator: `define("img::blur", "(Tensor x, int r=1) -> Tensor")`."""
+def define(qualname: str, schema: str, *, lib: Library | None = None, tags: object = ()) -> None:
+    """Define an operator: `define("img::blur", "(Tensor x, int r=1) -> Tensor")`.
+
+    Without `lib`, it is there for good. `tags` is PyTorch's, and is ignored.
+    """
     name = overload_name(qualname)
     if not isinstance(schema, str):
         raise TypeError(f"a schema is a str, got {type(schema).__name__}")
@@ -33,11 +38,11 @@ def define(qualname: str, schema: str, *, lib: Library | None = None) -> None:
         raise ValueError(
             f"the schema of {name} starts at its '(', without the name: got {schema!r}"
         )
-    (lib or Library(name.partition("::")[0], "FRAGMENT")).define(name + schema)
+    library_for(name, lib).define(name + schema)
 
 
 def impl(
-    qualname: Op,
+    qualname: Op | Library,
     types: str | Iterable[str] | None,
     func: Any = None,
     *,
@@ -47,8 +52,12 @@ def impl(
 ) -> Any:
     """Register a kernel for one overload at keys or device types. Without `func`, a decorator.
 
-    "default" stands for every backend.
+    "default" stands for every backend. `impl(lib, name, key)`, PyTorch's earlier spelling, is the
+    decorator for `lib.impl`.
     """
+    if isinstance(qualname, Library):
+        lib, key = qualname, func or qualname.dispatch_key
+        qualname, types, func = lib._overload_name(types), key, None
     name, targets = overload_name(qualname), keys_of(types)
 
     def register(fn: Fn) -> Fn:
@@ -90,11 +99,14 @@ def register_kernel(
     return register if func is None else register(func)
 
 
-def register_fake(op: Op, func: Any = None, /, *, lib: Library | None = None) -> Any:
+def register_fake(
+    op: Op, func: Any = None, /, *, lib: Library | None = None, allow_override: bool = True
+) -> Any:
     """Register the shape function: the kernel for `meta`. Without `func`, a decorator.
 
     It returns tensors, of which only shape and dtype count, or `TensorSpec`s.
     """
+    name = overload_name(op)
 
     def register(fn: Callable[..., Any]) -> Callable[..., Any]:
         if not callable(fn):
@@ -104,7 +116,7 @@ def register_fake(op: Op, func: Any = None, /, *, lib: Library | None = None) ->
         def fake(*args: Any, **kwargs: Any) -> Any:
             return _without_data(fn(*args, **kwargs))
 
-        impl(op, "Meta", fake, lib=lib, arrays=False)
+        _owner(name, lib).impl(name, fake, "Meta", allow_override=allow_override, arrays=False)
         return fn
 
     return register if func is None else register(func)
@@ -161,9 +173,7 @@ def _defined(name: str) -> Operator | None:
 
 def _owner(name: str, lib: Library | None) -> Library:
     if lib is not None:
-        if not isinstance(lib, Library):
-            raise TypeError(f"lib= expects a Library, got {type(lib).__name__}")
-        return lib
+        return library_for(name, lib)
     op = _defined(name)
     return op._library if op else Library("_", "IMPL")
 
@@ -183,6 +193,6 @@ def _register_at_autograd(name: str, registration: Registration, owner: Library)
 def _without_data(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_without_data(item) for item in value]
-    if isinstance(value, Tensor) and value.device != "meta":
+    if isinstance(value, np.ndarray) or (isinstance(value, Tensor) and value.device != "meta"):
         return TensorSpec(value.shape, value.dtype)
     return value

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.keys import Device
-from tdispatch._core.python_kernel import PythonKernel
+from tdispatch._core.python_kernel import MissingKernel, PythonKernel
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import RegistrationError
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.schema import Schema
-from tdispatch.schema.annotations import OWN_TYPES, classes_in, signature_of, wants_arrays
+from tdispatch.schema.annotations import (
+    OWN_TYPES,
+    classes_in,
+    mentions_arrays,
+    signature_of,
+    wants_arrays,
+)
 
 if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
@@ -37,8 +44,12 @@ def registration_of(
     with_keyset: bool = False,
     with_op: bool = False,
     keep_scalars: bool = False,
+    any_backend: bool = False,
 ) -> Registration:
-    """`source` is where it is being registered, which stands in if `fn` has no line of its own."""
+    """`source` is where it is being registered, which stands in if `fn` has no line of its own.
+
+    `any_backend` says that its key serves every backend, also those that its author never met.
+    """
     if isinstance(fn, Registration):
         return fn
     if fn is fallthrough_kernel:
@@ -49,8 +60,20 @@ def registration_of(
         raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
     signature = signature_of(fn)
     takes_arrays = asks_for_arrays(fn, signature) if arrays is None else arrays
+    gives_arrays = signature is not None and mentions_arrays(signature.return_annotation)
+    name, source = name_of(fn), source_of(fn) or source
 
     def build(op: Operator) -> Kernel:
+        if problem := _misfit(fn, op.schema, leading=with_keyset + with_op):
+            return MissingKernel(
+                partial(
+                    TypeError,
+                    f"{op.name} can't call its kernel {name} ({source}): {problem}. A kernel gets "
+                    f"{'the keyset, then ' * with_keyset}{'the operator, then ' * with_op}every "
+                    f"argument, defaults included, and keyword-only ones by name\n"
+                    f"  schema: {op.schema}",
+                )
+            )
         return PythonKernel(
             fn,
             arrays=takes_arrays,
@@ -58,9 +81,23 @@ def registration_of(
             with_keyset=with_keyset,
             with_op=with_op,
             lists=_lists(op.schema, None if with_op else signature, skipped=with_keyset),
+            stays=any_backend and (takes_arrays or gives_arrays),
         )
 
-    return Registration(name_of(fn), source_of(fn) or source, build, takes_arrays, fn)
+    return Registration(name, source, build, takes_arrays, fn)
+
+
+def _misfit(fn: Any, schema: Schema, leading: int) -> str | None:
+    """Why a Python function can't take a schema's arguments, after `leading` others."""
+    if not inspect.isfunction(fn) or vars(fn):  # a decorated one may not be what it says it is
+        return None
+    named = dict.fromkeys(argument.name for argument in schema.arguments if argument.kwarg_only)
+    count = leading + len(schema.arguments) - len(named)
+    try:
+        inspect.signature(fn).bind(*range(count), **named)
+    except TypeError as error:
+        return str(error)
+    return None
 
 
 def asks_for_arrays(fn: Callable[..., Any], signature: inspect.Signature | None) -> bool:

@@ -39,7 +39,7 @@ def is_backend_key(key: str) -> bool:
     return not (key in ALIASES or key.startswith(AUTOGRAD) or key in core.all_layers())
 
 
-def _backend_key(name: str) -> str | None:
+def backend_key(name: str) -> str | None:
     """The key for a backend's name or its device type."""
     for key in list(registry.backends):
         if name in (key, key.lower()):
@@ -58,10 +58,10 @@ def canonical_key(name: object) -> str:
         return name
     prefix = AUTOGRAD if name.startswith(AUTOGRAD) else ""
     rest = name.removeprefix(prefix)
-    if _backend_key(rest) is None:
+    if backend_key(rest) is None:
         with suppress(ValueError):
             services.find_device(rest.lower())  # an installed package may have this backend
-    if backend := _backend_key(rest):
+    if backend := backend_key(rest):
         return prefix + backend
     backends = [*registry.backends, *_AWAITED]
     known = [*ALIASES, *core.all_layers(), *backends, *(AUTOGRAD + key for key in backends)]

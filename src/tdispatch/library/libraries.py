@@ -45,8 +45,11 @@ class Library:
         if kind == "DEF":
             self._add(self._claim_namespace)
 
-    def define(self, schema: str | Schema) -> str:
-        """Define an operator, and return its name without the namespace."""
+    def define(self, schema: str | Schema, alias_analysis: str = "", *, tags: object = ()) -> str:
+        """Define an operator, and return its name without the namespace.
+
+        `alias_analysis` and `tags` steer PyTorch's compilers, and are ignored.
+        """
         if self.kind == "IMPL":
             raise RegistrationError(f'{self!r} can\'t define operators: use "DEF" or "FRAGMENT"')
         parsed = schema if isinstance(schema, Schema) else parse_schema(schema)
@@ -128,6 +131,8 @@ class Library:
             self._closed = True
             self._undo_to(0)
 
+    _destroy = close  # PyTorch's name for it
+
     def __enter__(self) -> Self:
         return self
 
@@ -175,7 +180,7 @@ class Library:
             raise RegistrationError(f"{name!r} needs its namespace here, as in 'core::{name}'")
         return name if "::" in name else f"{self.ns}::{name}"
 
-    def _overload_name(self, op: str | Operator | OverloadPacket) -> str:
+    def _overload_name(self, op: object) -> str:
         return overload_name(self._qualified(op) if isinstance(op, str) else op)
 
     def _registration(self, fn: Any, key: str, **options: Any) -> Registration:
@@ -184,7 +189,8 @@ class Library:
         )
         # A layer hands the call on, so it gets Python's numbers as they came: still weak.
         keep_scalars = at_layer and (options.get("with_op") or options["with_keyset"])
-        registration = registration_of(fn, self._source(), keep_scalars=keep_scalars, **options)
+        options |= {"keep_scalars": keep_scalars, "any_backend": not keys.is_backend_key(key)}
+        registration = registration_of(fn, self._source(), **options)
         if registration.build is None and not at_layer:
             raise RegistrationError(f"{key} can't fall through: there is no key beneath it")
         if registration.takes_arrays and (key == "Meta" or key.startswith(keys.AUTOGRAD)):
@@ -194,6 +200,15 @@ class Library:
                 "Annotate it with Tensor, or pass arrays=False"
             )
         return registration
+
+
+def library_for(name: str, lib: object) -> Library:
+    """The library in which to define an operator: the one that was given, or else a new one."""
+    if lib is None:
+        return Library(name.partition("::")[0], "FRAGMENT")
+    if not isinstance(lib, Library):
+        raise TypeError(f"lib= expects a Library, got {type(lib).__name__}")
+    return lib
 
 
 def overload_name(op: object) -> str:

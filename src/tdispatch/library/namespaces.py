@@ -1,5 +1,6 @@
 """`tdispatch.ops`: operators by namespace and name. Each level is a module: a fast look-up."""
 
+import sys
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -35,8 +36,18 @@ def _no_operator(namespace: str, name: str) -> Any:
 
 def unknown_operator(name: str) -> str:
     """The message for a name that is not defined."""
-    known = [*registry.operators, *registry.deferred]
-    return f"there is no operator {name}.{did_you_mean(name, known)}"
+    space, _, rest = name.rpartition("::")
+    short = rest.partition(".")[0]
+    with registry.lock:
+        spaces = {key: vars(value) for key, value in vars(ops).items() if type(value) is ModuleType}
+        neighbours = [other for other in spaces.get(space, ()) if not other.startswith("__")]
+    # The same name in another namespace, or else a near one in this.
+    homes = [key for key, names in spaces.items() if short in names]
+    hint = did_you_mean(short, neighbours, prefix=f"{space}::")
+    if homes:
+        hint = f" Did you mean '{space if space in homes else homes[0]}::{short}'?"
+    return f"there is no operator {name}.{hint}"
 
 
 vars(ops)["__getattr__"] = _new_namespace
+sys.modules[ops.__name__] = ops  # for `from tdispatch.ops import img`

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from keyword import iskeyword
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
@@ -18,6 +19,7 @@ from tdispatch.library.rows import compute_row
 from tdispatch.library.sources import Source
 from tdispatch.library.tables import Table
 from tdispatch.schema import Schema
+from tdispatch.schema.types import default_value
 
 if TYPE_CHECKING:
     from tdispatch.library.forms import Forms
@@ -147,12 +149,20 @@ def _parameters(schema: Schema) -> list[inspect.Parameter]:
     kind = inspect.Parameter
     return [
         inspect.Parameter(
-            argument.name + "_" * iskeyword(argument.name),
+            _python_name(argument.name, schema),
             kind.KEYWORD_ONLY if argument.kwarg_only else kind.POSITIONAL_OR_KEYWORD,
-            default=argument.default if argument.has_default else kind.empty,
+            default=default_value(argument) if argument.has_default else kind.empty,
         )
         for argument in schema.arguments
     ]
+
+
+def _python_name(name: str, schema: Schema) -> str:
+    """A call takes the argument `from` as `from_` too."""
+    if iskeyword(name):
+        while any(argument.name == name for argument in schema.arguments):
+            name += "_"
+    return name
 
 
 def publish(name: str) -> OverloadPacket:
@@ -169,9 +179,9 @@ def publish(name: str) -> OverloadPacket:
 def add_operator(schema: Schema, library: Library, source: Source) -> registry.Handle:
     space, _, short = schema.name.partition("::")
     attribute = schema.overload_name or "default"
-    if schema.overload_name == "default" or hasattr(OverloadPacket, attribute):
+    if schema.overload_name == "default" or attribute in _PACKET_ATTRIBUTES:
         raise RegistrationError(f"{schema.full_name}: the overload name {attribute!r} is reserved")
-    if space.startswith("__") or hasattr(type(registry), short) or short in _MODULE_ATTRIBUTES:
+    if space.startswith("__") or short in _MODULE_ATTRIBUTES:
         raise RegistrationError(f"{schema.name}: Python reserves this name")
     op = Operator(schema)
     op._library, op._source = library, source
@@ -190,7 +200,7 @@ def add_operator(schema: Schema, library: Library, source: Source) -> registry.H
         if first := registry.operators.get(op.name):
             raise RegistrationError(
                 f"{op.name} is already defined, at {first._source}, as {first.schema}. "
-                "Close that library first, or give this one an overload name"
+                "Give this one an overload name, or close the Library that has the first"
             )
         packet = publish(schema.name)
         registry.operators[op.name] = vars(packet)[attribute] = op
@@ -199,7 +209,8 @@ def add_operator(schema: Schema, library: Library, source: Source) -> registry.H
     return registry.Handle(remove)
 
 
-_MODULE_ATTRIBUTES = ("__getattr__", "__name__", "__loader__", "__package__", "__spec__")
+_PACKET_ATTRIBUTES = {*dir(OverloadPacket), "__name__", "__qualname__"}
+_MODULE_ATTRIBUTES = {*dir(ModuleType), *dir(ModuleType("")), "__getattr__", "__all__", "__path__"}
 
 
 def get_operator(name: str) -> Any:

@@ -1,13 +1,19 @@
 """Where in a program something was registered."""
 
+import contextlib
 import inspect
 import os
 import sys
 from types import FrameType
 from typing import Any, NamedTuple
 
+from tdispatch.schema.annotations import written_function
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_MACHINERY = tuple(_PACKAGE + name + os.sep for name in ("library", "backends"))
+_MACHINERY = (
+    *(_PACKAGE + name + os.sep for name in ("library", "backends")),
+    contextlib.contextmanager.__code__.co_filename,  # which runs our own `with` blocks
+)
 
 
 class Source(NamedTuple):
@@ -35,10 +41,10 @@ def caller() -> Source:
 
 def source_of(fn: Any) -> Source | None:
     """Where a Python function was written; None for any other callable."""
-    code = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__code__", None)
+    code = getattr(written_function(fn), "__code__", None)
     return Source(code.co_filename, code.co_firstlineno) if inspect.iscode(code) else None
 
 
 def name_of(fn: Any) -> str:
-    name = getattr(getattr(fn, "func", fn), "__name__", None)
+    name = getattr(written_function(fn), "__name__", None)
     return name if isinstance(name, str) else type(fn).__name__

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tdispatch._core.keys import all_layers
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library.entries import Entry, Resolver
-from tdispatch.library.keys import AUTOGRAD, canonical_key, is_backend_key
+from tdispatch.library.keys import AUTOGRAD, backend_key, canonical_key, is_backend_key
 from tdispatch.library.text import Grid
 
 if TYPE_CHECKING:
@@ -25,7 +25,8 @@ class Table(Mapping[str, Entry]):
         self.schema = op.schema
         self._resolver = resolver = Resolver(op)
         named = (key.removeprefix(AUTOGRAD) for key in resolver.stacks if key != AUTOGRAD)
-        backends = dict.fromkeys([*resolver.backends, *filter(is_backend_key, named)])
+        # A kernel may still be there for a layer or a backend that was closed.
+        backends = dict.fromkeys([*resolver.backends, *filter(backend_key, named)])
         entries = [
             resolver.at_layer(layer, backend)
             for layer in all_layers()
