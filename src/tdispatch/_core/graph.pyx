@@ -82,6 +82,9 @@ cdef class Leaf(Node):
 cdef class Output(Node):
     """One result of a call that has several."""
 
+    def __dealloc__(self):
+        pass  # without this Cython reuses Node's deallocator, which clears no weak references
+
     cdef int backward(self, object grad, Pass run) except -1:
         return run.send_output(<Node>self.edges[0], self.index, <Tensor>grad)
 
