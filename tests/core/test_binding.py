@@ -136,10 +136,12 @@ def test_a_refusal_shows_the_way_out(echo, type_, given, words):
         echo(type_)(given)
 
 
-def test_a_tensor_that_requires_grad_is_no_number_while_calls_are_recorded(echo):
+def test_a_tensor_that_requires_grad_is_no_number_while_calls_are_recorded(define, echo):
     op, scalar = echo("float"), td.asarray(2.0, requires_grad=True)
     with pytest.raises(TypeError, match="gradient would be lost"):
         op(scalar)
+    with pytest.raises(TypeError, match="gradient would be lost"):
+        define("g(float[] a) -> ()")([1.0, scalar])
     with td.no_grad():
         assert op(scalar) == 2.0
 

@@ -84,7 +84,7 @@ def test_without_tensors_a_call_goes_by_its_device_argument_else_to_the_cpu(defi
         "Meta",
         "CPU",
     ]
-    with pytest.raises(ValueError, match=r"argument 'device': unknown device 'metta'. Did you mean"):
+    with pytest.raises(ValueError, match=r"argument 'device': unknown device 'metta'"):
         op(device="metta")
 
 

@@ -64,6 +64,11 @@ def test_a_written_result_is_the_argument_itself(define, lib, x, arrays):
         op(x)
 
 
+def test_the_arrays_of_a_written_list_come_back_as_its_tensors(define, x):
+    (result,) = define("f(Tensor(a!)[] xs) -> Tensor(a!)[]", lambda xs: xs, arrays=True)([x])
+    assert result is x
+
+
 def test_a_fresh_array_is_returned_without_a_copy(define):
     made = np.ones(3)
     assert np.shares_memory(define("f() -> Tensor", lambda: made)().numpy(), made)

@@ -67,6 +67,17 @@ def test_a_fake_kernel_gives_a_meta_tensor_whatever_it_makes(erf, fake):
     assert (erf(x).device, erf(x).shape, erf(x).dtype) == ("meta", (2, 3), td.float64)
 
 
+def test_a_fake_kernel_that_can_not_take_the_arguments_is_told_what_it_gets(erf):
+    erf.register_fake(lambda: None)
+    with pytest.raises(TypeError, match="can't call its kernel"):
+        erf(td.empty(1, device="meta"))
+
+
+def test_the_decorator_without_a_name_says_how_it_is_used():
+    with pytest.raises(TypeError, match="name first"):
+        custom_op(math.erf)
+
+
 def test_device_types_limit_the_function_and_register_kernel_adds_one(lib, box):
     @custom_op(f"{lib.ns}::where", device_types="cpu", lib=lib)
     def where(x: td.Tensor) -> str:
@@ -95,6 +106,7 @@ def test_a_declared_write_keeps_what_backward_needs(lib, x, leaf, schema):
     [
         ({"schema": "(Tensor x) -> ()", "mutates_args": ["x"]}, td.RegistrationError, "as written"),
         ({"schema": "(Tensor x) -> ()", "mutates_args": "x"}, td.RegistrationError, "as written"),
+        ({"mutates_args": None}, TypeError, "a list of argument names"),
         ({"schema": 3}, TypeError, "a schema is a str"),
         ({"schema": "(float x=9007199254740993) -> ()"}, td.SchemaError, "does not fit"),
         (

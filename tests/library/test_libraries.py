@@ -1,3 +1,4 @@
+import functools
 import gc
 import threading
 
@@ -186,6 +187,11 @@ def test_a_refused_registration_changes_nothing(define, lib, register, error, wo
     with pytest.raises(error, match=words):
         register(lib)
     assert (dict(op.table()), dir(getattr(td.ops, lib.ns)), op.overloads()) == before
+
+
+def test_a_decorated_kernel_may_take_other_arguments_than_it_wraps(define):
+    wrapper = functools.wraps(lambda a, b: None)(lambda a: a)
+    assert define("f(int a) -> int", wrapper)(1) == 1
 
 
 def test_the_functions_register_without_a_library_in_hand(x):

@@ -1,5 +1,6 @@
 import copy
 import functools
+import importlib
 import inspect
 import pickle
 import pydoc
@@ -26,6 +27,12 @@ def test_an_operator_has_its_name_schema_signature_and_help(define, lib):
         page = pydoc.render_doc(op, renderer=pydoc.plaintext)
         assert "blur(self, r=1, *, out)" in page
         assert SCHEMA in page
+
+
+def test_a_namespace_is_a_module_of_its_operators(define, lib):
+    op, module = define(SCHEMA), importlib.import_module(f"tdispatch.ops.{lib.ns}")
+    assert module.blur is op
+    assert SCHEMA in pydoc.render_doc(module, renderer=pydoc.plaintext)
 
 
 def test_a_built_in_shows_its_out_argument_and_its_docstring():

@@ -36,7 +36,8 @@ def describe(value: Any) -> str:
 def describe_mismatch(argument: Argument, value: Any) -> str:
     text = f"expects {argument.type} for argument '{argument.name}', got {describe(value)}"
     if argument.type.base != "Tensor":
-        if getattr(value, "requires_grad", False) is True:
+        items = value if isinstance(value, list | tuple) else [value]
+        if any(getattr(item, "requires_grad", False) is True for item in items):
             return f"{text}. Its gradient would be lost: pass .item() or .detach() if that is meant"
     elif "[" in argument.type:
         if not isinstance(value, list | tuple):

@@ -105,6 +105,10 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
         if is_tensor(argument) and is_around(<Tensor>argument, value):
             return <object>argument
         mask &= mask - 1
+    if op.tensor_lists:
+        for other in tensors_among(args, op.tensor_lists):
+            if is_around(<Tensor>other, value):
+                return other
     if type(value) is TensorSpec and device_id(keys) == META_ID:
         tensor = allocate_spec(<TensorSpec>value, keys)
         if source >= 0 and is_tensor(args[source]):
@@ -129,16 +133,10 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
 
 
 cdef bint is_in_argument(Operator op, PyObject** args, Tensor result) except -1:
-    """Whether a result, which is not the very array of a `Tensor` argument, shares one's memory."""
-    cdef bint is_view = (
-        on_cpu(result) and not cnp.PyArray_CHKFLAGS(result.native, cnp.NPY_ARRAY_OWNDATA)
-    )
-    if not is_view and not op.tensor_lists:
+    if not on_cpu(result) or cnp.PyArray_CHKFLAGS(result.native, cnp.NPY_ARRAY_OWNDATA):
         return False
     for other in tensors_among(args, op.tensors | op.tensor_lists):
-        if is_around(<Tensor>other, result.native):
-            return True
-        if on_cpu(result) and points_into(result, <Tensor>other):
+        if points_into(result, <Tensor>other):
             return True
     return False
 

@@ -65,6 +65,10 @@ def custom_op(
     that it writes. Run again from the same module, the decorator replaces its earlier definition.
     `tags` is PyTorch's, and is ignored.
     """
+    if not isinstance(name, str):
+        raise TypeError("custom_op takes the operator's name first: @custom_op('namespace::name')")
+    if not isinstance(mutates_args, Iterable):
+        raise TypeError(f"mutates_args is a list of argument names, got {mutates_args!r}")
     if not isinstance(schema, str | None):
         raise TypeError(f"a schema is a str, got {type(schema).__name__}")
     name, targets = overload_name(name), keys_of(device_types)

@@ -17,7 +17,7 @@ from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
 from tdispatch.library.backward_kernels import backward_registration
 from tdispatch.library.derivatives import derivative_registration
-from tdispatch.library.kernels import registration_of
+from tdispatch.library.kernels import FORWARDS_TO, registration_of
 from tdispatch.library.libraries import Library, library_for, overload_name
 from tdispatch.library.operators import Operator, OverloadPacket
 from tdispatch.library.registry import Registration
@@ -116,6 +116,7 @@ def register_fake(
         def fake(*args: Any, **kwargs: Any) -> Any:
             return _without_data(fn(*args, **kwargs))
 
+        vars(fake)[FORWARDS_TO] = fn
         _owner(name, lib).impl(name, fake, "Meta", allow_override=allow_override, arrays=False)
         return fn
 

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
 
 OWN_TYPES.update({Tensor: "Tensor", Device: "Device"})
+# The attribute by which a wrapper of ours names the function that gets its arguments unchanged.
+FORWARDS_TO = "_tdispatch_forwards_to"
 
 
 def fallthrough_kernel() -> None:
@@ -89,12 +91,14 @@ def registration_of(
 
 def _misfit(fn: Any, schema: Schema, leading: int) -> str | None:
     """Why a Python function can't take a schema's arguments, after `leading` others."""
-    if not inspect.isfunction(fn) or vars(fn):  # a decorated one may not be what it says it is
+    if inspect.isfunction(fn):
+        fn = vars(fn).get(FORWARDS_TO, fn)
+    if not inspect.isfunction(fn) or hasattr(fn, "__signature__"):  # which may not be the true one
         return None
     named = dict.fromkeys(argument.name for argument in schema.arguments if argument.kwarg_only)
     count = leading + len(schema.arguments) - len(named)
     try:
-        inspect.signature(fn).bind(*range(count), **named)
+        inspect.signature(fn, follow_wrapped=False).bind(*range(count), **named)
     except TypeError as error:
         return str(error)
     return None

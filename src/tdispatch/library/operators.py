@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial
 from keyword import iskeyword
@@ -172,7 +173,9 @@ def publish(name: str) -> OverloadPacket:
     if packet is None:
         packet = _packets[name] = OverloadPacket(name)
         vars(packet).update(__name__=short, __qualname__=short, __module__=f"tdispatch.ops.{space}")
-    vars(namespace(space))[short] = packet
+    module = namespace(space)
+    vars(module)[short] = packet
+    sys.modules[module.__name__] = module  # by which `help` and `import` find its operators
     return packet
 
 
@@ -186,6 +189,7 @@ def add_operator(schema: Schema, library: Library, source: Source) -> registry.H
     op = Operator(schema)
     op._library, op._source = library, source
     vars(op).update(__name__=short, __qualname__=short, __doc__=str(schema))
+    op.__module__ = f"tdispatch.ops.{space}"
 
     def remove() -> None:
         registry.changed(op.name)

@@ -42,7 +42,9 @@ def caller() -> Source:
 def source_of(fn: Any) -> Source | None:
     """Where a Python function was written; None for any other callable."""
     code = getattr(written_function(fn), "__code__", None)
-    return Source(code.co_filename, code.co_firstlineno) if inspect.iscode(code) else None
+    if not inspect.iscode(code) or code.co_filename.endswith(".pyx"):  # a path of its build
+        return None
+    return Source(code.co_filename, code.co_firstlineno)
 
 
 def name_of(fn: Any) -> str:
