@@ -3,8 +3,6 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.dispatch import Packet
-
 _Function = Callable[..., Any]
 
 def is_refusal(error: Exception) -> bool: ...
@@ -18,5 +16,12 @@ class ArrayMethod(Forwarder):
 class ArrayUfunc(Forwarder):
     def __init__(self, general: _Function, packets: dict[np.ufunc, Any]) -> None: ...
 
-class Subscript(Forwarder):
-    def __init__(self, general: _Function, target: Packet, nonzero: Packet) -> None: ...
+class PlainCall:
+    def __init__(
+        self,
+        target: _Function,
+        names: tuple[str, ...],
+        marks: tuple[str, ...],
+        options: dict[str, str],
+    ) -> None: ...
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...

@@ -3,7 +3,6 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.string cimport memcmp
 
 from types import MethodType
 
@@ -15,13 +14,10 @@ from tdispatch._core.capi cimport (
     vectorcallfunc,
 )
 from tdispatch._core.dispatch cimport Packet, call_packet
-from tdispatch._core.dtypes cimport BOOL, UNSUPPORTED, code_of_number, code_of_scalar, is_inexact
+from tdispatch._core.dtypes cimport UNSUPPORTED, code_of_number, code_of_scalar
 from tdispatch._core.tensor cimport Tensor, is_tensor, on_cpu
 
 cnp.import_array()
-
-cdef enum IndexKind:
-    INTEGERS, MASK, OTHER
 
 
 cpdef bint is_refusal(error) except -1:
@@ -73,13 +69,17 @@ cdef class ArrayUfunc(Forwarder):
         self.general, self.packets = general, packets
 
 
-cdef inline bint is_plain(object value) noexcept:
-    """A 0-d ndarray is not: it may be a scalar that NumPy has converted."""
-    if type(value) is Tensor:
-        return True
-    if type(value) is not cnp.ndarray:
-        return code_of_scalar(value) != UNSUPPORTED
-    return cnp.PyArray_NDIM(value) and code_of_number(cnp.PyArray_TYPE(value)) != UNSUPPORTED
+cdef inline bint is_array(object value) noexcept:
+    if type(value) is cnp.ndarray:
+        return code_of_number(cnp.PyArray_TYPE(value)) != UNSUPPORTED
+    return type(value) is Tensor
+
+
+cdef inline bint is_input(object value, PyObject* tensor) noexcept:
+    """Off the CPU a 0-d ndarray is not: it may be a scalar that NumPy has converted."""
+    if type(value) is cnp.ndarray and not cnp.PyArray_NDIM(value):
+        return is_tensor(tensor) and on_cpu(<Tensor>tensor) and is_array(value)
+    return is_array(value) or code_of_scalar(value) != UNSUPPORTED
 
 
 cdef object ufunc_entry(ArrayUfunc self, PyObject** args, size_t flagged, PyObject* keywords):
@@ -88,8 +88,8 @@ cdef object ufunc_entry(ArrayUfunc self, PyObject** args, size_t flagged, PyObje
     if (
         4 <= count <= 5
         and (keywords == NULL or not len(<tuple>keywords))
-        and is_plain(<object>args[3])
-        and is_plain(<object>args[count - 1])
+        and is_input(<object>args[3], args[0])
+        and is_input(<object>args[count - 1], args[0])
         and <object>args[2] == "__call__"
     ):
         packet = self.packets.get(<object>args[1])
@@ -99,66 +99,49 @@ cdef object ufunc_entry(ArrayUfunc self, PyObject** args, size_t flagged, PyObje
 
 
 @cython.final
-cdef class Subscript(Forwarder):
-    """Reading or writing by integer arrays for the leading axes, or by one mask for them.
+cdef class PlainCall:
+    """A call of a NumPy function that needs no conversion, only its options renamed.
 
-    `target` takes the tensor, the index arrays and any value. `nonzero` makes those of a mask.
+    `names` are NumPy's in its order, `marks` those of the leading operands, as in `routes`, and
+    `options` gives our name for each option that is passed as it is.
     """
 
-    cdef Packet target
-    cdef Packet nonzero
+    cdef object target
+    cdef tuple names
+    cdef tuple marks
+    cdef dict options
 
-    def __cinit__(self, general, Packet target not None, Packet nonzero not None):
-        self.entry_point = <vectorcallfunc>subscript_entry
-        self.general, self.target, self.nonzero = general, target, nonzero
+    def __cinit__(self, target, tuple names not None, tuple marks not None, dict options not None):
+        self.target, self.names, self.marks, self.options = target, names, marks, options
 
-
-cdef inline IndexKind kind_of(object index) noexcept:
-    cdef int code = UNSUPPORTED
-    if type(index) is Tensor:
-        code = (<Tensor>index).code
-    elif type(index) is cnp.ndarray:
-        code = code_of_number(cnp.PyArray_TYPE(index))
-    return OTHER if code == UNSUPPORTED or is_inexact(code) else MASK if code == BOOL else INTEGERS
-
-
-cdef tuple index_arrays(Subscript self, Tensor x, object index):
-    """None if the index is of another kind, or wrong: `general` says what is wrong with it."""
-    cdef PyObject* mask = <PyObject*>index
-    cdef Py_ssize_t* dims
-    cdef int ndim
-    if type(index) is tuple:
-        for item in <tuple>index:
-            if kind_of(item) != INTEGERS:
-                return None
-        return <tuple>index if 0 < len(<tuple>index) <= x.ndim else None
-    kind = kind_of(index)
-    if kind != MASK:
-        return (index,) if kind == INTEGERS and x.ndim else None
-    if not on_cpu(x):
-        return None
-    if type(index) is Tensor:
-        ndim, dims = (<Tensor>index).ndim, (<Tensor>index).dims
-    else:
-        ndim, dims = cnp.PyArray_NDIM(index), <Py_ssize_t*>cnp.PyArray_DIMS(index)
-    if not 0 < ndim <= x.ndim or memcmp(dims, x.dims, ndim * sizeof(Py_ssize_t)):
-        return None
-    return tuple(call_packet(self.nonzero, &mask, 1, NULL, False))
+    def attempt(self, tuple args not None, dict kwargs not None):
+        """NotImplemented if this is no such call, or if the operator refuses it."""
+        cdef Py_ssize_t i, count = len(self.marks)
+        if not count <= len(args) <= len(self.names):
+            return NotImplemented
+        for i in range(count):
+            if not is_operand(args[i], self.marks[i]):
+                return NotImplemented
+        named = {self.options.get(name): value for name, value in kwargs.items()}
+        for i in range(count, len(args)):
+            named[self.options.get(self.names[i])] = args[i]
+        if None in named or len(named) != len(args) - count + len(kwargs):
+            return NotImplemented
+        try:
+            return self.target(*args[:count], **named)
+        except (TypeError, ValueError) as error:
+            if not is_refusal(error):
+                raise
+        return NotImplemented
 
 
-cdef object subscript_entry(Subscript self, PyObject** args, size_t flagged, PyObject* keywords):
-    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged)
-    cdef PyObject* stack[3]
-    if keywords == NULL and 2 <= count <= 3 and is_tensor(args[0]):
-        if count == 2 or is_plain(<object>args[2]):
-            indices = index_arrays(self, <Tensor>args[0], <object>args[1])
-            if indices is not None:
-                stack[0], stack[1], stack[2] = args[0], <PyObject*>indices, args[count - 1]
-                return call_packet(self.target, stack, count, NULL, False)
-    return vectorcall(self.general, args, flagged, keywords)
+cdef bint is_operand(object value, object mark) except -1:
+    if mark == "*":
+        return type(value) in (list, tuple) and all([is_array(item) for item in value])
+    return is_array(value) or (mark == "~" and code_of_scalar(value) != UNSUPPORTED)
 
 
 cdef Forwarder unset = None
-for cls in (ArrayMethod, ArrayUfunc, Subscript):
+for cls in (ArrayMethod, ArrayUfunc):
     enable_vectorcall(cls, <char*>&unset.entry_point - <char*><PyObject*>unset)
     mark_method_descriptor(cls)

@@ -8,3 +8,5 @@ full: Shortcut
 full_like: Shortcut
 concatenate: Shortcut
 unstack: Shortcut
+astype: Shortcut
+asarray: Shortcut

@@ -18,6 +18,7 @@ from tdispatch._core.dtypes cimport (
     dtypes,
     strong,
 )
+from tdispatch._core.exchange cimport from_ndarray
 from tdispatch._core.keys cimport Keys, device_of
 from tdispatch._core.tensor cimport Tensor, is_tensor, shape_tuple
 
@@ -128,8 +129,30 @@ cdef object attempt_unstack(Packet target, PyObject** args):
     return slices
 
 
+cdef object attempt_astype(Packet target, PyObject** args):
+    if not is_tensor(args[0]) or <object>args[3] is not None:
+        return None
+    if <object>args[2] is False and <object>args[1] is dtypes[(<Tensor>args[0]).code]:
+        return <object>args[0]
+    return call_packet(target, args, 2, NULL, False)
+
+
+cdef object attempt_asarray(Packet _target, PyObject** args):
+    """A tensor or an ndarray that needs no conversion."""
+    obj, dtype, device = <object>args[0], <object>args[1], <object>args[2]
+    if <object>args[3] is not None or <object>args[4] is True:
+        return None
+    if type(obj) is cnp.ndarray:
+        obj = from_ndarray(<cnp.ndarray>obj)
+    if type(obj) is not Tensor or (dtype is not None and dtype is not dtypes[(<Tensor>obj).code]):
+        return None
+    return obj if device is None or device is device_of((<Tensor>obj).keys) else None
+
+
 like = shortcut(attempt_like)  # (x, dtype, device) to (shape, dtype, device)
 full = shortcut(attempt_full)  # (shape, value, dtype, device) to the same, for a plain number
 full_like = shortcut(attempt_full_like)  # (x, value, dtype, device) to the same with a shape
 concatenate = shortcut(attempt_concatenate)  # (arrays, axis, dtype, casting) to (arrays, axis)
 unstack = shortcut(attempt_unstack)  # (x, axis) to (x, index) for each index along axis 0
+astype = shortcut(attempt_astype)  # (x, dtype, copy, device)
+asarray = shortcut(attempt_asarray)  # (obj, dtype, device, copy, requires_grad)

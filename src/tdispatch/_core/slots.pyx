@@ -170,8 +170,8 @@ def fill_indexing(Packet getitem not None, Packet setitem not None, get_other, s
     """Basic indices go straight to two operators, and all else to two functions."""
     global get_basic, set_basic, get_any, set_any
     get_basic, set_basic, get_any, set_any = getitem, setitem, get_other, set_other
-    set_attribute("__getitem__", get_other)
-    set_attribute("__setitem__", set_other)
+    set_attribute("__getitem__", lambda self, index, /: get_other(self, index))
+    set_attribute("__setitem__", lambda self, index, value, /: set_other(self, index, value))
     td_fill_getitem_slot(Tensor, on_getitem)
     td_fill_setitem_slot(Tensor, on_setitem)
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import leaves, services
-from tdispatch._core.callbacks import tensors_in
+from tdispatch._core import leaves, services, shortcuts
 from tdispatch._core.context import is_recording
 from tdispatch._core.copying import clone
 from tdispatch._core.cpu import creation as compiled
 from tdispatch._core.exchange import wrap
-from tdispatch._core.keys import Device
+from tdispatch._core.keys import Device, as_device
 from tdispatch._core.messages import describe
+from tdispatch._core.nesting import first_array
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends.transfer import transfer
 from tdispatch.library import keys
@@ -24,6 +24,7 @@ from tdispatch.operators._declare import (
     lib,
     primitive,
 )
+from tdispatch.operators._shortened import shortened
 
 __all__ = ["array", "asarray", "astype"]
 
@@ -60,17 +61,21 @@ def to_device(x: Tensor, device: Device, *, stream: object) -> Any:
     return x if x.device is device else core.transfer(x, device)
 
 
-@composite(
-    "astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)"
+@shortened(
+    "astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)",
+    shortcuts.astype,
+    cast,
 )
-def astype(x: Tensor, dtype: Any, *, copy: bool, device: Device | None) -> Any:
+def astype(x: Any, dtype: Any, *, copy: bool, device: Device | None) -> Any:
     """x with this dtype. Only with `copy=False` may the result be x itself."""
-    return _converted(x, dtype, device, copy or None)
+    return _converted(asarray(x), dtype, device, copy or None)
 
 
-@composite(
+@shortened(
     "asarray(Any obj, ScalarType? dtype=None, Device? device=None, bool? copy=None,"
-    " bool requires_grad=False) -> Tensor"
+    " bool requires_grad=False) -> Tensor",
+    shortcuts.asarray,
+    cast,
 )
 def asarray(
     obj: Any, dtype: Any, device: Device | None, copy: bool | None, requires_grad: bool
@@ -119,7 +124,8 @@ def _converted(x: Tensor, dtype: Any, device: Device | None, copy: bool | None) 
             f"core::asarray: a {x.dtype} tensor on {x.device} can't become {dtype or x.dtype} on "
             f"{device or x.device} without a copy, and copy is False"
         )
-    if casts and x.device == "cpu":  # first, since the other backend may lack the old dtype
+    # On the host first, since the other backend may lack the old dtype. Meta has them all.
+    if casts and x.device == "cpu" and device != "meta":
         x, casts = cast(x, dtype), False
     elif copy and not (casts or moves):
         # A bare backend has no kernels, but its arrays can still be copied.
@@ -133,25 +139,34 @@ def _converted(x: Tensor, dtype: Any, device: Device | None, copy: bool | None) 
 def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, bool]:
     """A tensor, and whether its memory is its own."""
     if isinstance(obj, list | tuple):
-        if found := tensors_in(obj):
-            return _stacked(obj, dtype, device or found[0].device, device is not None), True
+        if (first := first_array(obj)) is not None:
+            return _stacked(obj, dtype, device or _device_of(first), device is not None), True
     elif (shared := wrap(obj)) is not None:
-        return shared, isinstance(obj, np.ndarray) and not (
-            obj.flags.aligned and obj.dtype.isnative
-        )
+        return shared, isinstance(obj, np.ndarray) and not _can_share(obj)
     if obj is None or isinstance(obj, str):
         raise TypeError(f"core::asarray can't make a tensor of {describe(obj)}")
+    is_new = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
     try:
-        is_new = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
-        values = np.asarray(obj, dtype if is_new else None)
-        return wrap(values), is_new or (values.base is None and not hasattr(obj, "__array__"))
+        values = np.asarray(obj, dtype) if is_new else np.asanyarray(obj)
+        is_new = is_new or (values.base is None and not hasattr(obj, "__array__"))
+        return wrap(values), is_new or not _can_share(values)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"core::asarray of {describe(obj)}: {error}") from None
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"core::asarray of {describe(obj)}: {error}") from None
+
+
+def _can_share(values: np.ndarray[Any, Any]) -> bool:
+    return values.flags.aligned and values.dtype.isnative
+
+
+def _device_of(array: Any) -> Device:
+    tensor = array if isinstance(array, Tensor) else wrap(array)
+    return as_device(None) if tensor is None else tensor.device
 
 
 def _stacked(obj: Any, dtype: Any, device: Device, moves: bool) -> Any:
-    """Nested lists with tensors in them. A number there has its own dtype, as in NumPy."""
-    if isinstance(obj, list | tuple) and tensors_in(obj):
+    """Nested lists with arrays in them. A number there has its own dtype, as in NumPy."""
+    if isinstance(obj, list | tuple) and first_array(obj) is not None:
         return core.stack([_stacked(item, dtype, device, moves) for item in obj])
     is_array = isinstance(obj, Tensor) or services.find_backend(obj) is not None
     return asarray(obj, dtype, device if moves or not is_array else None)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +15,7 @@ from tdispatch._core.tensor import Tensor
 from tdispatch.operators import interchange
 from tdispatch.operators._declare import core
 from tdispatch.operators.tensor.protocols import call_like_numpy
-from tdispatch.operators.tensor.routes import ROUTES
+from tdispatch.operators.tensor.routes import ROUTES, route_of
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _MAX_DIMS = 64
@@ -22,7 +23,7 @@ _MAX_DIMS = 64
 # Each is the operator of its name. This many of its arguments stand where NumPy has them.
 _OPERATORS = {
     "all": 1, "any": 1, "argmax": 1, "argmin": 1, "argsort": 1, "astype": 1, "clip": 2, "copy": 0,
-    "cumprod": 2, "cumsum": 2, "diagonal": 3, "dot": 1, "max": 1, "mean": 2, "min": 1, "nonzero": 0,
+    "diagonal": 3, "dot": 1, "max": 1, "mean": 2, "min": 1, "nonzero": 0,
     "prod": 2, "ravel": 0, "repeat": 2, "round": 1, "searchsorted": 2, "squeeze": 1, "std": 1,
     "sum": 2, "take": 2, "var": 1,
 }  # fmt: skip
@@ -32,10 +33,14 @@ def _like_numpy(name: str) -> Callable[..., Any]:
     """The method of this name for any of NumPy's arguments. What NumPy computes is wrapped."""
     route = f"ndarray.{name}" if f"ndarray.{name}" in ROUTES else name
     fn = getattr(np.ndarray, name)
+    plain_call = cache(lambda: route_of(route).plain_call())
 
     def method(self: Tensor, /, *args: Any, **kwargs: Any) -> Any:
         if name == "reshape" and len(args) > 1:
             args = (args,)
+        result = plain_call().attempt((self, *args), kwargs)
+        if result is not NotImplemented:
+            return result
         result = call_like_numpy(route, fn, self, (self, *args), kwargs)
         return core.asarray(result) if isinstance(result, np.ndarray | np.generic) else result
 
@@ -66,7 +71,7 @@ def sort(self: Tensor, /, axis: int = -1, *args: Any, **kwargs: Any) -> None:
 
 
 def _set_real(x: Tensor, value: Any) -> None:
-    core.real(x)[...] = value
+    (core.real(x) if x.dtype.kind == "c" else x)[...] = value
 
 
 def _set_imag(x: Tensor, value: Any) -> None:
@@ -85,12 +90,8 @@ def _array_namespace(_x: Tensor, /, *, api_version: str | None = None) -> Module
 
 
 _ATTRIBUTES: dict[str, Any] = {
-    **{
-        name: _shortened(name, getattr(core, name), count)
-        for name, count in _OPERATORS.items()
-        if hasattr(core, name)
-    },
-    **{name: _like_numpy(name) for name in ("flatten", "swapaxes", "trace")},
+    **{name: _shortened(name, getattr(core, name), count) for name, count in _OPERATORS.items()},
+    **{name: _like_numpy(name) for name in ("cumprod", "cumsum", "flatten", "swapaxes", "trace")},
     "reshape": _shortened("reshape", Method(core.reshape, gathers=True), _MAX_DIMS),
     "transpose": Method(core.permute_dims, gathers=True),
     "conj": Method(core.conj),
@@ -99,9 +100,7 @@ _ATTRIBUTES: dict[str, Any] = {
     "fill": fill,
     "sort": sort,
     "T": property(core.permute_dims, doc="A view with the axes reversed."),
-    "mT": property(
-        lambda x: core.matrix_transpose(x), doc="A view with the last two axes swapped."
-    ),
+    "mT": property(core.matrix_transpose, doc="A view with the last two axes swapped."),
     "real": property(core.real, _set_real, doc=core.real.__doc__),
     "imag": property(core.imag, _set_imag, doc=core.imag.__doc__),
     "itemsize": property(lambda x: x.dtype.itemsize, doc="The bytes of one element."),

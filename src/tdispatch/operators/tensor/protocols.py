@@ -10,12 +10,13 @@ import numpy as np
 
 from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import is_recording
-from tdispatch._core.forwarding import ArrayUfunc, is_refusal
+from tdispatch._core.forwarding import ArrayUfunc, PlainCall, is_refusal
 from tdispatch._core.slots import set_attribute
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
+from tdispatch.operators._einsum import einsum
 from tdispatch.operators.tensor.on_numpy import run_on_numpy
-from tdispatch.operators.tensor.routes import operand, route_of
+from tdispatch.operators.tensor.routes import ROUTES, operand, route_of
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
@@ -35,7 +36,9 @@ _DESCRIPTIONS = (
     np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj
 )  # fmt: skip
 
+# The short ways, found as each function is first met.
 _packets: dict[np.ufunc, Any] = {}
+_plain_calls: dict[Function, PlainCall] = {}
 
 
 def _ours_or_numpys(ours: Callable[[], Any], fn: Function, args: Args, kwargs: Kwargs) -> Any:
@@ -60,8 +63,8 @@ def _numpy_may_try(error: Exception, tensors: list[Tensor]) -> bool:
 
 def call_by_route(name: str, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
     route = route_of(name)
-    call = route and route.translate(x, args, kwargs)
-    return route.target(*call[0], **call[1]) if route and call else NotImplemented
+    call = route.translate(x, args, kwargs)
+    return NotImplemented if call is None else route.target(*call[0], **call[1])
 
 
 def call_like_numpy(name: str, fn: Function, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
@@ -70,11 +73,18 @@ def call_like_numpy(name: str, fn: Function, x: Tensor, args: Args, kwargs: Kwar
 
 
 def _array_function(x: Tensor, fn: Function, _types: object, args: Args, kwargs: Kwargs) -> Any:
+    plain = _plain_calls.get(fn)
+    if plain is not None and (result := plain.attempt(args, kwargs)) is not NotImplemented:
+        return result
     if fn in _DESCRIPTIONS:
         return fn(*map(_stand_in, args), **{key: _stand_in(v) for key, v in kwargs.items()})
+    name = f"{fn.__module__}.{fn.__name__}".removeprefix("numpy.")
+    if name not in ROUTES and fn not in _VARIADIC:
+        return run_on_numpy(fn, args, kwargs)
+    if plain is None and name in ROUTES:
+        _plain_calls[fn] = route_of(name).plain_call()
     if fn in _VARIADIC:
         return _ours_or_numpys(lambda: _VARIADIC[fn](x, args, kwargs), fn, args, kwargs)
-    name = f"{fn.__module__}.{fn.__name__}".removeprefix("numpy.")
     return call_like_numpy(name, fn, x, args, kwargs)
 
 
@@ -89,11 +99,11 @@ def _where(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _einsum(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
-    import tdispatch
-
-    if not isinstance(args[0], str) or kwargs.keys() - {"optimize"}:
+    if kwargs.keys() - {"optimize", "dtype", "casting"}:
         return NotImplemented
-    return vars(tdispatch)["einsum"](args[0], *operand(args[1:], x, "*"))
+    if isinstance(args[0], str):
+        args = (args[0], *operand(args[1:], x, "*"))
+    return einsum(*args, **kwargs)
 
 
 def _broadcast_arrays(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
@@ -142,7 +152,7 @@ def _call_ufunc(x: Tensor, ufunc: np.ufunc, inputs: Args, kwargs: Kwargs) -> Any
         return out
     # NumPy broadcasts the inputs to `out`, and never resizes it.
     shapes = [getattr(value, "shape", ()) for value in operands]
-    if np.broadcast_shapes(*shapes) != out.shape:
+    if {*shapes} - {()} != {out.shape} and np.broadcast_shapes(*shapes) != out.shape:
         return NotImplemented
     return packet(*operands, out=out)
 

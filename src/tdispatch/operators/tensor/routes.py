@@ -11,11 +11,12 @@ So is a call with an option that is not listed, or one that the operator refuses
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tdispatch._core.forwarding import PlainCall
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import axis_index
@@ -110,6 +111,7 @@ _RENAMED = {
     "around": "round",
     "concatenate": "concat",
     "transpose": "permute_dims",
+    **{f"linalg_{name}": name for name in ("matmul", "matrix_transpose", "tensordot", "vecdot")},
 }
 _LITERALS = {"None": None, "True": True, "False": False}
 
@@ -120,6 +122,10 @@ class Route(NamedTuple):
     operands: dict[str, str]  # each one's mark
     options: dict[str, tuple[str, str]]  # each one's mark and our name
     fixed: dict[str, object]
+
+    def plain_call(self) -> PlainCall:
+        options = {theirs: ours for theirs, (mark, ours) in self.options.items() if not mark}
+        return PlainCall(self.target, self.names, tuple(self.operands.values()), options)
 
     def translate(
         self, like: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -164,14 +170,10 @@ def _is(value: object, wanted: object) -> bool:
 
 
 @cache
-def route_of(name: str) -> Route | None:
+def route_of(name: str) -> Route:
     """The route of a name under `numpy`, such as "linalg.inv"."""
-    if name not in ROUTES:
-        return None
     short = name.removeprefix("ndarray.").replace(".", "_")
-    target = _COMPOSED.get(short) or getattr(core, _RENAMED.get(short, short), None)
-    if target is None:
-        return None
+    target = _COMPOSED.get(short) or getattr(core, _RENAMED.get(short, short))
     operands, _, rest = ROUTES[name].partition("/")
     route = Route(target, (), {}, {}, {})
     names = []
@@ -196,6 +198,10 @@ def _swapaxes(x: Tensor, axis1: int, axis2: int) -> Any:
     return core.permute_dims(x, axes)
 
 
+def _scan(op: Callable[..., Any], x: Tensor, axis: int | None = None, dtype: Any = None) -> Any:
+    return op(core.reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
+
+
 def _trace(x: Tensor, dtype: Any = None, **where: int) -> Any:
     return core.sum(core.diagonal(x, **where), -1, dtype)
 
@@ -203,8 +209,10 @@ def _trace(x: Tensor, dtype: Any = None, **where: int) -> Any:
 # Where NumPy's function is not one operator, or returns something else.
 _COMPOSED: dict[str, Callable[..., Any]] = {
     "allclose": lambda *args, **kwargs: bool(core.allclose(*args, **kwargs)),
+    "cumprod": partial(_scan, core.cumulative_prod),
+    "cumsum": partial(_scan, core.cumulative_sum),
     "flatten": lambda x: core.reshape(x, -1, copy=True),
-    "outer": lambda a, b: core.linalg_outer(core.reshape(a, -1), core.reshape(b, -1)),
+    "outer": lambda a, b: core.reshape(a, (-1, 1)) * core.reshape(b, -1),
     "swapaxes": _swapaxes,
     "trace": _trace,
 }

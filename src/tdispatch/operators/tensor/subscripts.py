@@ -7,9 +7,9 @@ import numpy as np
 
 from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.exchange import wrap_bare
-from tdispatch._core.forwarding import Subscript
 from tdispatch._core.messages import describe
 from tdispatch._core.slots import fill_indexing
+from tdispatch._core.subscripting import Subscripts
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators.indexing import gather, getitem, scatter_, setitem
@@ -166,9 +166,5 @@ def _arranged(value: Tensor, selection: _Selection) -> Any:
     return _swapped(value, before, ndim - view.ndim + len(indices))
 
 
-fill_indexing(
-    getitem,
-    setitem,
-    Subscript(__getitem__, gather, core.nonzero),
-    Subscript(__setitem__, scatter_, core.nonzero),
-)
+_subscripts = Subscripts(core, __getitem__, __setitem__)
+fill_indexing(getitem, setitem, _subscripts.get, _subscripts.set)

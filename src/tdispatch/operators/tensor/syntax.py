@@ -106,5 +106,4 @@ for slot, name in _ARITHMETIC.items():
     fill_operator(slot, getattr(core, name))
     fill_operator(f"i{slot}", getattr(core, f"{name}_"))
 for slot, name in _OTHERS.items():
-    if hasattr(core, name):
-        fill_operator(slot, getattr(core, name))
+    fill_operator(slot, getattr(core, name))
