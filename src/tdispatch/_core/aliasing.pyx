@@ -141,7 +141,9 @@ cdef inline Tensor link(
     track(view)
     view.view = recipe
     # If the base requires grad, the view stays stale until it is given a node.
-    view.seen = view.storage.version - requires_grad(<Tensor>args[source])
+    view.seen = view.storage.version
+    if requires_grad(<Tensor>args[source]):
+        view.seen = ~view.seen
     return view
 
 

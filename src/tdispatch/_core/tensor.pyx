@@ -252,11 +252,14 @@ cdef int become(Tensor tensor, Tensor other) except -1:
 
 cdef Keys keys_of_stale_view(Tensor view) noexcept:
     """A view requires grad exactly when its base does, even if that came later."""
-    cdef Tensor base = <Tensor>view.view[0]
-    while is_stale(base):
+    cdef Tensor base = view
+    while is_stale(base) and base.seen != ~base.storage.version:
         base = <Tensor>base.view[0]
-    if base.keys & AUTOGRAD:
-        return view.keys | GRAD_KEYS  # still stale: `history` rebuilds its node when one is needed
+    if is_stale(base) or base.keys & AUTOGRAD:
+        # Still stale: `history` rebuilds its node when one is needed. The inverted version says
+        # that it requires grad, so that a chain of such views is not walked for each new one.
+        view.seen = ~view.storage.version
+        return view.keys | GRAD_KEYS
     view.keys &= ~GRAD_KEYS
     view.seen = view.storage.version
     view.node = None
