@@ -301,3 +301,20 @@ def test_a_tensor_that_requires_grad_is_not_taken_for_a_number(define):
     op = define("(Tensor x, float k) -> Tensor", td.multiply)
     with pytest.raises(TypeError, match="gradient would be lost"):
         op(leaf(), leaf(2.0))
+
+
+@pytest.mark.parametrize(
+    "register",
+    [
+        lambda op: None,
+        lambda op: register_derivative(op, x=lambda grad, w: grad * w[0]),
+        lambda op: register_autograd(op, lambda ctx, g: (g, None)),
+    ],
+)
+@pytest.mark.parametrize("hide", [lambda w: w, lambda w: [w], lambda w: {0: w}])
+def test_a_tensor_that_requires_grad_cannot_hide_in_an_argument_of_any_type(define, register, hide):
+    op = define("(Tensor x, Any w) -> Tensor", lambda x, w: x * w[0])
+    register(op)
+    assert op(leaf(), hide(td.ones(3))).requires_grad
+    with pytest.raises(td.AutogradError, match=r"grads::op.*'w'"):
+        op(leaf(), hide(leaf()))

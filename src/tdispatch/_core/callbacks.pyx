@@ -3,16 +3,18 @@
 cimport cython
 from cpython.object cimport PyObject
 
+from tdispatch.errors import AutogradError
+
 from tdispatch._core.bind cimport flatten, has
 from tdispatch._core.copying cimport clone
-from tdispatch._core.dispatch cimport Operator
+from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.engine cimport private_copy
 from tdispatch._core.graph cimport Node, Pass, set_history
 from tdispatch._core.keys cimport GRAD_KEYS, Keys
 from tdispatch._core.python_kernel cimport scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, attach, gradients_of, layout_of, regroup
 from tdispatch._core.saved cimport Saved, copy_out, save
-from tdispatch._core.tensor cimport Tensor
+from tdispatch._core.tensor cimport Tensor, requires_grad
 
 
 cdef class CallbackNode(Node):
@@ -111,6 +113,35 @@ cdef object as_it_was(object value):
     if type(value) is tuple:
         return [as_it_was(item) for item in <tuple>value]
     return (<Saved>value).restore(None, True) if type(value) is Saved else value
+
+
+@cython.final
+cdef class RefusingHidden(Kernel):
+    """Goes before an autograd kernel whose operator has arguments of type `Any`, at `positions`."""
+
+    cdef Kernel inner
+    cdef tuple positions
+
+    def __cinit__(self, Kernel inner not None, tuple positions not None):
+        self.function = <KernelFunction>run_refusing_hidden
+        self.inner, self.positions = inner, positions
+
+
+cdef object run_refusing_hidden(RefusingHidden self, Operator op, Keys keys, PyObject** args):
+    cdef int position
+    for position in range(op.count):
+        if position in self.positions and hides_gradient(<object>args[position]):
+            raise AutogradError(
+                f"{op.name} got a tensor that requires grad in '{op.names[position]}', which is "
+                "not a Tensor argument, so its gradient would be lost. Declare it as one, or "
+                "pass .detach()"
+            )
+    return self.inner.function(self.inner, op, keys, args)
+
+
+cdef bint hides_gradient(object value) except -1:
+    tensors = flatten(list(value.values()) if isinstance(value, dict) else value, [])
+    return any([requires_grad(<Tensor>tensor) for tensor in tensors])
 
 
 def save_input(Tensor tensor not None, Node edge):

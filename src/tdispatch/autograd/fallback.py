@@ -2,6 +2,7 @@
 
 from tdispatch._core.recording import Fallback
 from tdispatch.library import registry
+from tdispatch.library.derivatives import refusing_hidden
 from tdispatch.library.keys import AUTOGRAD
 from tdispatch.library.sources import caller
 
@@ -16,5 +17,6 @@ def _no_derivative(name: str) -> str:
 
 _kernel = Fallback(_no_derivative)
 registry.add_fallback(
-    AUTOGRAD, registry.Registration("raises in backward", caller(), lambda _op: _kernel)
+    AUTOGRAD,
+    registry.Registration("raises in backward", caller(), lambda op: refusing_hidden(op, _kernel)),
 )

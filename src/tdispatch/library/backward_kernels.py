@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tdispatch._core.callbacks import Callbacks
 from tdispatch._core.context import GradMode
+from tdispatch._core.dispatch import Kernel
 from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.library.contexts import Context, map_leaves
-from tdispatch.library.derivatives import is_overwritten
+from tdispatch.library.derivatives import is_overwritten, refusing_hidden
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.schema.annotations import signature_of, wants_arrays
@@ -31,8 +32,9 @@ def backward_registration(
     takes_arrays = wants_arrays(signature_of(backward)) if arrays is None else arrays
     setup = setup_context and _with_four_arguments(setup_context)
 
-    def build(op: Operator) -> Callbacks:
-        return Callbacks(partial(_OperatorContext, op, backward, setup, takes_arrays))
+    def build(op: Operator) -> Kernel:
+        make_node = partial(_OperatorContext, op, backward, setup, takes_arrays)
+        return refusing_hidden(op, Callbacks(make_node))
 
     return Registration(name_of(backward), source_of(backward) or source, build, fn=backward)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tdispatch._core.callbacks import RefusingHidden
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.formulas import Formula, Formulas, Need
 from tdispatch.errors import AutogradError, RegistrationError, did_you_mean
@@ -45,6 +46,17 @@ def is_overwritten(op: Operator, argument: Argument) -> bool:
     return argument.is_out and op._forms is not None
 
 
+def refusing_hidden(op: Operator, kernel: Kernel) -> Kernel:
+    """An autograd kernel that lets no gradient get lost in an argument of type `Any`.
+
+    The built-ins check theirs themselves.
+    """
+    positions = tuple(i for i, a in enumerate(op.schema.arguments) if a.type.base == "Any")
+    if not positions or op.name.startswith("core::"):
+        return kernel
+    return RefusingHidden(kernel, positions)
+
+
 def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kernel:
     names = _names(op.schema)
     tensors = {a.name: i for i, a in enumerate(op.schema.arguments) if a.type.base == "Tensor"}
@@ -63,7 +75,7 @@ def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kerne
         built[position] = formula and _formula(
             f"{op.name}'s formula for '{name}'", formula, names, slots, arrays
         )
-    return Formulas(op, built, slots)
+    return refusing_hidden(op, Formulas(op, built, slots))
 
 
 def _names(schema: Schema) -> dict[str, Slot]:
