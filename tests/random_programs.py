@@ -72,7 +72,8 @@ class _Writer:
         self.lines, self.variables = [], []
         self.define("copy(a)")
         self.define("copy(b)")
-        self.define(self.constant("a"))  # it comes to require grad only if it is written
+        # This comes to require grad once it is written. PyTorch then takes older views for leaves.
+        self.define(self.constant("a") + " + 0 * a" * for_torch)
 
     def emit(self, line):
         exec(line, self.names)

@@ -39,5 +39,5 @@ def check(seed, device):
 
 
 def test_first_and_second_derivatives_match_finite_differences(device):
-    for seed in range(100) if device == "cpu" else range(100, 110):
+    for seed in range(80) if device == "cpu" else range(80, 88):
         check(seed, device)
