@@ -15,6 +15,10 @@ class MissingKernelError(NotImplementedError):
     """An operator was called on a backend for which it has no kernel."""
 
 
+class MissingDtypeError(TypeError):
+    """A backend can't hold a dtype."""
+
+
 class AutogradError(RuntimeError):
     """A gradient that would otherwise be wrong or missing."""
 

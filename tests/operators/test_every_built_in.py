@@ -5,7 +5,7 @@ import pytest
 
 import tdispatch as td
 from tdispatch.library import registry
-from tdispatch.testing import checks
+from tdispatch.testing import backend_checks, checks
 from tdispatch.testing.cases import built_in_names, case_for
 
 NAMES = built_in_names()
@@ -56,7 +56,7 @@ def test_each_operator_has_a_formula_is_a_composite_or_is_declared_not_different
 @pytest.mark.parametrize("name", NAMES)
 def test_the_portable_kernel_needs_nothing_but_the_standard(name, strict):
     case = case_for(name)
-    checks.check_on_backend(case, strict, STRICT_DTYPES)
-    checks.check_gradients_on_backend(case, strict)
+    assert backend_checks.check_on_backend(case, strict, STRICT_DTYPES)
+    backend_checks.check_gradients_on_backend(case, strict)
     if name in STRUCTURED:
         checks.check_forms(case, strict, ["float64", "int64"])

@@ -2,165 +2,80 @@
 its checks, shapes and dtypes, and its result becomes the Tensor around the library's array."""
 
 cimport cython
-from cpython.object cimport PyObject
+cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from functools import partial
 
+from tdispatch.errors import MissingDtypeError, MissingKernelError
+
 from tdispatch._core.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, pack_results
-from tdispatch._core.capi cimport vectorcall
-from tdispatch._core.cpu.elementwise cimport Elementwise
-from tdispatch._core.cpu.loops cimport Loop
-from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport (
-    BOOL,
-    DTYPES,
-    FLOAT32,
-    INT64,
-    UINT64,
-    UNSUPPORTED,
-    Item,
-    code_of,
-    dtypes,
-    pack,
-    unpack,
-)
+from tdispatch._core.capi cimport lowest_bit, vectorcall
+from tdispatch._core.dispatch cimport KernelFunction
+from tdispatch._core.dtypes cimport DTYPES, Item, code_of, dtypes, pack, unpack
 from tdispatch._core.exchange cimport from_native, native_of, scalar_tensor
-from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.keys cimport BACKEND
 from tdispatch._core.outputs cimport check_out
 from tdispatch._core.python_kernel cimport scalars_as_tensors
-from tdispatch._core.storage cimport new_storage
-from tdispatch._core.strided cimport MAX_OPERANDS
 from tdispatch._core.structured cimport deliver
-from tdispatch._core.tensor cimport Shape, Tensor, allocate, is_tensor, on_cpu, track
-from tdispatch._core.windows cimport current_array, is_around, new_window, write_array
+from tdispatch._core.tensor cimport is_strided, is_tensor, track
+from tdispatch._core.windows cimport Window, current_array, is_around, new_window, write_array
+
+cnp.import_array()
 
 
 cdef class LibraryKernel(Kernel):
-    cdef object backend
-    cdef object fn
-    cdef list own_dtypes  # the library's dtype for each code, once it has been asked for
-
     def __cinit__(self, backend, fn, *_args, **_kwargs):
         self.backend, self.fn, self.own_dtypes = backend, fn, [None] * DTYPES
+        self.copy, self.checks_dtypes = backend.namespace.duplicate, not backend.has_fixed_dtypes
 
-    cdef inline object own_dtype(self, int code):
+    cdef object own_dtype(self, int code):
         dtype = self.own_dtypes[code]
         if dtype is None:
             dtype = self.backend.own_dtype(dtypes[code])  # or it says that it lacks this one
-            if self.backend.has_fixed_dtypes:
+            if not self.checks_dtypes:
                 self.own_dtypes[code] = dtype
         return dtype
 
-    cdef inline object as_code(self, object array, int code):
+    cdef object as_code(self, object array, int code):
         dtype, wanted = array.dtype, self.own_dtype(code)
         return array if dtype is wanted or dtype == wanted else self.backend.cast(array, wanted)
 
+    cdef object operand(self, Tensor tensor, int code):
+        """A tensor's array in the dtype of `code`, or in its own if that is negative."""
+        if is_strided(tensor.keys):  # an index from the host
+            return native_of(tensor)
+        if self.checks_dtypes:
+            self.own_dtype(tensor.code)
+        array = current_array(tensor)
+        return array if code < 0 or code == tensor.code else self.as_code(array, code)
 
-@cython.final
-cdef class AdaptedElementwise(LibraryKernel):
-    """`fn` gets its operands in the dtypes of NumPy's loop, so the library promotes nothing.
-
-    `stand_ins` maps each of those dtypes that `fn` does not take to one that it does.
-    """
-
-    cdef Elementwise rule
-    cdef int stand_ins[DTYPES]
-
-    def __cinit__(self, _backend, _fn, Elementwise rule not None, dict stand_ins not None):
-        self.function = <KernelFunction>run_adapted_elementwise
-        self.rule = rule
-        for code, dtype in enumerate(dtypes):
-            self.stand_ins[code] = code_of(stand_ins.get(dtype, dtype))
-
-
-cdef object run_adapted_elementwise(
-    AdaptedElementwise self, Operator op, Keys keys, PyObject** args
-):
-    cdef Loop loop = self.rule.loop_for(args)
-    cdef PyObject* stack[MAX_OPERANDS]
-    cdef Shape shape
-    cdef Item item
-    cdef int i, code, count = 0, inputs = self.rule.inputs
-    cdef bint alike = False  # a Python number will take its dtype from an array of the same
-    self.rule.shape_of(args, &shape)
-    for i in range(inputs):
-        if loop.codes[i] == UNSUPPORTED:
-            raise TypeError(f"{op.name} has no loop for these dtypes on {self.backend.name}")
-        alike |= is_tensor(args[i]) and loop.codes[i] == loop.codes[inputs - 1 - i]
-    try:
-        for i in range(inputs):
-            code = self.stand_ins[loop.codes[i]]
-            if is_tensor(args[i]):
-                operand = current_array(<Tensor>args[i])
-                if (<Tensor>args[i]).code != code:
-                    operand = self.as_code(operand, code)
-            elif alike and inputs == 2:
-                pack(<object>args[i], code, &item)
-                operand = unpack(<char*>&item, code)
-            else:
-                operand = native_of(scalar_tensor(<object>args[i], code, keys))
-            Py_INCREF(operand)
-            stack[count] = <PyObject*>operand
-            count += 1
-        if inputs == 2 and compares_signs(loop):
-            value = compare_signs(self, <object>stack[0], <object>stack[1], loop.codes[0] == INT64)
-        else:
-            value = vectorcall(self.fn, stack, count, NULL)
-    except OverflowError:
-        if loop.codes[inputs] != BOOL or count == inputs:
-            raise
-        value = self.fn(*[beyond_range(self, <object>args[i]) for i in range(inputs)])
-    finally:
-        for i in range(count):
-            Py_XDECREF(stack[i])
-    if self.rule.outputs == 1:
-        result = allocate(keys, loop.codes[inputs], shape.ndim, shape.dims)
-        return fresh(self, op, keys, args, result, value)
-    return pack_results(op, [
-        fresh(
-            self, op, keys, args, allocate(keys, loop.codes[inputs + i], shape.ndim, shape.dims),
-            value[i],
-        )
-        for i in range(self.rule.outputs)
-    ])
+    cdef Tensor fresh(self, Operator op, Keys keys, PyObject** args, Tensor result, object array):
+        """Put an array into a tensor that has only its shape and dtype so far."""
+        cdef uint64_t mask = op.tensors | op.tensor_lists
+        if isinstance(array, cnp.generic):
+            array = self.backend.namespace.asarray(array)
+        array = self.as_code(array, result.code)
+        while mask:
+            if holds(<object>args[lowest_bit(mask)], array):
+                array = self.copy(array)  # the library found nothing to do
+            mask &= mask - 1
+        place(result, keys).native = array
+        return result
 
 
-cdef inline bint compares_signs(Loop loop) noexcept:
-    cdef int low = min(loop.codes[0], loop.codes[1]), high = max(loop.codes[0], loop.codes[1])
-    return low == INT64 and high == UINT64 and loop.codes[2] == BOOL
+cdef bint holds(object argument, object array) noexcept:
+    if type(argument) is tuple:
+        for item in <tuple>argument:
+            if holds(item, array):
+                return True
+    return type(argument) is Tensor and is_around(<Tensor>argument, array)
 
 
-cdef object compare_signs(LibraryKernel self, object left, object right, bint left_is_signed):
-    """No dtype holds both int64 and uint64, but floats keep the order where signs differ."""
-    return self.backend.namespace.where(
-        (left if left_is_signed else right) < 0,
-        self.fn(self.as_code(left, FLOAT32), self.as_code(right, FLOAT32)),
-        self.fn(self.as_code(left, UINT64), self.as_code(right, UINT64)),
-    )
-
-
-cdef object beyond_range(LibraryKernel self, object operand):
-    """To integers, a number that their dtype can't hold may as well be infinite."""
-    if type(operand) is Tensor:
-        return self.as_code(current_array(<Tensor>operand), FLOAT32)
-    return INFINITY if operand > 0 else -INFINITY
-
-
-cdef Tensor fresh(
-    LibraryKernel self, Operator op, Keys keys, PyObject** args, Tensor result, object array
-):
-    """Put an array into a tensor that has only its shape and dtype so far."""
-    cdef int position
-    array = self.as_code(array, result.code)
-    for position in range(op.count):
-        if is_tensor(args[position]) and is_around(<Tensor>args[position], array):
-            array = self.backend.copy(array)  # the library found nothing to do
+cdef inline Tensor place(Tensor result, Keys keys):
     result.keys = keys & DEVICE_BITS | BACKEND
     track(result)
-    result.native = array
     return result
 
 
@@ -171,57 +86,78 @@ cdef class Adapted(LibraryKernel):
     `rule` is None where values decide the shape. The arguments in the mask `promoted` are cast to
     the first result's dtype. If the operator writes its first argument, `fn` returns that one's new
     value. If it makes a view, `inverse(base, value, *arguments)` gives the base's new value.
+    `indexes` marks basic indexing, which takes numbers as they are, and whose views need no check.
     """
 
     cdef Kernel rule
     cdef uint64_t promoted
     cdef uint64_t dtype_arguments
-    cdef object inverse
     cdef tuple keywords
+    cdef object read  # `fn` and `inverse`, with all arguments by position
+    cdef object inverse
+    cdef object shares_memory  # None if the library's views can't be relied on
+    cdef bint indexes
+    cdef bint makes_view
+    cdef bint lazy
 
-    def __cinit__(self, _backend, _fn, Operator op not None, Kernel rule, promoted, inverse):
+    def __cinit__(
+        self, backend, fn, Operator op not None, Kernel rule, promoted, inverse, bint indexes
+    ):
         self.function = <KernelFunction>run_adapted
-        self.rule, self.promoted, self.inverse = rule, promoted, inverse
+        self.rule, self.promoted, self.indexes, self.lazy = rule, promoted, indexes, backend.lazy
         for position, argument in enumerate(op.schema.arguments):
             if argument.type in ("ScalarType", "ScalarType?"):
                 self.dtype_arguments |= <uint64_t>1 << <int>position
         device = op.names[op.device_argument] if op.device_argument >= 0 else None
         self.keywords = tuple([name for name in op.keywords or () if name != device]) or None
+        self.read, self.inverse = fn, inverse
+        if self.keywords is not None:
+            self.read = partial(by_position, fn, self.keywords)
+            self.inverse = inverse and partial(by_position, inverse, self.keywords)
+        self.makes_view = not op.written and list(op.sources) == [0]
+        self.shares_memory = backend.shares_memory if backend.aliases else None
 
-    cdef object as_arrays(self, object value, int code, bint may_be_on_host):
+    cdef object operands(self, object value, int code):
         if type(value) is tuple:
-            return [self.as_arrays(item, code, may_be_on_host) for item in <tuple>value]
-        if value is None:
-            return None
-        array = native_of(<Tensor>value)
-        if code < 0 or (<Tensor>value).code == code or (may_be_on_host and on_cpu(<Tensor>value)):
-            return array
-        return self.as_code(array, code)
+            return [self.operands(item, code) for item in <tuple>value]
+        return None if value is None else self.operand(<Tensor?>value, code)
+
+
+def by_position(fn, tuple keywords not None, *values):
+    return fn(*values[:-len(keywords)], **dict(zip(keywords, values[-len(keywords):])))
 
 
 cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
     cdef PyObject* stack[MAX_ARGUMENTS]
-    cdef int position, count = 0, code = -1
-    cdef Keys on_meta = keys & ~DEVICE_BITS | <Keys>META_ID << DEVICE_SHIFT
-    results = None if self.rule is None else self.rule.function(self.rule, op, on_meta, args)
-    if self.promoted and (op.written or results is not None):
-        code = (<Tensor?>(<object>args[0] if op.written else flatten(results, [])[0])).code
-    cdef bint in_result = code >= 0 and not op.written
+    cdef Item item
+    cdef int position, wanted, count = 0, code = -1
+    results = None if self.rule is None else self.rule.function(self.rule, op, on_meta(keys), args)
+    if op.written:
+        code = (<Tensor?>args[0]).code
+    elif type(results) is Tensor:
+        code = (<Tensor>results).code
+        self.own_dtype(code)
+    elif results is not None:
+        code = (<Tensor?>flatten(results, [])[0]).code
+    if self.lazy and not (self.makes_view or op.written) and is_empty(results):
+        return without_elements(self, op, keys, args, results)
     try:
         for position in range(op.count):
             value = <object>args[position]
             if position == op.device_argument:
                 continue
             if has(op.tensors | op.tensor_lists, position):
-                if in_result and has(self.promoted, position) and type(value) in (int, float):
+                wanted = code if has(self.promoted, position) else -1
+                if type(value) is Tensor:
+                    value = self.operand(<Tensor>value, wanted)
+                elif self.indexes and wanted >= 0:
+                    pack(value, wanted, &item)
+                    value = unpack(<char*>&item, wanted)
+                elif wanted >= 0 and not op.written and type(value) in (int, float):
                     # Directly, since it may not promote with all the arguments: see `where`.
-                    value = scalar_tensor(value, code, keys)
-                elif type(value) is not Tensor:
-                    value = scalars_as_tensors(op, keys, args, value)
-                value = self.as_arrays(
-                    value, code if has(self.promoted, position) else -1,
-                    has(op.host_indices, position),
-                )
+                    value = native_of(scalar_tensor(value, wanted, keys))
+                else:
+                    value = self.operands(scalars_as_tensors(op, keys, args, value), wanted)
             elif has(self.dtype_arguments, position) and value is not None:
                 value = self.own_dtype(code_of(value))
             Py_INCREF(value)
@@ -232,50 +168,62 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
         else:
             value = vectorcall(self.fn, stack, count - len(self.keywords), <PyObject*>self.keywords)
         if op.written:
-            write_array(<Tensor?>args[0], self.as_code(value, (<Tensor>args[0]).code))
+            write_array(<Tensor>args[0], self.as_code(value, code))
             return results
-        if type(results) is Tensor and op.sources[0] == 0 and is_tensor(args[0]):
-            return view(self, op, keys, args, <Tensor>results, value, as_tuple(stack, count)[1:])
+        if type(results) is Tensor:
+            if self.makes_view and is_tensor(args[0]):
+                return view(self, keys, <Tensor>args[0], <Tensor>results, value, stack, count)
+            return self.fresh(op, keys, args, <Tensor>results, value)
     finally:
         for position in range(count):
             Py_XDECREF(stack[position])
-    if type(results) is Tensor:
-        return fresh(self, op, keys, args, <Tensor>results, value)
     arrays = list(value) if isinstance(value, (tuple, list)) else [value]
     if results is None:
-        tensors = [from_native(keys, array) for array in arrays]
+        tensors = [self.fresh(op, keys, args, from_native(keys, array), array) for array in arrays]
         is_list = len(op.sources) == 1 and not op.returns_tensor
         return tensors if is_list else pack_results(op, tensors)
     for tensor, array in zip(flatten(results, []), arrays, strict=True):
-        fresh(self, op, keys, args, <Tensor>tensor, array)
+        self.fresh(op, keys, args, <Tensor>tensor, array)
+    return results
+
+
+cdef bint is_empty(object results) except -1:
+    return results is not None and not any([result.size for result in flatten(results, [])])
+
+
+cdef object without_elements(Adapted self, Operator op, Keys keys, PyObject** args, object results):
+    """Results that have no elements need nothing of their operands to be computed."""
+    cdef Tensor result
+    for result in flatten(results, []):
+        array = self.backend.namespace.empty(result.shape, dtype=self.own_dtype(result.code))
+        self.fresh(op, keys, args, result, array)
     return results
 
 
 cdef Tensor view(
-    Adapted self, Operator op, Keys keys, PyObject** args, Tensor result, object array, tuple rest
+    Adapted self, Keys keys, Tensor base, Tensor result, object array, PyObject** stack, int count
 ):
-    """It is a view exactly where it would be one in NumPy, as far as the library allows."""
-    cdef Tensor base = <Tensor>args[0]
-    array = self.as_code(array, result.code)
-    result.keys = keys & DEVICE_BITS | BACKEND
-    track(result)
+    """It is a view exactly where it would be one in NumPy, whatever the library made of it."""
+    cdef bint trusted = self.shares_memory is not None
+    source = <object>stack[0]
+    if not self.indexes:
+        array = self.as_code(array, result.code)
+    place(result, keys)
     if result.storage is not base.storage:
-        result.native = self.backend.copy(array)
-    elif not self.backend.aliases:
-        read = partial(apply, self.fn, rest, self.keywords)
-        inverse = partial(apply, self.inverse, rest, self.keywords)
-        result.native = new_window(base, array, read, inverse)
-        result.frozen |= self.inverse is None
-    else:
+        if self.indexes or not trusted or self.shares_memory(array, source):
+            array = self.copy(array)
         result.native = array
-        if result.size and not self.backend.shares_memory(array, native_of(base)):
-            result.storage = new_storage(0, False)
+    elif array is source:
+        result.native = base.native
+    elif trusted and type(base.native) is not Window and (
+        self.indexes or result.size == 0 or self.shares_memory(array, source)
+    ):
+        result.native = array
+    else:
+        arguments = as_tuple(stack + 1, count - 1)
+        result.native = new_window(base, array, self.read, self.inverse, arguments)
+        result.frozen |= self.inverse is None
     return result
-
-
-def apply(fn, tuple rest not None, tuple keywords, *arrays):
-    positional = len(rest) - len(keywords or ())
-    return fn(*arrays, *rest[:positional], **dict(zip(keywords or (), rest[positional:])))
 
 
 @cython.final
@@ -301,6 +249,32 @@ cdef object run_via_functional(ViaFunctional self, Operator op, Keys keys, PyObj
     for target, result in zip(targets, results):
         deliver(<Tensor>target, result)
     return pack_results(op, targets)
+
+
+@cython.final
+cdef class OrElse(Kernel):
+    """A kernel that may find its library wanting. Then `fallback` runs, if there is one."""
+
+    cdef Kernel kernel
+    cdef Kernel fallback
+
+    def __cinit__(self, Kernel kernel not None, Kernel fallback):
+        self.function = <KernelFunction>run_or_else
+        self.kernel, self.fallback = kernel, fallback
+
+
+cdef object run_or_else(OrElse self, Operator op, Keys keys, PyObject** args):
+    try:
+        return self.kernel.function(self.kernel, op, keys, args)
+    except MissingDtypeError as error:
+        raise MissingDtypeError(f"{op.name}: {error}") from None
+    except MissingKernelError as error:
+        if self.fallback is None:
+            raise MissingKernelError(
+                f"{op.name}: {error}. Register a kernel for it, or move the tensors with "
+                ".to_device('cpu')"
+            ) from None
+    return self.fallback.function(self.fallback, op, keys, args)
 
 
 @cython.final

@@ -52,6 +52,15 @@ cdef inline bint is_ready(PyObject* value) noexcept:
 cdef object write_elsewhere(Writing self, Operator op, Keys keys, PyObject** args):
     """A kernel that changed an array in place has yet to tell that array's base and views."""
     cdef Tensor target
+    cdef size_t writes
+    cdef int position = lowest_bit(op.written)
+    if not op.written & (op.written - 1) and is_tensor(args[position]):
+        target = <Tensor>args[position]
+        writes, array = target.storage.writes, current_array(target)
+        returned = self.inner.function(self.inner, op, keys, args)
+        if target.storage.writes == writes and is_around(target, array):
+            write_array(target, array)
+        return returned
     cdef list targets = tensors_among(args, op.written)
     before = [(target, target.storage.writes, current_array(target)) for target in targets]
     returned = self.inner.function(self.inner, op, keys, args)

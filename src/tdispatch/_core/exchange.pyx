@@ -107,9 +107,16 @@ cdef cnp.ndarray plain(cnp.ndarray array):
 cdef Tensor from_native(Keys keys, object array):
     """A tensor on the device of `keys`, around an array of that device's backend."""
     cdef Shape shape
-    sizes, dtype = device_of(keys).backend.describe(array)
+    cdef int axis
+    backend = device_of(keys).backend
+    sizes, dtype = backend.describe(array)
     read_shape(sizes, &shape)
     cdef Tensor tensor = allocate(keys, code_of(<cnp.dtype?>dtype), shape.ndim, shape.dims)
+    strides = getattr(array, "strides", None) if backend.aliases else None
+    if type(strides) is tuple and len(<tuple>strides) == tensor.ndim:  # they decide what is a view
+        for axis in range(tensor.ndim):
+            tensor.strides[axis] = strides[axis]
+        finish_layout(tensor)
     track(tensor)
     tensor.native = array
     return tensor

@@ -13,7 +13,7 @@ from tdispatch._core.dtypes cimport code_of
 from tdispatch._core.exchange cimport from_any_array, native_of, scalar_tensor
 from tdispatch._core.keys cimport META_ID, device_id, device_of
 from tdispatch._core.outputs cimport TensorSpec, allocate_spec
-from tdispatch._core.tensor cimport Tensor, is_tensor, on_cpu
+from tdispatch._core.tensor cimport Tensor, is_strided, is_tensor, on_cpu
 from tdispatch._core.windows cimport is_around
 
 cnp.import_array()
@@ -122,6 +122,9 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
         raise TypeError(f"{op.name}: what its kernel returned: {error}") from None
     if tensor is None:
         return MISMATCH
+    if on_cpu(tensor) and not is_strided(keys) and op.device_argument < 0:
+        if device_of(keys).backend.xp is not None:  # NumPy took the library's array to the host
+            raise wrong_result(op, keys, "a tensor on the call's device", value)
     if source >= 0 and not on_cpu(tensor) and not device_of(tensor.keys).backend.aliases:
         tensor = clone(tensor)
         tensor.frozen = True  # a write to it could not be replayed on its base
@@ -133,7 +136,11 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
 
 
 cdef bint is_in_argument(Operator op, PyObject** args, Tensor result) except -1:
-    if not on_cpu(result) or cnp.PyArray_CHKFLAGS(result.native, cnp.NPY_ARRAY_OWNDATA):
+    if not on_cpu(result):
+        backend = device_of(result.keys).backend
+        if backend.xp is None or not backend.aliases:  # only the others can tell what is shared
+            return False
+    elif cnp.PyArray_CHKFLAGS(result.native, cnp.NPY_ARRAY_OWNDATA):
         return False
     for other in tensors_among(args, op.tensors | op.tensor_lists):
         if points_into(result, <Tensor>other):

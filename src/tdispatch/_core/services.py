@@ -6,6 +6,7 @@ from typing import Any
 # From `backends`.
 find_device: Callable[[object], Any]  # the Device that a name stands for
 find_backend: Callable[[object], Any]  # the Backend whose array this is, or None
+as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's kernel object
 
 # From `operators`: what the Tensor's slots and the backward pass compute with.
 asarray: Callable[..., Any]

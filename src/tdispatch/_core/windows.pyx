@@ -5,22 +5,33 @@ storage, and a write to it is replayed on its base.
 """
 
 cimport cython
+from cpython.object cimport PyObject
 
-from tdispatch._core.capi cimport enter_recursion, leave_recursion
+from tdispatch._core.capi cimport refcount
 from tdispatch._core.keys cimport device_of
-from tdispatch._core.tensor cimport alias, is_strided
+from tdispatch._core.tensor cimport (
+    Shape,
+    alias,
+    become,
+    finish_layout,
+    has_shape,
+    is_strided,
+    read_shape,
+    shape_tuple,
+)
 
 
 @cython.final
 @cython.trashcan(True)
+@cython.freelist(16)
 cdef class Window:
     pass
 
 
-cdef Window new_window(Tensor base, object array, object read, object inverse):
+cdef Window new_window(Tensor base, object array, object read, object inverse, tuple arguments):
     cdef Window window = Window.__new__(Window)
     window.base, window.array, window.writes = alias(base), array, base.storage.writes
-    window.read, window.inverse = read, inverse
+    window.read, window.inverse, window.arguments = read, inverse, arguments
     return window
 
 
@@ -30,15 +41,28 @@ cdef object current_array(Tensor tensor):
         if tensor.storage.rebound is not None:
             tensor.native = tensor.storage.rebound
         return tensor.native
-    cdef Window window = <Window>tensor.native
-    if window.writes != tensor.storage.writes:
-        enter_recursion()
-        try:
-            window.array = window.read(current_array(window.base))
-        finally:
-            leave_recursion()
-        window.writes = tensor.storage.writes
-    return window.array
+    if (<Window>tensor.native).writes != tensor.storage.writes:
+        read_again(tensor)
+    return (<Window>tensor.native).array
+
+
+cdef int read_again(Tensor tensor) except -1:
+    """Bring a view up to date, and the views that it was taken from. They may be very many."""
+    cdef Window window
+    cdef list stale = []
+    cdef size_t writes = tensor.storage.writes
+    device = device_of(tensor.keys)
+    backend = device.backend
+    while type(tensor.native) is Window and (<Window>tensor.native).writes != writes:
+        stale.append(tensor.native)
+        tensor = (<Window>tensor.native).base
+    array = current_array(tensor)
+    was_concrete = backend.can_peek(array)
+    for window in reversed(stale):
+        array = window.array = backend.on(device, window.read, array, *window.arguments)
+        if not was_concrete or backend.can_peek(array):  # a tracer must not outlive its trace
+            window.writes = writes
+    return 0
 
 
 cdef bint is_around(Tensor tensor, object array) noexcept:
@@ -51,22 +75,78 @@ cdef bint is_around(Tensor tensor, object array) noexcept:
 cpdef int write_array(Tensor tensor, object array) except -1:
     """Give a tensor a new value of its shape and dtype, which may be its own array, changed."""
     cdef Window window
+    require_backend(tensor)
+    try:
+        while type(tensor.native) is Window:
+            window = <Window>tensor.native
+            tensor = window.base
+            array = window.inverse(current_array(tensor), array, *window.arguments)
+        before = current_array(tensor)
+        if array is not before:
+            backend = device_of(tensor.keys).backend
+            array = backend.set_at(before, ..., array)
+            if array is not before:
+                rebind(backend, tensor, array)
+    finally:
+        tensor.storage.writes += 1  # after a failure too: a window's own array may have changed
+    return 0
+
+
+cdef int rebind(object backend, Tensor tensor, object array) except -1:
+    if tensor.storage.bare:
+        raise TypeError(
+            f"an array of {backend.name} can't be changed in place, so its owner would not see "
+            "this write. Write to a tensor of your own: tdispatch.asarray(it, copy=True)"
+        )
+    if backend.aliases and refcount(<PyObject*>tensor.storage) > 1:
+        raise TypeError(
+            f"an array of {backend.name} can't be changed in place, so the tensors that share its "
+            "memory would not see this write. Register the backend with set_at=, or aliases=False"
+        )
+    tensor.storage.rebound = tensor.native = array
+    return 0
+
+
+cdef int require_backend(Tensor tensor) except -1:
     if tensor is None or is_strided(tensor.keys):
         raise TypeError("expected a tensor of a registered backend")
-    backend = device_of(tensor.keys).backend
-    while type(tensor.native) is Window:
-        window = <Window>tensor.native
-        tensor = window.base
-        array = window.inverse(current_array(tensor), array)
-    before = current_array(tensor)
-    if array is not before:
-        array = backend.set_at(before, ..., array)
-    if array is not before:
-        if tensor.storage.bare:
-            raise TypeError(
-                f"an array of {backend.name} can't be changed in place, so this write would be "
-                "lost. Write to a Tensor: tdispatch.asarray(array)"
-            )
-        tensor.storage.rebound = tensor.native = array
-    tensor.storage.writes += 1
     return 0
+
+
+def layout_of(Tensor tensor not None):
+    """Its strides, and whether it is read-only. Off the CPU the strides are what NumPy's would be,
+    and decide which reshapes are views."""
+    return shape_tuple(tensor.ndim, tensor.strides), tensor.frozen != 0
+
+
+def set_layout(Tensor tensor, strides, bint frozen):
+    cdef Shape given
+    cdef int axis
+    require_backend(tensor)
+    read_shape(strides, &given)
+    for axis in range(min(given.ndim, tensor.ndim)):
+        tensor.strides[axis] = given.dims[axis]
+    finish_layout(tensor)
+    tensor.frozen = frozen
+
+
+def share_storage(Tensor first not None, Tensor second not None):
+    return first.storage is second.storage
+
+
+def make_window(Tensor fresh, Tensor base, read, inverse):
+    """Make a new tensor a view. `read(array)` and `inverse(array, value)` get the base's array."""
+    require_backend(fresh)
+    require_backend(base)
+    fresh.native = new_window(base, current_array(fresh), read, inverse, ())
+    fresh.storage = base.storage
+
+
+def overwrite(Tensor target, Tensor fresh):
+    """Give `target` the values of a new tensor, and if it is empty, that one's shape."""
+    require_backend(target)
+    require_backend(fresh)
+    if target.size or has_shape(target, fresh.ndim, fresh.dims):
+        write_array(target, current_array(fresh))
+    else:
+        become(target, fresh)

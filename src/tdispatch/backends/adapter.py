@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdispatch._core.adapted import Adapted, AdaptedElementwise, ViaFunctional
+from tdispatch._core.adapted import Adapted, OrElse, ViaFunctional
+from tdispatch._core.adapted_elementwise import AdaptedElementwise, IntoTarget
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.dtypes import NAMES
 from tdispatch.backends.portable import Portable
 from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
+from tdispatch.library.keys import PORTABLE
 from tdispatch.library.registry import Registration
 
 if TYPE_CHECKING:
     from tdispatch.backends.backend import Backend
     from tdispatch.library.operators import Operator
+
+Builder = tuple[str, Callable[["Operator"], Kernel]]  # a name, and what makes the kernel
 
 # The standard's name for a ufunc of NumPy's, where the two differ.
 _STANDARD_NAMES = {
@@ -37,29 +41,53 @@ _STANDARD_NAMES = {
 def adapt(backend: Backend, op: Operator, portable: Registration) -> Registration | None:
     """None if the library lacks what this operator needs."""
     try:
-        if isinstance(portable.fn, Elementwise):
-            name, build = _elementwise(backend, portable.fn)
-        else:
-            name, build = _general(backend, op, portable.fn)
+        name, build = _adapted(backend, op, portable)
     except MissingKernelError:
         return None
 
     def build_form(form: Operator) -> Kernel:
-        if form._forms is None or form is form._forms.others[0]:
-            return build(form)
-        functional = form._forms.others[0]
-        return ViaFunctional(functional, build(functional), form._forms.casts)
+        functional = form if form._forms is None else form._forms.others[0]
+        direct, fallback = build(functional), registry.fallbacks.get(backend.name)
+        kernel = OrElse(direct, fallback.build(functional) if fallback and fallback.build else None)
+        if form._forms is None or form is functional:
+            return kernel
+        general = ViaFunctional(functional, kernel, form._forms.casts)
+        if isinstance(direct, AdaptedElementwise) and _takes_out(backend, portable.fn):
+            return IntoTarget(direct, general)
+        return general
 
     return Registration(f"adapter: {name}", portable.source, build_form)
 
 
-def _elementwise(backend: Backend, rule: Elementwise) -> tuple[str, Callable[[Operator], Kernel]]:
-    ufunc = rule.ufunc
+def why_missing(backend: Backend, op: Operator) -> str:
+    """Why the adapter gave this operator no kernel, if it had a portable one."""
+    try:
+        for portable in registry.kernels.get(op.name, {}).get(PORTABLE, ())[-1:]:
+            _adapted(backend, op, portable)
+    except MissingKernelError as error:
+        return str(error)
+    return ""
+
+
+def _adapted(backend: Backend, op: Operator, portable: Registration) -> Builder:
+    if isinstance(portable.fn, Elementwise):
+        name, fn = _function_for(backend, portable.fn.ufunc)
+        return f"xp.{name}", lambda _: AdaptedElementwise(
+            backend, fn, portable.fn, _stand_ins(name)
+        )
+    return _general(backend, op, portable.fn)
+
+
+def _function_for(backend: Backend, ufunc: np.ufunc) -> tuple[str, Callable[..., Any]]:
     name = _STANDARD_NAMES.get(ufunc.__name__, ufunc.__name__)
-    fn = getattr(backend.namespace, name, None) if getattr(np, name, None) is not None else None
-    if fn is None or getattr(np, ufunc.__name__, None) is not ufunc:
-        name, fn = ufunc.__name__, backend.namespace.from_ufunc(ufunc)
-    return f"xp.{name}", lambda _op: AdaptedElementwise(backend, fn, rule, _stand_ins(name))
+    is_numpys = getattr(np, ufunc.__name__, None) is ufunc
+    if is_numpys and hasattr(backend.namespace, name):
+        return name, getattr(backend.namespace, name)
+    return ufunc.__name__, backend.namespace.from_ufunc(ufunc)
+
+
+def _takes_out(backend: Backend, rule: Elementwise) -> bool:
+    return backend.aliases and hasattr(_function_for(backend, rule.ufunc)[1], "nin")
 
 
 def _stand_ins(name: str) -> dict[np.dtype[Any], np.dtype[Any]]:
@@ -75,19 +103,22 @@ def _stand_ins(name: str) -> dict[np.dtype[Any], np.dtype[Any]]:
     return {np.dtype(dtype): np.dtype(stand_in) for dtype, stand_in in pairs.items()}
 
 
-def _general(backend: Backend, op: Operator, fn: Any) -> tuple[str, Callable[[Operator], Kernel]]:
+def _general(backend: Backend, op: Operator, fn: Any) -> Builder:
     portable = fn if isinstance(fn, Portable) else Portable(fn)
     function = portable.bound_to(backend.namespace)
     inverse = portable.inverse and partial(portable.inverse, backend.namespace)
     if backend.lazy and _shape_rule(op) is None:
-        raise MissingKernelError  # its result's shape could not be known without computing
+        raise MissingKernelError(
+            f"{backend.name} is lazy, and the shape of this result depends on values"
+        )
+    indexes = portable.fn in ("get_at", "put_at")
 
     def build(form: Operator) -> Kernel:
         names = [argument.name for argument in form.schema.arguments]
         promoted = sum(1 << names.index(name) for name in portable.promotes)
         rule = _shape_rule(form)
         kernel = rule.build(form) if rule and rule.build else None
-        return Adapted(backend, function, form, kernel, promoted, inverse)
+        return Adapted(backend, function, form, kernel, promoted, inverse, indexes)
 
     return portable.name, build
 

@@ -13,8 +13,10 @@ import numpy as np
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.dtypes import NAMES, as_dtype
 from tdispatch._core.keys import Device, new_device
+from tdispatch._core.standard_index import set_in_place, starts_within
 from tdispatch._core.tensor import Tensor
 from tdispatch._core.windows import write_array
+from tdispatch.errors import MissingDtypeError
 from tdispatch.library import registry
 
 if TYPE_CHECKING:
@@ -31,13 +33,16 @@ class Backend:
     - `overrides`: functions that replace or add to those of `xp`, by names such as "linalg.norm".
       None says that the library lacks one.
     - `from_host(ndarray)`, `to_host(array)`: by default through `xp`.
+    - `transfers_copy`: whether those two always copy, which spares another copy on the host.
+    - `move(array)`: a copy on the current device of an array on another. By default via the host.
     - `fallback`: "cpu" to run what has no kernel on the host, with a warning.
-    - `set_at(array, index, value)`: writes at a basic index, and returns that array or a new one.
+    - `set_at(array, index, value)`: writes an array or a number at a basic index, and returns that
+      array or a new one.
     - `aliases`: whether its slices share memory with their base, as `shares_memory(a, b)` can
       confirm. If not, views are kept in step by replaying reads and writes.
     - `lazy`: whether looking at a value would compute it.
     - `can_peek(array)`: whether to look at an index array, to check it against the bounds.
-    - `check_dtype(dtype)`: raises if the library can't hold this NumPy dtype at the moment.
+    - `check_dtype(dtype)`: raises TypeError if the library can't hold this NumPy dtype for now.
     - `device_count()`, `current_device()`, `device_index(array)` and `guard(index)`, a context
       manager that makes one current: for a library that has several devices.
     """
@@ -51,6 +56,8 @@ class Backend:
         overrides: Mapping[str, Any] | None = None,
         from_host: Callable[[Any], Array] | None = None,
         to_host: Callable[[Array], Any] | None = None,
+        transfers_copy: bool = False,
+        move: Callable[[Array], Array] | None = None,
         fallback: str | None = None,
         set_at: Callable[[Array, Any, Array], Array] | None = None,
         aliases: bool | None = None,
@@ -66,10 +73,15 @@ class Backend:
         self.name, self.type, self.array_type = name, name.lower(), array_type
         self.xp, self.overrides, self.fallback = xp, dict(overrides or {}), fallback
         self._from_host, self._to_host = from_host, to_host
-        self.set_at = set_at or _set_at
-        # A bare backend's views come from its own kernels, whose schemas are taken at their word.
-        self.aliases = xp is None if aliases is None else aliases
-        self.shares_memory = shares_memory or (lambda _first, _second: True)
+        self.transfers_copy, self.move = transfers_copy, move
+        self.set_at = set_at or _default_set_at(array_type)
+        is_ndarray = array_type is not None and issubclass(array_type, np.ndarray)
+        if aliases is None:
+            # A bare backend's views come from its own kernels, whose schemas are taken at their
+            # word, unless the fallback would have to replace its arrays in order to write.
+            aliases = is_ndarray or (xp is None and not (fallback and self.set_at is _replace))
+        self.aliases = aliases
+        self.shares_memory = shares_memory or (starts_within if is_ndarray else _presumably)
         self.lazy, self.can_peek = lazy, can_peek or (lambda _array: not lazy)
         self._check_dtype, self.has_fixed_dtypes = check_dtype, check_dtype is None
         self.device_count, self.current_device = device_count, current_device
@@ -93,6 +105,11 @@ class Backend:
         from tdispatch.backends.adapter import adapt
 
         return adapt(self, op, portable)
+
+    def why_missing(self, op: Operator) -> str:
+        from tdispatch.backends.adapter import why_missing
+
+        return "" if self.xp is None else why_missing(self, op)
 
     # Devices
 
@@ -121,7 +138,8 @@ class Backend:
 
         return Guarded(kernel, partial(self.guard, device.index or 0))
 
-    def _on(self, device: Device, fn: Callable[..., Array], *args: Any) -> Array:
+    def on(self, device: Device, fn: Callable[..., Array], *args: Any) -> Array:
+        """`fn(*args)`, with this device as the library's current one."""
         if self.guard is None:
             return fn(*args)
         with self.guard(device.index or 0):
@@ -139,11 +157,14 @@ class Backend:
 
     def own_dtype(self, dtype: np.dtype[Any]) -> Any:
         if self._check_dtype is not None:
-            self._check_dtype(dtype)
+            try:
+                self._check_dtype(dtype)
+            except TypeError as error:
+                raise MissingDtypeError(*error.args) from None
         if self.xp is None:
             return dtype
         if dtype not in self._dtypes:
-            raise TypeError(
+            raise MissingDtypeError(
                 f"the backend {self.name} has no dtype {dtype}. Convert with .astype(...)"
             )
         return self._dtypes[dtype]
@@ -166,12 +187,13 @@ class Backend:
     def from_host(self, values: np.ndarray[Any, Any], device: Device) -> Array:
         """A copy of an ndarray on one of this backend's devices."""
         dtype = self.own_dtype(values.dtype)
-        values = values.copy()  # a library may keep what it is given
+        # A library may keep what it is given.
+        values = np.asarray(values, order="C", copy=None if self.transfers_copy else True)
         if self._from_host is not None:
-            return self._on(device, self._from_host, values)
+            return self.on(device, self._from_host, values)
         if self.xp is None:
             raise TypeError(f"can't move data to {device}: {self.name} has no from_host=")
-        return self._on(device, partial(self.namespace.asarray, values, dtype=dtype))
+        return self.on(device, partial(self.namespace.asarray, values, dtype=dtype))
 
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         """An ndarray with an array's values, which may share its memory."""
@@ -185,7 +207,7 @@ class Backend:
         """A 0-d ndarray as an array, or None if this backend can't make one."""
         if self.xp is not None:  # which copies nothing from the host
             full = partial(self.namespace.full, (), value.item(), dtype=self.own_dtype(value.dtype))
-            return self._on(device, full)
+            return self.on(device, full)
         return None if self._from_host is None else self.from_host(value, device)
 
     def cast(self, array: Array, own_dtype: Any) -> Array:
@@ -193,22 +215,31 @@ class Backend:
 
     def copy(self, array: Array) -> Array:
         if self.xp is not None:
-            return self._on(
-                self.device_of(array), partial(self.namespace.asarray, array, copy=True)
-            )
+            return self.on(self.device_of(array), self.namespace.duplicate, array)
         return array.copy() if hasattr(array, "copy") else copy.deepcopy(array)
 
     def assign(self, tensor: Tensor, array: Array) -> None:
-        if self.xp is not None and array.dtype != self.own_dtype(tensor.dtype):
+        if self.xp is not None:
             array = self.cast(array, self.own_dtype(tensor.dtype))
+        elif self.numpy_dtype(array.dtype) != tensor.dtype:
+            array = self.from_host(self.to_host(array).astype(tensor.dtype), tensor.device)
         write_array(tensor, array)
 
 
-def _set_at(array: Array, index: Any, value: Array) -> Array:
-    if hasattr(array, "at"):  # the mark of an immutable array
-        return array.at[index].set(value)
-    array[index] = value
-    return array
+def _default_set_at(array_type: type | None) -> Callable[[Array, Any, Array], Array]:
+    if hasattr(array_type, "at"):  # the mark of an immutable array
+        return lambda array, index, value: array.at[index].set(value)
+    return set_in_place if hasattr(array_type, "__setitem__") else _replace
+
+
+def _replace(array: Array, index: Any, value: Array) -> Array:
+    if index is not ...:
+        raise TypeError(f"{type(array).__name__} has no __setitem__, and its backend no set_at=")
+    return value
+
+
+def _presumably(_first: Array, _second: Array) -> bool:
+    return True
 
 
 def _as_instance(own: Any, ours: np.dtype[Any]) -> Any:

@@ -20,6 +20,12 @@ GROUP = "tdispatch.backends"
 # The backends that ship here, by the package that their arrays come from.
 _SHIPPED = {"cupy": "cuda", "dask": "dask", "jax": "jax", "jaxlib": "jax"}
 
+_EXTRAS = {
+    "cuda": "CuPy: pip install 'tdispatch[cuda12]' or 'tdispatch[cuda13]', as your driver allows",
+    "dask": "Dask and array-api-compat: pip install 'tdispatch[dask]'",
+    "jax": "JAX: pip install 'tdispatch[jax]'",
+}
+
 by_type: dict[str, Backend] = {}
 by_array_class: dict[type, Backend | None] = {}  # a cache
 _loading = RLock()
@@ -28,13 +34,22 @@ _loading = RLock()
 @cache
 def _announced() -> dict[str, Callable[[], Any]]:
     """For each device type of an installed package, what loads its entry point."""
-    from importlib.metadata import entry_points
+    from importlib.metadata import distributions
 
-    return {point.name.lower(): point.load for point in entry_points(group=GROUP)}
+    found: dict[str, Callable[[], Any]] = {}
+    for package in distributions():
+        with suppress(Exception):  # one package's malformed metadata must not hide the others
+            for point in package.entry_points.select(group=GROUP):
+                found.setdefault(point.name.lower(), point.load)
+    return found
 
 
 def _shipped(device_type: str) -> Callable[[], Any]:
-    register: Callable[[], Any] = import_module(f"tdispatch.backends.{device_type}").register
+    try:
+        module = import_module(f"tdispatch.backends.{device_type}")
+    except ImportError as error:
+        raise ImportError(f"{error}. It needs {_EXTRAS[device_type]}") from error
+    register: Callable[[], Any] = module.register
     return register
 
 
@@ -42,6 +57,8 @@ def _load(device_type: str) -> Backend:
     if device_type in _SHIPPED.values():
         load: Callable[[], Any] | None = partial(_shipped, device_type)
     else:
+        if device_type not in _announced():
+            _announced.cache_clear()  # it may have been installed since
         load = _announced().get(device_type)
     if load is None:
         known = list(dict.fromkeys([*by_type, *_SHIPPED.values(), *_announced()]))
@@ -54,7 +71,7 @@ def _load(device_type: str) -> Backend:
             loaded = None if device_type in by_type else load()
             if device_type not in by_type and callable(loaded):  # a module registers as it loads
                 loaded()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ValueError(
                 f"the device {device_type!r} is not available: {type(error).__name__}: {error}"
             ) from error
@@ -118,10 +135,24 @@ def _load_for(cls: type) -> None:
 
 def available() -> list[str]:
     """The device types that work here. This imports every backend that is installed."""
-    for device_type in (*_SHIPPED.values(), *_announced()):
-        with suppress(ValueError):
-            find_device(device_type)
-    return list(by_type)
+    _announced.cache_clear()
+    return [name for name in dict.fromkeys([*by_type, *_EXTRAS, *_announced()]) if _works(name)]
+
+
+def _works(device_type: str) -> bool:
+    try:
+        find_device(device_type)
+    except Exception:
+        return False
+    return True
+
+
+def as_kernel(fn: Any) -> Any:
+    """A function for a kernel object of CuPy's. Anything else stays as it is."""
+    if type(fn).__module__.partition(".")[0] != "cupy":
+        return fn
+    return import_module("tdispatch.backends.cuda").as_kernel(fn)
 
 
 services.find_device, services.find_backend = find_device, find_backend
+services.as_kernel = as_kernel

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdispatch._core import standard_index
+from tdispatch._core.dtypes import NAMES
 from tdispatch.backends import scattering
 from tdispatch.errors import MissingKernelError
 
@@ -24,16 +28,18 @@ class _Functions:
         self._backend, self._module, self._prefix = backend, module, prefix
 
     def __getattr__(self, name: str) -> Any:
+        setattr(self, name, found := self._function(name))
+        return found
+
+    def _function(self, name: str) -> Any:
         path = self._prefix + name
         found = self._backend.overrides.get(path, getattr(self._module, name, None))
         if path in ("linalg", "fft"):
             found = _Functions(self._backend, found, f"{path}.")
         if found is None:
             raise MissingFunctionError(
-                f"the backend {self._backend.name} can't run this: its library has no {path}. "
-                "Register a kernel for it, or move the tensors with .to_device('cpu')"
+                f"the library of the backend {self._backend.name} has no {path}"
             )
-        setattr(self, name, found)
         return found
 
 
@@ -42,11 +48,25 @@ class Namespace(_Functions):
 
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend, backend.xp, "")
-        self.set_at, self.can_peek = backend.set_at, backend.can_peek
+        self.set_at, self.can_peek, self.peek = backend.set_at, backend.can_peek, backend.to_host
         self.numpy_dtype, self.own_dtype = backend.numpy_dtype, backend.own_dtype
+        # `x[index]` and `x[index] = value` for any basic index. The second returns x's new value.
+        self.get_at = standard_index.get_at
+        self.put_at = partial(standard_index.put_at, self, backend.set_at)
+        self.duplicate = partial(self.asarray, copy=True)
         for name, fn in backend.overrides.items():
-            if fn is not None and hasattr(Namespace, name):
+            is_addition = name in vars(self) or name in vars(Namespace)
+            if fn is not None and is_addition and name not in ("sort", "argsort"):
                 setattr(self, name, fn)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in NAMES:
+            return super().__getattr__(name)
+        if name == "int64":  # kernels count and index in it; a result in it is refused beforehand
+            with suppress(TypeError):
+                return self.own_dtype(np.dtype(name))
+            name = "int32"
+        return self.own_dtype(np.dtype(name))
 
     def cast(self, x: Array, dtype: Any) -> Array:
         """`astype` for any two dtypes, and without a copy if there is nothing to do."""
@@ -68,7 +88,27 @@ class Namespace(_Functions):
 
     def from_ufunc(self, ufunc: np.ufunc) -> Any:
         """The function for a ufunc that is not the standard's."""
-        return getattr(self, f"ufunc {ufunc.__name__}")
+        return getattr(self, f"function for the ufunc {ufunc.__name__}")
+
+    def sort(self, x: Array, **options: Any) -> Array:
+        return self._ordered("sort", x, **options)
+
+    def argsort(self, x: Array, **options: Any) -> Array:
+        return self._ordered("argsort", x, **options)
+
+    def _ordered(
+        self, name: str, x: Array, axis: int = -1, descending: bool = False, stable: bool = True
+    ) -> Array:
+        """Libraries that follow NumPy can only ascend."""
+        fn = self._function(name)
+        if not descending:
+            return fn(x, axis=axis, stable=stable)
+        result = self.flip(fn(self.flip(x, axis=axis), axis=axis, stable=stable), axis=axis)
+        return result if name == "sort" else x.shape[axis] - 1 - result
+
+    def bounded(self, index: Array, _axis: int, _size: int) -> Array:
+        """Indices that can't be looked at now. A lazy library can have them checked later."""
+        return index
 
     def take_rows(self, x: Array, rows: Array) -> Array:
         """`x[rows]` for a vector of indices that are within bounds and not negative."""

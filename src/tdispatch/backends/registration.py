@@ -11,6 +11,11 @@ from tdispatch.library.keys import check_new_name
 from tdispatch.library.sources import caller
 from tdispatch.schema.annotations import ARRAY_TYPES
 
+_FUNCTIONS = (
+    "from_host", "to_host", "move", "set_at", "shares_memory", "can_peek", "check_dtype",
+    "device_count", "current_device", "device_index", "guard",
+)  # fmt: skip
+
 
 def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.Handle:
     """Make an array library a backend, with the key `name` and the device type `name.lower()`.
@@ -26,12 +31,16 @@ def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.
         raise RegistrationError(f"{array_type.__name__} can't be a backend's array type")
     if not isinstance(name, str):
         raise TypeError(f"a backend is named by a str, got {type(name).__name__}")
-    for field in ("from_host", "to_host", "set_at", "guard"):
+    for field in _FUNCTIONS:
         if fields.get(field) is not None and not callable(fields[field]):
             raise TypeError(f"{field} must be callable, got {type(fields[field]).__name__}")
     backend = Backend(name, array_type, **fields)
     if backend.xp is not None and not hasattr(backend.xp, "asarray"):
         raise TypeError(f"xp must be an Array API namespace, but {backend.xp!r} has no asarray")
+    if backend.xp is not None and fields.get("aliases") and not fields.get("shares_memory"):
+        raise RegistrationError(
+            f"{name}: aliases=True needs shares_memory=, to tell a reshape that is a copy"
+        )
     if backend.fallback not in (None, "cpu"):
         raise ValueError(f"fallback is None or 'cpu', got {backend.fallback!r}")
     moves = backend.xp is not None or all(map(fields.get, ("from_host", "to_host")))
@@ -63,7 +72,8 @@ def add_backend(backend: Backend) -> registry.Handle:
         if backend.fallback:
             from tdispatch.backends.host_fallback import HostFallback
 
-            kernel = registration_of(HostFallback(backend), caller(), with_op=True, arrays=False)
+            options = {"with_keyset": True, "with_op": True, "keep_scalars": True, "arrays": False}
+            kernel = registration_of(HostFallback(backend), caller(), **options)
             fallback = registry.add_fallback(backend.name, kernel)
         registry.backends[backend.name] = discovery.by_type[backend.type] = backend
         if backend.array_type is not None:

@@ -2,7 +2,7 @@
 
 from tdispatch._core import services
 from tdispatch._core.escapes import on_host
-from tdispatch._core.exchange import wrap, wrap_on
+from tdispatch._core.exchange import unwrap, wrap, wrap_on
 from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 
@@ -12,6 +12,9 @@ def transfer(x: Tensor, device: Device) -> Tensor:
     if device.type == "meta":
         empty: Tensor = services.empty(x.shape, dtype=x.dtype, device=device)
         return empty
+    backend = device.backend
+    if backend is x.device.backend and backend.move is not None:
+        return wrap_on(device, backend.on(device, backend.move, unwrap(x)))
     values = on_host(x)
     if (values.shape, values.dtype) != (x.shape, x.dtype):
         raise TypeError(
@@ -19,12 +22,12 @@ def transfer(x: Tensor, device: Device) -> Tensor:
             f"{values.dtype} for a tensor of shape {x.shape} and dtype {x.dtype}"
         )
     if device.type == "cpu":
-        moved = wrap(values.copy())
+        moved = wrap(values if x.device.backend.transfers_copy else values.copy())
     else:
-        moved = wrap_on(device, device.backend.from_host(values, device))
+        moved = wrap_on(device, backend.from_host(values, device))
     if (moved.shape, moved.dtype) != (x.shape, x.dtype):
         raise TypeError(
-            f"from_host of {device.backend.name} gave shape {moved.shape} and dtype "
+            f"from_host of {backend.name} gave shape {moved.shape} and dtype "
             f"{moved.dtype} for a tensor of shape {x.shape} and dtype {x.dtype}"
         )
     return moved

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tdispatch._core import services
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.keys import Device
 from tdispatch._core.python_kernel import MissingKernel, PythonKernel
@@ -60,6 +61,7 @@ def registration_of(
         return Registration("compiled kernel", source, lambda _op: fn, fn=fn)
     if not callable(fn):
         raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
+    fn = services.as_kernel(fn)
     signature = signature_of(fn)
     takes_arrays = asks_for_arrays(fn, signature) if arrays is None else arrays
     gives_arrays = signature is not None and mentions_arrays(signature.return_annotation)

@@ -49,8 +49,9 @@ def _row(op: Operator, device: Device) -> Row:
     entry = resolver.at_backend(backend)
     kernel = _build(op, entry)
     if kernel is None:
-        keys = resolver.keys_with_kernels()
-        return Row(layers, MissingKernel(partial(missing_kernel_error, op.name, backend, keys)))
+        keys, why = resolver.keys_with_kernels(), device.backend.why_missing(op)
+        error = partial(missing_kernel_error, op.name, backend, keys, why)
+        return Row(layers, MissingKernel(error))
     # A composite's views are linked to their bases by the operators that it calls.
     makes_views = any(result.alias_info and not result.is_write for result in op.schema.returns)
     if makes_views and differentiable and entry.origin != IMPLICIT:
@@ -69,7 +70,9 @@ def _build(op: Operator, entry: Entry) -> Kernel | None:
         return MissingKernel(partial(RegistrationError, f"{error} (from {entry.kernel.source})"))
 
 
-def missing_kernel_error(name: str, backend: str, keys: list[str]) -> MissingKernelError:
+def missing_kernel_error(
+    name: str, backend: str, keys: list[str], why: str = ""
+) -> MissingKernelError:
     listed = ", ".join(keys[:_MOST_KEYS_LISTED]) + ", ..." * (len(keys) > _MOST_KEYS_LISTED)
     has = f"It has kernels for {listed}" if keys else "It has no kernels at all"
     if backend == "Meta":
@@ -79,4 +82,6 @@ def missing_kernel_error(name: str, backend: str, keys: list[str]) -> MissingKer
         )
     else:
         way_out = f"Register one with tdispatch.library.impl({name!r}, {backend!r})(fn)"
-    return MissingKernelError(f"{name} has no kernel for {backend}. {has}. {way_out}")
+    if why:
+        why, way_out = f": {why}", f"{way_out}, or move the tensors with .to_device('cpu')"
+    return MissingKernelError(f"{name} has no kernel for {backend}{why}. {has}. {way_out}")

@@ -143,6 +143,8 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
             return _stacked(obj, dtype, device or _device_of(first), device is not None), True
     elif (shared := wrap(obj)) is not None:
         return shared, isinstance(obj, np.ndarray) and not _can_share(obj)
+    elif hasattr(obj, "__cuda_array_interface__"):
+        return wrap(as_device("cuda").backend.xp.asarray(obj)), False
     if obj is None or isinstance(obj, str):
         raise TypeError(f"core::asarray can't make a tensor of {describe(obj)}")
     is_new = isinstance(obj, list | tuple | range | int | float | complex | np.generic)

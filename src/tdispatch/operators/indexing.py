@@ -17,46 +17,6 @@ __all__: list[str] = []
 Array = Any
 
 
-def _in_full(index: Any, shape: Shape) -> tuple[Any, ...]:
-    """A basic index with an item for each axis and no bound outside it, as the standard wants."""
-    items = list(index) if isinstance(index, tuple) else [index]
-    rest = [slice(None)] * (len(shape) - sum(item not in (None, ...) for item in items))
-    at = items.index(...) if ... in items else len(items)
-    items[at : at + 1] = rest
-    sizes = iter(shape)
-    for position, item in enumerate(items):
-        size = 0 if item is None else next(sizes)
-        if isinstance(item, slice):
-            steps = range(size)[item]
-            stop = None if steps.stop < 0 else steps.stop
-            items[position] = slice(steps.start, stop, steps.step) if steps else slice(0, 0)
-    return tuple(items) or (...,)
-
-
-def _put(xp: Any, x: Array, index: Any, value: Array) -> Array:
-    items = _in_full(index, x.shape)
-    shape = tuple(
-        1 if item is None else len(range(size)[item])
-        for item, size in _with_sizes(items, x.shape)
-        if item is None or isinstance(item, slice)
-    )
-    if value.ndim:  # without the axes that None adds, which not every library can assign through
-        value = xp.broadcast_to(
-            xp.reshape(value, value.shape[max(value.ndim - len(shape), 0) :]), shape
-        )
-        value = value[
-            tuple(0 if item is None else slice(None) for item in items if not isinstance(item, int))
-            if shape
-            else ...
-        ]
-    return xp.set_at(x, tuple(item for item in items if item is not None) or ..., value)
-
-
-def _with_sizes(items: tuple[Any, ...], shape: Shape) -> list[tuple[Any, int]]:
-    sizes = iter(shape)
-    return [(item, 0 if item is None or item is ... else next(sizes)) for item in items]
-
-
 def _add_at(index: Any, grad: Tensor, total: Tensor) -> None:
     items = index if type(index) is tuple else (index,)
     part = total[items if ... in items else (*items, ...)]  # a view, even of one element
@@ -78,15 +38,15 @@ getitem = primitive(
     "getitem(Tensor(a) x, Any index) -> Tensor(a)",
     "x[index] for ints, slices, None and `...`: a view, or a copy of one element.",
     compiled=slicing.getitem,
-    kernel=lambda _xp, x, index: x[_in_full(index, x.shape)],
-    inverse=lambda xp, x, value, index: _put(xp, x, index, value),
+    kernel="get_at",
+    inverse=lambda xp, x, value, index: xp.put_at(x, index, value),
     derivative={"x": lambda grad, index: Addend(partial(_add_at, index, grad))},
 )
 setitem = primitive(
     "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",
     "x[index] = value, for the same indices.",
     compiled=slicing.setitem,
-    kernel=_put,
+    kernel="put_at",
     promotes=("value",),
     derivative={
         "x": lambda grad, index: Edited(grad, lambda edited: setitem(edited, index, 0)),
@@ -95,8 +55,8 @@ setitem = primitive(
 )
 
 
-def _check_bounds(xp: Any, index: Array, axis: int, size: int) -> None:
-    for extreme in (int(xp.min(index)), int(xp.max(index))):
+def _check_bounds(index: Array, axis: int, size: int) -> None:
+    for extreme in (int(index.min()), int(index.max())):
         if not -size <= extreme < size:
             raise IndexError(f"index {extreme} is out of bounds for axis {axis} with size {size}")
 
@@ -108,8 +68,10 @@ def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Sha
     for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
         if type(index) is np.ndarray:  # from the host, and the shape rule has checked it
             index = xp.asarray(index.astype(np.int64))
-        elif (math.prod(shape) or not index.ndim) and xp.can_peek(index):
-            _check_bounds(xp, index, axis, size)
+        elif not xp.can_peek(index):
+            index = xp.bounded(index, axis, size)
+        elif math.prod(shape) or not index.ndim:
+            _check_bounds(xp.peek(index), axis, size)
         index = xp.cast(index, xp.int64)
         index = xp.where(index < 0, index + size, index)
         rows = index if rows is None else rows * size + index

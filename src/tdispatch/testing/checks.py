@@ -27,7 +27,7 @@ from tdispatch.testing.outcomes import (
 Sample = Callable[[], Call]  # makes the same call each time, on fresh arrays
 
 
-def _each(
+def each_call(
     case: Case,
     dtypes: Sequence[str],
     seeds: int,
@@ -59,7 +59,7 @@ def _noting(case: Case, sample: Sample) -> Iterator[None]:
         raise
 
 
-def _assert_same_results(case: Case, found: Outcome, expected: Outcome, exact: bool) -> None:
+def assert_same_results(case: Case, found: Outcome, expected: Outcome, exact: bool) -> None:
     assert_same(arrays_of(found.call), arrays_of(expected.call), exact=exact)
     values = not case.unset and (exact or case.invariant is None)
     assert_same(found.returned, expected.returned, exact=exact, values=values)
@@ -84,13 +84,13 @@ def check_against_numpy(case: Case, seeds: int = 12) -> None:
         if assert_same_refusal(found, expected):
             assert_same(arrays_of(found.call), arrays_of(sample()), exact=True)
             return False
-        _assert_same_results(case, found, expected, case.exact)
+        assert_same_results(case, found, expected, case.exact)
         if case.exact and all(x.size for x in arrays_of(found.call)):
             assert found.warned == expected.warned, f"warned {found.warned}, not {expected.warned}"
         assert _sharing(found) == _sharing(expected), "a view and a copy are not where NumPy's are"
         return True
 
-    assert _each(case, NAMES, seeds, check), f"no sample of core::{case.name} is a valid call"
+    assert each_call(case, NAMES, seeds, check), f"no sample of core::{case.name} is a valid call"
 
 
 def _sharing(outcome: Outcome) -> list[bool]:
@@ -117,7 +117,7 @@ def check_on_meta(case: Case, seeds: int = 6) -> None:
         assert_same(found.returned, expected.returned, values=False)
         return True
 
-    _each(case, NAMES, seeds, check)
+    each_call(case, NAMES, seeds, check)
 
 
 def _with_benign_values(case: Case, call: Call) -> Call:
@@ -133,12 +133,18 @@ def _with_benign_values(case: Case, call: Call) -> Call:
 
 
 def check_forms(
-    case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, seeds: int = 5
+    case: Case,
+    device: str = "cpu",
+    dtypes: Sequence[str] = NAMES,
+    seeds: int = 5,
+    required: bool = True,
 ) -> None:
     """The `out=` and in-place forms of a structured operator give what the functional one does."""
     forms = case.op._main()._forms
 
     def check(sample: Sample) -> bool:
+        if run(case.op, on_device(sample(), "cpu")).error is not None:
+            return False
         expected = run(case.op, on_device(sample(), device))
         if expected.error is not None:
             return False
@@ -164,34 +170,8 @@ def check_forms(
                 assert_same(target, results[0])
         return True
 
-    assert _each(case, dtypes, seeds, check), f"no sample of core::{case.name} is a valid call"
-
-
-def check_on_backend(
-    case: Case, device: str, dtypes: Sequence[str] = NAMES, seeds: int = 4
-) -> None:
-    """Values, dtypes and errors are the CPU's."""
-
-    def check(sample: Sample) -> bool:
-        expected, call = run(case.op, on_device(sample(), "cpu")), sample()
-        if "device" in (argument.name for argument in case.op.schema.arguments) and not arrays_of(
-            call
-        ):
-            call.kwargs["device"] = device
-        used = {x.dtype.name for x in arrays_of((expected.call, expected.returned))}
-        if not used <= set(dtypes) or (case.orders and _has_complex(call)):
-            return False
-        found = run(case.op, on_device(call, device))
-        if assert_same_refusal(found, expected):
-            return False
-        _assert_same_results(case, found, expected, exact=False)
-        return True
-
-    assert _each(case, dtypes, seeds, check), f"no sample of core::{case.name} is a valid call"
-
-
-def _has_complex(call: Call) -> bool:
-    return any(np.iscomplexobj(leaf) for leaf in leaves_of(call))
+    valid = each_call(case, dtypes, seeds, check)
+    assert valid or not required, f"no sample of core::{case.name} is a valid call"
 
 
 def as_function(case: Case, call: Call) -> tuple[Callable[..., list[Any]], tuple[Any, ...]]:
@@ -222,31 +202,4 @@ def check_gradients(case: Case, seeds: int = 4) -> int:
                 td.autograd.gradgradcheck(function, inputs)
         return bool(inputs)
 
-    return _each(case, ("float64", "complex128"), seeds, check, smooth=True)
-
-
-def check_gradients_on_backend(
-    case: Case, device: str, dtypes: Sequence[str] = ("float64", "complex128"), seeds: int = 2
-) -> int:
-    """Gradients are the CPU's. Returns how many calls had any."""
-
-    def gradients(call: Call) -> Any:
-        function, inputs = as_function(case, call)
-        outputs = [y for y in function(*(x.copy() for x in inputs)) if y.requires_grad]
-        weights = [
-            td.asarray(np.cos(np.arange(y.size)).reshape(y.shape), y.dtype, y.device)
-            for y in outputs
-        ]
-        return td.autograd.grad(outputs, inputs, weights, materialize_grads=True) if outputs else ()
-
-    def check(sample: Sample) -> bool:
-        if case.unset or run(case.op, on_device(sample(), "cpu")).error is not None:
-            return False
-        if case.orders and _has_complex(sample()):
-            return False
-        with warnings.catch_warnings(action="ignore"):
-            expected = gradients(on_device(sample(), "cpu"))
-            assert_same(gradients(on_device(sample(), device)), expected)
-        return bool(expected)
-
-    return _each(case, dtypes, seeds, check, smooth=True)
+    return each_call(case, ("float64", "complex128"), seeds, check, smooth=True)

@@ -1,0 +1,107 @@
+"""XLA, through JAX. Its arrays can't be changed, and under `jax.jit` they have no values."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tdispatch._core.exchange import wrap, wrap_bare
+from tdispatch._core.tensor import Tensor
+from tdispatch.backends.registration import register_backend
+from tdispatch.library.registry import Handle
+
+Array = Any
+
+
+def register() -> Handle:
+    _register_pytree()
+    return register_backend(
+        "JAX",
+        array_type=jax.Array,
+        xp=jnp,
+        overrides=_OVERRIDES,
+        from_host=jax.device_put,
+        set_at=_set_at,
+        can_peek=lambda array: not isinstance(array, jax.core.Tracer),
+        check_dtype=_check_dtype,
+        **_several_devices(jax.local_devices()),
+    )
+
+
+def _check_dtype(dtype: np.dtype[Any]) -> None:
+    narrowed = jax.dtypes.canonicalize_dtype(dtype)
+    if narrowed != dtype:
+        raise TypeError(
+            f"JAX would narrow {dtype} to {narrowed}. Switch on 64 bits with "
+            f"jax.config.update('jax_enable_x64', True), or ask for {narrowed}"
+        )
+
+
+def _several_devices(devices: list[Any]) -> dict[str, Any]:
+    if len(devices) == 1:
+        return {}
+
+    def current() -> int:
+        default = jax.config.jax_default_device
+        return devices.index(default) if default in devices else 0
+
+    def index_of(array: Array) -> int:
+        if isinstance(array, jax.core.Tracer):
+            return current()
+        return min((devices.index(d) for d in array.devices() if d in devices), default=0)
+
+    return {
+        "device_count": lambda: len(devices),
+        "current_device": current,
+        "device_index": index_of,
+        "guard": lambda index: jax.default_device(devices[index]),
+        "move": lambda array: jax.device_put(array, devices[current()]),
+    }
+
+
+def _set_at(array: Array, index: Any, value: Array) -> Array:
+    if index not in (..., (...,)):
+        return array.at[index].set(value)
+    return jnp.broadcast_to(jnp.asarray(value, array.dtype), array.shape)
+
+
+def _zero_if_by_zero(divide: Callable[[Array, Array], Array], x1: Array, x2: Array) -> Array:
+    """NumPy gives 0 for integers. XLA gives whatever the hardware does."""
+    result = divide(x1, x2)
+    return jnp.where(x2 == 0, 0, result) if result.dtype.kind in "iu" else result
+
+
+def _last_positions(rows: Array, count: int) -> Array:
+    return jnp.full(count, -1, rows.dtype).at[rows].max(jnp.arange(len(rows), dtype=rows.dtype))
+
+
+_OVERRIDES = {
+    "floor_divide": partial(_zero_if_by_zero, jnp.floor_divide),
+    "add_rows": lambda x, rows, values: x.at[rows].add(values),
+    "last_positions": _last_positions,
+}
+
+
+@cache  # JAX can't undo it
+def _register_pytree() -> None:
+    """Lets tensors be the arguments and results of a function under `jax.jit`."""
+    jax.tree_util.register_pytree_node(Tensor, _flatten, _unflatten)
+
+
+def _flatten(x: Tensor) -> tuple[tuple[Array], None]:
+    if x.device.backend.array_type is not jax.Array:
+        raise TypeError(
+            f"JAX was given a tensor on {x.device}. "
+            "Data moves only when asked: use .to_device('jax')"
+        )
+    return (x.array,), None
+
+
+def _unflatten(_: None, leaves: tuple[Any]) -> Any:
+    (leaf,) = leaves
+    if isinstance(leaf, jax.core.Tracer):
+        return wrap_bare(leaf)  # the caller's tensor would not see a write, so there may be none
+    return wrap(leaf) if isinstance(leaf, jax.Array) else leaf
