@@ -54,3 +54,8 @@ def test_diff_names_the_argument_that_is_wrong(device):
     for shape in [(3,), (3, 1), (2, 1, 1)]:
         with pytest.raises(ValueError, match=r"core::diff: 'append' must be 0-d.*\(2, 3\)"):
             td.diff(x, append=td.ones(shape, device=device))
+
+
+@pytest.mark.parametrize(("device", "rows"), [("cpu", 0), ("meta", 2)])
+def test_diff_takes_no_steps_where_there_is_nothing_to_compute(device, rows):
+    assert td.diff(td.empty((rows, 2**40), device=device), 2**39).shape == (rows, 2**39)

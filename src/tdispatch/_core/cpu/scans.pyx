@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy
@@ -109,10 +110,11 @@ cdef object run_diff(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef int axis = axis_index(op, <object>args[2], x.ndim)
     if args[3] != <PyObject*>None or args[4] != <PyObject*>None:
         x = joined(op, keys, x, axis, args)
-    if n >= x.dims[axis]:
-        return converted(part_of(x, axis, 0, 0), x.code, False)
+    if n >= x.dims[axis] or not x.size or device_id(keys) != CPU_ID:  # nothing to compute
+        return converted(part_of(x, axis, 0, max(x.dims[axis] - n, 0)), x.code, True)
     cdef Kernel kernel = NOT_EQUAL if x.code == BOOL else SUBTRACT
     for _ in range(<Py_ssize_t>n):
+        PyErr_CheckSignals()
         later = part_of(x, axis, 1, x.dims[axis] - 1)
         earlier = part_of(x, axis, 0, x.dims[axis] - 1)
         pair[0], pair[1] = <PyObject*>later, <PyObject*>earlier
