@@ -4,11 +4,12 @@ from cpython.object cimport PyObject
 
 from tdispatch._core.copying cimport converted
 from tdispatch._core.cpu.loops cimport Loop
+from tdispatch._core.dtypes cimport COMPLEX64, FLOAT32, FLOAT64
 from tdispatch._core.strided cimport InnerLoop
 from tdispatch._core.tensor cimport Shape, Tensor
 
 cdef enum:
-    MOST = 3  # operands, and also named axes in a signature
+    MOST = 4  # operands, and also named axes in a signature
     ABSENT = -1  # an optional core axis that an operand lacks
 
 cdef struct Call:
@@ -27,6 +28,7 @@ cdef struct Call:
 @cython.final
 cdef class Loops:
     cdef object gufunc
+    cdef int real_operand
     cdef list found  # by code
 
     cdef Loop for_code(self, int code)
@@ -36,8 +38,13 @@ cdef bint widen_batch(Call* call, Tensor tensor, int core_ndim) noexcept
 cdef int run_call(Call* call, Loop loop, double work) except -1
 
 
+cdef inline int real_code(int code) noexcept:
+    return code if code < COMPLEX64 else FLOAT32 if code == COMPLEX64 else FLOAT64
+
+
 cdef inline Tensor in_dtype(Tensor tensor, int code):
-    return tensor if tensor.code == code else converted(tensor, code, True)
+    """A gufunc casts into C order, and the layout decides how BLAS sums."""
+    return tensor if tensor.code == code else converted(tensor, code, False)
 
 
 cdef inline void start_call(Call* call, int operands) noexcept:

@@ -17,15 +17,15 @@ cdef enum:
 
 @cython.final
 cdef class Loops:
-    """The loops of a gufunc whose operands all have one dtype.
+    """The loops of a gufunc whose operands all have one dtype, but for one that may be real.
 
     There are none unless it has the expected signature, which says how its loops read memory.
     """
 
-    def __cinit__(self, gufunc, str signature):
+    def __cinit__(self, gufunc, str signature, int real_operand=-1):
         if isinstance(gufunc, np.ufunc) and (gufunc.signature or "").replace(" ", "") == signature:
             self.gufunc = gufunc
-        self.found = [None] * DTYPES
+        self.real_operand, self.found = real_operand, [None] * DTYPES
 
     cdef Loop for_code(self, int code):
         """None if there is none."""
@@ -33,7 +33,10 @@ cdef class Loops:
             return None
         cdef Loop loop = <Loop>self.found[code]
         if loop is None:
-            loop = self.found[code] = find_loop(self.gufunc, [code] * self.gufunc.nargs)
+            codes = [code] * self.gufunc.nargs
+            if self.real_operand >= 0:
+                codes[self.real_operand] = real_code(code)
+            loop = self.found[code] = find_loop(self.gufunc, codes)
         return None if loop.function == NULL else loop
 
 

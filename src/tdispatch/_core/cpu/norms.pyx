@@ -18,13 +18,14 @@ from tdispatch._core.cpu.gufuncs cimport (
     Loops,
     add_stack,
     add_vectors,
+    real_code,
     run_call,
     start_call,
 )
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
 from tdispatch._core.cpu.shortcuts cimport shortcut
 from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport COMPLEX64, FLOAT32, FLOAT64, is_inexact, itemsizes
+from tdispatch._core.dtypes cimport COMPLEX64, FLOAT64, is_inexact, itemsizes
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport SMALL
 from tdispatch._core.tensor cimport (
@@ -72,7 +73,7 @@ cdef inline Tensor small_floats(Keys keys, PyObject* value):
 
 cdef Tensor part(Tensor x, bint imaginary):
     cdef Tensor view = alias(x)
-    view.code = FLOAT32 if x.code == COMPLEX64 else FLOAT64
+    view.code = real_code(x.code)
     view.data += imaginary * itemsizes[view.code]
     finish_layout(view)
     return view
@@ -102,41 +103,38 @@ cdef object try_vector_norm(Operator op, Keys keys, PyObject** args):
     return along(op, keys, x, axes, <object>args[2], <object>args[3])
 
 
-cdef Tensor sum_of_squares(Keys keys, Tensor x, int ndim):
-    """Of all of a real tensor, by BLAS and in the order of its memory, with `ndim` axes of 1."""
+cdef Tensor sum_of_squares(Loop loop, Keys keys, Tensor line, int ndim):
+    """Of a real vector, with `ndim` axes of size 1."""
     cdef Call call
-    cdef Loop loop = VECDOT.for_code(x.code)
     cdef int axis
-    if x.step != itemsizes[x.code]:
-        x = converted(x, x.code, True)
-    cdef Tensor line = new_view(x, 1)
-    line.dims[0], line.strides[0] = x.size, itemsizes[x.code]
-    finish_layout(line)
     start_call(&call, 3)
     for axis in range(ndim):
         call.batch.dims[axis] = 1
-    cdef Tensor out = allocate(keys, x.code, ndim, call.batch.dims)
-    call.sizes[1] = x.size
+    cdef Tensor out = allocate(keys, line.code, ndim, call.batch.dims)
+    call.sizes[1] = line.size
     add_vectors(&call, line)
     add_vectors(&call, line)
     add_stack(&call, out, ndim)
-    finish_loop("dot", run_call(&call, loop, x.size))
+    finish_loop("dot", run_call(&call, loop, line.size))
     return out
 
 
 cdef Tensor euclidean(Operator op, Keys keys, Tensor x, int ndim):
-    cdef Tensor real, imaginary
-    if x.code < COMPLEX64:
-        if VECDOT.for_code(x.code) is None:
-            return None
-        return apply(SQRT, op, keys, sum_of_squares(keys, x, ndim))
+    """Of all elements, by BLAS and in the order of their memory."""
+    cdef Loop loop = VECDOT.for_code(real_code(x.code))
+    if loop is None:
+        return None
     if x.step != itemsizes[x.code]:
         x = converted(x, x.code, True)
-    real, imaginary = part(x, False), part(x, True)
-    if VECDOT.for_code(real.code) is None:
-        return None
-    real, imaginary = sum_of_squares(keys, real, ndim), sum_of_squares(keys, imaginary, ndim)
-    return apply(SQRT, op, keys, apply(ADD, op, keys, real, imaginary))
+    cdef Tensor total, line = new_view(x, 1)
+    line.dims[0], line.strides[0] = x.size, itemsizes[x.code]
+    finish_layout(line)
+    if x.code < COMPLEX64:
+        total = sum_of_squares(loop, keys, line, ndim)
+    else:
+        total = sum_of_squares(loop, keys, part(line, False), ndim)
+        total = apply(ADD, op, keys, total, sum_of_squares(loop, keys, part(line, True), ndim))
+    return apply(SQRT, op, keys, total)
 
 
 cdef object try_norm(Operator op, Keys keys, PyObject** args):

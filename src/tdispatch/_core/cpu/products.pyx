@@ -78,7 +78,7 @@ cdef object try_matmul(Operator _op, Keys keys, PyObject** args):
 cdef inline Tensor packed(Tensor tensor):
     """A vector or matrix as `np.dot` hands it to BLAS, whose order of summing depends on it."""
     cdef Py_ssize_t itemsize = itemsizes[tensor.code]
-    if tensor.step == itemsize or (
+    if tensor.step == itemsize or (tensor.ndim == 1 and tensor.step > 0) or (
         tensor.ndim == 2
         and tensor.strides[0] == itemsize
         and tensor.strides[1] == itemsize * tensor.dims[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
@@ -57,11 +58,10 @@ def _in_eigenbasis(name: str, turn: Tensor, grads: Pair, result: Pair) -> Any:
     (grad_values, grad_vectors), (values, vectors) = grads, result
     tied, same = ties(values), eye_mask(values.shape[-1], values)
     sensitive = matters(turn, grad_vectors)
+    inner = quotient(turn, conjugate(gaps(values)), tied | same)
     if is_complex(turn):
-        turn = unless(sensitive & same, turn, name, _PHASE)
-    inner = quotient(
-        unless(sensitive & tied, turn, name, _BASIS), conjugate(gaps(values)), tied | same
-    )
+        inner = unless(sensitive & same, inner, name, _PHASE)
+    inner = unless(sensitive & tied, inner, name, _BASIS)
     if grad_values is None:
         return inner
     wrong = entangled(core.any(tied, axis=-1), grad_values, (vectors, grad_vectors))
@@ -92,16 +92,20 @@ eigh = primitive(
 
     Only the lower triangle of x is read. The gradient is Hermitian, as x is taken to be.
     """,
-    rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
-    cpu=by_numpy("linalg_eigh", np.linalg.eigh),
+    compiled=compiled.eigh.before(
+        rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
+        cpu=by_numpy("linalg_eigh", np.linalg.eigh),
+    ),
     kernel=lambda xp, x: xp.linalg.eigh(inexact(xp, x)),
     derivative={"x": _eigh_gradient},
 )
 eigvalsh = primitive(
     "linalg_eigvalsh(Tensor x) -> Tensor",
     "The eigenvalues of `eigh` alone.",
-    rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
-    cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
+    compiled=compiled.eigvalsh.before(
+        rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
+        cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
+    ),
     kernel=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
     derivative={"x": lambda grad, x: _hermitian_values_gradient("linalg_eigvalsh", grad, *eigh(x))},
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import solving as compiled
+from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive

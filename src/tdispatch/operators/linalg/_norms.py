@@ -167,14 +167,15 @@ norm = primitive(
 
 @composite("linalg_norm.named(Tensor x, str ord, int[1]? axis=None, bool keepdims=False) -> Tensor")
 def _named_norm(x: Tensor, ord: str, axis: Axes, keepdims: bool) -> Any:
-    axes = axis_indices("linalg_norm", axis, x.ndim)
-    if ord not in ("fro", "f", "nuc") or len(axes) != 2:
+    count = x.ndim if axis is None else len(axis)
+    if ord not in ("fro", "f", "nuc") or count != 2:
         raise ValueError(
             "core::linalg_norm: the named orders are 'fro' and 'nuc', over two axes. "
-            f"Got {ord!r} over {len(axes)}"
+            f"Got {ord!r} over {count}"
         )
     if ord != "nuc":
         return norm(x, None, axis, keepdims)
+    axes = axis_indices("linalg_norm", axis, x.ndim)
     values = core.linalg_svdvals(core.moveaxis(x, axes, (-2, -1)))
     return core.sum(values, -1).reshape(_reduced_shape(x.shape, axes, keepdims))
 

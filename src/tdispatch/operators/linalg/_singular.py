@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
@@ -78,8 +79,8 @@ def values_gradient(name: str, grad: Tensor, result: Triple) -> Any:
 def _leaving_span(basis: Tensor, grad: Tensor, values: Tensor, null: Tensor) -> Any:
     """What comes of the longer vectors' moving out of the space that they span."""
     outside = grad - basis @ (adjoint(basis) @ grad)
-    outside = unless(null[..., None, :] & matters(outside, grad), outside, "linalg_svd", _BASIS)
-    return quotient(outside, values[..., None, :], null[..., None, :])
+    scaled = quotient(outside, values[..., None, :], null[..., None, :])
+    return unless(null[..., None, :] & matters(outside, grad), scaled, "linalg_svd", _BASIS)
 
 
 def _svd_gradient(grads: Triple, result: Triple) -> Any:
@@ -122,8 +123,10 @@ def _svd_gradient(grads: Triple, result: Triple) -> Any:
 svd = primitive(
     "linalg_svd(Tensor x, bool full_matrices=True) -> (Tensor U, Tensor S, Tensor Vh)",
     "x as U * S @ Vh, with S descending. `full_matrices` completes U and Vh to square matrices.",
-    rule=lambda x, full_matrices: _svd_specs("linalg_svd", x, full_matrices),
-    cpu=by_numpy("linalg_svd", np.linalg.svd),
+    compiled=compiled.svd.before(
+        rule=lambda x, full_matrices: _svd_specs("linalg_svd", x, full_matrices),
+        cpu=by_numpy("linalg_svd", np.linalg.svd),
+    ),
     kernel=lambda xp, x, full_matrices: xp.linalg.svd(x, full_matrices=full_matrices),
     promotes=("x",),
     derivative={"x": _svd_gradient},
@@ -131,8 +134,10 @@ svd = primitive(
 svdvals = primitive(
     "linalg_svdvals(Tensor x) -> Tensor",
     "The singular values of each matrix, descending.",
-    rule=lambda x: _svd_specs("linalg_svdvals", x, False)[1],
-    cpu=by_numpy("linalg_svdvals", np.linalg.svdvals),
+    compiled=compiled.svdvals.before(
+        rule=lambda x: _svd_specs("linalg_svdvals", x, False)[1],
+        cpu=by_numpy("linalg_svdvals", np.linalg.svdvals),
+    ),
     kernel=lambda xp, x: xp.linalg.svdvals(inexact(xp, x)),
     derivative={"x": lambda grad, x: values_gradient("linalg_svdvals", grad, svd(x, False))},
 )

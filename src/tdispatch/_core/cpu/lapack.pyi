@@ -5,3 +5,7 @@ inv: Shortcut
 cholesky: Shortcut
 det: Shortcut
 slogdet: Shortcut
+eigh: Shortcut
+eigvalsh: Shortcut
+svd: Shortcut
+svdvals: Shortcut
