@@ -19,7 +19,7 @@ def test_any_three_dtypes_promote_as_in_numpy():
         assert td.concat(three).dtype == np.result_type(*(x.dtype for x in three))
 
 
-@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize("device", ["cpu", "strict"])
 @pytest.mark.parametrize(("dtype", "number"), [("float32", 0.1), ("int8", 300), ("bool", 1j)])
 def test_a_number_has_its_own_dtype_in_stack(device, dtype, number):
     one = np.ones((), dtype)

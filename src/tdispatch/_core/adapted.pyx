@@ -156,6 +156,12 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
                 elif wanted >= 0 and not op.written and type(value) in (int, float):
                     # Directly, since it may not promote with all the arguments: see `where`.
                     value = native_of(scalar_tensor(value, wanted, keys))
+                elif wanted >= 0 and type(value) is tuple:  # likewise: see `stack`
+                    value = [
+                        self.operand(<Tensor>entry, wanted) if type(entry) is Tensor
+                        else native_of(scalar_tensor(entry, wanted, keys))
+                        for entry in <tuple>value
+                    ]
                 else:
                     value = self.operands(scalars_as_tensors(op, keys, args, value), wanted)
             elif has(self.dtype_arguments, position) and value is not None:
