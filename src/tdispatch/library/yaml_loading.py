@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tdispatch.errors import RegistrationError, SchemaError, did_you_mean
+from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import keys, registry
 from tdispatch.library.declarations import Declaration, read_declarations
 from tdispatch.library.forms import Forms
@@ -162,8 +162,9 @@ class _Loader:
         self.lib._place = Source(declaration.path, line or declaration.line)
         try:
             yield
-        except (RegistrationError, SchemaError) as error:
-            raise declaration.refusal(str(error), line) from None
+        except (RegistrationError, ValueError) as error:  # a default may name an unknown device
+            problem = str(error).removeprefix(f"{declaration.schema.full_name}: ")
+            raise declaration.refusal(problem, line) from None
         finally:
             self.lib._place = outer
 

@@ -24,6 +24,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "bool", "seq", "map")))
+_FALSE_SPACES = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
 _UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -62,9 +63,12 @@ def read_documents(path: str) -> list[Node]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        if mark and "\t" in text[mark.index : mark.index + 1]:
-            problem += ". Indent with spaces, not tabs"
-        raise refusal(path, mark.line + 1 if mark else 1, f"this is not YAML: {problem}") from None
+        line = mark.line + 1 if mark else 1
+        nearby = "".join(text.split("\n", line)[max(line - 2, 0) : line])
+        for blank, name in _FALSE_SPACES.items():
+            if blank in nearby:
+                problem += f". Use plain spaces, not {name}"
+        raise refusal(path, line, f"this is not YAML: {problem}") from None
 
 
 def _read_text(path: str) -> str:
