@@ -6,6 +6,8 @@ from cpython.object cimport PyObject
 
 from types import MethodType
 
+from numpy.exceptions import AxisError
+
 from tdispatch._core.capi cimport (
     PyVectorcall_NARGS,
     enable_vectorcall,
@@ -22,7 +24,7 @@ cnp.import_array()
 
 cpdef bint is_refusal(error) except -1:
     """Whether a built-in turned its arguments down, as opposed to a user's kernel failing."""
-    return type(error) in (TypeError, ValueError) and "core::" in str(error)
+    return type(error) in (TypeError, ValueError, AxisError) and "core::" in str(error)
 
 
 cdef class Forwarder:

@@ -44,8 +44,7 @@ def test_a_method_takes_numpys_arguments_and_gives_a_tensor(call):
     assert type(result) is td.Tensor
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
     assert_allclose(result.numpy(), expected, rtol=1e-6)
-    if "conj" not in call:  # NumPy returns a real array itself
-        assert np.shares_memory(result, ARRAY) == np.shares_memory(expected, ARRAY)
+    assert np.shares_memory(result, ARRAY) == np.shares_memory(expected, ARRAY)
 
 
 @pytest.mark.parametrize("call", [call for call in calls(CALLS) if "nonzero" not in call])

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+from collections import deque
 from fractions import Fraction
 
 import numpy as np
@@ -52,6 +53,7 @@ np.linalg.vecdot(m, v); np.linalg.tensordot(m, m); np.linalg.trace(c); np.linalg
 np.linalg.matrix_transpose(c); np.fft.fft(m, 4, 0); np.fft.ifft(v); np.fft.rfft(c, norm="ortho")
 np.fft.irfft(m); np.fft.hfft(m); np.fft.ihfft(m); np.fft.fftn(c); np.fft.ifftn(c, axes=(0, 1))
 np.fft.rfftn(c); np.fft.irfftn(c); np.fft.fftshift(c); np.fft.ifftshift(c, 1); np.einsum(m, [0, 0])
+np.argsort(c, kind="stable"); np.sort(v, stable=True); np.linspace(v, 4, 3); np.meshgrid(v, [1, 2])
 """
 NUMPYS = """
 np.median(m); np.cbrt(v); np.modf(v); np.add(v, v, dtype="float64"); np.add.outer(v, v)
@@ -63,6 +65,7 @@ np.concatenate([v, v], dtype="float16"); np.zeros_like(v, shape=(2,))
 np.linalg.svd(m, compute_uv=False); np.linalg.eigh(m, "U"); np.linalg.lstsq(m, v); np.histogram(v)
 np.block([[m, m]]); np.array2string(v); np.std(m, mean=m); np.einsum("ii", m, order="F")
 np.array([1, 2], like=v); np.array_equal(v, v); np.where(v > 0, "a", "b")
+np.concatenate(deque([v, v])); np.vstack([[1, 2, 3], v])
 """
 
 
@@ -72,7 +75,7 @@ def calls(text):
 
 def evaluate(call, convert):
     names = {name: convert(array.copy()) for name, array in ARRAYS.items()}
-    return eval(call, {"np": np, "Fraction": Fraction, **names})
+    return eval(call, {"np": np, "Fraction": Fraction, "deque": deque, **names})
 
 
 def parts(result):
@@ -92,7 +95,7 @@ def test_a_call_that_means_the_same_runs_an_operator(call):
         assert_allclose(result.detach().numpy(), wanted, rtol=1e-6, atol=1e-12)
 
 
-@pytest.mark.parametrize("call", [*calls(NUMPYS), "np.pad(v, 1, 'linear_ramp')"])
+@pytest.mark.parametrize("call", [*calls(NUMPYS), "np.pad(v, 1, 'linear_ramp')", "np.sum(v[0], 0)"])
 def test_any_other_call_gives_what_numpy_gives(call):
     results, expected = parts(evaluate(call, td.asarray)), parts(evaluate(call, np.asarray))
     for result, wanted in zip(results, expected, strict=True):
@@ -141,9 +144,10 @@ def test_functions_that_read_no_value_work_on_any_tensor(device):
     assert np.result_type(x, 1.0) == np.float32
 
 
-def test_an_operators_own_error_stands_where_numpy_would_only_refuse_the_gradient():
+@pytest.mark.parametrize("convert", [td.asarray, tracked])
+def test_an_operators_own_error_stands_where_numpy_would_do_no_better(convert):
     with pytest.raises(ValueError, match="core::reshape"):
-        np.reshape(tracked(ARRAYS["v"]), (2, 2))
+        np.reshape(convert(ARRAYS["v"]), (2, 2))
 
 
 def test_an_override_runs_for_numpys_spelling_and_its_exception_passes_through():

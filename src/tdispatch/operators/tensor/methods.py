@@ -23,9 +23,9 @@ _MAX_DIMS = 64
 # Each is the operator of its name. This many of its arguments stand where NumPy has them.
 _OPERATORS = {
     "all": 1, "any": 1, "argmax": 1, "argmin": 1, "argsort": 1, "astype": 1, "clip": 2, "copy": 0,
-    "diagonal": 3, "dot": 1, "max": 1, "mean": 2, "min": 1, "nonzero": 0,
-    "prod": 2, "ravel": 0, "repeat": 2, "round": 1, "searchsorted": 2, "squeeze": 1, "std": 1,
-    "sum": 2, "take": 2, "var": 1,
+    "diagonal": 3, "dot": 1, "flatten": 1, "max": 1, "mean": 2, "min": 1, "nonzero": 0, "prod": 2,
+    "ravel": 1, "repeat": 2, "round": 1, "searchsorted": 2, "squeeze": 1, "std": 2, "sum": 2,
+    "take": 2, "var": 2,
 }  # fmt: skip
 
 
@@ -54,6 +54,11 @@ def _shortened(name: str, target: object, positional: int) -> ArrayMethod:
     method = ArrayMethod(general, target, positional)
     vars(method).update(__name__=name, __qualname__=general.__qualname__, __doc__=general.__doc__)
     return method
+
+
+def conj(self: Tensor, /) -> Any:
+    """The complex conjugate. As with an ndarray, a real tensor is its own."""
+    return core.conj(self) if self.dtype.kind == "c" else self
 
 
 def fill(self: Tensor, value: Any, /) -> None:
@@ -91,11 +96,11 @@ def _array_namespace(_x: Tensor, /, *, api_version: str | None = None) -> Module
 
 _ATTRIBUTES: dict[str, Any] = {
     **{name: _shortened(name, getattr(core, name), count) for name, count in _OPERATORS.items()},
-    **{name: _like_numpy(name) for name in ("cumprod", "cumsum", "flatten", "swapaxes", "trace")},
+    **{name: _like_numpy(name) for name in ("cumprod", "cumsum", "swapaxes", "trace")},
     "reshape": _shortened("reshape", Method(core.reshape, gathers=True), _MAX_DIMS),
     "transpose": Method(core.permute_dims, gathers=True),
-    "conj": Method(core.conj),
-    "conjugate": Method(core.conj),
+    "conj": conj,
+    "conjugate": conj,
     "to_device": Method(core.to_device),
     "fill": fill,
     "sort": sort,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.escapes import shared_ndarray
+from tdispatch._core.nesting import first_array
 from tdispatch._core.tensor import Tensor
 
 Function = Callable[..., Any]
@@ -34,8 +35,9 @@ def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     copies: list[tuple[Tensor, np.ndarray[Any, Any]]] = []
 
     def unwrapped(value: Any, is_written: bool) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(unwrapped(item, is_written) for item in value)
+        if isinstance(value, list | tuple) and first_array(value) is not None:
+            items = [unwrapped(item, is_written) for item in value]
+            return tuple(items) if isinstance(value, tuple) else items
         if not isinstance(value, Tensor):
             return value
         array = shared_ndarray(value, label).view()

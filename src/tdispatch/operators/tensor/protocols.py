@@ -48,7 +48,10 @@ def _ours_or_numpys(ours: Callable[[], Any], fn: Function, args: Args, kwargs: K
     except (TypeError, ValueError) as error:
         if not is_refusal(error) or not _numpy_may_try(error, tensors_in([args, *kwargs.values()])):
             raise
-        result = NotImplemented
+        try:
+            return run_on_numpy(fn, args, kwargs)
+        except type(error):
+            raise error from None  # NumPy agrees, and ours names the operator
     return run_on_numpy(fn, args, kwargs) if result is NotImplemented else result
 
 
@@ -76,6 +79,9 @@ def _array_function(x: Tensor, fn: Function, _types: object, args: Args, kwargs:
     plain = _plain_calls.get(fn)
     if plain is not None and (result := plain.attempt(args, kwargs)) is not NotImplemented:
         return result
+    if not any(found is x for found in tensors_in([args, *kwargs.values()])):
+        # It came as `like=`, or in a container that only NumPy looks into, and would come again.
+        return np.empty(0).__array_function__(fn, (), args, kwargs)
     if fn in _DESCRIPTIONS:
         return fn(*map(_stand_in, args), **{key: _stand_in(v) for key, v in kwargs.items()})
     name = f"{fn.__module__}.{fn.__name__}".removeprefix("numpy.")
@@ -106,6 +112,10 @@ def _einsum(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
     return einsum(*args, **kwargs)
 
 
+def _meshgrid(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
+    return core.meshgrid(operand(args, x, "*"), **kwargs)
+
+
 def _broadcast_arrays(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
     return NotImplemented if kwargs else core.broadcast_arrays(operand(args, x, "*"))
 
@@ -113,6 +123,7 @@ def _broadcast_arrays(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
 _VARIADIC: dict[Function, Callable[[Tensor, Args, Kwargs], Any]] = {
     np.where: _where,
     np.einsum: _einsum,
+    np.meshgrid: _meshgrid,
     np.broadcast_arrays: _broadcast_arrays,
 }
 

@@ -5,9 +5,9 @@ A route reads `operands / options`, by NumPy's names and in NumPy's order:
 - An operand is passed by position, as a tensor. `*arrays` is a list of them, and `~x` may stay a
   Python number, which promotes weakly.
 - An option is passed by name, `theirs:ours` by another name, and `~option` is an operand too.
-- `option=value` is dropped if it has that value. With any other, the call is NumPy's.
+- `option=value` is dropped if it has that value, or one of `a|b`.
 
-So is a call with an option that is not listed, or one that the operator refuses.
+A call with any other value or option is NumPy's, and so is one that the operator refuses.
 """
 
 from collections.abc import Callable
@@ -23,10 +23,10 @@ from tdispatch.operators._rules import axis_index
 
 _REDUCTION = "a / axis out=None keepdims"
 _SUM = "a / axis dtype out=None keepdims"
-_MOMENT = "a / axis dtype=None out=None ddof:correction keepdims correction"
+_MOMENT = "a / axis dtype out=None ddof keepdims correction"
 _LIKE = "/ dtype order=K subok=True shape=None device"
 _CLOSE = "~a ~b / rtol atol equal_nan"
-_SORT = "a / axis kind=None order=None"
+_SORT = "a / axis kind=None|stable order=None stable"
 _FFT, _FFTN = "a / n axis norm out=None", "a / s axes norm out=None"
 
 ROUTES = {
@@ -46,8 +46,8 @@ ROUTES = {
     "astype": "x / dtype copy device",
     "broadcast_to": "array / shape subok=False",
     "clip": "a / ~a_min:min ~a_max:max out=None ~min ~max",
-    "concatenate": "*arrays / axis out=None dtype=None",
-    "copy": "a / order=K subok=False",
+    "concatenate": "*arrays / axis out=None dtype casting",
+    "copy": "a / order=K|C subok=False",
     "count_nonzero": "a / axis keepdims",
     "diag": "v / k",
     "diagonal": "a / offset axis1 axis2",
@@ -56,12 +56,13 @@ ROUTES = {
     "expand_dims": "a / axis",
     "flip": "m / axis",
     "isin": "element test_elements / assume_unique=False invert",
+    "linspace": "~start ~stop / num endpoint retstep=False dtype axis=0",
     "matrix_transpose": "x /",
     "moveaxis": "a / source destination",
     "nonzero": "a /",
     "outer": "a b / out=None",
     "pad": "array / pad_width mode constant_values",
-    "ravel": "a / order=C",
+    "ravel": "a / order",
     "repeat": "a ~repeats / axis",
     "reshape": "a / shape order=C copy",
     "roll": "a / shift axis",
@@ -102,14 +103,13 @@ ROUTES = {
     # Methods whose arguments are not those of the function.
     "ndarray.astype": "a / dtype order=K casting=unsafe subok=True copy",
     "ndarray.copy": "a / order=C",
-    "ndarray.flatten": "a / order=C",
+    "ndarray.flatten": "a / order",
 }
 
 _RENAMED = {
     "amax": "max",
     "amin": "min",
     "around": "round",
-    "concatenate": "concat",
     "transpose": "permute_dims",
     **{f"linalg_{name}": name for name in ("matmul", "matrix_transpose", "tensordot", "vecdot")},
 }
@@ -121,7 +121,7 @@ class Route(NamedTuple):
     names: tuple[str, ...]  # all of NumPy's, in its order
     operands: dict[str, str]  # each one's mark
     options: dict[str, tuple[str, str]]  # each one's mark and our name
-    fixed: dict[str, object]
+    fixed: dict[str, list[object]]
 
     def plain_call(self) -> PlainCall:
         options = {theirs: ours for theirs, (mark, ours) in self.options.items() if not mark}
@@ -142,7 +142,7 @@ class Route(NamedTuple):
                 if ours in options:
                     return None
                 options[ours] = operand(value, like, mark) if mark else value
-            elif name not in self.fixed or not _is(value, self.fixed[name]):
+            elif not any(_is(value, wanted) for wanted in self.fixed.get(name, ())):
                 return None
         return operands, options
 
@@ -183,7 +183,7 @@ def route_of(name: str) -> Route:
         theirs, _, ours = entry.partition(":")
         names.append(theirs)
         if value:
-            route.fixed[theirs] = _LITERALS.get(value, value)
+            route.fixed[theirs] = [_LITERALS.get(text, text) for text in value.split("|")]
         elif len(names) <= len(operands.split()):
             route.operands[theirs] = mark
         else:
@@ -211,7 +211,6 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "allclose": lambda *args, **kwargs: bool(core.allclose(*args, **kwargs)),
     "cumprod": partial(_scan, core.cumulative_prod),
     "cumsum": partial(_scan, core.cumulative_sum),
-    "flatten": lambda x: core.reshape(x, -1, copy=True),
     "outer": lambda a, b: core.reshape(a, (-1, 1)) * core.reshape(b, -1),
     "swapaxes": _swapaxes,
     "trace": _trace,
