@@ -66,6 +66,8 @@ cdef class Subscripts:
                 if kind_of(item) != INTEGERS:
                     return None
             return <tuple>index if 0 < len(<tuple>index) <= x.ndim else None
+        if type(index) is list and all([type(item) is int for item in <list>index]):
+            index = cnp.PyArray_FROM_O(index)  # never a mask
         if kind_of(index) != MASK:
             return (index,) if kind_of(index) == INTEGERS and x.ndim else None
         if type(index) is Tensor:

@@ -22,11 +22,11 @@ x[:1, :1].squeeze(1); x.astype("float32"); x.astype(float, copy=False); x.astype
 x.copy("C"); x.conj(); x.conjugate(); x.real; x.dot(x[0, 0]); x.dot([1, 2, 3, 4]); x.nonzero()[1]
 x.take([0, 5]); x.take(1, 2); x.repeat(2); x.repeat([1, 2], 0); x.diagonal(1); x.trace()
 x.argsort(); x.argsort(0); x[0, 0, :2].searchsorted(0.5); x.flatten(); x.reshape(24, copy=True)
+x.ravel("F"); x.flatten("F")
 """
 BY_NUMPY = """
 x.sum(initial=2); x.max(0, initial=9); x.mean(where=ARRAY > 0); x.reshape(6, 4, order="F")
-x.ravel("F"); x.flatten("F"); x.take([99], mode="wrap"); x.copy("F")
-x.astype("float32", casting="same_kind")
+x.take([99], mode="wrap"); x.copy("F"); x.astype("float32", casting="same_kind")
 """
 
 

@@ -54,18 +54,19 @@ np.linalg.matrix_transpose(c); np.fft.fft(m, 4, 0); np.fft.ifft(v); np.fft.rfft(
 np.fft.irfft(m); np.fft.hfft(m); np.fft.ihfft(m); np.fft.fftn(c); np.fft.ifftn(c, axes=(0, 1))
 np.fft.rfftn(c); np.fft.irfftn(c); np.fft.fftshift(c); np.fft.ifftshift(c, 1); np.einsum(m, [0, 0])
 np.argsort(c, kind="stable"); np.sort(v, stable=True); np.linspace(v, 4, 3); np.meshgrid(v, [1, 2])
+np.ravel(m[:2], "F"); np.concatenate([v, v], dtype="float16"); np.var(c, 0, "float32", correction=1)
 """
 NUMPYS = """
 np.median(m); np.cbrt(v); np.modf(v); np.add(v, v, dtype="float64"); np.add.outer(v, v)
 np.add(v, Fraction(1, 2)); np.add(v, np.ones(3, np.longdouble)); np.subtract.reduce(m)
 np.add(v, np.ma.masked_less(np.arange(3), 1)); np.sum(m, initial=1)
-np.max(m, where=m < 5, initial=0); np.sum(v, dtype=np.longdouble); np.ravel(m[:2], "F")
-np.reshape(c, (6, 4), order="F"); np.take(v, [5], mode="clip"); np.pad(v, 1, "mean", stat_length=1)
-np.concatenate([v, v], dtype="float16"); np.zeros_like(v, shape=(2,))
+np.max(m, where=m < 5, initial=0); np.sum(v, dtype=np.longdouble); np.reshape(c, (6, 4), order="F")
+np.take(v, [5], mode="clip"); np.pad(v, 1, "mean", stat_length=1); np.zeros_like(v, shape=(2,))
 np.linalg.svd(m, compute_uv=False); np.linalg.eigh(m, "U"); np.linalg.lstsq(m, v); np.histogram(v)
 np.block([[m, m]]); np.array2string(v); np.std(m, mean=m); np.einsum("ii", m, order="F")
 np.array([1, 2], like=v); np.array_equal(v, v); np.where(v > 0, "a", "b")
-np.concatenate(deque([v, v])); np.vstack([[1, 2, 3], v])
+np.concatenate(deque([v, v])); np.vstack([[1, 2, 3], v]); np.linalg.eig(m)
+np.stack([v, v], dtype="float16")
 """
 
 

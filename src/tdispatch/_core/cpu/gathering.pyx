@@ -216,11 +216,8 @@ cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
     return result
 
 
-cdef Tensor checked_value(Operator op, Tensor x, PyObject* given, Shape* shape):
+cdef int check_value(Operator op, Tensor value, Shape* shape) except -1:
     """As in NumPy, a value may have more axes than the selection if they have size 1."""
-    if not is_tensor(given):
-        return scalar_tensor(<object>given, x.code, 0)
-    cdef Tensor value = <Tensor>given
     cdef int axis, extra = value.ndim - shape.ndim
     for axis in range(value.ndim):
         if value.dims[axis] != 1 and (axis < extra or value.dims[axis] != shape.dims[axis - extra]):
@@ -228,16 +225,20 @@ cdef Tensor checked_value(Operator op, Tensor x, PyObject* given, Shape* shape):
                 f"{op.name}: can't assign a value of shape {value.shape} "
                 f"to a selection of shape {shape_tuple(shape.ndim, shape.dims)}"
             )
-    return value
+    return 0
 
 
 cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
     cdef Selection selection
     cdef Shape* shape = &selection.shape
     cdef Tensor x = <Tensor>args[0]
+    # First, since a warning can run Python code, and that can resize a tensor without elements.
+    cdef Tensor value = (
+        <Tensor>args[2] if is_tensor(args[2]) else scalar_tensor(<object>args[2], x.code, 0)
+    )
     cdef tuple indices = select(op, x, <tuple>args[1], &selection)
-    cdef Tensor value = checked_value(op, x, args[2], shape)
     cdef int errors
+    check_value(op, value, shape)
     if device_id(keys) != CPU_ID:
         check_bounds(op, x, indices, &selection)
         return None

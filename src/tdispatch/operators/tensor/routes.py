@@ -79,7 +79,8 @@ ROUTES = {
     "unstack": "x / axis",
     "where": "condition ~x ~y /",
     **{f"unique_{kind}": "x /" for kind in ("all", "counts", "inverse", "values")},
-    **{f"linalg.{name}": "a /" for name in ("det", "inv", "slogdet", "eig", "eigvals")},
+    # Not `eig` and `eigvals`: NumPy's results are real where their values allow.
+    **{f"linalg.{name}": "a /" for name in ("det", "inv", "slogdet")},
     **{f"linalg.{name}": "a / UPLO=L" for name in ("eigh", "eigvalsh")},
     **{f"linalg.{name}": "x1 x2 /" for name in ("matmul", "outer")},
     **{f"linalg.{name}": "x1 x2 / axis" for name in ("cross", "vecdot")},
@@ -206,9 +207,8 @@ def _trace(x: Tensor, dtype: Any = None, **where: int) -> Any:
     return core.sum(core.diagonal(x, **where), -1, dtype)
 
 
-# Where NumPy's function is not one operator, or returns something else.
+# Where NumPy's function is not one operator.
 _COMPOSED: dict[str, Callable[..., Any]] = {
-    "allclose": lambda *args, **kwargs: bool(core.allclose(*args, **kwargs)),
     "cumprod": partial(_scan, core.cumulative_prod),
     "cumsum": partial(_scan, core.cumulative_sum),
     "outer": lambda a, b: core.reshape(a, (-1, 1)) * core.reshape(b, -1),
