@@ -11,6 +11,24 @@ from setuptools import Extension, setup
 CORE = Path("src/tdispatch/_core")
 JOBS = min(os.cpu_count() or 1, 8)
 FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden"]
+# Every call runs through these. GCC takes their helpers' error paths for a reason not to inline.
+HOT = (
+    "aliasing",
+    "dispatch",
+    "elementwise",
+    "engine",
+    "formulas",
+    "python_kernel",
+    "recording",
+    "slicing",
+    "slots",
+    "tensor",
+)
+HOT_FLAGS = (
+    ["-fno-plt", "--param=max-inline-insns-single=900", "--param=large-stack-frame=4096"]
+    if sys.platform == "linux"
+    else []
+)
 
 
 def extension(source: Path) -> Extension:
@@ -22,7 +40,7 @@ def extension(source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=FLAGS,
+        extra_compile_args=FLAGS + HOT_FLAGS * (source.stem in HOT),
         depends=[str(header) for header in CORE.rglob("*.h")],
     )
 

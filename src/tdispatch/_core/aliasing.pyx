@@ -137,7 +137,7 @@ cdef inline Tensor link(
     if not is_tensor(args[source]) or view.storage is not (<Tensor>args[source]).storage:
         return view
     if not new or view.node is not None:
-        return link(op, args, source, alias(view), index, True)
+        view = alias(view)
     cdef tuple recipe = PyTuple_New(3 + op.count)
     put(recipe, 0, <object>args[source])
     put(recipe, 1, op)

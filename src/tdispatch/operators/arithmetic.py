@@ -20,9 +20,7 @@ __all__ = [
     "remainder", "round", "sign", "sqrt", "square", "subtract", "trunc",
 ]  # fmt: skip
 
-add = elementwise(
-    "add", np.add, "x1 + x2.", derivative={"x1": unchanged, "x2": unchanged}
-)
+add = elementwise("add", np.add, "x1 + x2.", derivative={"x1": unchanged, "x2": unchanged})
 subtract = elementwise(
     "subtract",
     np.subtract,
