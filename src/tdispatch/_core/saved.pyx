@@ -12,7 +12,7 @@ from tdispatch._core.tensor cimport alias, is_stale, track
 
 @cython.final
 @cython.no_gc_clear  # it must be able to unlink itself; its node breaks any cycle
-@cython.freelist(256)
+@cython.freelist(2048)
 cdef class Saved:
     cdef int hold(self, Tensor tensor) except -1:
         unlink(self)

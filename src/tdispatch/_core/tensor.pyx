@@ -28,7 +28,7 @@ from tdispatch._core.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, devic
 from tdispatch._core.storage cimport INLINE_BYTES, new_storage
 
 cdef enum:
-    FREELIST = 256
+    FREELIST = 2048
 
 cdef PyObject* spare[FREELIST]
 cdef int spares = 0

@@ -103,9 +103,11 @@ cdef inline object run_line(
     Elementwise self, Operator op, Keys keys, PyObject** args, Loop loop, Line* line, int ndim,
     Py_ssize_t* dims,
 ):
+    cdef Tensor out
     if not op.written:
-        return fill_line(self, loop, line, allocate(keys, loop.codes[self.inputs], ndim, dims))
-    cdef Tensor out = <Tensor>args[first_written(self, op)]
+        out = allocate(keys, loop.codes[self.inputs], ndim, dims)
+        return fill_line(self, loop, line, out)
+    out = <Tensor>args[first_written(self, op)]
     if (
         out.code != loop.codes[self.inputs] or out.step == NOT_FLAT
         or not has_shape(out, ndim, dims) or spoils_input(self, args, out)
