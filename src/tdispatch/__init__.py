@@ -23,6 +23,7 @@ from tdispatch.errors import RegistrationError as RegistrationError
 from tdispatch.errors import SchemaError as SchemaError
 from tdispatch.library.keys import register_key as register_key
 from tdispatch.library.namespaces import ops as ops
+from tdispatch.library.native_kernels import get_include as get_include
 from tdispatch.operators import *
 from tdispatch.schema import parse_schema as parse_schema
 from tdispatch.tools.modes import DispatchMode as DispatchMode

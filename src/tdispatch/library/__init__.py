@@ -11,6 +11,7 @@ from tdispatch.library.functions import (
 )
 from tdispatch.library.kernels import fallthrough_kernel
 from tdispatch.library.libraries import Library
+from tdispatch.library.native_kernels import native
 from tdispatch.library.operators import get_operator
 from tdispatch.library.structured_ops import elementwise, structured
 from tdispatch.schema import infer_schema
@@ -24,6 +25,7 @@ __all__ = [
     "get_operator",
     "impl",
     "infer_schema",
+    "native",
     "register_autograd",
     "register_derivative",
     "register_fake",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from _ctypes import CFuncPtr
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,6 +60,8 @@ def registration_of(
         return Registration("fallthrough_kernel", source, None)
     if isinstance(fn, Kernel):
         return Registration("compiled kernel", source, lambda _op: fn, fn=fn)
+    if type(fn).__name__ in ("PyCapsule", "CFunc") or isinstance(fn, CFuncPtr):
+        raise TypeError("a C function needs its signature: tdispatch.library.native(fn, signature)")
     if not callable(fn):
         raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
     fn = services.as_kernel(fn)

@@ -86,6 +86,8 @@ class Library:
                 raise RegistrationError(
                     f"{name} already has a kernel for {key}, {stack[-1]}, and allow_override is off"
                 )
+            if registration.checks_schema and registration.build and name in registry.operators:
+                registration.build(registry.operators[name])
             return registry.add_kernel(name, key, registration)
 
         self._add(add)

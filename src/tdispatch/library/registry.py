@@ -28,6 +28,7 @@ class Registration(NamedTuple):
     build: Callable[[Operator], Kernel] | None  # None for a fallthrough
     takes_arrays: bool = False
     fn: Any = None
+    checks_schema: bool = False  # `build` may refuse, so it is tried when this is registered
 
     def __str__(self) -> str:
         return f"{self.name} ({self.source})"
