@@ -43,7 +43,12 @@ cdef class Subscripts:
             return self.get_any(x, index)
         rest = tuple(range(axis + 1, x.ndim))
         rows = call(self.permute, x, (axis, *range(axis), *rest))
-        picked = call(self.gather, rows, (<tuple>index)[axis:])
+        try:
+            picked = call(self.gather, rows, (<tuple>index)[axis:])
+        except IndexError:
+            picked = None
+        if picked is None:
+            return self.get_any(x, index)  # whose error names the axis as the user counts it
         return call(self.permute, picked, (*range(1, axis + 1), 0, *rest))
 
     def set(self, Tensor x not None, index, value, /):

@@ -64,7 +64,7 @@ np.max(m, where=m < 5, initial=0); np.sum(v, dtype=np.longdouble); np.reshape(c,
 np.take(v, [5], mode="clip"); np.pad(v, 1, "mean", stat_length=1); np.zeros_like(v, shape=(2,))
 np.linalg.svd(m, compute_uv=False); np.linalg.eigh(m, "U"); np.linalg.lstsq(m, v); np.histogram(v)
 np.block([[m, m]]); np.array2string(v); np.std(m, mean=m); np.einsum("ii", m, order="F")
-np.array([1, 2], like=v); np.array_equal(v, v); np.where(v > 0, "a", "b")
+np.array([1, 2], like=v); np.array_equiv(v, v); np.where(v > 0, "a", "b")
 np.concatenate(deque([v, v])); np.vstack([[1, 2, 3], v]); np.linalg.eig(m)
 np.stack([v, v], dtype="float16")
 """
@@ -122,8 +122,12 @@ def test_each_route_has_numpys_names_in_numpys_order(name):
     assert has_kwargs or set(names) <= {p.name for p in parameters}
 
 
-def test_allclose_gives_a_bool_as_numpys_does():
-    assert np.allclose(tracked(ARRAYS["m"]), ARRAYS["m"]) is True
+@pytest.mark.parametrize("compare", [np.allclose, np.array_equal])
+def test_comparing_whole_tensors_gives_a_bool_as_in_numpy(compare):
+    m = ARRAYS["m"]
+    assert compare(tracked(m), m) is True
+    assert compare(tracked(m), m + 1) is False
+    assert compare(tracked(np.ones(2)), 1) is compare(np.ones(2), 1)
 
 
 def test_gradients_flow_through_numpys_functions():

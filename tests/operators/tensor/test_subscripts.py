@@ -221,7 +221,7 @@ def test_large_selections_agree_with_small_ones(rows, rest, dtype):
     assert_array_equal(x.numpy(), array)
     index[-1] = 500
     for fn in (lambda: x[index], lambda: assign(x, index, 1)):
-        with pytest.raises(IndexError, match=r"core::\w+: index 500 is out of bounds for axis 0"):
+        with pytest.raises(IndexError, match="index 500 is out of bounds for axis 0"):
             fn()
     assert_array_equal(x.numpy(), array)
 
@@ -279,3 +279,11 @@ def test_a_read_only_tensor_refuses_every_kind_of_assignment():
     for index in (0, [0], x > -1, (slice(None), [1])):
         with pytest.raises(ValueError, match="read-only"):
             x[index] = 1
+
+
+@pytest.mark.parametrize("index", [np.s_[:, :, np.array([9])], np.s_[0, None, [0], [9]]])
+def test_an_index_out_of_bounds_is_named_with_the_users_axis(index):
+    x = td.zeros((2, 3, 4))
+    for fn in (lambda: x[index], lambda: assign(x, index, 1)):
+        with pytest.raises(IndexError, match="index 9 is out of bounds for axis 2 with size 4"):
+            fn()

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, update_wrapper
 from types import ModuleType
 from typing import Any
 
@@ -46,13 +46,14 @@ def _like_numpy(name: str) -> Callable[..., Any]:
 
     method.__name__, method.__qualname__ = name, f"Tensor.{name}"
     method.__doc__ = f"As `numpy.ndarray.{name}`."
+    vars(method)["__wrapped__"] = fn  # for its signature
     return method
 
 
 def _shortened(name: str, target: object, positional: int) -> ArrayMethod:
     general = _like_numpy(name)
     method = ArrayMethod(general, target, positional)
-    vars(method).update(__name__=name, __qualname__=general.__qualname__, __doc__=general.__doc__)
+    update_wrapper(method, general)
     return method
 
 

@@ -43,6 +43,7 @@ ROUTES = {
     **dict.fromkeys(("zeros_like", "ones_like"), f"a {_LIKE}"),
     "empty_like": f"prototype {_LIKE}",
     "full_like": f"a ~fill_value {_LIKE}",
+    "array_equal": "a1 a2 / equal_nan=False",
     "astype": "x / dtype copy device",
     "broadcast_to": "array / shape subok=False",
     "clip": "a / ~a_min:min ~a_max:max out=None ~min ~max",
@@ -199,6 +200,11 @@ def _swapaxes(x: Tensor, axis1: int, axis2: int) -> Any:
     return core.permute_dims(x, axes)
 
 
+def _array_equal(a1: Any, a2: Any) -> bool:
+    same = core.equal(a1, a2) if np.shape(a1) == np.shape(a2) else False
+    return bool(core.all(same))
+
+
 def _scan(op: Callable[..., Any], x: Tensor, axis: int | None = None, dtype: Any = None) -> Any:
     return op(core.reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
 
@@ -209,6 +215,7 @@ def _trace(x: Tensor, dtype: Any = None, **where: int) -> Any:
 
 # Where NumPy's function is not one operator.
 _COMPOSED: dict[str, Callable[..., Any]] = {
+    "array_equal": _array_equal,
     "cumprod": partial(_scan, core.cumulative_prod),
     "cumsum": partial(_scan, core.cumulative_sum),
     "outer": lambda a, b: core.reshape(a, (-1, 1)) * core.reshape(b, -1),

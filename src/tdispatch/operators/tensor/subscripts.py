@@ -21,6 +21,17 @@ class _Selection(NamedTuple):
     view: Tensor
     indices: list[Tensor]
     before: int
+    axes: list[int]  # those of the indexed tensor that `indices` stand for
+
+    def check_bounds(self) -> None:
+        """After an operator has refused an index: it counts the view's axes, not the user's."""
+        for index, axis, size in zip(self.indices, self.axes, self.view.shape, strict=False):
+            if index.device == "cpu" and index.size:
+                for extreme in (index.min().item(), index.max().item()):
+                    if not -size <= extreme < size:
+                        raise IndexError(
+                            f"index {extreme} is out of bounds for axis {axis} with size {size}"
+                        ) from None
 
 
 def _item(item: Any) -> Any:
@@ -66,6 +77,7 @@ def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
     basic: list[Any] = []
     indices: list[Tensor] = []
     axes: list[int] = []  # those of the view that `indices` stand for
+    sources: list[int] = []  # and those of x
     places: list[tuple[int, int]] = []  # of each int and array: in the index, and in the view
     source = target = 0
     for place, item in enumerate(items):
@@ -82,6 +94,7 @@ def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
         basic += [None if adds_axis else slice(None)] * len(found)
         indices += found
         axes += range(target, target + len(found))
+        sources += range(source, source + len(found))
         source, target = source + len(found) * (not adds_axis), target + len(found)
     view = x if all(item == slice(None) for item in basic) else getitem(x, tuple(basic))
     if axes != list(range(len(axes))):
@@ -89,7 +102,7 @@ def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
             view, axes + [axis for axis in range(view.ndim) if axis not in axes]
         )
     side_by_side = places[-1][0] - places[0][0] == len(places) - 1
-    return _Selection(view, indices, places[0][1] if side_by_side else 0)
+    return _Selection(view, indices, places[0][1] if side_by_side else 0, sources)
 
 
 def _mask_indices(mask: Tensor, shape: tuple[int, ...], axis: int) -> list[Tensor]:
@@ -115,8 +128,12 @@ def __getitem__(x: Tensor, index: Any) -> Any:
     items = _items(index)
     if not any(isinstance(item, Tensor) for item in items):
         return getitem(x, items)
-    view, indices, before = _select(x, items)
-    result = gather(view, indices)
+    view, indices, before, _ = selection = _select(x, items)
+    try:
+        result = gather(view, indices)
+    except IndexError:
+        selection.check_bounds()
+        raise
     return _swapped(result, result.ndim - view.ndim + len(indices), before) if before else result
 
 
@@ -133,10 +150,14 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
         filler = core.asarray(value, x.dtype, None if isinstance(value, Tensor) else x.device)
         setitem(x, ..., core.where(mask, filler, x))
     else:
-        view, indices, before = _select(x, items)
-        if before and isinstance(value, Tensor) and value.ndim:
-            value = _arranged(value, _Selection(view, indices, before))
-        scatter_(view, indices, value)
+        selection = _select(x, items)
+        if selection.before and isinstance(value, Tensor) and value.ndim:
+            value = _arranged(value, selection)
+        try:
+            scatter_(selection.view, selection.indices, value)
+        except IndexError:
+            selection.check_bounds()
+            raise
 
 
 def _as_value(value: Any) -> Tensor:
@@ -157,7 +178,7 @@ def _fills_by_mask(x: Tensor, items: tuple[Any, ...], value: Any) -> bool:
 
 def _arranged(value: Tensor, selection: _Selection) -> Any:
     """A value that broadcasts to NumPy's selection, as one that does to `gather`'s."""
-    view, indices, before = selection
+    view, indices, before, _ = selection
     ndim = max(index.ndim for index in indices) + view.ndim - len(indices)
     extra = value.ndim - ndim
     if extra > 0 and any(size != 1 for size in value.shape[:extra]):
