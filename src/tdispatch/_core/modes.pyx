@@ -64,3 +64,8 @@ cdef object run_mode(ModeFallback self, Operator op, Keys keys, PyObject** args)
 cdef inline object argument(Operator op, PyObject** args, int position):
     value = <object>args[position]
     return list(<tuple>value) if has(op.tensor_lists, position) and value is not None else value
+
+
+def included_and_excluded():
+    """The bits of the layers that the context includes, and of those that it excludes."""
+    return current().included, current().excluded

@@ -1,0 +1,25 @@
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from tdispatch._core.dispatch import Kernel
+from tdispatch._core.keys import Device
+
+recordings: ContextVar[tuple[Recording, ...]]
+
+class Line:
+    name: str
+    device: Device
+    shapes: tuple[tuple[int, ...], ...] | None
+    calls: int
+    own: int
+    total: int
+
+class Recording:
+    active: bool
+    dropped: int
+    def __init__(self, max_events: int, max_shapes: int) -> None: ...
+    def all_lines(self) -> list[Line]: ...
+    def each_event(self) -> Iterator[tuple[Line, int, int, int]]: ...
+
+class Timing(Kernel):
+    def __init__(self, bit: int) -> None: ...

@@ -1,0 +1,138 @@
+"""The one list of cases that `tdispatch bench` and `benchmarks/` run."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tdispatch as td
+from tdispatch.tools.bench import own_operators, scripts
+from tdispatch.tools.bench.libraries import NUMPY, OURS, Library
+from tdispatch.tools.bench.timing import Loop, loop_of
+
+
+class Case(NamedTuple):
+    """`loops(libraries, cleanup)` gives what to time, by name.
+
+    The ratio is tdispatch's time, less that of "without" if there is one, to the `peer`'s.
+    """
+
+    group: str
+    name: str
+    loops: Callable[[list[Library], ExitStack], dict[str, Loop]]
+    target: float | None
+    peer: str = NUMPY.name
+
+    def ratio(self, seconds: dict[str, float]) -> float | None:
+        if self.peer not in seconds:
+            return None
+        return (seconds[OURS.name] - seconds.get("without", 0)) / seconds[self.peer]
+
+
+def _operands(library: Library, statement: str, size: int) -> dict[str, Any]:
+    """Vectors a and b of `size` float64, f of float32, i of int64; a square m, and its row r."""
+    rng, side = np.random.default_rng(0), 4 if size == 8 else round(size**0.5)
+    makers: dict[str, Callable[[], Any]] = {
+        **dict.fromkeys("ab", lambda: rng.uniform(0.5, 2, size)),
+        "f": lambda: rng.uniform(0.5, 2, size).astype(np.float32),
+        "i": lambda: rng.integers(0, size, size),
+        "m": lambda: rng.uniform(0.5, 2, (side, side)),
+        "r": lambda: rng.uniform(0.5, 2, side),
+    }
+    used = [name for name in makers if re.search(rf"\b{name}\b", statement)]
+    return {"xp": library.xp} | {name: library.asarray(makers[name]()) for name in used}
+
+
+def _statement_loops(statement: str, size: int, libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+    loops = {}
+    for library in libraries:
+        is_refused = library.name == "JAX" and re.search(r"\] = |\+=", statement)  # immutable arrays
+        if library.name != "autograd" and not is_refused:
+            loops[library.name] = loop_of(statement, _operands(library, statement, size))
+    return loops
+
+
+def _statements(group: str, size: int, targets: dict[str, float | None]) -> list[Case]:
+    return [
+        Case(group, text.replace("xp.", ""), partial(_statement_loops, text, size), target)
+        for text, target in targets.items()
+    ]
+
+
+def _script_loops(script: Callable[..., Any], with_gradient: bool, libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+    loops = {}
+    for library in libraries:
+        if library.gradient if with_gradient else library.name != "autograd":
+            run = library.gradient(script) if with_gradient and library.gradient else partial(script, library.xp)
+            arrays = list(map(library.asarray, scripts.arrays_for(script)))
+            loops[library.name] = loop_of("run(*arrays)", {"run": run, "arrays": arrays})
+    return loops
+
+
+def _recorded_loops(libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
+    loops = _statement_loops("a + b", 8, [NUMPY], cleanup)
+    for library in libraries:
+        if library.name in (OURS.name, "PyTorch"):
+            names = _operands(library, "a + b", 8)
+            loops[library.name] = loop_of("a + b", names | {"a": names["a"].requires_grad_()})
+    return loops
+
+
+def _scope_loops(make_scope: Callable[[], Any], _libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
+    plain = _statement_loops("a + b", 8, [OURS, NUMPY], cleanup)
+
+    def within(number: int) -> float:
+        with make_scope():
+            return plain[OURS.name](number)
+
+    return {OURS.name: within, "without": plain[OURS.name], NUMPY.name: plain[NUMPY.name]}
+
+
+def _row_loops(_libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+    def fill_rows(count: int) -> None:
+        rate, rows = td.asarray(1e-4, requires_grad=True), td.ones((count, 8))
+        for i in range(count - 1):
+            rows[i + 1] = rows[i] + rate * rows[i]
+        rows.sum().backward()
+
+    sizes = {OURS.name: 10_000, "1,000 rows": 1_000}
+    return {name: loop_of("run(n)", {"run": fill_rows, "n": n}) for name, n in sizes.items()}
+
+
+_COMMON = (
+    *("f * f", "i + i", "a + i", "m.T + m", "a < b", "xp.where(a > b, a, b)", "xp.exp(a)"),
+    *("a ** 2", "a += 1e-9", "xp.sum(m, axis=0)", "xp.max(a)", "xp.mean(a)", "xp.linalg.norm(a)"),
+    *("xp.concatenate([a, b])", "xp.stack([a, b])"),
+)
+_SIZED = ("a + b", "a * 2.0", "xp.sin(a)", "a.sum()", "m + r", "a < b", "xp.sum(m, axis=0)", "a * b + a")
+_SCRIPTS = (scripts.rk4, scripts.kalman, scripts.n_body, scripts.network)
+
+CASES = [
+    Case("dispatch", "a Python kernel that does nothing", own_operators.python_kernel, 2.5, "direct"),
+    Case("dispatch", "the same by custom_op", own_operators.custom_op, 3, "direct"),
+    Case("dispatch", "a C kernel that does nothing", own_operators.native_kernel, 1.3, "direct"),
+    Case("dispatch", "with 10,000 more operators", own_operators.crowded, None, "with few"),
+    Case("dispatch", "added by the adapter, to a + b", own_operators.adapter, 1, "300 ns"),
+    Case("dispatch", "added by a mode, to a + b", partial(_scope_loops, td.DispatchMode), 1.5),
+    Case("dispatch", "added by the profiler, to a + b", partial(_scope_loops, td.profile), 0.5),
+    *_statements(
+        "small",
+        8,
+        {
+            **{"a + b": 0.25, "xp.add(a, b)": 0.3, "a * 2.0": 0.2, "xp.sin(a)": 0.4, "a.sum()": 0.15},
+            **{"m + r": 0.25, "m @ m": 0.3, "xp.zeros((8,))": 0.6, "a[1:5]": 1, "a.reshape((2, 4))": 1},
+            **{"a[1]": 1, "a[1] = 2.0": 1, "m[1]": 1, "m.T": None, "a[i]": None},
+            **dict.fromkeys(_COMMON, 0.5),
+        },
+    ),
+    *_statements("1,000 elements", 1_000, dict.fromkeys(_SIZED, 0.8)),
+    *_statements("1,000,000 elements", 1_000_000, dict.fromkeys(_SIZED, 1.05)),
+    *(Case("scripts", f.__name__, partial(_script_loops, f, False), 0.5) for f in _SCRIPTS),
+    Case("gradients", "w + b, recorded", _recorded_loops, 0.5),
+    Case("gradients", "100 steps of sin(z) * b + z", partial(_script_loops, scripts.chain, True), 0.1, "PyTorch"),
+    *(Case("gradients", f.__name__, partial(_script_loops, f, True), 0.12, "PyTorch") for f in _SCRIPTS),
+    Case("gradients", "10,000 rows, written one by one", _row_loops, None, "1,000 rows"),
+]

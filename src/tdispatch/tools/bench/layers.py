@@ -1,0 +1,91 @@
+"""One call's cost, layer by layer."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tdispatch._core import leaves, probes
+from tdispatch._core.callbacks import tensors_in
+from tdispatch._core.context import GradMode
+from tdispatch._core.copying import clone
+from tdispatch._core.tensor import Tensor
+from tdispatch.backends import discovery
+from tdispatch.library.contexts import map_leaves
+from tdispatch.library.text import Grid
+from tdispatch.tools.bench.timing import Loop, best_times, loop_of
+from tdispatch.tools.calls import select_overload
+from tdispatch.tools.modes import DispatchMode
+from tdispatch.tools.profiler import duration, profile
+
+
+class Layers(Grid):
+    """`seconds` has the cost of each layer. The first four add up to the call; the rest add to it."""
+
+    def __init__(self, title: str, seconds: dict[str, float]) -> None:
+        self.seconds, call = seconds, seconds["the whole call"]
+        rows = [(name, duration(value), f"{value / call:.0%}") for name, value in seconds.items()]
+        super().__init__(title, ("layer", "time", "of the call"), rows, right=(1, 2))
+
+
+def measure_layers(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], rounds: int = 60) -> Layers:
+    args, kwargs = map_leaves(lambda x: clone(x) if isinstance(x, Tensor) else x, (args, kwargs))
+    overload, values, keyset = select_overload(op, args, kwargs)
+    given = tensors_in(values)
+    backend = discovery.by_type[list(keyset)[-1].lower()]
+    twin = probes.hollow_twin(overload, next((x.device for x in given if x.device.backend is backend), None) or backend.device())
+    plain = _call(overload, args, kwargs)
+    loops = {
+        "plain": plain,
+        "hollow": _call(twin, args, kwargs),
+        "binding": _timed(lambda n: probes.repeat_binding(overload, args, kwargs, n)),
+        "look-up": _timed(lambda n: probes.repeat_look_up(twin, args, kwargs, n)),
+        "a mode": _within(DispatchMode, plain),
+        "the profiler": _within(profile, plain),
+        "boxing": loop_of("call(values)", {"call": overload.call_boxed, "values": list(values)}),
+    }
+    writes = any(argument.is_write for argument in overload.schema.arguments)
+    if not writes and any(x.dtype.kind in "fc" for x in given):
+        recorded = _call(overload, *map_leaves(_requiring_grad, (args, kwargs)))
+        loops["autograd"] = _within(lambda: GradMode(True), recorded)
+    best = best_times(loops, rounds)
+    seconds = {
+        "Python's call": max(best["hollow"] - best["binding"] - best["look-up"], 0),
+        "binding": best["binding"],
+        "keys and look-up": best["look-up"],
+        "kernel": max(best["plain"] - best["hollow"], 0),
+        "the whole call": best["plain"],
+    }
+    extras = [name for name in ("autograd", "a mode", "the profiler", "boxing") if name in best]
+    seconds |= {f"added by {name}": best[name] - best["plain"] for name in extras}
+    shapes = " ".join(str(x.shape) for x in given)
+    return Layers(f"{overload.name} on {backend.type} {shapes}".rstrip(), seconds)
+
+
+def _requiring_grad(x: Any) -> Any:
+    is_inexact = isinstance(x, Tensor) and x.dtype.kind in "fc"
+    return leaves.requires_grad_(clone(x)) if is_inexact else x
+
+
+def _call(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Loop:
+    """Written out as a script would write it, without * and **."""
+    names = {f"arg{i}": value for i, value in enumerate((*args, *kwargs.values()))}
+    keywords = [""] * len(args) + [f"{name}=" for name in kwargs]
+    listed = ", ".join(keyword + name for keyword, name in zip(keywords, names, strict=True))
+    return loop_of(f"op({listed})", {"op": op, **names})
+
+
+def _timed(repeat: Callable[[int], None]) -> Loop:
+    def loop(number: int) -> float:
+        start = time.perf_counter()
+        repeat(number)
+        return time.perf_counter() - start
+
+    return loop
+
+
+def _within(make_scope: Callable[[], Any], inner: Loop) -> Loop:
+    def loop(number: int) -> float:
+        with make_scope():
+            return inner(number)
+
+    return loop

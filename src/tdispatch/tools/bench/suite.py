@@ -1,0 +1,40 @@
+"""Running the cases. A report is plain data, which `--json` stores as it is."""
+
+import platform
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import tdispatch as td
+from tdispatch.tools.bench.cases import Case
+from tdispatch.tools.bench.layers import measure_layers
+from tdispatch.tools.bench.libraries import Library
+from tdispatch.tools.bench.timing import best_times
+
+FORMAT = 1
+Report = dict[str, Any]
+
+
+def run_suite(cases: list[Case], libraries: list[Library], rounds: int, progress: Callable[[int, str], None]) -> Report:
+    progress(0, "the layers of a + b")
+    layers = measure_layers(td.add, (td.ones(8), td.ones(8)), {}, rounds)
+    results = []
+    for done, case in enumerate(cases, 1):
+        progress(done, f"{case.group}: {case.name}")
+        with ExitStack() as cleanup:
+            seconds = best_times(case.loops(libraries, cleanup), rounds)
+        fields = {"group": case.group, "name": case.name, "peer": case.peer, "target": case.target}
+        results.append(fields | {"ratio": case.ratio(seconds), "seconds": seconds})
+    return {
+        "format": FORMAT,
+        "machine": _processor(),
+        "versions": {"Python": platform.python_version()} | {lib.name: lib.version for lib in libraries},
+        "layers": layers.seconds,
+        "cases": results,
+    }
+
+
+def _processor() -> str:
+    with suppress(OSError, StopIteration), open("/proc/cpuinfo", encoding="utf-8") as lines:
+        return next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+    return platform.processor() or platform.machine()

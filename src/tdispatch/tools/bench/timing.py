@@ -1,0 +1,35 @@
+"""Timing several things against each other on a machine whose speed drifts."""
+
+import timeit
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Loop = Callable[[int], float]  # runs something this many times, and returns the seconds taken
+
+_ROUND = 0.002  # seconds: short, so that some rounds fall between the machine's other work
+
+
+def loop_of(statement: str, names: Mapping[str, Any]) -> Loop:
+    """The names are locals, and the garbage collector runs, as in a function of a script."""
+    setup = ["import gc; gc.enable()", *(f"{name} = _names[{name!r}]" for name in names)]
+    return timeit.Timer(statement, "\n".join(setup), globals={"_names": names}).timeit
+
+
+def calibrate(loop: Loop) -> int:
+    """How many repeats fill a round."""
+    loop(1)
+    number = 1
+    while (seconds := loop(number)) < _ROUND / 4:
+        number *= 4
+    return max(1, round(number * _ROUND / seconds))
+
+
+def best_times(loops: Mapping[str, Loop], rounds: int) -> dict[str, float]:
+    """Seconds per repeat: the minimum of interleaved rounds."""
+    numbers = {name: calibrate(loop) for name, loop in loops.items()}
+    best = dict.fromkeys(loops, float("inf"))
+    for done in range(rounds):
+        for name, loop in loops.items():
+            if done < 3 or done * best[name] < 1:  # something very slow gets fewer rounds
+                best[name] = min(best[name], loop(numbers[name]) / numbers[name])
+    return best

@@ -1,0 +1,126 @@
+"""What a kernel writes, shares and leaves alone."""
+
+import inspect
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core import services
+from tdispatch._core.callbacks import same_storage, tensors_in
+from tdispatch._core.escapes import on_host
+from tdispatch._core.exchange import unwrap
+from tdispatch._core.tensor import Tensor
+from tdispatch.library.contexts import map_leaves
+from tdispatch.library.operators import Operator
+from tdispatch.schema import Argument
+from tdispatch.tools.opchecks.trial import Trial
+
+
+def check_schema(trial: Trial) -> bool:
+    """It writes and aliases only what its schema says."""
+    values = trial.fresh()
+    outputs = trial.outputs(trial.op, values)
+    _check_writes(trial, trial.op, values)
+    declared = {trial.op.schema.aliased_argument(result) for result in trial.op.schema.returns}
+    raw = _raw_aliases(trial)
+    for position, (argument, value) in enumerate(zip(trial.arguments, values, strict=True)):
+        may_alias = position in declared or argument.is_write or argument.type.base != "Tensor"
+        for label, output in {} if may_alias else outputs.items():
+            if position in raw or any(_share(output, given) for given in tensors_in(value)):
+                raise trial.error(
+                    f"{label} is an alias of '{argument.name}', which the schema does not declare. "
+                    f"Return a copy, or write Tensor(a) for both"
+                )
+    for (first, one), (second, other) in combinations(outputs.items(), 2):
+        if declared <= {None} and _share(one, other):
+            raise trial.error(f"{first} and {second} are aliases of each other. Return a copy")
+    return True
+
+
+def _check_writes(trial: Trial, form: Operator, values: list[Any]) -> None:
+    for argument, before, after in zip(form.schema.arguments, trial.values, values, strict=False):
+        pairs = zip(tensors_in(before), tensors_in(after), strict=True)
+        for old, new in () if argument.is_write else pairs:
+            if old.device != "meta" and on_host(old).tobytes() != on_host(new).tobytes():
+                raise trial.error(
+                    f"the kernel of {form.name} writes to '{argument.name}', which the schema does "
+                    "not declare. Name it in mutates_args, or write Tensor(a!) for it"
+                )
+
+
+def _share(one: Any, other: Any) -> bool:
+    if not (isinstance(one, Tensor) and isinstance(other, Tensor)):
+        return False
+    if one.device == other.device == "cpu":
+        return one is other or np.shares_memory(unwrap(one), unwrap(other))
+    return same_storage(one, other)
+
+
+def _raw_aliases(trial: Trial) -> set[int]:
+    """The arguments of which an ndarray kernel returns views. The dispatcher copies such results."""
+    entry = trial.op.table()[trial.backend]
+    kernel, values = entry.kernel, trial.fresh()
+    if trial.backend != "CPU" or trial.op._forms or kernel is None or not kernel.takes_arrays or trial.case:
+        return set()
+    arrays = map_leaves(lambda x: unwrap(x) if isinstance(x, Tensor) else x, values)
+    pairs: list[tuple[Argument, Any]] = list(zip(trial.arguments, arrays, strict=True))
+    pairs = [(a, np.asarray(x) if a.type == "Tensor" else list(x) if "Tensor[" in a.type and x else x) for a, x in pairs]
+    args, kwargs = [x for a, x in pairs if not a.kwarg_only], {a.name: x for a, x in pairs if a.kwarg_only}
+    try:
+        inspect.signature(kernel.fn).bind(*args, **kwargs)
+    except (TypeError, ValueError):  # a native kernel, or one that takes more than the arguments
+        return set()
+    results = [] if entry.origin == "fallback" else _arrays_in(kernel.fn(*args, **kwargs))
+    return {
+        position
+        for position, value in enumerate(arrays)
+        if any(np.shares_memory(given, result) for given in _arrays_in(value) for result in results)
+    }
+
+
+def _arrays_in(value: Any) -> list[Any]:
+    if isinstance(value, tuple | list):
+        return [array for item in value for array in _arrays_in(item)]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
+def with_outs(trial: Trial, form: Operator, filler: int) -> list[Any]:
+    """Arguments for an `out` form, with each `out` of the right shape and full of `filler`."""
+    values = trial.fresh()[: sum(not argument.is_out for argument in trial.arguments)]
+    for like in tensors_in(list(trial.expected.values()))[: len(form.schema.arguments) - len(values)]:
+        values.append(services.asarray(np.full(like.shape, filler).astype(like.dtype), device=like.device))
+    return values
+
+
+def check_out_is_filled(trial: Trial) -> bool:
+    """What an `out` holds afterwards does not depend on what it held before."""
+    forms = [] if trial.backend == "Meta" else runnable(trial, trial.out_forms)
+    for form in forms:
+        runs = [with_outs(trial, form, filler) for filler in (0, 101)]
+        for values in runs:
+            try:
+                trial.outputs(form, values)
+            except Exception as error:
+                raise trial.error(f"{form.name} raises {type(error).__name__}: {error}") from error
+        _check_writes(trial, form, runs[0])
+        for argument, first, second in zip(form.schema.arguments, *runs, strict=True):
+            if not argument.is_out:
+                continue
+            kept = (on_host(first) == 0) & (on_host(second) == np.array(101).astype(second.dtype))
+            if kept.any():
+                raise trial.error(
+                    f"the kernel of {form.name} leaves {kept.sum()} of the {kept.size} elements of "
+                    f"'{argument.name}' unfilled, the first at {tuple(np.argwhere(kept)[0].tolist())}"
+                )
+    return bool(forms)
+
+
+def runnable(trial: Trial, forms: list[Operator]) -> list[Operator]:
+    """Those that have a kernel here, and only single tensors as their `out`."""
+    return [
+        form
+        for form in forms
+        if form.table()[trial.backend].origin != "missing"
+        if all(argument.type == "Tensor" for argument in form.schema.arguments if argument.is_out)
+    ]

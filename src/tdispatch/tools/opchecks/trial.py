@@ -1,0 +1,118 @@
+"""One call of an operator, to be made again and again on fresh copies of its arguments."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core import leaves, services
+from tdispatch._core.callbacks import tensors_in
+from tdispatch._core.copying import clone
+from tdispatch._core.escapes import on_host
+from tdispatch._core.keys import Device
+from tdispatch._core.tensor import Tensor
+from tdispatch.library import registry
+from tdispatch.library.contexts import map_leaves
+from tdispatch.library.operators import Operator
+from tdispatch.testing.cases import Case, built_in_names, case_for
+from tdispatch.tools.calls import select_overload
+from tdispatch.tools.opchecks import OpCheckError
+
+
+class Trial:
+    def __init__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], rtol: float | None, atol: float | None) -> None:
+        self.op, self.values, keyset = select_overload(op, args, kwargs)
+        self.arguments, self.backend = self.op.schema.arguments, list(keyset)[-1]
+        self.rtol, self.atol = rtol, atol
+        self.out_forms, self.other_forms = _forms(self.op)
+        # A built-in's samples say where it is defined, and which of its results are not unique.
+        name = self.op.schema.name.removeprefix("core::")
+        self.case: Case | None = case_for(name) if name in built_in_names() else None
+        self.expected = self.outputs(self.op, self.fresh())  # a call that fails, fails here
+
+    def fresh(self, change: Callable[[Tensor], Any] = clone) -> list[Any]:
+        """The arguments with each tensor replaced by a copy, or by what `change` makes of it."""
+        return list(map_leaves(lambda x: change(leaves.detach(x)) if isinstance(x, Tensor) else x, self.values))
+
+    def on(self, device: Device) -> list[Any]:
+        values = self.fresh(lambda x: services.asarray(x, device=device, copy=True))
+        makes_there = not tensors_in(values)
+        return [
+            device if argument.type.base == "Device" and (makes_there or value is not None) else value
+            for argument, value in zip(self.arguments, values, strict=True)
+        ]
+
+    @staticmethod
+    def outputs(op: Operator, values: list[Any]) -> dict[str, Any]:
+        """Call, and name each result, and each written tensor that is not also one."""
+        with warnings.catch_warnings(action="ignore"):
+            returned = op.call_boxed(values)
+        results = returned if len(op.schema.returns) > 1 else [returned][: len(op.schema.returns)]
+        labels = ["the result"] if len(results) == 1 else [f"result {i}" for i in range(len(results))]
+        named = dict(zip(labels, results, strict=True))
+        for argument, value in zip(op.schema.arguments, values, strict=True):
+            if argument.is_write and all(value is not result for result in results):
+                named[f"'{argument.name}'"] = value
+        return dict(item for label, value in named.items() for item in _spread(label, value))
+
+    def error(self, text: str) -> OpCheckError:
+        return OpCheckError(f"{self.op.name}: {text}\n  schema: {self.op.schema}")
+
+    def compare(self, found: dict[str, Any], who: str, *, values: bool) -> None:
+        """Hold another way of making this call against the first."""
+        if len(found) != len(self.expected):
+            raise self.error(f"{who} gives {len(found)} results, not {len(self.expected)}")
+        for (label, expected), other in zip(self.expected.items(), found.values(), strict=True):
+            if _form(other) != _form(expected):
+                raise self.error(
+                    f"for {label}, {who} gives {_form(other)}, but the {self.backend} kernel gives "
+                    f"{_form(expected)}"
+                )
+            if values and expected is not None and (where := self._difference(other, expected)):
+                raise self.error(f"for {label}, {who} and the {self.backend} kernel differ: {where}")
+
+    def _difference(self, found: Any, expected: Any) -> str:
+        one, other = (on_host(x) if isinstance(x, Tensor) else np.asarray(x) for x in (found, expected))
+        if other.dtype.kind in "fc":
+            tolerance = float(np.finfo(other.dtype).eps) ** 0.55
+            scale = float(np.abs(other[np.isfinite(other)].astype(complex)).max(initial=0))
+            rtol = tolerance if self.rtol is None else self.rtol
+            atol = tolerance * scale if self.atol is None else self.atol
+            with np.errstate(all="ignore"):
+                wrong = ~np.isclose(one, other, rtol, atol, equal_nan=True)
+        else:
+            wrong = np.asarray(one != other)
+        if not wrong.any():
+            return ""
+        index = tuple(map(int, np.argwhere(wrong)[0]))
+        return f"{one[index]} against {other[index]} at {index}, in {wrong.sum()} of {wrong.size} places"
+
+
+def _spread(label: str, value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, list | tuple) and tensors_in(value):
+        return [pair for i, item in enumerate(value) for pair in _spread(f"item {i} of {label}", item)]
+    return [(label, value)]
+
+
+def _form(value: Any) -> str:
+    is_tensor = isinstance(value, Tensor)
+    return f"shape {value.shape} and dtype {value.dtype}" if is_tensor else type(value).__name__
+
+
+def _forms(op: Operator) -> tuple[list[Operator], list[Operator]]:
+    """The overloads that take the same inputs: those with `out` arguments, and the rest."""
+
+    def inputs(form: Operator) -> list[tuple[str, bool]]:
+        return [(a.type, a.kwarg_only) for a in form.schema.arguments if not a.is_out]
+
+    names = (op.schema.name.removesuffix("_"), op.schema.name.removesuffix("_") + "_")
+    siblings = op._forms or [
+        other
+        for other in list(registry.operators.values())
+        if other.schema.name in names and inputs(other) == inputs(op)
+        if len(other.schema.returns) in (0, len(op.schema.returns))
+        if any(a.is_write for a in other.schema.arguments) or other is op
+    ]
+    outs = [form for form in siblings if any(a.is_out for a in form.schema.arguments)]
+    return outs, [form for form in siblings if form not in outs and form is not op]
