@@ -26,7 +26,14 @@ from tdispatch.library.namespaces import ops as ops
 from tdispatch.library.native_kernels import get_include as get_include
 from tdispatch.operators import *
 from tdispatch.schema import parse_schema as parse_schema
+from tdispatch.tools import opchecks as _opchecks
+from tdispatch.tools.bench import benchmark as benchmark
+from tdispatch.tools.explanations import explain as explain
 from tdispatch.tools.modes import DispatchMode as DispatchMode
+from tdispatch.tools.profiler import profile as profile
+
+# Spelled as in PyTorch, though it is built on packages that come after `library`.
+library.opcheck, library.OpCheckError = _opchecks.opcheck, _opchecks.OpCheckError
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

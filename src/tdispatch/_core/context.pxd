@@ -44,6 +44,9 @@ cpdef bint is_recording() except -1
 cdef inline State current():
     cdef PyObject* state
     PyContextVar_Get(variable, NULL, &state)
+    if <void*>state.ob_type != <void*>State:  # `copy_context()` shows the variable to anyone
+        steal(state)
+        raise TypeError("the context variable 'tdispatch' was set from outside the library")
     return <State>steal(state)
 
 

@@ -3,7 +3,6 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.messages import binding_error
@@ -20,7 +19,7 @@ from tdispatch._core.capi cimport (
     size_of,
     tuple_items,
 )
-from tdispatch._core.context cimport PyContextVar_Get, State, variable
+from tdispatch._core.context cimport State, current
 from tdispatch._core.dtypes cimport is_inexact
 from tdispatch._core.keys cimport (
     BACKEND,
@@ -167,11 +166,8 @@ cdef object run(Operator op, Keys keys, PyObject** args):
 cdef inline Keys keys_of_call(Operator op, PyObject** args) except 0:
     """The arguments' keys, with those that the context includes and without those it excludes."""
     cdef Keys keys = extract(op, args)
-    cdef PyObject* state
-    PyContextVar_Get(variable, NULL, &state)
-    keys = (keys | (<State>state).added) & (<State>state).allowed
-    Py_DECREF(<object>state)
-    return keys
+    cdef State state = current()
+    return (keys | state.added) & state.allowed
 
 
 cdef inline object dispatch(Operator op, Binding* binding):
@@ -362,3 +358,6 @@ def use_vectorcall(type cls not None):
     else:
         raise TypeError(f"{cls.__name__} is neither an Operator nor a Packet")
     return cls
+
+
+use_vectorcall(Operator)

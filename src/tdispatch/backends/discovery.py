@@ -135,8 +135,13 @@ def _load_for(cls: type) -> None:
 
 def available() -> list[str]:
     """The device types that work here. This imports every backend that is installed."""
+    return list(filter(_works, known_types()))
+
+
+def known_types() -> list[str]:
+    """The device types that are registered, shipped or announced, whether or not they work."""
     _announced.cache_clear()
-    return [name for name in dict.fromkeys([*by_type, *_EXTRAS, *_announced()]) if _works(name)]
+    return list(dict.fromkeys([*by_type, *_EXTRAS, *_announced()]))
 
 
 def _works(device_type: str) -> bool:

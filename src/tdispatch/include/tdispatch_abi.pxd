@@ -26,7 +26,6 @@ cdef extern from "tdispatch.h" nogil:
         void* (*allocate)(TDCall*, int32_t, int32_t, int32_t, const int64_t*) noexcept nogil
         const char* error
 
-    ctypedef int (*TDKernel)(void** data, const int64_t* sizes, TDCall* call) except -1
-
 cdef extern from "tdispatch.h":
+    ctypedef int (*TDKernel)(void** data, const int64_t* sizes, TDCall* call) noexcept
     object TD_CAPSULE(TDKernel kernel)

@@ -1,5 +1,7 @@
 """Defining operators and registering their kernels, spelled as in `torch.library`."""
 
+from collections.abc import Callable as _Callable
+
 from tdispatch.library.custom_ops import custom_op
 from tdispatch.library.functions import (
     define,
@@ -16,8 +18,13 @@ from tdispatch.library.operators import get_operator
 from tdispatch.library.structured_ops import elementwise, structured
 from tdispatch.schema import infer_schema
 
+# `tdispatch` fills these in, from `tools`.
+opcheck: _Callable[..., dict[str, object]]
+OpCheckError: type[AssertionError]
+
 __all__ = [
     "Library",
+    "OpCheckError",
     "custom_op",
     "define",
     "elementwise",
@@ -26,6 +33,7 @@ __all__ = [
     "impl",
     "infer_schema",
     "native",
+    "opcheck",
     "register_autograd",
     "register_derivative",
     "register_fake",

@@ -30,6 +30,7 @@ class Table(Mapping[str, Entry]):
         entries = [
             resolver.at_layer(layer, backend)
             for layer in all_layers()
+            if not layer.startswith("_")  # the profiler's
             for backend in (backends if layer == AUTOGRAD else ["CPU"])
         ]
         entries += map(resolver.at_backend, backends)

@@ -7,7 +7,9 @@ from tdispatch.library.operators import Operator, OverloadPacket, get_operator
 from tdispatch.library.sources import name_of
 
 
-def select_overload(op: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Operator, tuple[Any, ...], KeySet]:
+def select_overload(
+    op: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Operator, tuple[Any, ...], KeySet]:
     """The overload, its arguments in schema order, and the call's keys. Runs no kernel."""
     if isinstance(op, str):
         op = get_operator(op)

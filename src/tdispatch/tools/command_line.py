@@ -42,17 +42,37 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     ops = add_command("ops", _ops)
-    ops.add_argument("pattern", nargs="?", default="", metavar="PATTERN", help="part of a name, or a glob")
+    ops.add_argument(
+        "pattern", nargs="?", default="", metavar="PATTERN", help="part of a name, or a glob"
+    )
     table = add_command("table", _table)
     table.add_argument("op", metavar="OP", help="such as add, core::add or img::blur.out")
     add_command("backends", _backends)
     bench = add_command("bench", _bench)
-    bench.add_argument("pattern", nargs="?", default="", metavar="PATTERN", help="only cases whose group or name has this")
-    bench.add_argument("--json", nargs="?", const="-", metavar="FILE", help="write JSON there, or print it in place of the tables")
+    bench.add_argument(
+        "pattern",
+        nargs="?",
+        default="",
+        metavar="PATTERN",
+        help="only cases whose group or name has this",
+    )
+    bench.add_argument(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="write JSON there, or print it in place of the tables",
+    )
     bench.add_argument("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
-    bench.add_argument("--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one")
-    bench.add_argument("--rounds", type=int, default=40, help="interleaved rounds for each case (default: 40)")
-    bench.add_argument("--no-peers", action="store_true", help="leave out PyTorch, JAX and autograd")
+    bench.add_argument(
+        "--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one"
+    )
+    bench.add_argument(
+        "--rounds", type=int, default=40, help="interleaved rounds for each case (default: 40)"
+    )
+    bench.add_argument(
+        "--no-peers", action="store_true", help="leave out PyTorch, JAX and autograd"
+    )
     return parser
 
 
@@ -78,7 +98,9 @@ def _table(options: argparse.Namespace) -> None:
     """show which kernel runs at each key"""
     name = options.op
     if "::" not in name:
-        name = name.replace(".", "_", 1) if name.startswith(("linalg.", "fft.", "special.")) else name
+        name = (
+            name.replace(".", "_", 1) if name.startswith(("linalg.", "fft.", "special.")) else name
+        )
         matches = [op.name for op in registry.all_operators() if _names(op)[1] == name]
         name = matches[0] if len(matches) == 1 else f"core::{name}"
     op = td.library.get_operator(name)
@@ -92,7 +114,14 @@ def _backends(_options: argparse.Namespace) -> None:
         try:
             backend = discovery.find_device(device_type).backend
         except Exception as error:
-            rows.append((device_type, "", "", f"no: {_one_line(error).partition('available: ')[2] or _one_line(error)}"))
+            rows.append(
+                (
+                    device_type,
+                    "",
+                    "",
+                    f"no: {_one_line(error).partition('available: ')[2] or _one_line(error)}",
+                )
+            )
         else:
             cls = backend.array_type
             array = f"{cls.__module__.partition('.')[0]}.{cls.__name__}" if cls else ""
@@ -123,7 +152,9 @@ def _bench(options: argparse.Namespace) -> None:
         start, end = ("\r\033[K", "") if sys.stderr.isatty() else ("", "\n")
         print(f"{start}[{done}/{len(cases)}] {name}", end=end, file=sys.stderr, flush=True)
 
-    report = suite.run_suite(cases, libraries.installed(not options.no_peers), options.rounds, progress)
+    report = suite.run_suite(
+        cases, libraries.installed(not options.no_peers), options.rounds, progress
+    )
     print("\r\033[K" * sys.stderr.isatty(), end="", file=sys.stderr)
     if options.json not in (None, "-"):
         Path(options.json).write_text(json.dumps(report, indent=1), encoding="utf-8")

@@ -26,29 +26,43 @@ class Explanation:
 
     def __init__(self, op: Operator, values: tuple[Any, ...], keyset: KeySet) -> None:
         self.op = op
-        self._tensors = {a.name: tensors_in(v) for a, v in zip(op.schema.arguments, values, strict=True) if a.type.base == "Tensor"}
+        self._tensors = {
+            a.name: tensors_in(v)
+            for a, v in zip(op.schema.arguments, values, strict=True)
+            if a.type.base == "Tensor"
+        }
         *layers, backend = keyset
-        self.keys = {key: self._why(AUTOGRAD if key == AUTOGRAD + backend else key) for key in layers}
+        self.keys = {
+            key: self._why(AUTOGRAD if key == AUTOGRAD + backend else key) for key in layers
+        }
         self.keys[backend] = self._why_backend(backend, values)
         self.dropped = self._dropped(keyset)
         self.steps = self._steps(layers, backend)
 
     def _requiring_grad(self) -> str:
-        names = [name for name, found in self._tensors.items() if any(x.requires_grad for x in found)]
+        names = [
+            name for name, found in self._tensors.items() if any(x.requires_grad for x in found)
+        ]
         return f"{' and '.join(names)} require{'s' * (len(names) == 1)} grad" if names else ""
 
     def _why(self, layer: str) -> str:
         if layer == AUTOGRAD and self._requiring_grad():
             return self._requiring_grad()
         if layer == MODE and active_modes():
-            return "the context is in " + " within ".join(type(m).__name__ for m in active_modes()[::-1])
+            return "the context is in " + " within ".join(
+                type(m).__name__ for m in active_modes()[::-1]
+            )
         return "the context includes it"
 
     def _why_backend(self, backend: str, values: tuple[Any, ...]) -> str:
         def is_there(x: Tensor) -> bool:
             return bool(x.device.backend.name == backend)
 
-        there = {name: next(filter(is_there, found)) for name, found in self._tensors.items() if any(map(is_there, found))}
+        there = {
+            name: next(filter(is_there, found))
+            for name, found in self._tensors.items()
+            if any(map(is_there, found))
+        }
         if there:
             verb = "is" if len(there) == 1 else "are"
             return f"{' and '.join(there)} {verb} on {next(iter(there.values())).device}"
@@ -61,7 +75,9 @@ class Explanation:
         included, excluded = included_and_excluded()
         dropped = {}
         for layer, bit in all_layers().items():
-            asked = bit & included or {AUTOGRAD: self._requiring_grad(), MODE: active_modes()}.get(layer)
+            asked = bit & included or {AUTOGRAD: self._requiring_grad(), MODE: active_modes()}.get(
+                layer
+            )
             if asked and layer not in keyset:
                 off = layer == AUTOGRAD and not is_grad_enabled() and not bit & excluded
                 reason = "grad mode is off" if off else "the context excludes it"

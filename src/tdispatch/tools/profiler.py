@@ -10,7 +10,7 @@ from tdispatch.library import keys, registry
 from tdispatch.library.sources import caller
 from tdispatch.library.text import Grid
 
-_LAYER = "_Profiler"  # added when first needed, so that until then no table is longer for it
+_LAYER = "_Profiler"  # added when first needed, so that until then no call has it to skip
 _MOST_SHAPES = 10_000
 _SHAPES_SHOWN = 2
 
@@ -49,7 +49,9 @@ class profile:
             if _LAYER not in all_layers():
                 keys.register_key(_LAYER)
                 timing = Timing(all_layers()[_LAYER])
-                registry.add_fallback(_LAYER, registry.Registration("profile", caller(), lambda _: timing))
+                registry.add_fallback(
+                    _LAYER, registry.Registration("profile", caller(), lambda _: timing)
+                )
         recordings.set((*recordings.get(), self._recording))
         self._scope = include_keys(_LAYER).__enter__()
         self._recording.active = True
@@ -82,7 +84,9 @@ class profile:
         ]
         return sorted(rows, key=lambda row: getattr(row, sort_by), reverse=sort_by != "name")
 
-    def table(self, *, by_shape: bool = False, sort_by: str = "own", row_limit: int | None = 40) -> Grid:
+    def table(
+        self, *, by_shape: bool = False, sort_by: str = "own", row_limit: int | None = 40
+    ) -> Grid:
         """`rows`, to print or to show in a notebook."""
         rows = self.rows(by_shape=by_shape, sort_by=sort_by)
         spent = sum(row.own for row in rows)

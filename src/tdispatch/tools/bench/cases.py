@@ -46,10 +46,14 @@ def _operands(library: Library, statement: str, size: int) -> dict[str, Any]:
     return {"xp": library.xp} | {name: library.asarray(makers[name]()) for name in used}
 
 
-def _statement_loops(statement: str, size: int, libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+def _statement_loops(
+    statement: str, size: int, libraries: list[Library], _cleanup: ExitStack
+) -> dict[str, Loop]:
     loops = {}
     for library in libraries:
-        is_refused = library.name == "JAX" and re.search(r"\] = |\+=", statement)  # immutable arrays
+        is_refused = library.name == "JAX" and re.search(
+            r"\] = |\+=", statement
+        )  # immutable arrays
         if library.name != "autograd" and not is_refused:
             loops[library.name] = loop_of(statement, _operands(library, statement, size))
     return loops
@@ -62,11 +66,17 @@ def _statements(group: str, size: int, targets: dict[str, float | None]) -> list
     ]
 
 
-def _script_loops(script: Callable[..., Any], with_gradient: bool, libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+def _script_loops(
+    script: Callable[..., Any], with_gradient: bool, libraries: list[Library], _cleanup: ExitStack
+) -> dict[str, Loop]:
     loops = {}
     for library in libraries:
         if library.gradient if with_gradient else library.name != "autograd":
-            run = library.gradient(script) if with_gradient and library.gradient else partial(script, library.xp)
+            run = (
+                library.gradient(script)
+                if with_gradient and library.gradient
+                else partial(script, library.xp)
+            )
             arrays = list(map(library.asarray, scripts.arrays_for(script)))
             loops[library.name] = loop_of("run(*arrays)", {"run": run, "arrays": arrays})
     return loops
@@ -81,7 +91,9 @@ def _recorded_loops(libraries: list[Library], cleanup: ExitStack) -> dict[str, L
     return loops
 
 
-def _scope_loops(make_scope: Callable[[], Any], _libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
+def _scope_loops(
+    make_scope: Callable[[], Any], _libraries: list[Library], cleanup: ExitStack
+) -> dict[str, Loop]:
     plain = _statement_loops("a + b", 8, [OURS, NUMPY], cleanup)
 
     def within(number: int) -> float:
@@ -107,11 +119,22 @@ _COMMON = (
     *("a ** 2", "a += 1e-9", "xp.sum(m, axis=0)", "xp.max(a)", "xp.mean(a)", "xp.linalg.norm(a)"),
     *("xp.concatenate([a, b])", "xp.stack([a, b])"),
 )
-_SIZED = ("a + b", "a * 2.0", "xp.sin(a)", "a.sum()", "m + r", "a < b", "xp.sum(m, axis=0)", "a * b + a")
+_SIZED = (
+    "a + b",
+    "a * 2.0",
+    "xp.sin(a)",
+    "a.sum()",
+    "m + r",
+    "a < b",
+    "xp.sum(m, axis=0)",
+    "a * b + a",
+)
 _SCRIPTS = (scripts.rk4, scripts.kalman, scripts.n_body, scripts.network)
 
 CASES = [
-    Case("dispatch", "a Python kernel that does nothing", own_operators.python_kernel, 2.5, "direct"),
+    Case(
+        "dispatch", "a Python kernel that does nothing", own_operators.python_kernel, 2.5, "direct"
+    ),
     Case("dispatch", "the same by custom_op", own_operators.custom_op, 3, "direct"),
     Case("dispatch", "a C kernel that does nothing", own_operators.native_kernel, 1.3, "direct"),
     Case("dispatch", "with 10,000 more operators", own_operators.crowded, None, "with few"),
@@ -122,9 +145,21 @@ CASES = [
         "small",
         8,
         {
-            **{"a + b": 0.25, "xp.add(a, b)": 0.3, "a * 2.0": 0.2, "xp.sin(a)": 0.4, "a.sum()": 0.15},
-            **{"m + r": 0.25, "m @ m": 0.3, "xp.zeros((8,))": 0.6, "a[1:5]": 1, "a.reshape((2, 4))": 1},
-            **{"a[1]": 1, "a[1] = 2.0": 1, "m[1]": 1, "m.T": None, "a[i]": None},
+
+                "a + b": 0.25,
+                "xp.add(a, b)": 0.3,
+                "a * 2.0": 0.2,
+                "xp.sin(a)": 0.4,
+                "a.sum()": 0.15
+            ,
+
+                "m + r": 0.25,
+                "m @ m": 0.3,
+                "xp.zeros((8,))": 0.6,
+                "a[1:5]": 1,
+                "a.reshape((2, 4))": 1
+            ,
+            "a[1]": 1, "a[1] = 2.0": 1, "m[1]": 1, "m.T": None, "a[i]": None,
             **dict.fromkeys(_COMMON, 0.5),
         },
     ),
@@ -132,7 +167,16 @@ CASES = [
     *_statements("1,000,000 elements", 1_000_000, dict.fromkeys(_SIZED, 1.05)),
     *(Case("scripts", f.__name__, partial(_script_loops, f, False), 0.5) for f in _SCRIPTS),
     Case("gradients", "w + b, recorded", _recorded_loops, 0.5),
-    Case("gradients", "100 steps of sin(z) * b + z", partial(_script_loops, scripts.chain, True), 0.1, "PyTorch"),
-    *(Case("gradients", f.__name__, partial(_script_loops, f, True), 0.12, "PyTorch") for f in _SCRIPTS),
+    Case(
+        "gradients",
+        "100 steps of sin(z) * b + z",
+        partial(_script_loops, scripts.chain, True),
+        0.1,
+        "PyTorch",
+    ),
+    *(
+        Case("gradients", f.__name__, partial(_script_loops, f, True), 0.12, "PyTorch")
+        for f in _SCRIPTS
+    ),
     Case("gradients", "10,000 rows, written one by one", _row_loops, None, "1,000 rows"),
 ]

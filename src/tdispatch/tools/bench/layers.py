@@ -27,12 +27,17 @@ class Layers(Grid):
         super().__init__(title, ("layer", "time", "of the call"), rows, right=(1, 2))
 
 
-def measure_layers(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], rounds: int = 60) -> Layers:
+def measure_layers(
+    op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], rounds: int = 60
+) -> Layers:
     args, kwargs = map_leaves(lambda x: clone(x) if isinstance(x, Tensor) else x, (args, kwargs))
     overload, values, keyset = select_overload(op, args, kwargs)
     given = tensors_in(values)
     backend = discovery.by_type[list(keyset)[-1].lower()]
-    twin = probes.hollow_twin(overload, next((x.device for x in given if x.device.backend is backend), None) or backend.device())
+    twin = probes.hollow_twin(
+        overload,
+        next((x.device for x in given if x.device.backend is backend), None) or backend.device(),
+    )
     plain = _call(overload, args, kwargs)
     loops = {
         "plain": plain,

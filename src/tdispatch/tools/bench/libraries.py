@@ -48,7 +48,9 @@ def _jax() -> Library:
     jax = import_module("jax")
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    return Library("JAX", jax.__version__, jax.numpy, jax.numpy.array, _by_transform(jax.grad, jax.numpy))
+    return Library(
+        "JAX", jax.__version__, jax.numpy, jax.numpy.array, _by_transform(jax.grad, jax.numpy)
+    )
 
 
 def _autograd() -> Library:

@@ -46,7 +46,9 @@ def custom_op(libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
     for library in _with_kernels(libraries):
         options = {"lib": _library(cleanup)} if library is OURS else {}
         define = library.xp.library.custom_op
-        op = define(f"{_SPACE}::custom", _nothing, mutates_args=(), schema="(Tensor x) -> ()", **options)
+        op = define(
+            f"{_SPACE}::custom", _nothing, mutates_args=(), schema="(Tensor x) -> ()", **options
+        )
         loops[library.name] = _call(op, library)
     return loops
 

@@ -34,14 +34,23 @@ def as_text(report: Report, older: dict[tuple[str, str], float] | None = None) -
     for group, found in groupby(report["cases"], lambda case: case["group"]):
         cases = list(found)
         shown = [name for name in report["versions"] if any(name in c["seconds"] for c in cases)]
-        header = [group, *shown, "ratio", "to", "target", *["before", "change"] * (older is not None)]
+        header = [
+            group,
+            *shown,
+            "ratio",
+            "to",
+            "target",
+            *["before", "change"] * (older is not None),
+        ]
         rows = [_row(case, shown, older) for case in cases]
         right = [i for i, name in enumerate(header) if i and name not in ("to", "target")]
         parts.append(Grid("", header, rows, right))
     return "\n\n".join(map(str, parts))
 
 
-def _row(case: dict[str, Any], shown: list[str], older: dict[tuple[str, str], float] | None) -> list[str]:
+def _row(
+    case: dict[str, Any], shown: list[str], older: dict[tuple[str, str], float] | None
+) -> list[str]:
     ratio, target, seconds = case["ratio"], case["target"], case["seconds"]
     row = [case["name"], *(duration(seconds[name]) if name in seconds else "" for name in shown)]
     row += ["" if ratio is None else f"{ratio:.2f}", case["peer"]]
@@ -72,7 +81,9 @@ def plot(report: Report, path: Path) -> None:
         for case in found:
             places.append(len(labels))
             labels.append(case["name"])
-    figure = import_module("matplotlib.figure").Figure((8, 1.2 + 0.19 * len(labels)), layout="constrained")
+    figure = import_module("matplotlib.figure").Figure(
+        (8, 1.2 + 0.19 * len(labels)), layout="constrained"
+    )
     axes = figure.subplots()
     styles = {_OURS: "oC0", "PyTorch": "sC1", "JAX": "^C2", "autograd": "DC4"}
     for name, style in styles.items():

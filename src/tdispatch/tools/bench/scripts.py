@@ -17,7 +17,9 @@ def rk4(xp: Any, rates: Array, state: Array) -> Array:
     def slope(y: Array) -> Array:
         prey, predators = y[0], y[1]
         meetings = prey * predators
-        return xp.stack([rates[0] * prey - rates[1] * meetings, rates[2] * meetings - rates[3] * predators])
+        return xp.stack(
+            [rates[0] * prey - rates[1] * meetings, rates[2] * meetings - rates[3] * predators]
+        )
 
     dt, path = 0.05, []
     for _ in range(50):
@@ -84,6 +86,11 @@ def arrays_for(script: Callable[..., Array]) -> list[np.ndarray[Any, Any]]:
         "rk4": [np.array([1.5, 1.0, 1.0, 3.0]), np.array([1.0, 1.0])],
         "kalman": [np.array([0.1, 0.5]), np.eye(4) + np.eye(4, k=2), np.eye(2, 4), normal((50, 2))],
         "n_body": [0.1 * normal((5, 3)), normal((5, 3)), 1 + normal(5) ** 2],
-        "network": [0.5 * normal((4, 4, 4)), normal((4, 4)), normal((10, 4, 4)), normal((10, 4, 4))],
+        "network": [
+            0.5 * normal((4, 4, 4)),
+            normal((4, 4)),
+            normal((10, 4, 4)),
+            normal((10, 4, 4)),
+        ],
         "chain": [np.linspace(0.1, 0.8, 8), np.linspace(0.01, 0.08, 8)],
     }[script.__name__]

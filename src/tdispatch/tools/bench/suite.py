@@ -15,7 +15,9 @@ FORMAT = 1
 Report = dict[str, Any]
 
 
-def run_suite(cases: list[Case], libraries: list[Library], rounds: int, progress: Callable[[int, str], None]) -> Report:
+def run_suite(
+    cases: list[Case], libraries: list[Library], rounds: int, progress: Callable[[int, str], None]
+) -> Report:
     progress(0, "the layers of a + b")
     layers = measure_layers(td.add, (td.ones(8), td.ones(8)), {}, rounds)
     results = []
@@ -28,7 +30,8 @@ def run_suite(cases: list[Case], libraries: list[Library], rounds: int, progress
     return {
         "format": FORMAT,
         "machine": _processor(),
-        "versions": {"Python": platform.python_version()} | {lib.name: lib.version for lib in libraries},
+        "versions": {"Python": platform.python_version()}
+        | {lib.name: lib.version for lib in libraries},
         "layers": layers.seconds,
         "cases": results,
     }
@@ -36,5 +39,7 @@ def run_suite(cases: list[Case], libraries: list[Library], rounds: int, progress
 
 def _processor() -> str:
     with suppress(OSError, StopIteration), open("/proc/cpuinfo", encoding="utf-8") as lines:
-        return next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+        return (
+            next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+        )
     return platform.processor() or platform.machine()

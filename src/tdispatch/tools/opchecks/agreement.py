@@ -47,7 +47,9 @@ def check_forms(trial: Trial) -> bool:
 
 def _fits(target: Any, trial: Trial) -> bool:
     results = tensors_in(list(trial.expected.values()))
-    return isinstance(target, Tensor) and [(x.shape, x.dtype) for x in results] == [(target.shape, target.dtype)]
+    return isinstance(target, Tensor) and [(x.shape, x.dtype) for x in results] == [
+        (target.shape, target.dtype)
+    ]
 
 
 def check_backends(trial: Trial) -> bool:
@@ -55,7 +57,10 @@ def check_backends(trial: Trial) -> bool:
     case, checked = trial.case, False
     is_unique = case is None or not (case.unset or case.invariant)
     for backend in [] if trial.backend == "Meta" else list(discovery.by_type.values()):
-        if backend.name in ("Meta", trial.backend) or trial.op.table()[backend.name].origin == "missing":
+        if (
+            backend.name in ("Meta", trial.backend)
+            or trial.op.table()[backend.name].origin == "missing"
+        ):
             continue
         try:
             values = trial.on(backend.device())

@@ -65,7 +65,11 @@ class _Function:
                 return value
             return leaf.copy() if value is self.x else value.detach().astype(self._dtype(value))
 
-        op, case, values = self.trial.op, self.trial.case, list(map_leaves(replace, self.trial.values))
+        op, case, values = (
+            self.trial.op,
+            self.trial.case,
+            list(map_leaves(replace, self.trial.values)),
+        )
         if case is not None and case.prepare is not None:
             count = sum(not argument.kwarg_only for argument in self.trial.arguments)
             values[:count] = case.prepare(td, *values[:count])
@@ -99,10 +103,14 @@ def _check_input(function: _Function, name: str) -> bool:
 
 def _random(rng: np.random.Generator, like: Any) -> Array:
     values = rng.standard_normal((2, *like.shape))
-    return np.asarray(values[0] + 1j * values[1] if like.dtype.kind == "c" else values[0]).astype(like.dtype)
+    return np.asarray(values[0] + 1j * values[1] if like.dtype.kind == "c" else values[0]).astype(
+        like.dtype
+    )
 
 
-def _slopes(function: _Function, point: Array, rng: np.random.Generator) -> tuple[float, float, float]:
+def _slopes(
+    function: _Function, point: Array, rng: np.random.Generator
+) -> tuple[float, float, float]:
     """By backward, by differences, and how far apart the two may be."""
     leaf, outputs = function(point)
     direction = _random(rng, point) * np.maximum(abs(point), 1e-3)
@@ -120,9 +128,14 @@ def _slopes(function: _Function, point: Array, rng: np.random.Generator) -> tupl
     slope = size = 0.0
     if recorded:
         seeds = [td.asarray(weights[i], device=outputs[i].device) for i in recorded]
-        (grad,) = td.autograd.grad([outputs[i] for i in recorded], leaf, seeds, materialize_grads=True)
+        (grad,) = td.autograd.grad(
+            [outputs[i] for i in recorded], leaf, seeds, materialize_grads=True
+        )
         slope = float(np.vdot(on_host(grad), direction).real)
         size = float(np.linalg.norm(np.ravel(on_host(grad) * direction)))
-    near, far = ((loss(point + h * direction) - loss(point - h * direction)) / (2 * h) for h in (step, 2 * step))
+    near, far = (
+        (loss(point + h * direction) - loss(point - h * direction)) / (2 * h)
+        for h in (step, 2 * step)
+    )
     noise = 10 * step**2 * sum(float(np.abs(on_host(y)).sum()) for y in outputs)
     return slope, near, 30 * step * size + 3 * abs(near - far) + noise

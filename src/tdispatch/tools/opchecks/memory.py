@@ -61,12 +61,24 @@ def _raw_aliases(trial: Trial) -> set[int]:
     """The arguments of which an ndarray kernel returns views. The dispatcher copies such results."""
     entry = trial.op.table()[trial.backend]
     kernel, values = entry.kernel, trial.fresh()
-    if trial.backend != "CPU" or trial.op._forms or kernel is None or not kernel.takes_arrays or trial.case:
+    if (
+        trial.backend != "CPU"
+        or trial.op._forms
+        or kernel is None
+        or not kernel.takes_arrays
+        or trial.case
+    ):
         return set()
     arrays = map_leaves(lambda x: unwrap(x) if isinstance(x, Tensor) else x, values)
     pairs: list[tuple[Argument, Any]] = list(zip(trial.arguments, arrays, strict=True))
-    pairs = [(a, np.asarray(x) if a.type == "Tensor" else list(x) if "Tensor[" in a.type and x else x) for a, x in pairs]
-    args, kwargs = [x for a, x in pairs if not a.kwarg_only], {a.name: x for a, x in pairs if a.kwarg_only}
+    pairs = [
+        (a, np.asarray(x) if a.type == "Tensor" else list(x) if "Tensor[" in a.type and x else x)
+        for a, x in pairs
+    ]
+    args, kwargs = (
+        [x for a, x in pairs if not a.kwarg_only],
+        {a.name: x for a, x in pairs if a.kwarg_only},
+    )
     try:
         inspect.signature(kernel.fn).bind(*args, **kwargs)
     except (TypeError, ValueError):  # a native kernel, or one that takes more than the arguments
@@ -88,8 +100,12 @@ def _arrays_in(value: Any) -> list[Any]:
 def with_outs(trial: Trial, form: Operator, filler: int) -> list[Any]:
     """Arguments for an `out` form, with each `out` of the right shape and full of `filler`."""
     values = trial.fresh()[: sum(not argument.is_out for argument in trial.arguments)]
-    for like in tensors_in(list(trial.expected.values()))[: len(form.schema.arguments) - len(values)]:
-        values.append(services.asarray(np.full(like.shape, filler).astype(like.dtype), device=like.device))
+    for like in tensors_in(list(trial.expected.values()))[
+        : len(form.schema.arguments) - len(values)
+    ]:
+        values.append(
+            services.asarray(np.full(like.shape, filler).astype(like.dtype), device=like.device)
+        )
     return values
 
 

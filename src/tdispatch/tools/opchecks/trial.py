@@ -21,7 +21,14 @@ from tdispatch.tools.opchecks import OpCheckError
 
 
 class Trial:
-    def __init__(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], rtol: float | None, atol: float | None) -> None:
+    def __init__(
+        self,
+        op: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        rtol: float | None,
+        atol: float | None,
+    ) -> None:
         self.op, self.values, keyset = select_overload(op, args, kwargs)
         self.arguments, self.backend = self.op.schema.arguments, list(keyset)[-1]
         self.rtol, self.atol = rtol, atol
@@ -33,13 +40,19 @@ class Trial:
 
     def fresh(self, change: Callable[[Tensor], Any] = clone) -> list[Any]:
         """The arguments with each tensor replaced by a copy, or by what `change` makes of it."""
-        return list(map_leaves(lambda x: change(leaves.detach(x)) if isinstance(x, Tensor) else x, self.values))
+        return list(
+            map_leaves(
+                lambda x: change(leaves.detach(x)) if isinstance(x, Tensor) else x, self.values
+            )
+        )
 
     def on(self, device: Device) -> list[Any]:
         values = self.fresh(lambda x: services.asarray(x, device=device, copy=True))
         makes_there = not tensors_in(values)
         return [
-            device if argument.type.base == "Device" and (makes_there or value is not None) else value
+            device
+            if argument.type.base == "Device" and (makes_there or value is not None)
+            else value
             for argument, value in zip(self.arguments, values, strict=True)
         ]
 
@@ -49,7 +62,9 @@ class Trial:
         with warnings.catch_warnings(action="ignore"):
             returned = op.call_boxed(values)
         results = returned if len(op.schema.returns) > 1 else [returned][: len(op.schema.returns)]
-        labels = ["the result"] if len(results) == 1 else [f"result {i}" for i in range(len(results))]
+        labels = (
+            ["the result"] if len(results) == 1 else [f"result {i}" for i in range(len(results))]
+        )
         named = dict(zip(labels, results, strict=True))
         for argument, value in zip(op.schema.arguments, values, strict=True):
             if argument.is_write and all(value is not result for result in results):
@@ -70,10 +85,14 @@ class Trial:
                     f"{_form(expected)}"
                 )
             if values and expected is not None and (where := self._difference(other, expected)):
-                raise self.error(f"for {label}, {who} and the {self.backend} kernel differ: {where}")
+                raise self.error(
+                    f"for {label}, {who} and the {self.backend} kernel differ: {where}"
+                )
 
     def _difference(self, found: Any, expected: Any) -> str:
-        one, other = (on_host(x) if isinstance(x, Tensor) else np.asarray(x) for x in (found, expected))
+        one, other = (
+            on_host(x) if isinstance(x, Tensor) else np.asarray(x) for x in (found, expected)
+        )
         if other.dtype.kind in "fc":
             tolerance = float(np.finfo(other.dtype).eps) ** 0.55
             scale = float(np.abs(other[np.isfinite(other)].astype(complex)).max(initial=0))
@@ -91,7 +110,9 @@ class Trial:
 
 def _spread(label: str, value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, list | tuple) and tensors_in(value):
-        return [pair for i, item in enumerate(value) for pair in _spread(f"item {i} of {label}", item)]
+        return [
+            pair for i, item in enumerate(value) for pair in _spread(f"item {i} of {label}", item)
+        ]
     return [(label, value)]
 
 
