@@ -69,8 +69,27 @@ def set_at(array: Array, index: Any, value: Array) -> Array:
         return value.copy()
     changed = array.copy()
     if array[index].size:
+        index, value = _forwards(array, index, value)
         changed[index] = value
     return changed
+
+
+def _forwards(array: Array, index: Any, value: Array) -> tuple[Any, Array]:
+    """The same assignment without negative steps, whose axes Dask miscounts after an integer."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    if ... in items:
+        at = items.index(...)
+        items[at : at + 1] = [slice(None)] * (array.ndim - len(items) + 1)
+    shape, flips = array[index].shape, []
+    for axis, item in enumerate(items):
+        if isinstance(item, slice):
+            steps = range(array.shape[axis])[item]
+            flips.append(slice(None, None, -1) if steps.step < 0 else slice(None))
+            if steps.step < 0:
+                items[axis] = slice(steps[-1], steps[0] + 1, -steps.step)
+    if np.ndim(value) and any(flip.step for flip in flips):
+        value = da.broadcast_to(value, shape)[tuple(flips)]
+    return tuple(items), value
 
 
 def _check_bounds(index: Array, axis: int, size: int) -> Array:
