@@ -1,7 +1,7 @@
 from tdispatch._core.dispatch import Kernel, Packet
 
-class Shortcut:
-    def kernel(self, target: Packet, general: Kernel) -> Kernel: ...
+class Shortcut(Kernel):
+    def before(self, general: Kernel, target: Packet | None = None) -> Kernel: ...
 
 like: Shortcut
 full: Shortcut

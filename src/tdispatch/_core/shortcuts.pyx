@@ -1,6 +1,7 @@
-"""Compiled front ends for composites whose common case just calls another operator.
+"""Kernels whose common calls are compiled, and whose rare calls and errors are left to Python.
 
-Each such call goes through the dispatcher like any other: only a Python frame is saved.
+Those in `cpu` compute. Those here are for composites that mostly just call another operator, their
+target. That call goes through the dispatcher like any other: only a Python frame is saved.
 """
 
 cimport cython
@@ -24,39 +25,22 @@ from tdispatch._core.tensor cimport Tensor, is_tensor, shape_tuple
 
 cnp.import_array()
 
-# Calls `target` and returns its result, or returns None if this is not the common case.
-ctypedef object (*Attempt)(Packet target, PyObject** args)
-
 
 @cython.final
-cdef class Shortcut:
-    cdef Attempt attempt
-
-    def kernel(self, Packet target not None, Kernel general not None):
-        """A kernel that calls `target` where it can, and otherwise runs `general`."""
-        cdef Shortened kernel = Shortened.__new__(Shortened)
-        if self.attempt != NULL:
-            kernel.function = <KernelFunction>run_shortened
-        kernel.attempt, kernel.target, kernel.general = self.attempt, target, general
+cdef class Shortcut(Kernel):
+    def before(self, Kernel general not None, Packet target=None):
+        """A kernel that tries this shortcut, and otherwise runs `general`."""
+        if self.attempt == NULL:
+            raise TypeError("a Shortcut is made by a compiled module")
+        cdef Shortcut kernel = shortcut(self.attempt)
+        kernel.function = <KernelFunction>run_shortcut
+        kernel.general, kernel.target = general, target
         return kernel
 
 
-@cython.final
-cdef class Shortened(Kernel):
-    cdef Attempt attempt
-    cdef Packet target
-    cdef Kernel general
-
-
-cdef object run_shortened(Shortened self, Operator op, Keys keys, PyObject** args):
-    result = self.attempt(self.target, args)
+cdef object run_shortcut(Shortcut self, Operator op, Keys keys, PyObject** args):
+    result = self.attempt(self, op, keys, args)
     return self.general.function(self.general, op, keys, args) if result is None else result
-
-
-cdef Shortcut shortcut(Attempt attempt):
-    cdef Shortcut made = Shortcut.__new__(Shortcut)
-    made.attempt = attempt
-    return made
 
 
 cdef object create(Packet target, tuple shape, object value, object dtype, object device):
@@ -89,34 +73,36 @@ cdef inline bint is_plain_number(object value, object dtype) except -1:
     return casts_within_kind(strong(code), code_of(<cnp.dtype>dtype))
 
 
-cdef object attempt_like(Packet target, PyObject** args):
+cdef object try_like(Shortcut self, Operator _op, Keys _keys, PyObject** args):
     if not is_tensor(args[0]):
         return None
-    return create_like(target, <Tensor>args[0], None, <object>args[1], <object>args[2])
+    return create_like(self.target, <Tensor>args[0], None, <object>args[1], <object>args[2])
 
 
-cdef object attempt_full(Packet target, PyObject** args):
+cdef object try_full(Shortcut self, Operator _op, Keys _keys, PyObject** args):
     value, dtype = <object>args[1], <object>args[2]
     if not is_plain_number(value, dtype):
         return None
     if dtype is None:
         dtype = dtypes[strong(code_of_scalar(value))]
-    return create(target, <tuple>args[0], value, dtype, <object>args[3])
+    return create(self.target, <tuple>args[0], value, dtype, <object>args[3])
 
 
-cdef object attempt_full_like(Packet target, PyObject** args):
+cdef object try_full_like(Shortcut self, Operator _op, Keys _keys, PyObject** args):
     if not is_tensor(args[0]) or is_tensor(args[1]):
         return None
-    return create_like(target, <Tensor>args[0], <object>args[1], <object>args[2], <object>args[3])
+    return create_like(
+        self.target, <Tensor>args[0], <object>args[1], <object>args[2], <object>args[3]
+    )
 
 
-cdef object attempt_concatenate(Packet target, PyObject** args):
+cdef object try_concatenate(Shortcut self, Operator _op, Keys _keys, PyObject** args):
     if args[2] != <PyObject*>None or <object>args[3] != "same_kind":
         return None
-    return vectorcall(target, args, 2, NULL)
+    return vectorcall(self.target, args, 2, NULL)
 
 
-cdef object attempt_unstack(Packet target, PyObject** args):
+cdef object try_unstack(Shortcut self, Operator _op, Keys _keys, PyObject** args):
     cdef PyObject* stack[2]
     cdef Py_ssize_t i
     cdef list slices = []
@@ -125,19 +111,19 @@ cdef object attempt_unstack(Packet target, PyObject** args):
     for i in range((<Tensor>args[0]).dims[0]):
         index = <object>i
         stack[0], stack[1] = args[0], <PyObject*>index
-        slices.append(call_packet(target, stack, 2, NULL, False))
+        slices.append(call_packet(self.target, stack, 2, NULL, False))
     return slices
 
 
-cdef object attempt_astype(Packet target, PyObject** args):
+cdef object try_astype(Shortcut self, Operator _op, Keys _keys, PyObject** args):
     if not is_tensor(args[0]) or <object>args[3] is not None:
         return None
     if <object>args[2] is False and <object>args[1] is dtypes[(<Tensor>args[0]).code]:
         return <object>args[0]
-    return call_packet(target, args, 2, NULL, False)
+    return call_packet(self.target, args, 2, NULL, False)
 
 
-cdef object attempt_asarray(Packet _target, PyObject** args):
+cdef object try_asarray(Shortcut _self, Operator _op, Keys _keys, PyObject** args):
     """A tensor or an ndarray that needs no conversion."""
     obj, dtype, device = <object>args[0], <object>args[1], <object>args[2]
     if <object>args[3] is not None or <object>args[4] is True:
@@ -149,10 +135,10 @@ cdef object attempt_asarray(Packet _target, PyObject** args):
     return obj if device is None or device is device_of((<Tensor>obj).keys) else None
 
 
-like = shortcut(attempt_like)  # (x, dtype, device) to (shape, dtype, device)
-full = shortcut(attempt_full)  # (shape, value, dtype, device) to the same, for a plain number
-full_like = shortcut(attempt_full_like)  # (x, value, dtype, device) to the same with a shape
-concatenate = shortcut(attempt_concatenate)  # (arrays, axis, dtype, casting) to (arrays, axis)
-unstack = shortcut(attempt_unstack)  # (x, axis) to (x, index) for each index along axis 0
-astype = shortcut(attempt_astype)  # (x, dtype, copy, device)
-asarray = shortcut(attempt_asarray)  # (obj, dtype, device, copy, requires_grad)
+like = shortcut(try_like)  # (x, dtype, device) to (shape, dtype, device)
+full = shortcut(try_full)  # (shape, value, dtype, device) to the same, for a plain number
+full_like = shortcut(try_full_like)  # (x, value, dtype, device) to the same with a shape
+concatenate = shortcut(try_concatenate)  # (arrays, axis, dtype, casting) to (arrays, axis)
+unstack = shortcut(try_unstack)  # (x, axis) to (x, index) for each index along axis 0
+astype = shortcut(try_astype)  # (x, dtype, copy, device)
+asarray = shortcut(try_asarray)  # (obj, dtype, device, copy, requires_grad)

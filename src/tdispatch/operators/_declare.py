@@ -14,6 +14,7 @@ import numpy as np
 from tdispatch import library as registration
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.python_kernel import Explained
+from tdispatch._core.shortcuts import Shortcut
 from tdispatch.backends.portable import Portable
 from tdispatch.library import keys, registry
 from tdispatch.library.kernels import registration_of
@@ -70,16 +71,46 @@ def elementwise(name: str, ufunc: np.ufunc, doc: str, *, derivative: Derivative)
     return declare(name, doc, register, inplace=True)
 
 
-def composite(schema: str, *, keep_scalars: bool = False) -> Callable[[Function], OverloadPacket]:
+def composite(
+    schema: str,
+    *,
+    keep_scalars: bool = False,
+    shortcut: Shortcut | None = None,
+    target: OverloadPacket | None = None,
+) -> Callable[[Function], OverloadPacket]:
     """Decorate a function that is written with other operators. It needs no kernel or derivative.
 
-    With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors.
+    With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors. A `shortcut`
+    hands the common calls to the operator `target`, and the others to the function, numbers kept.
     """
 
     def decorate(fn: Function) -> OverloadPacket:
         def register() -> None:
-            kernel = registration_of(fn, lib._source(), arrays=False, keep_scalars=keep_scalars)
-            lib.impl(define(schema), kernel, keys.IMPLICIT)
+            kernel = _on_tensors(fn, keep_scalars or shortcut is not None)
+            lib.impl(define(schema), _after(shortcut, kernel, target), keys.IMPLICIT)
+
+        return declare(_name_in(schema), fn.__doc__, register)
+
+    return decorate
+
+
+def explicit(
+    schema: str,
+    *,
+    derivative: Derivative,
+    keep_scalars: bool = False,
+    shortcut: Shortcut | None = None,
+) -> Callable[[Function], OverloadPacket]:
+    """Like `composite`, but differentiated by its own formula.
+
+    That is for steps with a costly or an unstable gradient, or to let a `shortcut` compute.
+    """
+
+    def decorate(fn: Function) -> OverloadPacket:
+        def register() -> None:
+            op = define(schema)
+            lib.impl(op, _after(shortcut, _on_tensors(fn, keep_scalars)), keys.EXPLICIT)
+            differentiate(op, derivative)
 
         return declare(_name_in(schema), fn.__doc__, register)
 
@@ -96,6 +127,7 @@ def primitive(
     inverse: Function | None = None,
     rule: Function | None = None,
     cpu: Function | Kernel | None = None,
+    shortcut: Shortcut | None = None,
     compiled: Kernel | None = None,
 ) -> OverloadPacket:
     """An operator that needs a kernel.
@@ -107,6 +139,7 @@ def primitive(
       `kernel`. Only an operator whose result's shape depends on values has none.
     - `cpu` takes ndarrays, or is compiled; by default it is `kernel` on NumPy. If it refuses,
       `rule` says why.
+    - `shortcut` is compiled, and takes the common calls off `rule` and `cpu`.
     - `compiled` is one kernel for both the CPU and meta, in place of `rule` and `cpu`.
     """
     name = _name_in(schema)
@@ -122,7 +155,7 @@ def primitive(
             lib.impl(op, compiled, "CPU")
             lib.impl(op, compiled, "Meta")
         else:
-            _register_in_python(op, cpu or portable.bound_to(np), rule)
+            _register_in_python(op, cpu or portable.bound_to(np), rule, shortcut)
         differentiate(op, derivative)
 
     return declare(name, doc, register)
@@ -142,19 +175,34 @@ def differentiate(op: Operator, derivative: Derivative) -> None:
         lib.impl(form, registration.fallthrough_kernel, keys.AUTOGRAD)
 
 
-def _register_in_python(op: Operator, fn: Any, rule: Function | None) -> None:
+def _on_tensors(fn: Function, keep_scalars: bool = False) -> registry.Registration:
+    return registration_of(fn, lib._source(), arrays=False, keep_scalars=keep_scalars)
+
+
+def _after(
+    shortcut: Shortcut | None, general: registry.Registration, target: OverloadPacket | None = None
+) -> registry.Registration:
+    build = general.build
+    if shortcut is None or build is None:
+        return general
+    return general._replace(build=lambda op: shortcut.before(build(op), target))
+
+
+def _register_in_python(
+    op: Operator, fn: Any, rule: Function | None, shortcut: Shortcut | None
+) -> None:
     on_cpu = registration_of(fn, lib._source(), arrays=True)
     if any(argument.name == "device" for argument in op.schema.arguments):
         with_device = registration_of(partial(_without_device, fn), on_cpu.source, arrays=True)
         on_cpu = on_cpu._replace(build=with_device.build)
     if rule is not None:
-        on_meta = registration_of(rule, lib._source(), arrays=False)
-        lib.impl(op, on_meta, "Meta")
+        on_meta = _on_tensors(rule)
+        lib.impl(op, _after(shortcut, on_meta), "Meta")
         assert on_cpu.build is not None
         assert on_meta.build is not None
         explained = Explained(on_cpu.build(op), on_meta.build(op))
         on_cpu = on_cpu._replace(build=lambda _op: explained)
-    lib.impl(op, on_cpu, "CPU")
+    lib.impl(op, _after(shortcut, on_cpu), "CPU")
 
 
 def _without_device(fn: Function, /, *args: Any, device: object, **kwargs: Any) -> Any:

@@ -24,7 +24,6 @@ from tdispatch.operators._declare import (
     lib,
     primitive,
 )
-from tdispatch.operators._shortened import shortened
 
 __all__ = ["array", "asarray", "astype"]
 
@@ -61,21 +60,21 @@ def to_device(x: Tensor, device: Device, *, stream: object) -> Any:
     return x if x.device is device else core.transfer(x, device)
 
 
-@shortened(
+@composite(
     "astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)",
-    shortcuts.astype,
-    cast,
+    shortcut=shortcuts.astype,
+    target=cast,
 )
 def astype(x: Any, dtype: Any, *, copy: bool, device: Device | None) -> Any:
     """x with this dtype. Only with `copy=False` may the result be x itself."""
     return _converted(asarray(x), dtype, device, copy or None)
 
 
-@shortened(
+@composite(
     "asarray(Any obj, ScalarType? dtype=None, Device? device=None, bool? copy=None,"
     " bool requires_grad=False) -> Tensor",
-    shortcuts.asarray,
-    cast,
+    shortcut=shortcuts.asarray,
+    target=cast,
 )
 def asarray(
     obj: Any, dtype: Any, device: Device | None, copy: bool | None, requires_grad: bool

@@ -11,7 +11,6 @@ from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors, broadcast_shape
-from tdispatch.operators._shortened import shortened
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "meshgrid", "ones",
@@ -62,7 +61,11 @@ constant = primitive(
 )
 
 
-@shortened(f"full(int[1] shape, Tensor fill_value, {_OPTIONS}) -> Tensor", shortcuts.full, constant)
+@composite(
+    f"full(int[1] shape, Tensor fill_value, {_OPTIONS}) -> Tensor",
+    shortcut=shortcuts.full,
+    target=constant,
+)
 def full(shape: Shape, fill_value: Any, dtype: Any, *, device: Device | None) -> Any:
     """A tensor filled with a number, or with a tensor that broadcasts to this shape.
 
@@ -81,26 +84,28 @@ def _like(create: Any, x: Any, *value: Any, dtype: Any, device: Device | None) -
     return create(x.shape, *value, x.dtype if dtype is None else dtype, device=device or x.device)
 
 
-@shortened(f"empty_like(Tensor x, {_OPTIONS}) -> Tensor", shortcuts.like, empty)
+@composite(f"empty_like(Tensor x, {_OPTIONS}) -> Tensor", shortcut=shortcuts.like, target=empty)
 def empty_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`empty` with the shape of x, and by default its dtype and device."""
     return _like(empty, x, dtype=dtype, device=device)
 
 
-@shortened(f"zeros_like(Tensor x, {_OPTIONS}) -> Tensor", shortcuts.like, zeros)
+@composite(f"zeros_like(Tensor x, {_OPTIONS}) -> Tensor", shortcut=shortcuts.like, target=zeros)
 def zeros_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`zeros` with the shape of x, and by default its dtype and device."""
     return _like(zeros, x, dtype=dtype, device=device)
 
 
-@shortened(f"ones_like(Tensor x, {_OPTIONS}) -> Tensor", shortcuts.like, ones)
+@composite(f"ones_like(Tensor x, {_OPTIONS}) -> Tensor", shortcut=shortcuts.like, target=ones)
 def ones_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`ones` with the shape of x, and by default its dtype and device."""
     return _like(ones, x, dtype=dtype, device=device)
 
 
-@shortened(
-    f"full_like(Tensor x, Tensor fill_value, {_OPTIONS}) -> Tensor", shortcuts.full_like, full
+@composite(
+    f"full_like(Tensor x, Tensor fill_value, {_OPTIONS}) -> Tensor",
+    shortcut=shortcuts.full_like,
+    target=full,
 )
 def full_like(x: Any, fill_value: Any, dtype: Any, *, device: Device | None) -> Any:
     """`full` with the shape of x, and by default its dtype and device."""

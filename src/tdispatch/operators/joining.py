@@ -12,7 +12,6 @@ from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors
-from tdispatch.operators._shortened import shortened
 
 __all__ = ["concat", "concatenate", "stack"]
 
@@ -72,8 +71,10 @@ def _stack_nested(arrays: Any, axis: int) -> Any:
     return stack.default(_items("stack", arrays), axis)
 
 
-@shortened(
-    f"concatenate(Any arrays, int? axis=0, *, {_CASTING}) -> Tensor", shortcuts.concatenate, concat
+@composite(
+    f"concatenate(Any arrays, int? axis=0, *, {_CASTING}) -> Tensor",
+    shortcut=shortcuts.concatenate,
+    target=concat,
 )
 def concatenate(arrays: Any, axis: int | None, *, dtype: Any, casting: Any) -> Any:
     """`concat` under NumPy's name. Each tensor is cast to `dtype`, if `casting` allows."""

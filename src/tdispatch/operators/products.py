@@ -71,7 +71,9 @@ def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
 matmul = primitive(
     "matmul(Tensor x1, Tensor x2) -> Tensor",
     "x1 @ x2. A vector counts as a row on the left and a column on the right. Stacks broadcast.",
-    compiled=compiled.matmul.before(rule=_matmul_rule, cpu=np.matmul),
+    shortcut=compiled.matmul,
+    rule=_matmul_rule,
+    cpu=np.matmul,
     kernel=lambda xp, x1, x2: xp.matmul(_summable(xp, x1), _summable(xp, x2)),
     promotes=("x1", "x2"),
     derivative={"x1": _matmul_for_x1, "x2": _matmul_for_x2},
@@ -101,7 +103,9 @@ def _vecdot_for(shape: Shape, grad: Tensor, other: Tensor, axis: int) -> Any:
 vecdot = primitive(
     "vecdot(Tensor x1, Tensor x2, *, int axis=-1) -> Tensor",
     "The sum of conj(x1) * x2 along one axis. The other axes broadcast.",
-    compiled=compiled.vecdot.before(rule=_vecdot_rule, cpu=np.vecdot),
+    shortcut=compiled.vecdot,
+    rule=_vecdot_rule,
+    cpu=np.vecdot,
     kernel=_vecdot,
     promotes=("x1", "x2"),
     derivative={
@@ -149,7 +153,9 @@ def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
 dot = primitive(
     "dot(Tensor a, Tensor b) -> Tensor",
     "NumPy's dot: sums over the last axis of a, and the only or next to last axis of b.",
-    compiled=compiled.dot.before(rule=_dot_rule, cpu=np.dot),
+    shortcut=compiled.dot,
+    rule=_dot_rule,
+    cpu=np.dot,
     kernel=_dot,
     promotes=("a", "b"),
     derivative={"a": _dot_for_a, "b": _dot_for_b},

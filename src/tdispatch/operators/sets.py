@@ -6,8 +6,7 @@ import numpy as np
 
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
-from tdispatch.operators._explicit import explicit
+from tdispatch.operators._declare import composite, core, explicit, primitive
 from tdispatch.operators._rules import broadcast_shape
 
 __all__ = [

@@ -10,8 +10,7 @@ from tdispatch._core.cpu import logistic
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
-from tdispatch.operators._explicit import explicit
+from tdispatch.operators._declare import composite, core, explicit, primitive
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
 
 __all__ = ["expit", "log_softmax", "logsumexp", "softmax"]

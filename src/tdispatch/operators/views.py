@@ -12,7 +12,6 @@ from tdispatch._core.cpu import views as compiled
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
-from tdispatch.operators._shortened import shortened
 from tdispatch.operators.indexing import getitem
 
 __all__ = [
@@ -134,7 +133,9 @@ flip = primitive(
 )
 
 
-@shortened("unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]", shortcuts.unstack, getitem)
+@composite(
+    "unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]", shortcut=shortcuts.unstack, target=getitem
+)
 def unstack(x: Any, *, axis: int) -> list[Tensor]:
     """The slices of x along an axis: views, or copies of a vector's elements."""
     if not getattr(x, "ndim", 0):

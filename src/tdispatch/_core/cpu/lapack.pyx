@@ -23,10 +23,10 @@ from tdispatch._core.cpu.gufuncs cimport (
     widen_batch,
 )
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.shortcuts cimport shortcut
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport COMPLEX64, COMPLEX128, FLOAT16, FLOAT64, is_inexact, promote
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.tensor cimport Tensor, allocate, is_tensor
 
 cdef enum:
@@ -106,7 +106,7 @@ cdef Tensor add_result(Call* call, Keys keys, int code, Py_ssize_t rows, Py_ssiz
     return out
 
 
-cdef object try_solve(Operator _op, Keys keys, PyObject** args):
+cdef object try_solve(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     cdef Call call
     cdef Tensor a = square_matrices(keys, args[0])
     if a is None or not has_numbers(args[1]):
@@ -171,37 +171,37 @@ cdef list add_results(Call* call, Loops loops, Keys keys, Tensor x):
     return [*outs, add_result(call, keys, x.code, m, m)] if loops is EIGH else outs
 
 
-cdef object try_inv(Operator op, Keys keys, PyObject** args):
+cdef object try_inv(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return factorize(INV, op, keys, square_matrices(keys, args[0]))
 
 
-cdef object try_cholesky(Operator op, Keys keys, PyObject** args):
+cdef object try_cholesky(Shortcut _self, Operator op, Keys keys, PyObject** args):
     cdef Loops loops = UPPER if <object>args[1] is True else LOWER
     return factorize(loops, op, keys, square_matrices(keys, args[0]))
 
 
-cdef object try_det(Operator op, Keys keys, PyObject** args):
+cdef object try_det(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return factorize(DET, op, keys, square_matrices(keys, args[0]), "det")
 
 
-cdef object try_slogdet(Operator op, Keys keys, PyObject** args):
+cdef object try_slogdet(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return factorize(SLOGDET, op, keys, square_matrices(keys, args[0]), "slogdet")
 
 
-cdef object try_eigh(Operator op, Keys keys, PyObject** args):
+cdef object try_eigh(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return factorize(EIGH, op, keys, square_matrices(keys, args[0]))
 
 
-cdef object try_eigvalsh(Operator op, Keys keys, PyObject** args):
+cdef object try_eigvalsh(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return factorize(EIGVALSH, op, keys, square_matrices(keys, args[0]))
 
 
-cdef object try_svd(Operator op, Keys keys, PyObject** args):
+cdef object try_svd(Shortcut _self, Operator op, Keys keys, PyObject** args):
     cdef Loops loops = SVD_FULL if <object>args[1] is True else SVD_REDUCED
     return factorize(loops, op, keys, matrices(keys, args[0]))
 
 
-cdef object try_svdvals(Operator op, Keys keys, PyObject** args):
+cdef object try_svdvals(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return factorize(SVDVALS, op, keys, matrices(keys, args[0]))
 
 

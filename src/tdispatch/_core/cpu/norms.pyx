@@ -23,10 +23,10 @@ from tdispatch._core.cpu.gufuncs cimport (
     start_call,
 )
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.shortcuts cimport shortcut
 from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport COMPLEX64, FLOAT64, is_inexact, itemsizes
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.strided cimport SMALL
 from tdispatch._core.tensor cimport (
     NOT_FLAT,
@@ -93,7 +93,7 @@ cdef Tensor along(Operator op, Keys keys, Tensor x, object axes, object keepdims
     return reduce(kernel, op, keys, apply(ABS, op, keys, x), axes, keepdims)
 
 
-cdef object try_vector_norm(Operator op, Keys keys, PyObject** args):
+cdef object try_vector_norm(Shortcut _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = small_floats(keys, args[0])
     cdef tuple axes = <tuple>args[1]
     if x is None or (axes is not None and len(axes) != 1):
@@ -137,7 +137,7 @@ cdef Tensor euclidean(Operator op, Keys keys, Tensor x, int ndim):
     return apply(SQRT, op, keys, total)
 
 
-cdef object try_norm(Operator op, Keys keys, PyObject** args):
+cdef object try_norm(Shortcut _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = small_floats(keys, args[0])
     order, axes, keepdims = <object>args[1], <object>args[2], <object>args[3]
     if x is None:
@@ -150,7 +150,7 @@ cdef object try_norm(Operator op, Keys keys, PyObject** args):
     return None
 
 
-cdef object try_trace(Operator op, Keys keys, PyObject** args):
+cdef object try_trace(Shortcut _self, Operator op, Keys keys, PyObject** args):
     if not is_tensor(args[0]) or args[2] != <PyObject*>None:
         return None
     cdef Tensor x = <Tensor>args[0]

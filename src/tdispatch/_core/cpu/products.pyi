@@ -1,4 +1,4 @@
-from tdispatch._core.cpu.shortcuts import Shortcut
+from tdispatch._core.shortcuts import Shortcut
 
 matmul: Shortcut
 dot: Shortcut

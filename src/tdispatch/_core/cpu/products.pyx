@@ -19,10 +19,10 @@ from tdispatch._core.cpu.gufuncs cimport (
     widen_batch,
 )
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.shortcuts cimport shortcut
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport itemsizes, promote
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, is_tensor, new_view
 
 cdef Loops MATMUL = Loops(np.matmul, "(n?,k),(k,m?)->(n?,m?)")
@@ -69,7 +69,7 @@ cdef Tensor matrix_product(Keys keys, Tensor left, Tensor right, const char* nam
     return out
 
 
-cdef object try_matmul(Operator _op, Keys keys, PyObject** args):
+cdef object try_matmul(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     if not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     return matrix_product(keys, <Tensor>args[0], <Tensor>args[1], "matmul")
@@ -87,7 +87,7 @@ cdef inline Tensor packed(Tensor tensor):
     return converted(tensor, tensor.code, False)
 
 
-cdef object try_dot(Operator _op, Keys keys, PyObject** args):
+cdef object try_dot(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     if not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Tensor left = <Tensor>args[0], right = <Tensor>args[1]
@@ -115,7 +115,7 @@ cdef Tensor with_axis_last(Tensor tensor, object index):
     return moved
 
 
-cdef object try_vecdot(Operator _op, Keys keys, PyObject** args):
+cdef object try_vecdot(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     if not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Call call
@@ -142,7 +142,7 @@ cdef object try_vecdot(Operator _op, Keys keys, PyObject** args):
     return out
 
 
-cdef object try_outer(Operator op, Keys keys, PyObject** args):
+cdef object try_outer(Shortcut _self, Operator op, Keys keys, PyObject** args):
     if not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Tensor left = <Tensor>args[0]

@@ -61,7 +61,9 @@ def _adjugate_without_division(x: Tensor, singular: Tensor) -> Any:
 det = primitive(
     "linalg_det(Tensor x) -> Tensor",
     "The determinant of each matrix. Its gradient is right at singular matrices too.",
-    compiled=compiled.det.before(rule=_det_rule, cpu=np.linalg.det),
+    shortcut=compiled.det,
+    rule=_det_rule,
+    cpu=np.linalg.det,
     promotes=("x",),
     derivative={"x": lambda grad, x, result: grad[..., None, None] * adjoint(_adjugate(x, result))},
 )
@@ -88,7 +90,9 @@ def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, T
 slogdet = primitive(
     "linalg_slogdet(Tensor x) -> (Tensor sign, Tensor logabsdet)",
     "The sign or phase of each determinant, and the logarithm of its magnitude.",
-    compiled=compiled.slogdet.before(rule=_slogdet_rule, cpu=np.linalg.slogdet),
+    shortcut=compiled.slogdet,
+    rule=_slogdet_rule,
+    cpu=np.linalg.slogdet,
     promotes=("x",),
     derivative={"x": _slogdet_gradient},
 )

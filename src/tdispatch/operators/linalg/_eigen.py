@@ -92,20 +92,18 @@ eigh = primitive(
 
     Only the lower triangle of x is read. The gradient is Hermitian, as x is taken to be.
     """,
-    compiled=compiled.eigh.before(
-        rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
-        cpu=by_numpy("linalg_eigh", np.linalg.eigh),
-    ),
+    shortcut=compiled.eigh,
+    rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
+    cpu=by_numpy("linalg_eigh", np.linalg.eigh),
     kernel=lambda xp, x: xp.linalg.eigh(inexact(xp, x)),
     derivative={"x": _eigh_gradient},
 )
 eigvalsh = primitive(
     "linalg_eigvalsh(Tensor x) -> Tensor",
     "The eigenvalues of `eigh` alone.",
-    compiled=compiled.eigvalsh.before(
-        rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
-        cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
-    ),
+    shortcut=compiled.eigvalsh,
+    rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
+    cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
     kernel=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
     derivative={"x": lambda grad, x: _hermitian_values_gradient("linalg_eigvalsh", grad, *eigh(x))},
 )

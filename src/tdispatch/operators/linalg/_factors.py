@@ -51,13 +51,12 @@ cholesky = primitive(
 
     Only that triangle of x is read. The gradient is Hermitian, as x is taken to be.
     """,
-    compiled=compiled.cholesky.before(
-        rule=_cholesky_rule,
-        cpu=by_numpy(
-            "linalg_cholesky",
-            np.linalg.cholesky,
-            "If rounding is to blame, add a small multiple of the identity",
-        ),
+    shortcut=compiled.cholesky,
+    rule=_cholesky_rule,
+    cpu=by_numpy(
+        "linalg_cholesky",
+        np.linalg.cholesky,
+        "If rounding is to blame, add a small multiple of the identity",
     ),
     kernel=_cholesky,
     promotes=("x",),

@@ -85,7 +85,9 @@ vector_norm = primitive(
     "linalg_vector_norm(Tensor x, *, int[1]? axis=None, bool keepdims=False, float ord=2)"
     " -> Tensor",
     "The norm of this order over some axes, or all. Order 0 counts the elements that are not 0.",
-    compiled=compiled.vector_norm.before(rule=_vector_norm_rule, cpu=_vector_norm_on_cpu),
+    shortcut=compiled.vector_norm,
+    rule=_vector_norm_rule,
+    cpu=_vector_norm_on_cpu,
     kernel=_vector_norm,
     derivative={"x": _vector_norm_gradient},
 )
@@ -159,7 +161,9 @@ norm = primitive(
     With neither `ord` nor `axis` it is the Euclidean norm of all elements. The orders of a matrix
     norm are those of `matrix_norm`.
     """,
-    compiled=compiled.norm.before(rule=_norm_rule, cpu=by_numpy("linalg_norm", np.linalg.norm)),
+    shortcut=compiled.norm,
+    rule=_norm_rule,
+    cpu=by_numpy("linalg_norm", np.linalg.norm),
     kernel=_norm,
     derivative={"x": _norm_gradient},
 )

@@ -25,7 +25,9 @@ def _outer_rule(x1: Tensor, x2: Tensor) -> TensorSpec:
 outer = primitive(
     "linalg_outer(Tensor x1, Tensor x2) -> Tensor",
     "The matrix of x1[i] * x2[j].",
-    compiled=products.outer.before(rule=_outer_rule, cpu=np.linalg.outer),
+    shortcut=products.outer,
+    rule=_outer_rule,
+    cpu=np.linalg.outer,
     kernel=lambda xp, x1, x2: xp.numeric(x1)[:, None] * xp.numeric(x2),
     promotes=("x1", "x2"),
     derivative={
@@ -98,7 +100,9 @@ def _trace_gradient(grad: Tensor, x_shape: Shape, offset: int) -> Any:
 trace = primitive(
     "linalg_trace(Tensor x, *, int offset=0, ScalarType? dtype=None) -> Tensor",
     "The sum of each matrix's diagonal, or of the one `offset` above it.",
-    compiled=norms.trace.before(rule=_trace_rule, cpu=np.linalg.trace),
+    shortcut=norms.trace,
+    rule=_trace_rule,
+    cpu=np.linalg.trace,
     kernel=lambda xp, x, offset, dtype: xp.sum(
         xp.numeric(xp.linalg.diagonal(x, offset=offset)), axis=-1
     ),

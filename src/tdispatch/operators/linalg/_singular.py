@@ -123,10 +123,9 @@ def _svd_gradient(grads: Triple, result: Triple) -> Any:
 svd = primitive(
     "linalg_svd(Tensor x, bool full_matrices=True) -> (Tensor U, Tensor S, Tensor Vh)",
     "x as U * S @ Vh, with S descending. `full_matrices` completes U and Vh to square matrices.",
-    compiled=compiled.svd.before(
-        rule=lambda x, full_matrices: _svd_specs("linalg_svd", x, full_matrices),
-        cpu=by_numpy("linalg_svd", np.linalg.svd),
-    ),
+    shortcut=compiled.svd,
+    rule=lambda x, full_matrices: _svd_specs("linalg_svd", x, full_matrices),
+    cpu=by_numpy("linalg_svd", np.linalg.svd),
     kernel=lambda xp, x, full_matrices: xp.linalg.svd(x, full_matrices=full_matrices),
     promotes=("x",),
     derivative={"x": _svd_gradient},
@@ -134,10 +133,9 @@ svd = primitive(
 svdvals = primitive(
     "linalg_svdvals(Tensor x) -> Tensor",
     "The singular values of each matrix, descending.",
-    compiled=compiled.svdvals.before(
-        rule=lambda x: _svd_specs("linalg_svdvals", x, False)[1],
-        cpu=by_numpy("linalg_svdvals", np.linalg.svdvals),
-    ),
+    shortcut=compiled.svdvals,
+    rule=lambda x: _svd_specs("linalg_svdvals", x, False)[1],
+    cpu=by_numpy("linalg_svdvals", np.linalg.svdvals),
     kernel=lambda xp, x: xp.linalg.svdvals(inexact(xp, x)),
     derivative={"x": lambda grad, x: values_gradient("linalg_svdvals", grad, svd(x, False))},
 )

@@ -29,9 +29,9 @@ def _inv_gradient(grad: Tensor, result: Tensor) -> Any:
 inv = primitive(
     "linalg_inv(Tensor x) -> Tensor",
     "The inverse of each matrix. A singular one raises LinAlgError.",
-    compiled=compiled.inv.before(
-        rule=_inv_rule, cpu=by_numpy("linalg_inv", np.linalg.inv, _WAY_OUT)
-    ),
+    shortcut=compiled.inv,
+    rule=_inv_rule,
+    cpu=by_numpy("linalg_inv", np.linalg.inv, _WAY_OUT),
     promotes=("x",),
     derivative={"x": _inv_gradient},
 )
@@ -65,9 +65,9 @@ def _solve_for_x1(grad: Tensor, x1: Tensor, x2_shape: Shape, result: Tensor) -> 
 solve = primitive(
     "linalg_solve(Tensor x1, Tensor x2) -> Tensor",
     "The y for which x1 @ y == x2. x2 is one vector, or matrices that broadcast with those of x1.",
-    compiled=compiled.solve.before(
-        rule=_solve_rule, cpu=by_numpy("linalg_solve", np.linalg.solve, _WAY_OUT)
-    ),
+    shortcut=compiled.solve,
+    rule=_solve_rule,
+    cpu=by_numpy("linalg_solve", np.linalg.solve, _WAY_OUT),
     promotes=("x1", "x2"),
     derivative={"x1": _solve_for_x1, "x2": _solve_for_x2},
 )
