@@ -19,13 +19,24 @@ from tdispatch._core.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, dtyp
 from tdispatch._core.exchange cimport from_any_array, is_exclusive, scalar_tensor
 from tdispatch._core.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, Node, Pass
 from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, device_of
-from tdispatch._core.tensor cimport Tensor, alias, on_cpu, requires_grad
+from tdispatch._core.tensor cimport (
+    INLINE_DIMS,
+    MAX_DIMS,
+    Shape,
+    Tensor,
+    alias,
+    on_cpu,
+    read_shape,
+    requires_grad,
+)
 
 cdef extern from "Python.h":
     int PyErr_CheckSignals() except -1
 
 cdef enum:
     SUM_IN_PLACE = 256  # elements; below this a new tensor costs less than the checks on a write
+
+cdef tuple LEADING_AXES = tuple([tuple(range(count)) for count in range(MAX_DIMS + 1)])
 
 
 @cython.final
@@ -210,7 +221,7 @@ cdef class Backward(Pass):
 
 
 cdef Tensor zeros_for(Node node):
-    return services.zeros(node.shape(), dtype=dtypes[node.code], device=device_of(node.device))
+    return services.zeros(node.shape(), dtypes[node.code], device=device_of(node.device))
 
 
 cpdef Tensor private_copy(Tensor grad):
@@ -223,7 +234,7 @@ cpdef Tensor private_copy(Tensor grad):
 cdef Tensor conform(Node source, Node node, object value):
     """Undo the forward call's broadcasting and promotion; refuse anything else that differs."""
     cdef Tensor grad
-    cdef tuple shape = node.shape()
+    cdef Shape shape
     if type(value) is Tensor:
         grad = <Tensor>value
     elif code_of_scalar(value) != UNSUPPORTED:
@@ -238,19 +249,22 @@ cdef Tensor conform(Node source, Node node, object value):
             f"for a tensor on {device_of(node.device)}"
         )
     cdef int axis, extra = grad.ndim - node.ndim
-    cdef list stretched = []
+    cdef tuple stretched = ()
+    if node.ndim > INLINE_DIMS:
+        read_shape(node.shape(), &shape)
+    cdef Py_ssize_t* dims = &shape.dims[0] if node.ndim > INLINE_DIMS else &node.dims[0]
     for axis in range(node.ndim):
-        if extra < 0 or (shape[axis] != 1 and shape[axis] != grad.dims[extra + axis]):
+        if extra < 0 or (dims[axis] != 1 and dims[axis] != grad.dims[extra + axis]):
             raise AutogradError(
                 f"the gradient from {source.label} has shape {grad.shape}, "
-                f"for a tensor of shape {shape}"
+                f"for a tensor of shape {node.shape()}"
             )
-        if shape[axis] != grad.dims[extra + axis]:
-            stretched.append(axis)
+        if dims[axis] != grad.dims[extra + axis]:
+            stretched += (axis,)
     if extra:
-        grad = services.sum(grad, axis=tuple(range(extra)))
+        grad = services.sum(grad, LEADING_AXES[extra] if node.ndim else None)
     if stretched:
-        grad = services.sum(grad, axis=stretched, keepdims=True)
+        grad = services.sum(grad, stretched, keepdims=True)
     if node.code < COMPLEX64 <= grad.code:
         grad = services.real(grad)
     return grad if grad.code == node.code else services.cast(grad, dtypes[node.code])

@@ -8,7 +8,7 @@ from tdispatch._core.messages import moved_error
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport MAX_ARGUMENTS, flatten, has
-from tdispatch._core.capi cimport enter_recursion, leave_recursion, lowest_bit, vectorcall
+from tdispatch._core.capi cimport enter_recursion, leave_recursion, lowest_bit, size_of, vectorcall
 from tdispatch._core.context cimport current, enter, leave
 from tdispatch._core.dispatch cimport Kernel, KernelFunction
 from tdispatch._core.dtypes cimport UNSUPPORTED, WEAK_INT, code_of_scalar, promote, strong
@@ -28,6 +28,14 @@ from tdispatch._core.keys cimport (
 )
 from tdispatch._core.results cimport check_results
 from tdispatch._core.tensor cimport Tensor, is_tensor
+
+cdef extern from *:
+    """
+    #define td_call_function(f, args, n) (((PyFunctionObject *)(f))->vectorcall(f, args, n, NULL))
+    """
+    bint is_function "PyFunction_Check"(PyObject*)
+    # The interpreter guards a Python function's recursion by itself.
+    object call_function "td_call_function"(PyObject* function, PyObject** args, size_t count)
 
 
 cdef object call_user(object fn, Keys keys, PyObject** args, Py_ssize_t count, tuple keywords):
@@ -108,12 +116,16 @@ cdef inline bint only_tensors(Operator op, PyObject** args) noexcept:
 
 
 cdef object run_python(PythonKernel self, Operator op, Keys keys, PyObject** args):
-    if self.plain and only_tensors(op, args):
+    if not self.plain or not only_tensors(op, args):
+        returned = call_prepared(self, op, keys, args)
+    elif keys & TRACKED or op.keywords is not None or not is_function(<PyObject*>self.fn):
         returned = call_user(self.fn, keys, args, op.positional, op.keywords)
     else:
-        returned = call_prepared(self, op, keys, args)
+        returned = call_function(<PyObject*>self.fn, args, op.positional)
     if op.returns_fresh_tensor and type(returned) is Tensor:
         return returned
+    if returned is None and size_of(<PyObject*>op.sources) == 0:
+        return None
     returned = check_results(op, keys, args, returned)
     if self.stays:
         check_device(op, keys, args, returned)

@@ -7,6 +7,7 @@ operator is first needed, which keeps `import tdispatch` quick.
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from tdispatch._core.shortcuts import Shortcut
 from tdispatch.backends.portable import Portable
 from tdispatch.library import keys, registry
 from tdispatch.library.kernels import registration_of
-from tdispatch.library.namespaces import namespace
 from tdispatch.library.operators import Operator, OverloadPacket, publish
 from tdispatch.library.sources import Source, source_of
 
@@ -27,7 +27,8 @@ Function = Callable[..., Any]
 Derivative = dict[str, Function | None] | None
 
 # Every built-in by name. One family calls another's through this, whichever is imported first.
-core: Any = namespace("core")
+# Unlike `ops.core` it has no `__getattr__`, so the interpreter caches each look-up.
+core: Any = ModuleType("core")
 lib = registration.Library("core", "DEF")
 
 
@@ -53,11 +54,12 @@ def declare(
                 lib._place = outer
 
     registry.deferred[qualified] = load
-    packet = publish(qualified)
+    packet = vars(core)[name] = publish(qualified)
     vars(packet).setdefault("__doc__", doc)
     if inplace:
         registry.deferred[f"{qualified}_"] = partial(registry.load, qualified)
-        publish(f"{qualified}_").__doc__ = f"`{name}`, written to its first argument."
+        writing = vars(core)[f"{name}_"] = publish(f"{qualified}_")
+        writing.__doc__ = f"`{name}`, written to its first argument."
     return packet
 
 

@@ -1,7 +1,6 @@
 """The operators behind indexing and assignment. `tensor.subscripts` reduces all to them."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,6 @@ from tdispatch.operators._rules import Shape
 __all__: list[str] = []
 
 Array = Any
-
-
-def _add_at(index: Any, grad: Tensor, total: Tensor) -> None:
-    items = index if type(index) is tuple else (index,)
-    part = total[items if ... in items else (*items, ...)]  # a view, even of one element
-    part += grad
 
 
 def _value_derivative(grad: Tensor, index: Any, value_shape: Shape) -> Any:
@@ -40,7 +33,7 @@ getitem = primitive(
     compiled=slicing.getitem,
     kernel="get_at",
     inverse=lambda xp, x, value, index: xp.put_at(x, index, value),
-    derivative={"x": lambda grad, index: Addend(partial(_add_at, index, grad))},
+    derivative={"x": slicing.getitem_derivative},
 )
 setitem = primitive(
     "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",

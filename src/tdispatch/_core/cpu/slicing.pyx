@@ -1,5 +1,6 @@
 """Basic indexing: by ints, slices, None and `...`."""
 
+cimport cython
 from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
@@ -10,6 +11,7 @@ from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport compiled, operand
 from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport FLOAT64, Item, itemsizes, pack
+from tdispatch._core.graph cimport Addend
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.slots cimport PySliceObject, is_basic_item
 from tdispatch._core.tensor cimport (
@@ -21,6 +23,9 @@ from tdispatch._core.tensor cimport (
     new_view,
     on_cpu,
 )
+
+cdef extern from "Python.h":
+    object PyMethod_New(object function, object first)
 
 
 cdef inline char* find_element(Tensor base, PyObject* index) noexcept:
@@ -171,6 +176,20 @@ cdef int assign_selection(Operator op, Tensor base, PyObject* index, PyObject* s
                 f"to a selection of shape {view.shape}"
             )
     return copy_into(view, value)
+
+
+def getitem_derivative(grad, index):
+    """Scripts read elements at every step, so this formula is compiled. It calls operators only."""
+    return Addend.__new__(Addend, PyMethod_New(add_at, (index, grad)))
+
+
+@cython.binding(False)
+def add_at(tuple part not None, total, /):
+    index, grad = part
+    if type(index) is not tuple:
+        index = (index,)
+    selected = total[index if ... in <tuple>index else <tuple>index + (...,)]  # always a view
+    selected += grad
 
 
 getitem = compiled(run_getitem)  # (x, index)
