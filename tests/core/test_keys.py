@@ -7,6 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 import tdispatch as td
+from tdispatch._core.keys import all_layers
+from tdispatch.library.keys import PROFILER
 
 
 @pytest.fixture
@@ -176,7 +178,7 @@ def test_a_layer_that_can_not_be_is_refused(name, place, words):
 def test_28_layers_can_be_added_and_closing_makes_room(define, lib):
     op = define("f() -> int")
     with ExitStack() as stack:
-        for i in range(28):
+        for i in range(28 - (PROFILER in all_layers())):  # which stays once a test has profiled
             last = stack.enter_context(td.register_key(f"L{i}"))
             lib.impl("f", lambda i=i: i, f"L{i}")
             with td.include_keys(f"L{i}"):

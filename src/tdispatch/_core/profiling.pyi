@@ -1,8 +1,11 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import TypeVar
 
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.keys import Device
+
+_T = TypeVar("_T")
 
 recordings: ContextVar[tuple[Recording, ...]]
 
@@ -23,3 +26,5 @@ class Recording:
 
 class Timing(Kernel):
     def __init__(self, bit: int) -> None: ...
+
+def untimed(function: Callable[..., _T], *args: object) -> _T: ...

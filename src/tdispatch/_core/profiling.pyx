@@ -24,10 +24,15 @@ cdef extern from *:
     #if defined(_MSC_VER)
     #define _Thread_local __declspec(thread)
     #endif
-    static _Thread_local int64_t td_in_children;
+    typedef struct { int64_t in_children, set_aside; } td_Tally;
+    static _Thread_local td_Tally td_tally;
     """
+    ctypedef struct Tally "td_Tally":
+        int64_t in_children  # the time that the running call's own calls have taken
+        int64_t set_aside  # all the time that this thread has spent within `untimed`
+
+    Tally tally "td_tally"
     int64_t now "td_now"()
-    int64_t in_children "td_in_children"  # the time that the running call's own calls have taken
     unsigned long PyThread_get_thread_ident()
 
 cdef struct Event:
@@ -44,7 +49,7 @@ cdef object variable = recordings
 cdef class Line:
     """The calls of one operator on one device and with the same shapes. Times are in ns."""
 
-    cdef readonly object op
+    cdef object op  # held, since its address is part of the hash
     cdef readonly str name
     cdef readonly object device
     cdef readonly tuple shapes  # None for all those that came after the limit
@@ -88,13 +93,14 @@ cdef class Recording:
         line = Line.__new__(Line)
         line.op, line.name, line.device = op, op.name, device_of(keys)
         if not is_full:
-            line.shapes = tuple([x.shape for x in tensors_among(args, op.tensors | op.tensor_lists)])
+            tensors = tensors_among(args, op.tensors | op.tensor_lists)
+            line.shapes = tuple([x.shape for x in tensors])
         self.by_hash[(plain if is_full else shaped) >> 4] = line
         line.number = len(self.lines)
         self.lines.append(line)
         return line
 
-    cdef int add(self, Line line, int64_t start, int64_t total, int64_t own) except -1:
+    cdef int add(self, Line line, int64_t start, int64_t end, int64_t total, int64_t own) except -1:
         cdef Event* grown
         line.calls, line.total, line.own = line.calls + 1, line.total + total, line.own + own
         if self.count >= self.max_events:
@@ -107,7 +113,7 @@ cdef class Recording:
                 self.capacity = self.max_events = self.count
                 return 0
             self.events = grown
-        self.events[self.count] = Event(start, total, line.number, PyThread_get_thread_ident() >> 8)
+        self.events[self.count] = Event(start, end - start, line.number, thread_number())
         self.count += 1
         return 0
 
@@ -121,6 +127,10 @@ cdef class Recording:
         for i in range(self.count):
             event = self.events[i]
             yield self.lines[event.line], event.start - self.started, event.duration, event.thread
+
+
+cdef inline uint32_t thread_number() noexcept:
+    return mixed(0, PyThread_get_thread_ident())
 
 
 cdef inline uint64_t mixed(uint64_t state, uint64_t value) noexcept:
@@ -152,19 +162,31 @@ cdef class Timing(Kernel):
 
 
 cdef object run_timed(Timing self, Operator op, Keys keys, PyObject** args):
-    global in_children
     cdef PyObject* found
     cdef Recording recording
-    cdef int64_t total, own, outer = in_children
+    cdef Tally* mine = &tally
+    cdef Tally before = tally
+    cdef int64_t end, total, own
     PyContextVar_Get(variable, NULL, &found)
     cdef tuple active = <tuple?>steal(found)
-    in_children = 0
+    mine.in_children = 0
     cdef int64_t start = now()
     try:
         return run(op, keys & ~self.bit, args)
     finally:
-        total = now() - start
-        own, in_children = total - in_children, outer + total
+        end = now()
+        total = end - start - (mine.set_aside - before.set_aside)
+        own, mine.in_children = total - mine.in_children, before.in_children + total
         for recording in active:
             if recording is not None and recording.active:
-                recording.add(recording.line_for(op, keys, args), start, total, own)
+                recording.add(recording.line_for(op, keys, args), start, end, total, own)
+
+
+def untimed(function, *args):
+    """`function(*args)`, whose time no running operator is charged for."""
+    cdef Tally before = tally
+    cdef int64_t start = now()
+    try:
+        return function(*args)
+    finally:
+        tally.in_children, tally.set_aside = before.in_children, before.set_aside + now() - start

@@ -9,6 +9,7 @@ from tdispatch.library import registry
 
 AUTOGRAD = "Autograd"
 MODE = "Mode"
+PROFILER = "_Profiler"  # above all others, from the first profile on. Tables leave it out.
 IMPLICIT = "CompositeImplicitAutograd"
 EXPLICIT = "CompositeExplicitAutograd"
 NON_FUNCTIONAL = "CompositeExplicitAutogradNonFunctional"
@@ -104,7 +105,8 @@ def register_key(
     neighbour = None if given is None else canonical_key(given)
     with registry.lock:
         check_new_name(name, "key")
-        core.add_layer(name, 0 if neighbour is None else _position(neighbour, below is not None))
+        top = int(PROFILER in core.all_layers())
+        core.add_layer(name, top if neighbour is None else _position(neighbour, below is not None))
         registry.changed()
     return registry.Handle(remove)
 

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from tdispatch._core import dispatch
 from tdispatch._core.keys import Device
+from tdispatch._core.profiling import untimed
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import registry
 from tdispatch.library.namespaces import namespace, unknown_operator
@@ -57,7 +58,7 @@ class Operator(dispatch.Operator):
             )
 
     def _compute_row(self, device: Device) -> dispatch.Row:
-        return compute_row(self, device)
+        return untimed(compute_row, self, device)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in _REGISTRARS:

@@ -11,6 +11,7 @@ from _thread import RLock
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
+from tdispatch._core.profiling import untimed
 from tdispatch.errors import RegistrationError
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def load(name: str) -> None:
         register = deferred.pop(name, None)
         if register is not None:
             try:
-                register()
+                untimed(register)
             except BaseException:
                 deferred[name] = register
                 raise

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tdispatch._core.keys import all_layers
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library.entries import Entry, Resolver
-from tdispatch.library.keys import AUTOGRAD, backend_key, canonical_key, is_backend_key
+from tdispatch.library.keys import AUTOGRAD, PROFILER, backend_key, canonical_key, is_backend_key
 from tdispatch.library.text import Grid
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Table(Mapping[str, Entry]):
         entries = [
             resolver.at_layer(layer, backend)
             for layer in all_layers()
-            if not layer.startswith("_")  # the profiler's
+            if layer != PROFILER
             for backend in (backends if layer == AUTOGRAD else ["CPU"])
         ]
         entries += map(resolver.at_backend, backends)

@@ -6,17 +6,21 @@ from typing import Any, NamedTuple, Self
 
 from tdispatch._core.context import include_keys
 from tdispatch._core.keys import all_layers
-from tdispatch.library import keys, registry
+from tdispatch._core.profiling import Line, Recording, Timing, recordings
+from tdispatch.library import registry
+from tdispatch.library.keys import PROFILER, register_key
 from tdispatch.library.sources import caller
 from tdispatch.library.text import Grid
 
-_LAYER = "_Profiler"  # added when first needed, so that until then no call has it to skip
 _MOST_SHAPES = 10_000
-_SHAPES_SHOWN = 2
+_SHAPES_WIDTH = 20
 
 
 class Row(NamedTuple):
-    """Times are in seconds. `own` leaves out the operators that this one called."""
+    """Times are in seconds. `own` leaves out the operators that this one called.
+
+    `shapes` are those of the calls that took longest in all, and how many other sets there were.
+    """
 
     name: str
     backend: str
@@ -24,6 +28,18 @@ class Row(NamedTuple):
     own: float
     total: float
     shapes: str
+
+
+class _Table(str):
+    """Text, which a notebook shows as a table."""
+
+    grid: Grid
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.grid._repr_html_()
 
 
 class profile:
@@ -34,35 +50,23 @@ class profile:
     """
 
     def __init__(self, *, max_events: int = 200_000) -> None:
-        from tdispatch._core.profiling import Recording
-
         if type(max_events) is not int or max_events < 0:
             raise ValueError(f"max_events must be an int of at least 0, got {max_events!r}")
         self._recording = Recording(max_events, _MOST_SHAPES)
 
     def __enter__(self) -> Self:
-        from tdispatch._core.profiling import Timing, recordings
-
         if self._recording.active:
             raise RuntimeError("this profile is already running: make another to nest them")
-        with registry.lock:
-            if _LAYER not in all_layers():
-                keys.register_key(_LAYER)
-                timing = Timing(all_layers()[_LAYER])
-                registry.add_fallback(
-                    _LAYER, registry.Registration("profile", caller(), lambda _: timing)
-                )
-        recordings.set((*recordings.get(), self._recording))
-        self._scope = include_keys(_LAYER).__enter__()
+        _add_layer()
+        recordings.set((*_running(), self._recording))
+        self._scope = include_keys(PROFILER).__enter__()
         self._recording.active = True
         return self
 
     def __exit__(self, *exception: object) -> None:
-        from tdispatch._core.profiling import recordings
-
         self._recording.active = False
         self._scope.__exit__(*exception)
-        recordings.set(tuple(other for other in recordings.get() if other.active))
+        recordings.set(_running())
 
     def rows(self, *, by_shape: bool = False, sort_by: str = "own") -> list[Row]:
         """A row for each operator and backend, or with `by_shape` for each set of shapes too."""
@@ -78,7 +82,7 @@ class profile:
                 sum(line.calls for line in lines),
                 sum(line.own for line in lines) / 1e9,
                 sum(line.total for line in lines) / 1e9,
-                _listed([line.shapes for line in lines]),
+                _shapes(lines[0]) + f", {len(lines) - 1:,} more" * (len(lines) > 1),
             )
             for (name, backend, _), lines in groups.items()
         ]
@@ -86,23 +90,32 @@ class profile:
 
     def table(
         self, *, by_shape: bool = False, sort_by: str = "own", row_limit: int | None = 40
-    ) -> Grid:
-        """`rows`, to print or to show in a notebook."""
+    ) -> _Table:
+        """The first `row_limit` of `rows` as text, to print or to show in a notebook."""
+        if row_limit is not None and (type(row_limit) is not int or row_limit < 0):
+            raise ValueError(f"row_limit must be None or an int of at least 0, got {row_limit!r}")
         rows = self.rows(by_shape=by_shape, sort_by=sort_by)
-        spent = sum(row.own for row in rows)
+        calls, spent = sum(row.calls for row in rows), sum(row.own for row in rows)
         cells = [
             (
-                *(row.name, row.backend, f"{row.calls:,}", duration(row.own)),
-                *(f"{row.own / (spent or 1):.0%}", duration(row.total)),
-                *(duration(row.total / max(row.calls, 1)), row.shapes),
+                row.name,
+                row.backend,
+                f"{row.calls:,}",
+                duration(row.own),
+                f"{row.own / (spent or 1):.0%}",
+                duration(row.total),
+                row.shapes,
             )
             for row in rows[:row_limit]
         ]
-        title = f"{sum(row.calls for row in rows):,} calls, {duration(spent)} in operators"
+        title = f"{calls:,} call{'s' * (calls != 1)}, {duration(spent)} in operators"
         if len(cells) < len(rows):
             title += f"; the first {len(cells)} of {len(rows)} rows"
-        header = ("operator", "backend", "calls", "own", "share", "total", "per call", "shapes")
-        return Grid(title, header, cells, right=range(2, 7))
+        header = ("operator", "backend", "calls", "own", "share", "total", "shapes")
+        grid = Grid(title, header, cells, right=range(2, 6))
+        table = _Table(grid)
+        table.grid = grid
+        return table
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the calls as a trace that Perfetto and chrome://tracing open."""
@@ -118,7 +131,7 @@ class profile:
                 "dur": length / 1e3,
                 "pid": os.getpid(),
                 "tid": threads.setdefault(thread, len(threads) + 1),
-                "args": {"device": str(line.device), "shapes": _listed([line.shapes])},
+                "args": {"device": str(line.device), "shapes": _shapes(line, width=200)},
             }
             for line, start, length, thread in self._recording.each_event()
         ]
@@ -135,19 +148,35 @@ class profile:
         return self.table()._repr_html_()
 
 
+def _add_layer() -> None:
+    """Not done at import, so that until the first profile no call has this layer to skip."""
+    with registry.lock:
+        if PROFILER not in all_layers():
+            register_key(PROFILER)
+            timing = Timing(all_layers()[PROFILER])
+            fallback = registry.Registration("profile", caller(), lambda _op: timing)
+            registry.add_fallback(PROFILER, fallback)
+
+
+def _running() -> tuple[Recording, ...]:
+    return tuple(recording for recording in recordings.get() if recording.active)
+
+
 def duration(seconds: float) -> str:
     """Three digits and a unit."""
+    rounded = float(f"{seconds:.3g}")
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
-        if abs(seconds) >= size:
-            return f"{seconds / size:.{2 - min(len(str(int(abs(seconds) / size))) - 1, 2)}f} {unit}"
-    return f"{seconds * 1e9:.0f} ns"
+        if abs(rounded) >= size:
+            value = round(rounded / size, 2)
+            return f"{value:.{(abs(value) < 100) + (abs(value) < 10)}f} {unit}"
+    return f"{rounded * 1e9:.0f} ns"
 
 
-def _listed(all_shapes: list[tuple[tuple[int, ...], ...] | None]) -> str:
-    def one_call(shapes: tuple[tuple[int, ...], ...] | None) -> str:
-        if shapes is None:
-            return "others"
-        return " ".join(map(str, shapes[:3])) + " ..." * (len(shapes) > 3)
-
-    more = len(all_shapes) - _SHAPES_SHOWN
-    return "; ".join([*map(one_call, all_shapes[:_SHAPES_SHOWN]), *[f"{more} more"] * (more > 0)])
+def _shapes(line: Line, width: int = _SHAPES_WIDTH) -> str:
+    """The first two, and as many more as fit in `width`."""
+    if line.shapes is None:
+        return "others"
+    texts = list(map(str, line.shapes[:width]))
+    while len(texts) > 2 and len(" ".join(texts)) > width:
+        texts.pop()
+    return " ".join(texts) + " ..." * (len(texts) < len(line.shapes))
