@@ -7,6 +7,8 @@ from typing import Any
 class OpCheckError(AssertionError):
     """An operator failed one of `opcheck`'s checks."""
 
+    __module__ = "tdispatch.library"
+
 
 def opcheck(
     op: Any,
@@ -19,16 +21,18 @@ def opcheck(
 ) -> dict[str, Any]:
     """Call an operator on copies of these arguments, and check all that was registered for it.
 
-    It finds undeclared writes and aliases, a shape function that disagrees with the kernel, an `out`
-    left unfilled, forms or loaded backends that disagree, and a wrong derivative. The result has
-    "SUCCESS" for each check that applied. A failed one raises `OpCheckError`, or without
-    `raise_exception` has that error in the result.
+    It finds undeclared writes and aliases, a shape function that disagrees with the kernel, an
+    `out` left unfilled, forms or loaded backends that disagree, and a wrong derivative. The result
+    has "SUCCESS" for each check that applied. A failed one raises `OpCheckError`, or without
+    `raise_exception` has that error in the result. `rtol` and `atol` are for forms and backends.
     """
     from tdispatch.tools.opchecks import agreement, derivative, memory
     from tdispatch.tools.opchecks.trial import Trial
 
     if not isinstance(args, tuple | list):
         raise TypeError(f"opcheck takes the arguments as a tuple, got {type(args).__name__}")
+    if not isinstance(kwargs, dict | None):
+        raise TypeError(f"opcheck takes the keywords as a dict, got {type(kwargs).__name__}")
     trial = Trial(op, tuple(args), dict(kwargs or {}), rtol, atol)
     checks = {
         "test_schema": memory.check_schema,

@@ -4,7 +4,7 @@ So the cost does not grow with the number of elements, as `gradcheck`'s does.
 """
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,19 @@ from tdispatch.tools.opchecks.trial import Trial
 
 Array = np.ndarray[Any, Any]
 _DIRECTIONS = 2
+_NUDGE = 0.01
+
+
+class _Slopes(NamedTuple):
+    by_backward: float
+    by_differences: float
+    tolerance: float
 
 
 def check_derivative(trial: Trial) -> bool:
     """For the tensors that require grad; if none does, for all that have a derivative."""
     entry = trial.op.table()[f"Autograd{trial.backend}"]
-    if entry.origin in ("fallback", "fallthrough") or trial.backend == "Meta":
+    if entry.origin in ("fallback", "fallthrough") or not trial.has_values:
         return False
     formulas = entry.kernel.fn if entry.kernel and isinstance(entry.kernel.fn, dict) else None
     inputs = [
@@ -33,109 +40,132 @@ def check_derivative(trial: Trial) -> bool:
         if x.dtype.kind in "fc" and x.size and not argument.is_out
         if formulas is None or formulas.get(argument.name) or formulas.get(f"{argument.name}_")
     ]
-    inputs = [pair for pair in inputs if pair[1].requires_grad] or inputs
-    if trial.case is not None and trial.case.unset:
-        return False
+    inputs = [(name, x) for name, x in inputs if x.requires_grad] or inputs
     with GradMode(True, force=True), warnings.catch_warnings(action="ignore"):
-        checked = [_check_input(_Function(trial, x), name) for name, x in inputs]
+        checked = [_check_input(trial, name, x) for name, x in inputs]
     return any(checked)
 
 
-class _Function:
-    """The call as a function of one tensor, in double precision if the operator takes that."""
-
-    def __init__(self, trial: Trial, x: Tensor) -> None:
-        self.trial, self.x, self.widens = trial, x, True
+def _check_input(trial: Trial, name: str, x: Tensor) -> bool:
+    """In double precision first. A kernel may refuse that, or compute in single all the same."""
+    is_narrow = any(_widened(y.dtype) != y.dtype for y in tensors_in(trial.values))
+    wrong: list[_Slopes] = []
+    for widens in (True, False) if is_narrow else (False,):
         try:
-            self(self.point())
-        except (TypeError, ValueError):
-            self.widens = False
+            slopes = _compare(_Function(trial, x, widens))
+        except Exception as error:
+            if isinstance(error, td.AutogradError) and (
+                trial.case or "has no derivative" in str(error)
+            ):
+                return False  # a refusal is not a wrong gradient
+            if widens:
+                continue
+            reason = f"{type(error).__name__}: {error}"
+            raise trial.error(f"the derivative for '{name}' raises {reason}") from error
+        if slopes and not _wrong(slopes):
+            return True
+        wrong += _wrong(slopes)
+    if wrong:
+        raise trial.error(
+            f"the derivative for '{name}' is wrong. Along a random direction it gives "
+            f"{wrong[0].by_backward:.6g}, and finite differences give "
+            f"{wrong[0].by_differences:.6g}. autograd.gradcheck finds the element"
+        )
+    return False
 
-    def _dtype(self, x: Tensor) -> np.dtype[Any]:
-        return np.promote_types(x.dtype, float) if self.widens and x.dtype.kind in "fc" else x.dtype
 
-    def point(self) -> Array:
-        return on_host(self.x).astype(self._dtype(self.x))
+def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(dtype, float) if dtype.kind in "fc" else dtype
 
-    def __call__(self, point: Array) -> tuple[Tensor, list[Tensor]]:
-        leaf = td.asarray(point, self._dtype(self.x), self.x.device, requires_grad=True)
+
+def _wrong(slopes: list[_Slopes]) -> list[_Slopes]:
+    return [s for s in slopes if not abs(s.by_backward - s.by_differences) <= s.tolerance]
+
+
+class _Function:
+    """The call as a function of one of its tensors."""
+
+    def __init__(self, trial: Trial, x: Tensor, widens: bool) -> None:
+        self.trial, self.x, self.widens = trial, x, widens
+
+    def dtype_of(self, x: Tensor) -> np.dtype[Any]:
+        return _widened(x.dtype) if self.widens else x.dtype
+
+    def __call__(self, point: Array) -> tuple[Tensor, list[Tensor]] | None:
+        """The leaf and the floating results, or None if the operator refuses this point."""
+        leaf = td.asarray(point, self.dtype_of(self.x), self.x.device, requires_grad=True)
 
         def replace(value: Any) -> Any:
             if not isinstance(value, Tensor):
                 return value
-            return leaf.copy() if value is self.x else value.detach().astype(self._dtype(value))
+            return leaf.copy() if value is self.x else value.detach().astype(self.dtype_of(value))
 
-        op, case, values = (
-            self.trial.op,
-            self.trial.case,
-            list(map_leaves(replace, self.trial.values)),
-        )
+        values = list(map_leaves(replace, self.trial.values))
+        try:
+            outputs = self._outputs(values)
+        except (ValueError, ArithmeticError, AssertionError):
+            return None
+        return leaf, [y for y in tensors_in(outputs) if y.dtype.kind in "fc"]
+
+    def _outputs(self, values: list[Any]) -> Any:
+        op, case = self.trial.op, self.trial.case
         if case is not None and case.prepare is not None:
             count = sum(not argument.kwarg_only for argument in self.trial.arguments)
             values[:count] = case.prepare(td, *values[:count])
         if case is not None and case.invariant is not None:
-            outputs = case.invariant(td, op.call_boxed(values))
-        else:
-            outputs = list(self.trial.outputs(op, values).values())
-        return leaf, [y for y in tensors_in(outputs) if y.dtype.kind in "fc"]
+            return case.invariant(td, op.call_boxed(values))
+        return list(self.trial.outputs(op, values).values())
 
 
-def _check_input(function: _Function, name: str) -> bool:
+def _compare(function: _Function) -> list[_Slopes]:
     """A point may lie on a kink. Only a derivative that is also wrong right beside it is wrong."""
-    rng, point = np.random.default_rng(0), function.point()
-    try:
-        for nudge in (0.0, 0.01):
-            moved = point + nudge * _random(rng, point) * np.maximum(abs(point), 0.1)
-            pairs = [_slopes(function, moved, rng) for _ in range(_DIRECTIONS)]
-            pairs = [pair for pair in pairs if np.isfinite(pair[1])]
-            wrong = [pair for pair in pairs if not abs(pair[0] - pair[1]) <= pair[2]]
-            if not wrong:
-                return bool(pairs)
-    except td.AutogradError as error:
-        if function.trial.case is not None or "has no derivative" in str(error):
-            return False  # an error is not a wrong gradient
-        raise function.trial.error(f"the derivative for '{name}' fails: {error}") from error
-    raise function.trial.error(
-        f"the derivative for '{name}' is wrong. Along a random direction it gives {wrong[0][0]:.6g}, "
-        f"and finite differences give {wrong[0][1]:.6g}. autograd.gradcheck finds the element"
-    )
+    rng, given = np.random.default_rng(0), on_host(function.x)
+    point = np.where(np.isfinite(given), given, 1).astype(function.dtype_of(function.x))
+
+    def at(point: Array) -> list[_Slopes]:
+        found = [_slopes(function, point, rng) for _ in range(_DIRECTIONS)]
+        return [slopes for slopes in found if slopes is not None]
+
+    slopes = at(point)
+    if slopes and not _wrong(slopes):
+        return slopes
+    nudge = _NUDGE * (1 + abs(_random(rng, point))) * np.maximum(abs(point), 0.1)
+    return at(point + nudge) or at(point - nudge)  # one side may lie outside the domain
 
 
 def _random(rng: np.random.Generator, like: Any) -> Array:
-    values = rng.standard_normal((2, *like.shape))
-    return np.asarray(values[0] + 1j * values[1] if like.dtype.kind == "c" else values[0]).astype(
-        like.dtype
-    )
+    real, imaginary = rng.standard_normal((2, *like.shape))
+    return np.asarray(real + 1j * imaginary if like.dtype.kind == "c" else real, like.dtype)
 
 
-def _slopes(
-    function: _Function, point: Array, rng: np.random.Generator
-) -> tuple[float, float, float]:
-    """By backward, by differences, and how far apart the two may be."""
-    leaf, outputs = function(point)
+def _slopes(function: _Function, point: Array, rng: np.random.Generator) -> _Slopes | None:
+    """Of a random weighted sum of the results, along a random direction."""
+    if (called := function(point)) is None:
+        return None
+    leaf, outputs = called
     direction = _random(rng, point) * np.maximum(abs(point), 1e-3)
     weights = [_random(rng, y) for y in outputs]
-    precision = max(float(np.finfo(x.dtype).eps) for x in (leaf, *outputs))
-    step = precision ** (1 / 3)
+    step = max(float(np.finfo(x.dtype).eps) for x in (leaf, *outputs)) ** (1 / 3)
 
-    def loss(at: Array) -> float:
-        values = function(np.asarray(at))[1]
-        if [y.shape for y in values] != [y.shape for y in outputs]:
+    def loss(distance: float) -> float:
+        moved = function(np.asarray(point + distance * direction))
+        if moved is None or [y.shape for y in moved[1]] != [y.shape for y in outputs]:
             return np.nan
-        return sum(float(np.vdot(w, on_host(y)).real) for w, y in zip(weights, values, strict=True))
+        terms = zip(weights, map(on_host, moved[1]), strict=True)
+        return sum(float(np.vdot(w, y.astype(_widened(y.dtype))).real) for w, y in terms)
 
-    recorded = [i for i, y in enumerate(outputs) if y.requires_grad]
     slope = size = 0.0
-    if recorded:
+    if recorded := [i for i, y in enumerate(outputs) if y.requires_grad]:
         seeds = [td.asarray(weights[i], device=outputs[i].device) for i in recorded]
-        (grad,) = td.autograd.grad(
-            [outputs[i] for i in recorded], leaf, seeds, materialize_grads=True
-        )
-        slope = float(np.vdot(on_host(grad), direction).real)
-        size = float(np.linalg.norm(np.ravel(on_host(grad) * direction)))
-    near, far = (
-        (loss(point + h * direction) - loss(point - h * direction)) / (2 * h)
-        for h in (step, 2 * step)
+        roots = [outputs[i] for i in recorded]
+        (grad,) = td.autograd.grad(roots, leaf, seeds, materialize_grads=True)
+        terms = np.ravel(np.conj(on_host(grad)) * direction).astype(complex)
+        slope, size = float(terms.sum().real), float(np.linalg.norm(terms))
+    near, far = ((loss(h) - loss(-h)) / (2 * h) for h in (step, 2 * step))
+    if not np.isfinite(near + far):
+        return None
+    # The results' rounding errors are independent, so they add up as a norm does.
+    rounding = (
+        10 * step**2 * sum(float(np.linalg.norm(on_host(y).astype(complex))) for y in outputs)
     )
-    noise = 10 * step**2 * sum(float(np.abs(on_host(y)).sum()) for y in outputs)
-    return slope, near, 30 * step * size + 3 * abs(near - far) + noise
+    return _Slopes(slope, near, max(2 * step, 1e-4) * size + 3 * abs(near - far) + rounding)

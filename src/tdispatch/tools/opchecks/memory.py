@@ -1,7 +1,7 @@
 """What a kernel writes, shares and leaves alone."""
 
-import inspect
-from itertools import combinations
+import warnings
+from itertools import combinations, product, starmap
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
 from tdispatch.library.contexts import map_leaves
 from tdispatch.library.operators import Operator
-from tdispatch.schema import Argument
 from tdispatch.tools.opchecks.trial import Trial
 
 
@@ -58,36 +57,27 @@ def _share(one: Any, other: Any) -> bool:
 
 
 def _raw_aliases(trial: Trial) -> set[int]:
-    """The arguments of which an ndarray kernel returns views. The dispatcher copies such results."""
-    entry = trial.op.table()[trial.backend]
-    kernel, values = entry.kernel, trial.fresh()
-    if (
-        trial.backend != "CPU"
-        or trial.op._forms
-        or kernel is None
-        or not kernel.takes_arrays
-        or trial.case
-    ):
+    """The arguments of which an ndarray kernel returns views.
+
+    The dispatcher copies such results, so only a call of the kernel itself shows them.
+    """
+    _, origin, kernel, _ = trial.op.table()[trial.backend]
+    if trial.backend != "CPU" or trial.op._forms or trial.case or origin == "fallback":
         return set()
-    arrays = map_leaves(lambda x: unwrap(x) if isinstance(x, Tensor) else x, values)
-    pairs: list[tuple[Argument, Any]] = list(zip(trial.arguments, arrays, strict=True))
-    pairs = [
-        (a, np.asarray(x) if a.type == "Tensor" else list(x) if "Tensor[" in a.type and x else x)
-        for a, x in pairs
-    ]
-    args, kwargs = (
-        [x for a, x in pairs if not a.kwarg_only],
-        {a.name: x for a, x in pairs if a.kwarg_only},
-    )
+    if kernel is None or not kernel.takes_arrays:
+        return set()
+    arrays = map_leaves(lambda x: unwrap(x) if isinstance(x, Tensor) else x, trial.fresh())
+    count = sum(not argument.kwarg_only for argument in trial.arguments)
+    names = [argument.name for argument in trial.arguments[count:]]
     try:
-        inspect.signature(kernel.fn).bind(*args, **kwargs)
-    except (TypeError, ValueError):  # a native kernel, or one that takes more than the arguments
+        with warnings.catch_warnings(action="ignore"):
+            returned = kernel.fn(*arrays[:count], **dict(zip(names, arrays[count:], strict=True)))
+    except Exception:  # it needs what only the dispatcher gives, such as a keyset or 0-d arrays
         return set()
-    results = [] if entry.origin == "fallback" else _arrays_in(kernel.fn(*args, **kwargs))
     return {
         position
         for position, value in enumerate(arrays)
-        if any(np.shares_memory(given, result) for given in _arrays_in(value) for result in results)
+        if any(starmap(np.shares_memory, product(_arrays_in(value), _arrays_in(returned))))
     }
 
 
@@ -100,12 +90,9 @@ def _arrays_in(value: Any) -> list[Any]:
 def with_outs(trial: Trial, form: Operator, filler: int) -> list[Any]:
     """Arguments for an `out` form, with each `out` of the right shape and full of `filler`."""
     values = trial.fresh()[: sum(not argument.is_out for argument in trial.arguments)]
-    for like in tensors_in(list(trial.expected.values()))[
-        : len(form.schema.arguments) - len(values)
-    ]:
-        values.append(
-            services.asarray(np.full(like.shape, filler).astype(like.dtype), device=like.device)
-        )
+    for like in trial.results[: len(form.schema.arguments) - len(values)]:
+        filled = np.full(like.shape, filler).astype(like.dtype)
+        values.append(services.asarray(filled, device=like.device))
     return values
 
 
@@ -115,19 +102,17 @@ def check_out_is_filled(trial: Trial) -> bool:
     for form in forms:
         runs = [with_outs(trial, form, filler) for filler in (0, 101)]
         for values in runs:
-            try:
-                trial.outputs(form, values)
-            except Exception as error:
-                raise trial.error(f"{form.name} raises {type(error).__name__}: {error}") from error
+            trial.attempt(form.name, form, values)
         _check_writes(trial, form, runs[0])
         for argument, first, second in zip(form.schema.arguments, *runs, strict=True):
             if not argument.is_out:
                 continue
             kept = (on_host(first) == 0) & (on_host(second) == np.array(101).astype(second.dtype))
             if kept.any():
+                index = tuple(np.argwhere(kept)[0].tolist())
                 raise trial.error(
                     f"the kernel of {form.name} leaves {kept.sum()} of the {kept.size} elements of "
-                    f"'{argument.name}' unfilled, the first at {tuple(np.argwhere(kept)[0].tolist())}"
+                    f"'{argument.name}' unfilled, the first at {index}"
                 )
     return bool(forms)
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tdispatch._core.copying import clone
 from tdispatch._core.escapes import on_host
 from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
+from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
 from tdispatch.library.contexts import map_leaves
 from tdispatch.library.operators import Operator
@@ -19,8 +21,12 @@ from tdispatch.testing.cases import Case, built_in_names, case_for
 from tdispatch.tools.calls import select_overload
 from tdispatch.tools.opchecks import OpCheckError
 
+_built_ins = cache(built_in_names)
+
 
 class Trial:
+    """`expected` has what the call gives, as `outputs` names it."""
+
     def __init__(
         self,
         op: Any,
@@ -34,42 +40,61 @@ class Trial:
         self.rtol, self.atol = rtol, atol
         self.out_forms, self.other_forms = _forms(self.op)
         # A built-in's samples say where it is defined, and which of its results are not unique.
-        name = self.op.schema.name.removeprefix("core::")
-        self.case: Case | None = case_for(name) if name in built_in_names() else None
+        space, _, name = self.op.schema.name.partition("::")
+        is_built_in = space == "core" and name in _built_ins()
+        self.case: Case | None = case_for(name) if is_built_in else None
         self.expected = self.outputs(self.op, self.fresh())  # a call that fails, fails here
+        self.results = tensors_in(list(self.expected.values()))
+        self.has_values = self.backend != "Meta" and self._repeats()
+
+    def _repeats(self) -> bool:
+        """Whether the call gives the same again. If it is random, no values can be compared."""
+        if self.case is not None:
+            return not self.case.unset
+        again = tensors_in(list(self.outputs(self.op, self.fresh()).values()))
+        return list(map(_form, again)) == list(map(_form, self.results)) and not any(
+            map(self._difference, again, self.results)
+        )
 
     def fresh(self, change: Callable[[Tensor], Any] = clone) -> list[Any]:
         """The arguments with each tensor replaced by a copy, or by what `change` makes of it."""
-        return list(
-            map_leaves(
-                lambda x: change(leaves.detach(x)) if isinstance(x, Tensor) else x, self.values
-            )
-        )
+
+        def replace(value: Any) -> Any:
+            return change(leaves.detach(value)) if isinstance(value, Tensor) else value
+
+        return list(map_leaves(replace, self.values))
 
     def on(self, device: Device) -> list[Any]:
         values = self.fresh(lambda x: services.asarray(x, device=device, copy=True))
         makes_there = not tensors_in(values)
-        return [
-            device
-            if argument.type.base == "Device" and (makes_there or value is not None)
-            else value
-            for argument, value in zip(self.arguments, values, strict=True)
-        ]
+        for position, argument in enumerate(self.arguments):
+            if argument.type.base == "Device" and (makes_there or values[position] is not None):
+                values[position] = device
+        return values
 
     @staticmethod
     def outputs(op: Operator, values: list[Any]) -> dict[str, Any]:
         """Call, and name each result, and each written tensor that is not also one."""
         with warnings.catch_warnings(action="ignore"):
             returned = op.call_boxed(values)
-        results = returned if len(op.schema.returns) > 1 else [returned][: len(op.schema.returns)]
-        labels = (
-            ["the result"] if len(results) == 1 else [f"result {i}" for i in range(len(results))]
-        )
-        named = dict(zip(labels, results, strict=True))
+        if len(op.schema.returns) == 1:
+            named = {"the result": returned}
+        else:
+            named = {f"result {i}": result for i, result in enumerate(returned or ())}
+        results = list(named.values())
         for argument, value in zip(op.schema.arguments, values, strict=True):
             if argument.is_write and all(value is not result for result in results):
                 named[f"'{argument.name}'"] = value
         return dict(item for label, value in named.items() for item in _spread(label, value))
+
+    def attempt(self, who: str, form: Operator, values: list[Any]) -> dict[str, Any]:
+        """`outputs` by another way of making this call, which has no reason to fail."""
+        try:
+            return self.outputs(form, values)
+        except MissingKernelError:
+            raise
+        except Exception as error:
+            raise self.error(f"{who} raises {type(error).__name__}: {error}") from error
 
     def error(self, text: str) -> OpCheckError:
         return OpCheckError(f"{self.op.name}: {text}\n  schema: {self.op.schema}")
@@ -90,6 +115,8 @@ class Trial:
                 )
 
     def _difference(self, found: Any, expected: Any) -> str:
+        if isinstance(expected, Tensor) and expected.device == "meta":
+            return ""
         one, other = (
             on_host(x) if isinstance(x, Tensor) else np.asarray(x) for x in (found, expected)
         )
@@ -105,7 +132,8 @@ class Trial:
         if not wrong.any():
             return ""
         index = tuple(map(int, np.argwhere(wrong)[0]))
-        return f"{one[index]} against {other[index]} at {index}, in {wrong.sum()} of {wrong.size} places"
+        places = f"{wrong.sum()} of {wrong.size} places"
+        return f"{one[index]} against {other[index]} at {index}, and in all at {places}"
 
 
 def _spread(label: str, value: Any) -> list[tuple[str, Any]]:
