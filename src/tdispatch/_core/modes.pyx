@@ -49,7 +49,8 @@ cdef object run_mode(ModeFallback self, Operator op, Keys keys, PyObject** args)
         positional = tuple([argument(op, args, position) for position in range(op.positional)])
     for position in range(op.positional, op.count):
         named[op.names[position]] = argument(op, args, position)
-    method = state.modes[-1].__dispatch__
+    mode = state.modes[-1]
+    method = mode.__dispatch__
     stack[0], stack[1], stack[2] = <PyObject*>op, <PyObject*>positional, <PyObject*>named
     token = enter(state.beneath_mode(self.above))
     try:
@@ -58,7 +59,10 @@ cdef object run_mode(ModeFallback self, Operator op, Keys keys, PyObject** args)
         leave(token)
     if op.returns_fresh_tensor and type(returned) is Tensor:
         return returned
-    return check_results(op, keys, args, returned)
+    try:
+        return check_results(op, keys, args, returned)
+    except TypeError as error:
+        raise TypeError(f"wrong result from {type(mode).__name__}.__dispatch__: {error}") from None
 
 
 cdef inline object argument(Operator op, PyObject** args, int position):

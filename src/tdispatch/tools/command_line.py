@@ -5,8 +5,10 @@ import fnmatch
 import json
 import os
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,11 +18,12 @@ from tdispatch.errors import did_you_mean
 from tdispatch.library import registry
 from tdispatch.library.operators import Operator
 from tdispatch.library.text import Grid
+from tdispatch.tools.calls import find_operator
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"tdispatch: {message}. See `{self.prog} --help`\n")
+        self.exit(2, f"tdispatch: {_one_line(message)}. See `{self.prog} --help`\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,44 +38,24 @@ def _parser() -> argparse.ArgumentParser:
     add_import(parser, "first_modules")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add_command(name: str, run: object) -> argparse.ArgumentParser:
+    def add_command(name: str, run: Callable[[argparse.Namespace], None]) -> Callable[..., object]:
         command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run)
         add_import(command, "modules")
-        return command
+        return command.add_argument
 
-    ops = add_command("ops", _ops)
-    ops.add_argument(
-        "pattern", nargs="?", default="", metavar="PATTERN", help="part of a name, or a glob"
-    )
-    table = add_command("table", _table)
-    table.add_argument("op", metavar="OP", help="such as add, core::add or img::blur.out")
+    add = add_command("ops", _ops)
+    add("pattern", nargs="?", default="", metavar="PATTERN", help="part of a name, or a glob")
+    add = add_command("table", _table)
+    add("op", metavar="OP", help="such as add, core::add or img::blur.out")
     add_command("backends", _backends)
-    bench = add_command("bench", _bench)
-    bench.add_argument(
-        "pattern",
-        nargs="?",
-        default="",
-        metavar="PATTERN",
-        help="only cases whose group or name has this",
-    )
-    bench.add_argument(
-        "--json",
-        nargs="?",
-        const="-",
-        metavar="FILE",
-        help="write JSON there, or print it in place of the tables",
-    )
-    bench.add_argument("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
-    bench.add_argument(
-        "--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one"
-    )
-    bench.add_argument(
-        "--rounds", type=int, default=40, help="interleaved rounds for each case (default: 40)"
-    )
-    bench.add_argument(
-        "--no-peers", action="store_true", help="leave out PyTorch, JAX and autograd"
-    )
+    add = add_command("bench", _bench)
+    add("pattern", nargs="?", default="", metavar="PATTERN", help="part of 'group: name' of a case")
+    add("--json", nargs="?", const="-", metavar="FILE", help="write JSON there, or else print it")
+    add("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
+    add("--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one")
+    add("--rounds", type=int, default=40, metavar="N", help="rounds for each case (default: 40)")
+    add("--no-peers", action="store_true", help="leave out PyTorch, JAX and autograd")
     return parser
 
 
@@ -96,41 +79,31 @@ def _names(op: Operator) -> tuple[str, ...]:
 
 def _table(options: argparse.Namespace) -> None:
     """show which kernel runs at each key"""
-    name = options.op
-    if "::" not in name:
-        name = (
-            name.replace(".", "_", 1) if name.startswith(("linalg.", "fft.", "special.")) else name
-        )
-        matches = [op.name for op in registry.all_operators() if _names(op)[1] == name]
-        name = matches[0] if len(matches) == 1 else f"core::{name}"
-    op = td.library.get_operator(name)
+    op = find_operator(options.op)
     print("\n\n".join(str(overload.table()) for overload in getattr(op, "_overloads", [op])))
 
 
 def _backends(_options: argparse.Namespace) -> None:
     """list the backends, and why any of them does not work here"""
-    rows = []
+    rows, reasons = [], []
     for device_type in discovery.known_types():
         try:
             backend = discovery.find_device(device_type).backend
         except Exception as error:
-            rows.append(
-                (
-                    device_type,
-                    "",
-                    "",
-                    f"no: {_one_line(error).partition('available: ')[2] or _one_line(error)}",
-                )
-            )
+            rows.append((device_type, "", "", "no"))
+            reason = _one_line(error).split("is not available: ", 1)[-1]
+            reasons.append(textwrap.fill(f"{device_type}: {reason}", 79, subsequent_indent="  "))
         else:
-            cls = backend.array_type
-            array = f"{cls.__module__.partition('.')[0]}.{cls.__name__}" if cls else ""
-            rows.append((device_type, backend.name, array, "yes"))
-    print(Grid("", ("device", "key", "array", "works here"), rows))
+            rows.append((device_type, backend.name, _class_name(backend.array_type), "yes"))
+    print(Grid("", ("device", "key", "array", "works here"), rows), *reasons, sep="\n\n")
+
+
+def _class_name(cls: type | None) -> str:
+    return f"{cls.__module__.partition('.')[0]}.{cls.__name__.rpartition('.')[2]}" if cls else ""
 
 
 def _bench(options: argparse.Namespace) -> None:
-    """time calls and whole scripts beside NumPy and any installed peers"""
+    """time calls and scripts beside NumPy and installed peers"""
     from tdispatch.tools.bench import libraries, reports, suite
     from tdispatch.tools.bench.cases import CASES
 
@@ -143,48 +116,77 @@ def _bench(options: argparse.Namespace) -> None:
     # What can go wrong with a file is said now, and not after a minute's work.
     older = reports.read_ratios(options.compare) if options.compare else None
     for path in filter(None, (options.plot, options.json != "-" and options.json)):
-        if Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK):
-            raise ValueError(f"can't write to {path}")
+        _check_can_write(Path(path))
     if options.plot:
         reports.check_can_plot(options.plot)
 
-    def progress(done: int, name: str) -> None:
-        start, end = ("\r\033[K", "") if sys.stderr.isatty() else ("", "\n")
-        print(f"{start}[{done}/{len(cases)}] {name}", end=end, file=sys.stderr, flush=True)
+    erase = "\r\033[K" if sys.stderr.isatty() else ""
 
-    report = suite.run_suite(
-        cases, libraries.installed(not options.no_peers), options.rounds, progress
-    )
-    print("\r\033[K" * sys.stderr.isatty(), end="", file=sys.stderr)
+    def progress(done: int, name: str) -> None:
+        line = f"{erase}[{done}/{len(cases)}] {name}"
+        print(line, end="" if erase else "\n", file=sys.stderr, flush=True)
+
+    try:
+        present = libraries.installed(peers=not options.no_peers)
+        report = suite.run_suite(cases, present, options.rounds, progress)
+    finally:
+        print(erase, end="", file=sys.stderr, flush=True)
+    # Files come first, so that a reader who closes the pipe loses none of them.
     if options.json not in (None, "-"):
         Path(options.json).write_text(json.dumps(report, indent=1), encoding="utf-8")
-    print(json.dumps(report, indent=1) if options.json == "-" else reports.as_text(report, older))
     if options.plot:
         reports.plot(report, options.plot)
+    print(json.dumps(report, indent=1) if options.json == "-" else reports.as_text(report, older))
+
+
+def _check_can_write(path: Path) -> None:
+    if path.is_dir():
+        raise ValueError(f"can't write to {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise ValueError(f"can't write to {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"can't write to {path}: permission denied")
 
 
 def _import(module: str) -> None:
-    path = Path(module)
-    is_file = path.suffix == ".py"
-    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))  # as `python -m` would
+    """What lies beside it can be imported too, as under `python FILE` or `python -m MODULE`."""
     try:
-        import_module(path.stem if is_file else module)
-    except Exception as error:
+        if module.endswith(".py"):
+            _import_file(Path(module).resolve())
+        else:
+            sys.path.insert(0, os.getcwd())
+            import_module(module)
+    except (Exception, SystemExit) as error:
         raise ValueError(f"can't import {module}: {type(error).__name__}: {error}") from error
 
 
-def _one_line(error: BaseException) -> str:
-    return " ".join(str(error).split()) or type(error).__name__
+def _import_file(path: Path) -> None:
+    """By its path, since another module may have its name."""
+    if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
+        return
+    sys.path.insert(0, str(path.parent))
+    spec = spec_from_file_location(path.stem, path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    spec.loader.exec_module(module)
+
+
+def _one_line(problem: object) -> str:
+    return " ".join(str(problem).split()) or type(problem).__name__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status. A failure is one line on standard error."""
-    options = _parser().parse_args(argv)
     try:
-        for module in (*options.first_modules, *options.modules):
-            _import(module)
-        options.run(options)
-        sys.stdout.flush()
+        try:
+            options = _parser().parse_args(argv)
+            for module in (*options.first_modules, *options.modules):
+                _import(module)
+            options.run(options)
+        finally:
+            sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it at exit
     except KeyboardInterrupt:

@@ -6,10 +6,8 @@ from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import is_grad_enabled
 from tdispatch._core.keys import KeySet, all_layers
 from tdispatch._core.modes import active_modes, included_and_excluded
-from tdispatch._core.tensor import Tensor
-from tdispatch.library import registry
 from tdispatch.library.entries import Entry, Resolver
-from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE
+from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
 from tdispatch.library.sources import source_of
 from tdispatch.library.tables import entry_grid
@@ -20,8 +18,8 @@ from tdispatch.tools.calls import select_overload
 class Explanation:
     """What `explain` found: print it, or show it in a notebook.
 
-    `op` is the overload, `keys` says for each key of the call where it came from, `dropped` says why
-    a key is not among them, and `steps` are the table's entries in the order that they would run.
+    `op` is the overload. `keys` says where each key of the call came from, and `dropped` why a key
+    is not among them. `steps` are the table's entries, in the order in which they would run.
     """
 
     def __init__(self, op: Operator, values: tuple[Any, ...], keyset: KeySet) -> None:
@@ -31,41 +29,34 @@ class Explanation:
             for a, v in zip(op.schema.arguments, values, strict=True)
             if a.type.base == "Tensor"
         }
-        *layers, backend = keyset
-        self.keys = {
-            key: self._why(AUTOGRAD if key == AUTOGRAD + backend else key) for key in layers
-        }
+        *above, backend = (key for key in keyset if key != PROFILER)
+        layers = [AUTOGRAD if key == AUTOGRAD + backend else key for key in above]
+        self.keys = {key: self._why(layer) for key, layer in zip(above, layers, strict=True)}
         self.keys[backend] = self._why_backend(backend, values)
         self.dropped = self._dropped(keyset)
         self.steps = self._steps(layers, backend)
 
     def _requiring_grad(self) -> str:
-        names = [
-            name for name, found in self._tensors.items() if any(x.requires_grad for x in found)
-        ]
-        return f"{' and '.join(names)} require{'s' * (len(names) == 1)} grad" if names else ""
+        names = [name for name, xs in self._tensors.items() if any(x.requires_grad for x in xs)]
+        return _saying(names, "requires grad", "require grad") if names else ""
 
     def _why(self, layer: str) -> str:
         if layer == AUTOGRAD and self._requiring_grad():
             return self._requiring_grad()
         if layer == MODE and active_modes():
-            return "the context is in " + " within ".join(
-                type(m).__name__ for m in active_modes()[::-1]
-            )
+            names = (type(mode).__name__ for mode in reversed(active_modes()))
+            return f"the context is in {', within '.join(names)}"
         return "the context includes it"
 
     def _why_backend(self, backend: str, values: tuple[Any, ...]) -> str:
-        def is_there(x: Tensor) -> bool:
-            return bool(x.device.backend.name == backend)
-
-        there = {
-            name: next(filter(is_there, found))
-            for name, found in self._tensors.items()
-            if any(map(is_there, found))
+        devices = {
+            name: x.device
+            for name, tensors in self._tensors.items()
+            for x in tensors
+            if x.device.backend.name == backend
         }
-        if there:
-            verb = "is" if len(there) == 1 else "are"
-            return f"{' and '.join(there)} {verb} on {next(iter(there.values())).device}"
+        if devices:
+            return f"{_saying(list(devices), 'is', 'are')} on {next(iter(devices.values()))}"
         for argument, value in zip(self.op.schema.arguments, values, strict=True):
             if argument.type.base == "Device" and value is not None:
                 return f"{argument.name} is {value}"
@@ -73,12 +64,10 @@ class Explanation:
 
     def _dropped(self, keyset: KeySet) -> dict[str, str]:
         included, excluded = included_and_excluded()
+        asking = {AUTOGRAD: self._requiring_grad(), MODE: active_modes()}
         dropped = {}
         for layer, bit in all_layers().items():
-            asked = bit & included or {AUTOGRAD: self._requiring_grad(), MODE: active_modes()}.get(
-                layer
-            )
-            if asked and layer not in keyset:
+            if (bit & included or asking.get(layer)) and layer not in keyset and layer != PROFILER:
                 off = layer == AUTOGRAD and not is_grad_enabled() and not bit & excluded
                 reason = "grad mode is off" if off else "the context excludes it"
                 dropped[layer] = f"{self._why(layer)}, but {reason}"
@@ -86,9 +75,9 @@ class Explanation:
 
     def _steps(self, layers: list[str], backend: str) -> list[Entry]:
         resolver, steps = Resolver(self.op), []
-        for key in layers:
-            entry = resolver.at_layer(AUTOGRAD if key == AUTOGRAD + backend else key, backend)
-            is_modes = key == MODE and entry.origin == "fallback" and active_modes()
+        for layer in layers:
+            entry = resolver.at_layer(layer, backend)
+            is_modes = layer == MODE and entry.origin == "fallback" and active_modes()
             steps += _each_mode(entry) if is_modes else [entry]
             if entry.origin == IMPLICIT:
                 return steps
@@ -102,6 +91,7 @@ class Explanation:
         return {
             IMPLICIT: "It is a composite: each operator that it calls is dispatched by itself.",
             "missing": "The call would raise MissingKernelError.",
+            "fallthrough": "Nothing lies below a backend: the call would raise MissingKernelError.",
         }.get(self.steps[-1].origin, "")
 
     def __repr__(self) -> str:
@@ -112,18 +102,20 @@ class Explanation:
         return "".join(grid._repr_html_() for grid in self._grids()) + ending
 
 
+def _saying(names: list[str], singular: str, plural: str) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last} {plural}" if others else f"{last} {singular}"
+
+
 def _each_mode(entry: Entry) -> list[Entry]:
+    """The one entry at the Mode key, as a step for each mode."""
     assert entry.kernel is not None
-    return [
-        entry._replace(
-            kernel=registry.Registration(
-                f"{type(mode).__name__}.__dispatch__",
-                source_of(getattr(mode, "__dispatch__", None)) or entry.kernel.source,
-                entry.kernel.build,
-            )
-        )
-        for mode in reversed(active_modes())
-    ]
+    steps = []
+    for mode in reversed(active_modes()):
+        source = source_of(getattr(mode, "__dispatch__", None)) or entry.kernel.source
+        kernel = entry.kernel._replace(name=f"{type(mode).__name__}.__dispatch__", source=source)
+        steps.append(entry._replace(kernel=kernel))
+    return steps
 
 
 def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:

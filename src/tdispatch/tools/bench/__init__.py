@@ -1,11 +1,12 @@
-"""What a call costs: `tdispatch.benchmark` for one operator, and `tdispatch bench` for the suite."""
+"""What a call costs: `tdispatch.benchmark` for one operator, `tdispatch bench` for the suite."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tdispatch.library.text import Grid
+if TYPE_CHECKING:
+    from tdispatch.tools.bench.layers import Layers
 
 
-def benchmark(op: Any, /, *args: Any, **kwargs: Any) -> Grid:
+def benchmark(op: Any, /, *args: Any, **kwargs: Any) -> "Layers":
     """Time the call `op(*args, **kwargs)`, layer by layer, on copies of its tensors.
 
     Print the result, or show it in a notebook. Its `seconds` has each figure by name.

@@ -49,11 +49,9 @@ def _operands(library: Library, statement: str, size: int) -> dict[str, Any]:
 def _statement_loops(
     statement: str, size: int, libraries: list[Library], _cleanup: ExitStack
 ) -> dict[str, Loop]:
-    loops = {}
+    loops, writes = {}, re.search(r"\] = |\+=", statement)
     for library in libraries:
-        is_refused = library.name == "JAX" and re.search(
-            r"\] = |\+=", statement
-        )  # immutable arrays
+        is_refused = library.name == "JAX" and writes  # its arrays are immutable
         if library.name != "autograd" and not is_refused:
             loops[library.name] = loop_of(statement, _operands(library, statement, size))
     return loops
@@ -114,6 +112,30 @@ def _row_loops(_libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop
     return {name: loop_of("run(n)", {"run": fill_rows, "n": n}) for name, n in sizes.items()}
 
 
+def _upsampling_loops(libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+    images = np.random.default_rng(0).standard_normal((8, 16, 64, 64), dtype=np.float32)
+    loops = {}
+    for library in libraries:
+        if library.name in (OURS.name, "PyTorch"):
+            op = (td if library is OURS else library.xp.ops.aten).upsample_nearest2d
+            loops[library.name] = loop_of(
+                "op(x, (128, 128))", {"op": op, "x": library.asarray(images)}
+            )
+    return loops
+
+
+_SMALL = {
+    "a + b": 0.25,
+    "xp.add(a, b)": 0.3,
+    "a * 2.0": 0.2,
+    "xp.sin(a)": 0.4,
+    "a.sum()": 0.15,
+    "m + r": 0.25,
+    "m @ m": 0.3,
+    "xp.zeros((8,))": 0.6,
+    **dict.fromkeys(("a[1:5]", "a.reshape((2, 4))", "a[1]", "a[1] = 2.0", "m[1]"), 1),
+    **dict.fromkeys(("m.T", "a[i]")),
+}
 _COMMON = (
     *("f * f", "i + i", "a + i", "m.T + m", "a < b", "xp.where(a > b, a, b)", "xp.exp(a)"),
     *("a ** 2", "a += 1e-9", "xp.sum(m, axis=0)", "xp.max(a)", "xp.mean(a)", "xp.linalg.norm(a)"),
@@ -141,30 +163,10 @@ CASES = [
     Case("dispatch", "added by the adapter, to a + b", own_operators.adapter, 1, "300 ns"),
     Case("dispatch", "added by a mode, to a + b", partial(_scope_loops, td.DispatchMode), 1.5),
     Case("dispatch", "added by the profiler, to a + b", partial(_scope_loops, td.profile), 0.5),
-    *_statements(
-        "small",
-        8,
-        {
-            "a + b": 0.25,
-            "xp.add(a, b)": 0.3,
-            "a * 2.0": 0.2,
-            "xp.sin(a)": 0.4,
-            "a.sum()": 0.15,
-            "m + r": 0.25,
-            "m @ m": 0.3,
-            "xp.zeros((8,))": 0.6,
-            "a[1:5]": 1,
-            "a.reshape((2, 4))": 1,
-            "a[1]": 1,
-            "a[1] = 2.0": 1,
-            "m[1]": 1,
-            "m.T": None,
-            "a[i]": None,
-            **dict.fromkeys(_COMMON, 0.5),
-        },
-    ),
+    *_statements("small", 8, _SMALL | dict.fromkeys(_COMMON, 0.5)),
     *_statements("1,000 elements", 1_000, dict.fromkeys(_SIZED, 0.8)),
     *_statements("1,000,000 elements", 1_000_000, dict.fromkeys(_SIZED, 1.05)),
+    Case("upsampling", "(8, 16, 64, 64) float32, doubled", _upsampling_loops, 1, "PyTorch"),
     *(Case("scripts", f.__name__, partial(_script_loops, f, False), 0.5) for f in _SCRIPTS),
     Case("gradients", "w + b, recorded", _recorded_loops, 0.5),
     Case(
@@ -178,5 +180,5 @@ CASES = [
         Case("gradients", f.__name__, partial(_script_loops, f, True), 0.12, "PyTorch")
         for f in _SCRIPTS
     ),
-    Case("gradients", "10,000 rows, written one by one", _row_loops, None, "1,000 rows"),
+    Case("gradients", "10,000 rows, one at a time", _row_loops, None, "1,000 rows"),
 ]

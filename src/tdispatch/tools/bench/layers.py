@@ -1,13 +1,17 @@
 """One call's cost, layer by layer."""
 
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
-from tdispatch._core import leaves, probes
+import numpy as np
+
+from tdispatch._core import leaves, probes, services
 from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import GradMode
 from tdispatch._core.copying import clone
+from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends import discovery
 from tdispatch.library.contexts import map_leaves
@@ -19,7 +23,7 @@ from tdispatch.tools.profiler import duration, profile
 
 
 class Layers(Grid):
-    """`seconds` has the cost of each layer. The first four add up to the call; the rest add to it."""
+    """`seconds` has the cost of each layer. The first four make up the call."""
 
     def __init__(self, title: str, seconds: dict[str, float]) -> None:
         self.seconds, call = seconds, seconds["the whole call"]
@@ -30,14 +34,15 @@ class Layers(Grid):
 def measure_layers(
     op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], rounds: int = 60
 ) -> Layers:
-    args, kwargs = map_leaves(lambda x: clone(x) if isinstance(x, Tensor) else x, (args, kwargs))
+    args, kwargs = map_leaves(_copy, (args, kwargs))
     overload, values, keyset = select_overload(op, args, kwargs)
+    if overload._forms and "out" in kwargs and kwargs["out"] is None:
+        del kwargs["out"]
     given = tensors_in(values)
     backend = discovery.by_type[list(keyset)[-1].lower()]
-    twin = probes.hollow_twin(
-        overload,
-        next((x.device for x in given if x.device.backend is backend), None) or backend.device(),
-    )
+    devices = [x.device for x in given] + [x for x in values if isinstance(x, Device)]
+    device = next((d for d in devices if d.backend is backend), None) or backend.device()
+    twin = probes.hollow_twin(overload, device)
     plain = _call(overload, args, kwargs)
     loops = {
         "plain": plain,
@@ -52,7 +57,8 @@ def measure_layers(
     if not writes and any(x.dtype.kind in "fc" for x in given):
         recorded = _call(overload, *map_leaves(_requiring_grad, (args, kwargs)))
         loops["autograd"] = _within(lambda: GradMode(True), recorded)
-    best = best_times(loops, rounds)
+    with warnings.catch_warnings(action="ignore"):  # a write that is repeated may well overflow
+        best = best_times(loops, rounds)
     seconds = {
         "Python's call": max(best["hollow"] - best["binding"] - best["look-up"], 0),
         "binding": best["binding"],
@@ -61,9 +67,18 @@ def measure_layers(
         "the whole call": best["plain"],
     }
     extras = [name for name in ("autograd", "a mode", "the profiler", "boxing") if name in best]
-    seconds |= {f"added by {name}": best[name] - best["plain"] for name in extras}
-    shapes = " ".join(str(x.shape) for x in given)
-    return Layers(f"{overload.name} on {backend.type} {shapes}".rstrip(), seconds)
+    seconds |= {f"added by {name}": max(best[name] - best["plain"], 0) for name in extras}
+    shapes = " ".join(str(x.shape) for x in given[:4]) + " ..." * (len(given) > 4)
+    return Layers(f"{overload.name} on {device} {shapes}".rstrip(), seconds)
+
+
+def _copy(x: Any) -> Any:
+    """Of the same type, since binding a bare array costs more than binding a Tensor."""
+    if isinstance(x, Tensor):
+        return clone(x)
+    if isinstance(x, np.ndarray):
+        return x.copy(order="K")
+    return services.asarray(x, copy=True).array if discovery.find_backend(x) else x
 
 
 def _requiring_grad(x: Any) -> Any:

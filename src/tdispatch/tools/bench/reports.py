@@ -13,6 +13,9 @@ from tdispatch.tools.bench.suite import FORMAT, Report
 from tdispatch.tools.profiler import duration
 
 _OURS = "tdispatch"
+_LEGEND = """A ratio is tdispatch's time to NumPy's, or to the time of what the column "to" names.
+A * marks one that is over its target."""
+_MARKERS = {_OURS: "oC0", "PyTorch": "sC1", "JAX": "^C2", "autograd": "DC4"}
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -23,43 +26,58 @@ def read_ratios(path: Path) -> dict[tuple[str, str], float]:
         if report["format"] != FORMAT:
             raise ValueError(f"its format is {report['format']}, not {FORMAT}")
         return {(c["group"], c["name"]): float(c["ratio"]) for c in report["cases"] if c["ratio"]}
+    except OSError as error:
+        raise ValueError(f"can't read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is not from `tdispatch bench --json`: {error}") from None
+        reason = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is not from `tdispatch bench --json`: {reason}") from None
 
 
 def as_text(report: Report, older: dict[tuple[str, str], float] | None = None) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
-    parts: list[object] = [f"{report['machine']}; {versions}"]
-    parts.append(Layers("The layers of a + b, on 8 float64 elements", report["layers"]))
-    for group, found in groupby(report["cases"], lambda case: case["group"]):
-        cases = list(found)
-        shown = [name for name in report["versions"] if any(name in c["seconds"] for c in cases)]
-        header = [
-            group,
-            *shown,
-            "ratio",
-            "to",
-            "target",
-            *["before", "change"] * (older is not None),
-        ]
-        rows = [_row(case, shown, older) for case in cases]
-        right = [i for i, name in enumerate(header) if i and name not in ("to", "target")]
-        parts.append(Grid("", header, rows, right))
-    return "\n\n".join(map(str, parts))
+    layers = Layers("The layers of a + b, on 8 float64 elements", report["layers"])
+    libraries = list(report["versions"]) if older is None else [_OURS]
+    tables = [
+        _table(group, list(cases), libraries, older)
+        for group, cases in groupby(report["cases"], lambda case: case["group"])
+    ]
+    return "\n\n".join(map(str, [f"{report['machine']}\n{versions}", layers, *tables, _LEGEND]))
 
 
-def _row(
-    case: dict[str, Any], shown: list[str], older: dict[tuple[str, str], float] | None
-) -> list[str]:
-    ratio, target, seconds = case["ratio"], case["target"], case["seconds"]
-    row = [case["name"], *(duration(seconds[name]) if name in seconds else "" for name in shown)]
-    row += ["" if ratio is None else f"{ratio:.2f}", case["peer"]]
-    is_missed = ratio is not None and target is not None and round(ratio, 2) > target
-    row.append("" if target is None else f"{target:g}" + " missed" * is_missed)
+def _table(
+    group: str,
+    cases: list[dict[str, Any]],
+    libraries: list[str],
+    older: dict[tuple[str, str], float] | None,
+) -> Grid:
+    """A column that would be empty is left out."""
+    columns = {group: [case["name"] for case in cases]}
+    for name in libraries:
+        times = [_seconds(case).get(name) for case in cases]
+        columns[name] = ["" if seconds is None else duration(seconds) for seconds in times]
+    columns["ratio"] = [marked_ratio(case["ratio"], case["target"]) for case in cases]
+    if any(case["peer"] != "NumPy" for case in cases):
+        columns["to"] = [case["peer"] for case in cases]
+    columns["target"] = ["" if c["target"] is None else f"{c['target']:.2f}" for c in cases]
     if older is not None:
-        before = older.get((case["group"], case["name"]))
-        row += [f"{before:.2f}", f"{ratio / before - 1:+.0%}"] if before and ratio else ["", ""]
-    return row
+        pairs = [(older.get((group, case["name"])), case["ratio"]) for case in cases]
+        columns["before"] = [f"{old:.2f}" if old else "none" for old, _ in pairs]
+        columns["change"] = [f"{new / old - 1:+.0%}" if old and new else "" for old, new in pairs]
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    right = [i for i, name in enumerate(columns) if name not in (group, "to")]
+    return Grid("", list(columns), list(zip(*columns.values(), strict=True)), right)
+
+
+def marked_ratio(ratio: float | None, target: float | None) -> str:
+    if ratio is None:
+        return ""
+    return f"{'*' * (target is not None and round(ratio, 2) > target)}{ratio:.2f}"
+
+
+def _seconds(case: dict[str, Any]) -> dict[str, float]:
+    """Where a case measures what something adds, ours is that part alone."""
+    seconds: dict[str, float] = case["seconds"]
+    return seconds | {_OURS: seconds[_OURS] - seconds.get("without", 0)}
 
 
 def check_can_plot(path: Path) -> None:
@@ -70,39 +88,41 @@ def check_can_plot(path: Path) -> None:
 
 
 def plot(report: Report, path: Path) -> None:
-    """A dot for each library's time, as a ratio to the case's peer."""
-    cases = [c for c in report["cases"] if c["ratio"] and c["peer"] in report["versions"]]
-    cases = [case for case in cases if "without" not in case["seconds"]]
-    if not cases:
-        raise ValueError("none of these cases has another library as its peer, so there is no plot")
-    labels, places = [], []
-    for group, found in groupby(cases, lambda case: (case["group"], case["peer"])):
-        labels.append(f"{group[0]}, against {group[1]}")
+    """A dot for each library's time as a ratio to the case's peer, and a tick at the target."""
+    labels, cases = [], {}  # the cases by their line
+    for group, found in groupby(report["cases"], lambda case: case["group"]):
+        labels.append(group)
         for case in found:
-            places.append(len(labels))
-            labels.append(case["name"])
-    figure = import_module("matplotlib.figure").Figure(
-        (8, 1.2 + 0.19 * len(labels)), layout="constrained"
-    )
+            cases[len(labels)] = case
+            labels.append(case["name"] + f"  (to {case['peer']})" * (case["peer"] != "NumPy"))
+    size = (9, 1.2 + 0.19 * len(labels))
+    figure = import_module("matplotlib.figure").Figure(size, layout="constrained")
     axes = figure.subplots()
-    styles = {_OURS: "oC0", "PyTorch": "sC1", "JAX": "^C2", "autograd": "DC4"}
-    for name, style in styles.items():
-        points = [
-            (case["seconds"][name] / case["seconds"][case["peer"]], place)
-            for case, place in zip(cases, places, strict=True)
-            if name in case["seconds"] and name != case["peer"]
-        ]
-        if points:
-            axes.plot(*zip(*points, strict=True), style, markersize=5, label=name)
+
+    def draw(name: str, marker: str, ratios: dict[int, float | None], **style: Any) -> None:
+        if points := [(ratio, line) for line, ratio in ratios.items() if ratio and ratio > 0]:
+            axes.plot(*zip(*points, strict=True), marker, label=name, **style)
+
+    for name, marker in _MARKERS.items():
+        draw(name, marker, {line: _to_peer(c, name) for line, c in cases.items()}, markersize=5)
+    draw("target", "|C3", {line: case["target"] for line, case in cases.items()}, markersize=9)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("time as a ratio to the peer's: left of the line is faster")
+    axes.xaxis.set_minor_formatter("")
+    axes.set_xlim(min(axes.get_xlim()[0], 0.09), max(axes.get_xlim()[1], 2))
+    axes.set_xlabel("time as a ratio to NumPy's, or to the one named: left is faster")
     axes.set_yticks(range(len(labels)), labels, fontsize=8)
-    for place, label in enumerate(axes.get_yticklabels()):
-        label.set_fontweight("normal" if place in places else "bold")
+    for line, label in enumerate(axes.get_yticklabels()):
+        label.set_fontweight("normal" if line in cases else "bold")
     axes.set_ylim(len(labels), -1)
     axes.grid(color="0.9")
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper center", ncols=5, frameon=False)
     with import_module("matplotlib").rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, dpi=130)
+
+
+def _to_peer(case: dict[str, Any], name: str) -> float | None:
+    seconds, peer = _seconds(case), case["peer"]
+    return seconds[name] / seconds[peer] if name != peer and {name, peer} <= set(seconds) else None

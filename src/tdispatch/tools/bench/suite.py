@@ -5,11 +5,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
+
 import tdispatch as td
 from tdispatch.tools.bench.cases import Case
 from tdispatch.tools.bench.layers import measure_layers
 from tdispatch.tools.bench.libraries import Library
-from tdispatch.tools.bench.timing import best_times
+from tdispatch.tools.bench.timing import best_times, loop_of
 
 FORMAT = 1
 Report = dict[str, Any]
@@ -20,6 +22,7 @@ def run_suite(
 ) -> Report:
     progress(0, "the layers of a + b")
     layers = measure_layers(td.add, (td.ones(8), td.ones(8)), {}, rounds)
+    numpy = best_times({"a + b": loop_of("a + b", {"a": np.ones(8), "b": np.ones(8)})}, rounds)
     results = []
     for done, case in enumerate(cases, 1):
         progress(done, f"{case.group}: {case.name}")
@@ -27,19 +30,19 @@ def run_suite(
             seconds = best_times(case.loops(libraries, cleanup), rounds)
         fields = {"group": case.group, "name": case.name, "peer": case.peer, "target": case.target}
         results.append(fields | {"ratio": case.ratio(seconds), "seconds": seconds})
+    versions = {library.name: library.version for library in libraries}
     return {
         "format": FORMAT,
         "machine": _processor(),
-        "versions": {"Python": platform.python_version()}
-        | {lib.name: lib.version for lib in libraries},
-        "layers": layers.seconds,
+        "versions": {"Python": platform.python_version(), **versions},
+        "layers": layers.seconds | {"the same call in NumPy": numpy["a + b"]},
         "cases": results,
     }
 
 
 def _processor() -> str:
-    with suppress(OSError, StopIteration), open("/proc/cpuinfo", encoding="utf-8") as lines:
-        return (
-            next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
-        )
+    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
     return platform.processor() or platform.machine()
