@@ -1,0 +1,148 @@
+"""Each path through the elementwise kernel gives what NumPy gives, layout and warnings included."""
+
+import itertools
+import operator
+import tracemalloc
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+
+import tdispatch as td
+from tdispatch._core.dtypes import NAMES
+from tdispatch.testing.draws import Draw
+
+LARGE = 200_000
+
+
+def axis_order(array):
+    return np.argsort(
+        [-abs(s) for s, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    ).tolist()
+
+
+@pytest.mark.parametrize(
+    "sides", [(1, 2, 3), (1, 5, 7), (1, 30, 41)], ids=["lined up", "walked", "by NumPy"]
+)
+def test_any_broadcast_strides_and_dtypes_give_numpys_values_and_layout(sides):
+    for seed in range(400 if max(sides) < 10 else 60):
+        draw = Draw("paths", seed, "float64", smooth=True)
+        shape = tuple(
+            draw.choice(sides) for _ in range(draw.integer(0, 5 if max(sides) < 10 else 3))
+        )
+        a, b = (draw.array(draw.broadcastable(shape), draw.choice(NAMES[1:])) for _ in "ab")
+        expected, found = np.asarray(a - b), (td.asarray(a) - td.asarray(b)).numpy()
+        np.testing.assert_array_equal(found, expected, strict=True)
+        assert axis_order(found) == axis_order(expected), (seed, a.strides, b.strides)
+
+
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(NAMES, NAMES)))
+def test_every_cast_is_numpys(source, target):
+    values = np.array([0, 1, 2.75, 100, 127.5, 0.25])
+    if np.dtype(source).kind in "iu":
+        values = np.array([0, 1, np.iinfo(source).max, np.iinfo(source).min, 77], source)
+    values = values.astype(source)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        found, expected = td.asarray(values).astype(target).numpy(), values.astype(target)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 2), (50, 50), (200, 200)])
+def test_errstate_holds_on_every_path(shape):
+    x, zeros = td.ones(shape), td.zeros(shape[-1:])
+    with pytest.warns(RuntimeWarning, match="divide by zero encountered in divide"):
+        x / zeros
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        x / zeros
+    with np.errstate(divide="ignore"):
+        assert np.isinf((x / zeros).numpy()).all()
+
+
+def test_a_flag_that_python_raised_earlier_is_not_reported():
+    x, huge = td.ones(3), 1e308
+    assert huge * 10 == float("inf")
+    assert (x + x).tolist() == [2, 2, 2]  # a warning would be an error here
+
+
+@pytest.mark.parametrize("size", [6, 600, 60_000])
+def test_an_out_that_overlaps_an_input_gives_the_same_result(size):
+    for out, first, second in [
+        (np.s_[1:], np.s_[:-1], np.s_[1:]),
+        (np.s_[:], np.s_[::-1], np.s_[:]),
+        (np.s_[:], np.s_[:], np.s_[:1]),
+    ]:
+        values, x = np.arange(1.0, size + 1), td.arange(1.0, size + 1)
+        values[out] = values[first] + values[second]
+        td.add(x[first], x[second], out=x[out])
+        np.testing.assert_array_equal(x.numpy(), values)
+
+
+def test_a_reused_small_tensor_shows_nothing_of_its_past():
+    frozen = td.broadcast_to(td.full((2,), 7.0), (2, 2))
+    recorded = td.asarray([7.0] * 16, requires_grad=True) * 1
+    del frozen, recorded
+    for fresh in [td.zeros(16) for _ in range(8)]:
+        assert (fresh.tolist(), fresh.requires_grad, fresh.grad) == ([0] * 16, False, None)
+        fresh += 1
+
+
+def peak_in_arrays(compute):
+    tracemalloc.start()
+    try:
+        compute()
+        return round(tracemalloc.get_traced_memory()[1] / (8 * LARGE))
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        lambda a, b: a * b + a - b / 2,
+        lambda a, b: a + (b - (a * (b + 1))),
+        lambda a, b: -(a * b) * 3,
+        lambda a, b: (a * b).reshape((-1, 4)) + a[:4] + b[:4],
+    ],
+)
+def test_a_long_expression_needs_no_more_memory_than_on_numpy(expression):
+    a, b = np.linspace(1, 2, LARGE), np.linspace(3, 5, LARGE)
+    x, y = td.array(a), td.array(b)
+    np.testing.assert_array_equal(expression(x, y).numpy(), expression(a, b))
+    assert peak_in_arrays(lambda: expression(x, y)) <= peak_in_arrays(lambda: expression(a, b))
+    np.testing.assert_array_equal(x.numpy(), a)
+
+
+def test_an_operand_that_anyone_can_still_reach_is_never_overwritten():
+    pair = (td.ones(LARGE), 1.0)
+    operator.add(*pair)
+    objects = np.empty(1, object)
+    objects[0] = td.ones(LARGE)
+    objects + 1
+    array, base = np.ones(LARGE), td.ones(LARGE)
+    td.asarray(array) + 1, base[:] + 1, base.detach() + 1
+    views = []
+    (lambda x: views.append(x.numpy()) or x)(td.ones(LARGE)) + 1
+    for kept in (pair[0], objects[0], array, base, views[0]):
+        assert np.asarray(kept).max() == 1
+
+
+def test_a_weakly_held_temporary_is_not_the_result():
+    refs = []
+    result = (lambda x: refs.append(weakref.ref(x)) or x)(td.ones(LARGE)) + 1
+    assert refs[0]() is None
+    assert result[0] == 2
+
+
+def test_a_temporary_that_a_mode_or_a_node_keeps_is_not_overwritten():
+    class Keep(td.DispatchMode):
+        def __dispatch__(self, op, args, kwargs):
+            self.first = args[0]
+            return op(*args, **kwargs)
+
+    a, w = td.ones(LARGE), td.asarray(np.ones(LARGE), requires_grad=True)
+    with Keep() as mode:
+        (a * 2) + 1
+    assert mode.first.max() == 2
+    ((a * 3) * w).sum().backward()
+    assert w.grad.min() == w.grad.max() == 3
