@@ -1,16 +1,23 @@
 """Builds every .pyx under src/ into an extension module. The metadata is in pyproject.toml."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CORE = Path("src/tdispatch/_core")
-JOBS = min(os.cpu_count() or 1, 8)
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden"]
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+JOBS = min(CORES, 8)
+# These come after CFLAGS on the command line, so it is repeated to have the last word. It also
+# displaces Python's own flags, of which two are needed.
+CFLAGS = shlex.split(os.environ.get("CFLAGS", ""))
+OWN_FLAGS = ["-fwrapv", "-DNDEBUG", *CFLAGS] if CFLAGS else []
+FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden", *OWN_FLAGS]
 # Every call runs through these. GCC takes their helpers' error paths for a reason not to inline.
 HOT = (
     "aliasing",
@@ -41,18 +48,48 @@ def extension(source: Path) -> Extension:
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
         extra_compile_args=FLAGS + HOT_FLAGS * (source.stem in HOT),
-        depends=[str(header) for header in CORE.rglob("*.h")],
+        depends=["setup.py"],  # Cython adds the headers that this module names
     )
 
 
-if __name__ == "__main__":
-    setup(
-        ext_modules=cythonize(
-            [extension(source) for source in sorted(CORE.rglob("*.pyx"))],
+class BuildExtensions(build_ext):
+    """Runs Cython only when something is to be compiled, so an sdist needs none and holds no C."""
+
+    def run(self) -> None:
+        self.remove_orphans(Path("src" if self.inplace else self.build_lib))
+        # A wheel is stripped. A build in place keeps its symbols, for debuggers and profilers.
+        wants_symbols = self.inplace or any(flag[:2] == "-g" and flag != "-g0" for flag in FLAGS)
+        if sys.platform == "linux" and not wants_symbols:
+            for module in self.extensions:
+                module.extra_link_args = [*module.extra_link_args, "-s"]
+        super().run()
+
+    def build_extensions(self) -> None:
+        translated = cythonize(
+            self.extensions,
             build_dir="build/cython",
             include_path=["src"],
             nthreads=JOBS,
             compiler_directives={"language_level": 3, "auto_pickle": False, "cdivision": True},
-        ),
+        )
+        by_name = {module.name: module for module in translated}
+        for module in self.extensions:
+            found = by_name[module.name]
+            module.sources, module.depends = found.sources, found.depends
+            module.include_dirs = found.include_dirs
+        super().build_extensions()
+
+    def remove_orphans(self, root: Path) -> None:
+        """A module whose source is gone would still be imported, and before a .py of its name."""
+        for built in [*root.rglob("*.so"), *root.rglob("*.pyd")]:
+            name = built.name.partition(".")[0]
+            if not Path("src", built.parent.relative_to(root), f"{name}.pyx").exists():
+                built.unlink()
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=[extension(source) for source in sorted(CORE.rglob("*.pyx"))],
+        cmdclass={"build_ext": BuildExtensions},
         options={"build_ext": {"parallel": JOBS}},
     )
