@@ -5,7 +5,7 @@ Those are private to NumPy, so each call here is also ready to find none, and le
 
 from cpython.object cimport PyObject
 
-import numpy as np
+from tdispatch._core.internals import private_ufunc
 
 from tdispatch._core.bind cimport pack_results
 from tdispatch._core.cpu.gufuncs cimport (
@@ -34,8 +34,7 @@ cdef enum:
 
 
 cdef Loops loops_of(str name, str signature, int real_operand=-1):
-    gufunc = getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
-    return Loops(gufunc, signature, real_operand)
+    return Loops(private_ufunc(f"linalg._umath_linalg.{name}"), signature, real_operand)
 
 
 cdef Loops SOLVE = loops_of("solve", "(m,m),(m,n)->(m,n)")

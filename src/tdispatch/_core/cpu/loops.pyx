@@ -4,6 +4,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred
 
+from tdispatch._core.internals import USABLE
+
 from tdispatch._core.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
 
 cnp.import_array()
@@ -22,7 +24,7 @@ cdef Loop find_loop(object ufunc, list codes):
     cdef int row, i
     for i in range(table.nargs):
         loop.codes[i] = codes[i]
-    if UNSUPPORTED in codes or table.functions == NULL:
+    if not USABLE or UNSUPPORTED in codes or table.functions == NULL:
         return loop
     for row in range(table.ntypes):
         offered = [code_of_number(table.types[row * table.nargs + i]) for i in range(table.nargs)]

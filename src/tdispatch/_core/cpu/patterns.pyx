@@ -5,8 +5,11 @@ from cpython.object cimport PyObject
 from libc.math cimport ceil, signbit
 from libc.string cimport memset
 
+import numpy as np
+
 from tdispatch._core.copying cimport copy_into
 from tdispatch._core.cpu.common cimport compiled, operand
+from tdispatch._core.cpu.dtype_functions cimport Extrapolate, functions_of
 from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport (
     BOOL,
@@ -19,17 +22,10 @@ from tdispatch._core.dtypes cimport (
     dtypes,
     pack,
 )
+from tdispatch._core.exchange cimport from_ndarray
 from tdispatch._core.keys cimport DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.strided cimport SMALL
 from tdispatch._core.tensor cimport Shape, Tensor, allocate, on_cpu, read_shape
-
-ctypedef int (*Extrapolate)(void* data, cnp.npy_intp count, void* unused) noexcept nogil
-
-cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyArray_ArrFuncs:
-        Extrapolate fill  # continues the first two elements in equal steps
-
-    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
 
 cnp.import_array()
 
@@ -83,7 +79,9 @@ cdef Tensor new_range(Keys keys, object start, object stop, object step, object 
         pack(start + step, code, data + result.step)
     if length <= 2 or not on_cpu(result):
         return result
-    cdef Extrapolate extrapolate = PyDataType_GetArrFuncs(<cnp.dtype>dtypes[code]).fill
+    cdef Extrapolate extrapolate = functions_of(code).fill
+    if extrapolate == NULL:
+        return from_ndarray(np.arange(start, stop, step, dtypes[code]))
     if length > SMALL:
         with nogil:
             extrapolate(data, length, NULL)

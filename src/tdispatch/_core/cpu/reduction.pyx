@@ -9,6 +9,7 @@ from libc.string cimport memcpy
 from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport axis_index, operand
+from tdispatch._core.cpu.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
 from tdispatch._core.cpu.loops cimport Loop, find_loop, finish_loop
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
@@ -175,16 +176,6 @@ cdef void drop_axes(Tensor out, uint64_t dropped) noexcept:
     out.ndim, out.native = ndim, None
 
 
-ctypedef int (*ArgFunction)(void*, cnp.npy_intp, cnp.npy_intp*, void*) noexcept nogil
-
-cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyArray_ArrFuncs:
-        ArgFunction argmax
-        ArgFunction argmin
-
-    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
-
-
 @cython.final
 cdef class ArgReduction(Kernel):
     """The CPU and Meta kernel of argmax or argmin: `(x, axis, keepdims)`."""
@@ -202,7 +193,7 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
     cdef uint64_t reduced = ~<uint64_t>0
     cdef Py_ssize_t length = x.size
     cdef int axis = x.ndim - 1
-    cdef PyArray_ArrFuncs* functions = PyDataType_GetArrFuncs(<cnp.dtype>dtypes[x.code])
+    cdef PyArray_ArrFuncs* functions = functions_of(x.code)
     cdef ArgFunction find = functions.argmax if self.largest else functions.argmin
     if args[1] != <PyObject*>None:
         axis = axis_index(op, <object>args[1], x.ndim)
@@ -211,7 +202,10 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
         raise ValueError(f"{op.name} has no value over an empty axis of shape {x.shape}")
     keep_axes(&kept, x, reduced)
     out = allocate(keys, code_of(cnp.PyArray_DescrFromType(cnp.NPY_INTP)), x.ndim, kept.dims)
-    if device_id(keys) == CPU_ID:
+    if device_id(keys) == CPU_ID and find == NULL:
+        method = as_ndarray(x).argmax if self.largest else as_ndarray(x).argmin
+        method(<object>args[1], as_ndarray(out), keepdims=True)
+    elif device_id(keys) == CPU_ID:
         x = contiguous_along(x, axis)
         if x.size > BUFFER:
             with nogil:

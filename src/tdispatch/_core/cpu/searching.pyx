@@ -10,6 +10,7 @@ import numpy as np
 
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.cpu.reduction import Reduction
+from tdispatch._core.internals import private_ufunc
 
 from tdispatch._core.bind cimport as_tuple
 from tdispatch._core.copying cimport converted
@@ -26,6 +27,7 @@ from tdispatch._core.dtypes cimport (
     UINT8,
     UINT64,
     Item,
+    code_of,
     code_of_number,
     code_of_scalar,
     itemsizes,
@@ -151,7 +153,8 @@ cdef class Clip(Kernel):
 
     def __cinit__(self, str name not None):
         self.function = <KernelFunction>run_clip
-        self.both = Elementwise(name, np._core.umath.clip)
+        clip = private_ufunc("_core.umath.clip")
+        self.both = None if clip is None else Elementwise(name, clip)
         self.lower, self.upper = Elementwise(name, np.maximum), Elementwise(name, np.minimum)
 
 
@@ -167,12 +170,26 @@ cdef object run_clip(Clip self, Operator op, Keys keys, PyObject** args):
         if type(high) is int and high >= largest:
             high = None
     if low is not None and high is not None:
+        if self.both is None:
+            return clip_in_two_steps(self, op, keys, args)
         return self.both.function(self.both, op, keys, args)
     if low is None and high is None:
         return converted(operand(args[0], keys), strong(code), True)
     cdef Kernel kernel = self.upper if low is None else self.lower
     pair[0], pair[1] = args[0], args[2 if low is None else 1]
     return kernel.function(kernel, op, keys, pair)
+
+
+cdef object clip_in_two_steps(Clip self, Operator op, Keys keys, PyObject** args):
+    cdef PyObject* pair[2]
+    operands = as_tuple(args, 3)
+    # Promotion is not associative, so x first takes the dtype of all three.
+    dtype = np.result_type(*[item.dtype if type(item) is Tensor else item for item in operands])
+    x = converted(operand(args[0], keys), code_of(dtype), True)
+    pair[0], pair[1] = <PyObject*>x, args[1]
+    x = self.lower.function(self.lower, op, keys, pair)
+    pair[0], pair[1] = <PyObject*>x, args[2]
+    return self.upper.function(self.upper, op, keys, pair)
 
 
 ctypedef fused Bits:

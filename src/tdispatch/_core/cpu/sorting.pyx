@@ -5,8 +5,16 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
+import numpy as np
+
 from tdispatch._core.copying cimport converted, copy_into
 from tdispatch._core.cpu.common cimport axis_index, operand
+from tdispatch._core.cpu.dtype_functions cimport (
+    ArgSortFunction,
+    PyArray_ArrFuncs,
+    SortFunction,
+    functions_of,
+)
 from tdispatch._core.cpu.lines cimport Lines, as_vector, lines_of, start_of
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport (
@@ -14,10 +22,10 @@ from tdispatch._core.dtypes cimport (
     FLOAT16,
     FLOAT32,
     code_of_number,
-    dtypes,
     is_inexact,
     itemsizes,
 )
+from tdispatch._core.exchange cimport as_ndarray
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport SMALL, InnerLoop
 from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, new_view
@@ -25,16 +33,8 @@ from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, new_view
 cdef extern from "copying.h":
     InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil
 
-ctypedef int (*SortFunction)(void*, cnp.npy_intp, void*) noexcept nogil
-ctypedef int (*ArgSortFunction)(void*, cnp.npy_intp*, cnp.npy_intp, void*) noexcept nogil
-
 cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyArray_ArrFuncs:
-        SortFunction* sort
-        ArgSortFunction* argsort
-
     enum: NPY_QUICKSORT, NPY_STABLESORT
-    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
 
 cnp.import_array()
 
@@ -74,7 +74,7 @@ cdef object run_sort(Sort self, Operator op, Keys keys, PyObject** args):
         out = allocate(keys, code, x.ndim, x.dims)
     if device_id(keys) != CPU_ID or not x.size:
         return out
-    cdef PyArray_ArrFuncs* functions = PyDataType_GetArrFuncs(<cnp.dtype>dtypes[x.code])
+    cdef PyArray_ArrFuncs* functions = functions_of(x.code)
     job.sort, job.argsort, job.keys, job.order = NULL, NULL, NULL, NULL
     job.descending, job.target = <object>args[2] is True, lines_of(out, axis)
     if self.indices:
@@ -86,7 +86,8 @@ cdef object run_sort(Sort self, Operator op, Keys keys, PyObject** args):
         job.source = job.target
         job.sort = functions.sort[NPY_STABLESORT if stable and ties_show(out) else NPY_QUICKSORT]
     if job.sort == NULL and job.argsort == NULL:
-        raise NotImplementedError(f"{op.name}: this NumPy does not offer its sort for {x.dtype}")
+        sort_by_numpy(self, as_ndarray(x), as_ndarray(out), axis, job.descending, stable)
+        return out
     if job.descending or job.source.step != job.source.itemsize:
         room_for_keys = allocate(keys, x.code, 1, &job.source.length)
         job.keys = room_for_keys.data
@@ -101,6 +102,16 @@ cdef object run_sort(Sort self, Operator op, Keys keys, PyObject** args):
     if status < 0:
         raise MemoryError
     return out
+
+
+cdef int sort_by_numpy(Sort self, source, target, int axis, bint descending, bint stable) except -1:
+    source = source.reshape(target.shape)
+    if descending:
+        source, target = np.flip(source, axis), np.flip(target, axis)
+    target[...] = (np.argsort if self.indices else np.sort)(source, axis, stable=stable)
+    if descending and self.indices:
+        np.subtract(source.shape[axis] - 1, target, out=target)
+    return 0
 
 
 cdef Tensor shaped_like(Tensor vector, Tensor x):
