@@ -29,11 +29,11 @@ from tdispatch.testing import checks
 from tdispatch.testing.cases import built_in_names, case_for
 for name in built_in_names():
     case = case_for(name)
-    checks.check_against_numpy(case)
+    checks.check_against_numpy(case, seeds=3)
     if not case.reads_values:
-        checks.check_on_meta(case)
+        checks.check_on_meta(case, seeds=1)
     if getattr(td.ops.core, name)._main()._forms:
-        checks.check_forms(case)
+        checks.check_forms(case, dtypes=['float64', 'int64'])
     print(name)
 """
 

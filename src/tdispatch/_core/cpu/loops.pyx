@@ -8,6 +8,15 @@ from tdispatch._core.internals import USABLE
 
 from tdispatch._core.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
 
+# Declared here, since what NumPy's own .pxd shows of this struct differs between releases.
+cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct Table "PyUFuncObject":
+        int nargs
+        int ntypes
+        const char* types
+        cnp.PyUFuncGenericFunction* functions
+        void* const* data
+
 cnp.import_array()
 cnp.import_umath()
 
@@ -19,10 +28,10 @@ cdef class Loop:
 
 cdef Loop find_loop(object ufunc, list codes):
     """The loop that NumPy would run on exactly these dtypes."""
-    cdef cnp.ufunc table = <cnp.ufunc?>ufunc
+    cdef Table* table = <Table*><void*><cnp.ufunc?>ufunc
     cdef Loop loop = Loop.__new__(Loop)
     cdef int row, i
-    for i in range(table.nargs):
+    for i in range(len(codes)):
         loop.codes[i] = codes[i]
     if not USABLE or UNSUPPORTED in codes or table.functions == NULL:
         return loop

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdispatch._core.copying cimport converted
 from tdispatch._core.cpu.elementwise cimport Elementwise
+from tdispatch._core.internals import USABLE
 from tdispatch._core.cpu.gufuncs cimport (
     ABSENT,
     Call,
@@ -25,6 +26,7 @@ from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, is_tensor, new_view
 
+cdef bint has_loops = USABLE
 cdef Loops MATMUL = Loops(np.matmul, "(n?,k),(k,m?)->(n?,m?)")
 cdef Loops VECDOT = Loops(np.vecdot, "(n),(n)->()")
 cdef Elementwise MULTIPLY = Elementwise("core::linalg_outer", np.multiply)
@@ -146,7 +148,7 @@ cdef object try_outer(Shortcut _self, Operator op, Keys keys, PyObject** args):
     if not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Tensor left = <Tensor>args[0]
-    if left.ndim != 1 or (<Tensor>args[1]).ndim != 1:
+    if left.ndim != 1 or (<Tensor>args[1]).ndim != 1 or not has_loops:
         return None
     cdef Tensor column = new_view(left, 2)
     column.dims[0], column.strides[0] = left.dims[0], left.strides[0]
