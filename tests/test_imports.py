@@ -6,9 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import tdispatch
-
-PACKAGE = Path(tdispatch.__file__).parent
+PACKAGE = Path(__file__).parents[1] / "src" / "tdispatch"  # an installed copy has no .pyx
 # A package imports only from those before it.
 ORDER = [
     "errors",
@@ -18,6 +16,9 @@ ORDER = [
     "autograd",
     "backends",
     "operators",
+    "fft",
+    "linalg",
+    "special",
     "testing",
     "tools",
 ]

@@ -4,9 +4,14 @@ Operators are spelled as in the Array API standard, and behave as NumPy's do. Re
 `tdispatch.library`, and gradients are in `tdispatch.autograd`.
 """
 
+import typing as _typing
+
 from tdispatch import autograd as autograd
 from tdispatch import backends as backends
+from tdispatch import fft as fft
 from tdispatch import library as library
+from tdispatch import linalg as linalg
+from tdispatch import special as special
 from tdispatch._core.context import exclude_keys as exclude_keys
 from tdispatch._core.context import include_keys as include_keys
 from tdispatch._core.context import is_grad_enabled as is_grad_enabled
@@ -24,13 +29,20 @@ from tdispatch.errors import SchemaError as SchemaError
 from tdispatch.library.keys import register_key as register_key
 from tdispatch.library.namespaces import ops as ops
 from tdispatch.library.native_kernels import get_include as get_include
-from tdispatch.operators import *
 from tdispatch.schema import parse_schema as parse_schema
 from tdispatch.tools import opchecks as _opchecks
 from tdispatch.tools.bench import benchmark as benchmark
 from tdispatch.tools.explanations import explain as explain
 from tdispatch.tools.modes import DispatchMode as DispatchMode
 from tdispatch.tools.profiler import profile as profile
+
+if _typing.TYPE_CHECKING:
+    from tdispatch.operators._signatures import *
+    from tdispatch.operators.constants import *
+    from tdispatch.operators.data_types import *
+    from tdispatch.operators.inspection import *
+else:
+    from tdispatch.operators import *
 
 # Spelled as in PyTorch, though it is built on packages that come after `library`.
 library.opcheck, library.OpCheckError = _opchecks.opcheck, _opchecks.OpCheckError

@@ -4,16 +4,20 @@ import inspect
 import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from functools import wraps
-from typing import Any
+from typing import Any, Self, TypeVar, cast, overload
 
 from tdispatch._core.context import GradMode, Resumable
 
+Fn = TypeVar("Fn", bound=Callable[..., Any])
+
 
 class _GradMode(GradMode):
-    def __new__(cls, fn: Callable[..., Any] | None = None) -> Any:
-        return super().__new__(cls) if fn is None else cls()(fn)  # `@no_grad` without its ()
+    _enabled: bool
 
-    def __call__(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+    def __init__(self) -> None:
+        super().__init__(self._enabled)
+
+    def __call__(self, fn: Fn) -> Fn:
         """The mode holds while `fn` runs, and not while a generator or coroutine is suspended."""
         if not callable(fn) or isinstance(fn, type):
             raise TypeError(f"{type(self).__name__} decorates a function, got {fn!r}")
@@ -41,11 +45,23 @@ class _GradMode(GradMode):
                 except BaseException as error:
                     step = inner.athrow(error)
 
+        wrapper: Callable[..., Any] = coroutine if inspect.iscoroutinefunction(fn) else function
         if inspect.isgeneratorfunction(fn):
-            return wraps(fn)(generator)
-        if inspect.isasyncgenfunction(fn):
-            return wraps(fn)(async_generator)
-        return wraps(fn)(coroutine if inspect.iscoroutinefunction(fn) else function)
+            wrapper = generator
+        elif inspect.isasyncgenfunction(fn):
+            wrapper = async_generator
+        return cast(Fn, wraps(fn)(wrapper))
+
+
+class _Bare(_GradMode):
+    """Also decorates without its (). A type checker goes by `__new__` only in a later class."""
+
+    @overload
+    def __new__(cls) -> Self: ...
+    @overload
+    def __new__(cls, fn: Fn) -> Fn: ...  # type: ignore[misc]
+    def __new__(cls, fn: Callable[..., Any] | None = None) -> Any:
+        return super().__new__(cls) if fn is None else cls()(fn)
 
 
 @types.coroutine
@@ -64,15 +80,13 @@ def _driven(scope: Resumable, inner: Any) -> Generator[Any, Any, Any]:
             resume, value = inner.throw, error
 
 
-class no_grad(_GradMode):
+class no_grad(_Bare):
     """Within this block, or the function that it decorates, calls are not recorded."""
 
-    def __init__(self) -> None:
-        super().__init__(False)
+    _enabled = False
 
 
-class enable_grad(_GradMode):
+class enable_grad(_Bare):
     """Within this block, or the function that it decorates, calls are recorded again."""
 
-    def __init__(self) -> None:
-        super().__init__(True)
+    _enabled = True

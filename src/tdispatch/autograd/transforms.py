@@ -106,7 +106,7 @@ def _copy(x: Tensor | None) -> Any:
     return None if x is None else services.cast(x, x.dtype)
 
 
-def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Callable[..., tuple[Any, Any]]:
     """A function that returns `f`'s value, a real number, and its gradient for `argnums`.
 
     An argument may be a tensor, an array, a number, or lists, tuples and dicts of those. Given

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
@@ -13,6 +13,9 @@ from tdispatch.library.libraries import Library, library_for, overload_name
 from tdispatch.library.operators import Operator, OverloadPacket, get_operator
 from tdispatch.library.sources import calling_frame
 from tdispatch.schema import infer_schema, parse_schema
+
+if TYPE_CHECKING:
+    from tdispatch.library.signatures import Defines, Typed
 
 # For each operator that a decorator defined: the module that did so, and its library.
 _decorated: dict[str, tuple[str | None, Library]] = {}
@@ -30,7 +33,7 @@ def defining(name: str, overloads: list[str], lib: Library | None) -> Iterator[L
         owner = library_for(name, lib)
         if lib is None and name in _decorated and _decorated[name][0] == module:
             earlier = _decorated[name][1]
-            clashes = [registry.operators.get(overload) for overload in overloads]
+            clashes = [registry.operators.get(full_name) for full_name in overloads]
             if all(op is None or op._library is earlier for op in clashes):
                 earlier.close()
         with owner._all_or_nothing():
@@ -47,6 +50,32 @@ def documented(name: str, fn: object) -> OverloadPacket:
     return packet
 
 
+@overload
+def custom_op(
+    name: str,
+    fn: None = None,
+    /,
+    *,
+    mutates_args: Iterable[str] | str = (),
+    device_types: str | Iterable[str] | None = None,
+    schema: str | None = None,
+    arrays: bool | None = None,
+    lib: Library | None = None,
+    tags: object = None,
+) -> Defines: ...
+@overload
+def custom_op(
+    name: str,
+    fn: Callable[..., Any],
+    /,
+    *,
+    mutates_args: Iterable[str] | str = (),
+    device_types: str | Iterable[str] | None = None,
+    schema: str | None = None,
+    arrays: bool | None = None,
+    lib: Library | None = None,
+    tags: object = None,
+) -> Typed[..., Any]: ...
 def custom_op(
     name: str,
     fn: Callable[..., Any] | None = None,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from tdispatch.library.operators import Operator, OverloadPacket
 from tdispatch.library.registry import Registration
 
 Op = str | Operator | OverloadPacket
+Keys = str | Iterable[str] | None
 Fn = TypeVar("Fn")
 
 
@@ -41,9 +42,31 @@ def define(qualname: str, schema: str, *, lib: Library | None = None, tags: obje
     library_for(name, lib).define(name + schema)
 
 
+@overload
+def impl(qualname: Library, types: str, func: str | None = None) -> Callable[[Fn], Fn]: ...
+@overload
+def impl(
+    qualname: Op,
+    types: Keys,
+    func: None = None,
+    *,
+    lib: Library | None = None,
+    with_keyset: bool = False,
+    arrays: bool | None = None,
+) -> Callable[[Fn], Fn]: ...
+@overload
+def impl(
+    qualname: Op,
+    types: Keys,
+    func: Fn,
+    *,
+    lib: Library | None = None,
+    with_keyset: bool = False,
+    arrays: bool | None = None,
+) -> Fn: ...
 def impl(
     qualname: Op | Library,
-    types: str | Iterable[str] | None,
+    types: Keys,
     func: Any = None,
     *,
     lib: Library | None = None,
@@ -70,9 +93,29 @@ def impl(
     return register if func is None else register(func)
 
 
+@overload
 def register_kernel(
     op: Op,
-    device_types: str | Iterable[str] | None,
+    device_types: Keys,
+    func: None = None,
+    /,
+    *,
+    lib: Library | None = None,
+    arrays: bool | None = None,
+) -> Callable[[Fn], Fn]: ...
+@overload
+def register_kernel(
+    op: Op,
+    device_types: Keys,
+    func: Fn,
+    /,
+    *,
+    lib: Library | None = None,
+    arrays: bool | None = None,
+) -> Fn: ...
+def register_kernel(
+    op: Op,
+    device_types: Keys,
     func: Any = None,
     /,
     *,
@@ -99,6 +142,14 @@ def register_kernel(
     return register if func is None else register(func)
 
 
+@overload
+def register_fake(
+    op: Op, func: None = None, /, *, lib: Library | None = None, allow_override: bool = True
+) -> Callable[[Fn], Fn]: ...
+@overload
+def register_fake(
+    op: Op, func: Fn, /, *, lib: Library | None = None, allow_override: bool = True
+) -> Fn: ...
 def register_fake(
     op: Op, func: Any = None, /, *, lib: Library | None = None, allow_override: bool = True
 ) -> Any:
@@ -158,7 +209,7 @@ def register_derivative(op: Op, /, **formulas: Any) -> None:
     _register_at_autograd(overload_name(op), registration, owner)
 
 
-def keys_of(types: str | Iterable[str] | None) -> list[str]:
+def keys_of(types: Keys) -> list[str]:
     names = [types] if isinstance(types, str) or not isinstance(types, Iterable) else list(types)
     if not names:
         raise RegistrationError("a kernel needs at least one key or device type; None means all")

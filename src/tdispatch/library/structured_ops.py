@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +16,13 @@ from tdispatch.library.operators import get_operator
 from tdispatch.library.registry import Registration
 from tdispatch.schema import Schema, parse_schema
 
+if TYPE_CHECKING:
+    from tdispatch.library.signatures import Defines, Typed
+
 
 def structured(
     schema: str, *, inplace: bool = False, out: str = "out", lib: Library | None = None
-) -> Callable[[Callable[..., Any]], Any]:
+) -> Defines:
     """Make a shape rule an operator, with its `.out` form and, if `inplace`, the form `name_`.
 
     The rule checks the arguments and returns a `TensorSpec` for each result. It is the kernel on
@@ -39,7 +42,7 @@ def structured(
     return decorate
 
 
-def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Any:
+def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Typed[..., Any]:
     """Make a ufunc an operator with `.out` and in-place forms, run by the ufunc's own inner loops.
 
     Its arguments are `x`, or `x1`, `x2` and so on.
@@ -61,7 +64,8 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> An
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
-    return get_operator(name)
+    op: Typed[..., Any] = get_operator(name)
+    return op
 
 
 def _define_forms(

@@ -31,13 +31,13 @@ from tdispatch.operators.views import *
 # isort: split
 from tdispatch.operators import tensor as _tensor  # noqa: F401 (fills in the Tensor's methods)
 
-_NAMESPACES = ("fft", "linalg", "special")
-
 # Out of a type checker's sight, since it takes a computed `__all__` for an empty one.
-_exported = vars()["__all__"] = [*_NAMESPACES]
+_exported = vars()["__all__"] = []
 for _name, _family in list(_sys.modules.items()):
     _package, _, _name = _name.rpartition(".")
-    if _name in _NAMESPACES and _package == __name__:
-        _sys.modules[f"tdispatch.{_name}"] = _family  # for `from tdispatch.linalg import solve`
-    elif _package == __name__:
+    if _package == __name__ and _name not in (
+        "fft",
+        "linalg",
+        "special",
+    ):  # each has its own module
         _exported += getattr(_family, "__all__", ())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -175,6 +175,22 @@ def _signed_logsumexp(a: Tensor, axis: Axes, b: Tensor | None, keepdims: bool) -
     return magnitude, core.where(magnitude == -math.inf, 0, sign)
 
 
+@overload
+def logsumexp(
+    a: Any,
+    axis: int | Sequence[int] | None = None,
+    b: Any = None,
+    keepdims: bool = False,
+    return_sign: Literal[False] = False,
+) -> Tensor: ...
+@overload
+def logsumexp(
+    a: Any,
+    axis: int | Sequence[int] | None = None,
+    b: Any = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Any: ...
 def logsumexp(
     a: Any,
     axis: int | Sequence[int] | None = None,

@@ -1,0 +1,84 @@
+# The operators' schemas, as a type checker reads them. A test holds the two together.
+
+from typing import NamedTuple, SupportsFloat, SupportsIndex
+
+from numpy.linalg import LinAlgError as LinAlgError
+from numpy.typing import DTypeLike
+
+from tdispatch._core.tensor import Tensor
+from tdispatch.library.signatures import Ints, Operand, operator
+from tdispatch.operators._signatures import matmul as matmul
+from tdispatch.operators._signatures import matrix_transpose as matrix_transpose
+from tdispatch.operators._signatures import tensordot as tensordot
+from tdispatch.operators._signatures import vecdot as vecdot
+
+class _EigenResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+class _QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+class _SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+class _SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+@operator
+def cholesky(x: Operand, *, upper: bool = False) -> Tensor: ...
+@operator
+def cross(x1: Operand, x2: Operand, *, axis: SupportsIndex = -1) -> Tensor: ...
+@operator
+def det(x: Operand) -> Tensor: ...
+@operator
+def diagonal(x: Operand, *, offset: SupportsIndex = 0) -> Tensor: ...
+@operator
+def eig(x: Operand) -> _EigenResult: ...
+@operator
+def eigh(x: Operand) -> _EigenResult: ...
+@operator
+def eigvals(x: Operand) -> Tensor: ...
+@operator
+def eigvalsh(x: Operand) -> Tensor: ...
+@operator
+def inv(x: Operand) -> Tensor: ...
+@operator
+def matrix_norm(
+    x: Operand, *, keepdims: bool = False, ord: str | SupportsFloat | None = "fro"
+) -> Tensor: ...
+@operator
+def matrix_power(x: Operand, n: SupportsIndex) -> Tensor: ...
+@operator
+def matrix_rank(x: Operand, *, rtol: Operand | None = None) -> Tensor: ...
+@operator
+def norm(
+    x: Operand,
+    ord: SupportsFloat | str | None = None,
+    axis: Ints | None = None,
+    keepdims: bool = False,
+) -> Tensor: ...
+@operator
+def outer(x1: Operand, x2: Operand) -> Tensor: ...
+@operator
+def pinv(x: Operand, rtol: Operand | None = None) -> Tensor: ...
+@operator
+def qr(x: Operand, mode: str = "reduced") -> _QRResult: ...
+@operator
+def slogdet(x: Operand) -> _SlogdetResult: ...
+@operator
+def solve(x1: Operand, x2: Operand) -> Tensor: ...
+@operator
+def svd(x: Operand, full_matrices: bool = True) -> _SVDResult: ...
+@operator
+def svdvals(x: Operand) -> Tensor: ...
+@operator
+def trace(x: Operand, *, offset: SupportsIndex = 0, dtype: DTypeLike | None = None) -> Tensor: ...
+@operator
+def vector_norm(
+    x: Operand, *, axis: Ints | None = None, keepdims: bool = False, ord: SupportsFloat = 2
+) -> Tensor: ...
