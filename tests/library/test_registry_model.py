@@ -1,6 +1,5 @@
 """The registry against a model that keeps one list of registrations, and searches it each time."""
 
-import dataclasses
 import gc
 import os
 import random
@@ -261,5 +260,5 @@ def test_the_10_000th_operator_takes_no_more_work_than_the_first(lib, x):
         td.library.get_operator(f"{lib.ns}::warm").table()["CPU"].kernel,
     )
     for i in range(9_997):
-        lib.impl(lib.define(dataclasses.replace(schema, name=f"f{i}")), kernel_entry, "CPU")
+        lib.impl(lib.define(schema._replace(name=f"f{i}")), kernel_entry, "CPU")
     assert work("last") <= first

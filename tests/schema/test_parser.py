@@ -1,4 +1,3 @@
-import dataclasses
 import math
 import pickle
 
@@ -31,7 +30,7 @@ def test_a_schema_is_an_immutable_value():
     schema = td.parse_schema(text)
     assert {schema, td.parse_schema(text), pickle.loads(pickle.dumps(schema))} == {schema}
     assert td.parse_schema("f(Scalar a=1) -> ()") != td.parse_schema("f(Scalar a=True) -> ()")
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         schema.name = "g"
 
 

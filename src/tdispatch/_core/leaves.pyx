@@ -1,6 +1,6 @@
 """A tensor's own part in autograd: `requires_grad`, `grad`, `grad_fn` and hooks."""
 
-from threading import RLock
+from _thread import RLock
 
 from tdispatch._core.messages import describe
 from tdispatch.errors import AutogradError

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from _thread import RLock
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
-from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from tdispatch._core import services

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tdispatch.errors import RegistrationError, SchemaError, did_you_mean
@@ -148,7 +148,7 @@ class _Entry:
             schema = parse_schema(self.text(node, "a schema for 'func'"))
         except SchemaError as error:
             raise self.refusal(node.line, str(error)) from None
-        return replace(schema, name=self.qualified(schema.name))
+        return schema._replace(name=self.qualified(schema.name))
 
     def delegate(self, node: Node) -> Named:
         name, line = self.named(node, "the name of an out form for 'structured_delegate'")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -93,7 +92,7 @@ def schemas_of_forms(functional: Schema, inplace: bool, out_name: str = "out") -
             f"{name} can't be structured: give the functional form, which aliases nothing"
         )
     marks = [AliasInfo((chr(ord("a") + i % 26) * (1 + i // 26),), (), True) for i in range(64)]
-    results = tuple(replace(r, alias_info=mark) for r, mark in zip(returns, marks, strict=False))
+    results = tuple(r._replace(alias_info=mark) for r, mark in zip(returns, marks, strict=False))
     schemas = [functional]
     if inplace:
         if (
@@ -104,7 +103,7 @@ def schemas_of_forms(functional: Schema, inplace: bool, out_name: str = "out") -
             raise RegistrationError(
                 f"{name} has no in-place form: that needs one result, and a Tensor first"
             )
-        written = (replace(arguments[0], alias_info=marks[0]), *arguments[1:])
+        written = (arguments[0]._replace(alias_info=marks[0]), *arguments[1:])
         schemas.append(Schema(functional.name + "_", functional.overload_name, written, results))
     names = [result.name or f"out{i}" for i, result in enumerate(returns)]
     outs = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -56,7 +55,7 @@ class Library:
         name = self._qualified(parsed.name)
         if not name.startswith(f"{self.ns}::"):
             raise RegistrationError(f"{self!r} can't define {name}, of another namespace")
-        parsed = dataclasses.replace(parsed, name=name)
+        parsed = parsed._replace(name=name)
         self._add(lambda: add_operator(parsed, self, self._source()))
         return parsed.full_name.partition("::")[2]
 

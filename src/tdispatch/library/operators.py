@@ -16,7 +16,7 @@ from tdispatch._core.keys import Device
 from tdispatch._core.profiling import untimed
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import registry
-from tdispatch.library.namespaces import namespace, unknown_operator
+from tdispatch.library.namespaces import namespace, ops, unknown_operator
 from tdispatch.library.rows import compute_row
 from tdispatch.library.sources import Source
 from tdispatch.library.tables import Table
@@ -174,7 +174,7 @@ def publish(name: str) -> OverloadPacket:
     if packet is None:
         packet = _packets[name] = OverloadPacket(name)
         vars(packet).update(__name__=short, __qualname__=short, __module__=f"tdispatch.ops.{space}")
-    module = namespace(space)
+    module = vars(ops).get(space) or namespace(space)
     vars(module)[short] = packet
     sys.modules[module.__name__] = module  # by which `help` and `import` find its operators
     return packet

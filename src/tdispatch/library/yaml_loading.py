@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tdispatch.errors import RegistrationError, did_you_mean
@@ -133,7 +132,7 @@ def _difference(form: Schema, out: Schema) -> str:
     if form.name != (name := out.name + "_" * inplace):
         return f"the {'in-place' if inplace else 'functional'} form is named {name}"
     if inplace:
-        arguments[0] = replace(arguments[0], alias_info=None)
+        arguments[0] = arguments[0]._replace(alias_info=None)
     if arguments != inputs:
         return f"it takes ({_listed(arguments)}), and not ({_listed(inputs)})"
     sources = [(result.type, form.aliased_argument(result)) for result in form.returns]

@@ -1,9 +1,10 @@
-"""What a schema is made of. Every part is immutable and prints back to its text."""
+"""What a schema is made of. Every part is immutable and prints back to its text.
 
-from __future__ import annotations
+They are named tuples, since making three dataclasses would take a tenth of the import's time.
+"""
 
 import enum
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
 class _Absent(enum.Enum):
@@ -41,7 +42,7 @@ class Type(str):
         return self.endswith("]")
 
     @property
-    def element(self) -> Type:
+    def element(self) -> "Type":
         """What an optional or a list holds."""
         return Type(self[:-1] if self.is_optional else self[: self.rindex("[")])
 
@@ -52,8 +53,7 @@ class Type(str):
         return int(digits) if digits else None
 
 
-@dataclass(frozen=True, slots=True)
-class AliasInfo:
+class AliasInfo(NamedTuple):
     """The annotation in ``Tensor(a!)`` or ``Tensor(a -> *)``: which memory a value shares."""
 
     before_set: tuple[str, ...]
@@ -68,21 +68,27 @@ class AliasInfo:
         return f"({'|'.join(self.before_set)}{'!' * self.is_write}{after})"
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(NamedTuple):
     """An argument or a result. A result's name may be empty."""
 
     name: str
     type: Type
-    default: object = field(default=NO_DEFAULT, compare=False)
+    default: object = NO_DEFAULT
     kwarg_only: bool = False
     alias_info: AliasInfo | None = None
-    # Defaults compare as text, so that nan equals nan and 1 differs from True.
-    _default_text: str = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        text = f"={format_default(self.default)}" if self.has_default else ""
-        object.__setattr__(self, "_default_text", text)
+    def _identity(self) -> tuple[object, ...]:
+        """Defaults compare as text, so that nan equals nan and 1 differs from True."""
+        return self.name, self.type, format_default(self.default), self.kwarg_only, self.alias_info
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Argument) and self._identity() == other._identity()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
 
     @property
     def has_default(self) -> bool:
@@ -101,11 +107,11 @@ class Argument:
         if self.alias_info is not None:
             at = len(text.rstrip("?") if self.alias_info.on_list else self.type.base)
             text = f"{text[:at]}{self.alias_info}{text[at:]}"
-        return f"{text} {self.name}{self._default_text}" if self.name else text
+        default = f"={format_default(self.default)}" if self.has_default else ""
+        return f"{text} {self.name}{default}" if self.name else text
 
 
-@dataclass(frozen=True, slots=True)
-class Schema:
+class Schema(NamedTuple):
     """An operator's name, arguments and results. ``parse_schema(str(s)) == s``."""
 
     name: str

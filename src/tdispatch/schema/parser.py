@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NoReturn, TypeVar
 
 from tdispatch.errors import SchemaError, did_you_mean
@@ -111,7 +110,7 @@ class _Parser:
         returns = self.returns(schema)
         if self.kind != "end":
             self.unexpected("the end of the schema")
-        return replace(schema, returns=returns)
+        return schema._replace(returns=returns)
 
     def arguments(self) -> tuple[Argument, ...]:
         found: list[Argument] = []
