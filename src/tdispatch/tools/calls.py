@@ -23,8 +23,12 @@ def find_operator(name: str) -> Operator | OverloadPacket:
             choices = " or ".join(f"{space}::{short}" for space in spaces)
             raise ValueError(f"{name!r} could be {choices}: give its namespace")
         name = f"{spaces[0] if len(spaces) == 1 else 'core'}::{short}"
-    found: Operator | OverloadPacket = get_operator(name)
-    return found
+    base, dot, overload = name.partition(".")
+    packet: OverloadPacket = get_operator(base)
+    if dot and overload not in packet.overloads():
+        known = " and ".join(f"{base}.{known}" for known in packet.overloads())
+        raise RegistrationError(f"{base} has no overload {overload!r}, only {known}")
+    return getattr(packet, overload) if dot else packet
 
 
 def select_overload(

@@ -91,7 +91,6 @@ class Explanation:
         return {
             IMPLICIT: "It is a composite: each operator that it calls is dispatched by itself.",
             "missing": "The call would raise MissingKernelError.",
-            "fallthrough": "Nothing lies below a backend: the call would raise MissingKernelError.",
         }.get(self.steps[-1].origin, "")
 
     def __repr__(self) -> str:

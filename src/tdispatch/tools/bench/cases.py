@@ -108,7 +108,7 @@ def _row_loops(_libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop
             rows[i + 1] = rows[i] + rate * rows[i]
         rows.sum().backward()
 
-    sizes = {OURS.name: 10_000, "1,000 rows": 1_000}
+    sizes = {OURS.name: 10_000, "1,000": 1_000}
     return {name: loop_of("run(n)", {"run": fill_rows, "n": n}) for name, n in sizes.items()}
 
 
@@ -180,5 +180,5 @@ CASES = [
         Case("gradients", f.__name__, partial(_script_loops, f, True), 0.12, "PyTorch")
         for f in _SCRIPTS
     ),
-    Case("gradients", "10,000 rows, one at a time", _row_loops, None, "1,000 rows"),
+    Case("gradients", "10,000 rows, one at a time", _row_loops, None, "1,000"),
 ]

@@ -11,6 +11,7 @@ from tdispatch.tools.bench.libraries import OURS, Library
 from tdispatch.tools.bench.timing import Loop, loop_of
 
 _SPACE = "tdispatch_bench"
+_CROWD = 10_000
 
 
 def _nothing(x: Any) -> None:
@@ -65,7 +66,7 @@ def crowded(_libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
     loop = loop_of("a + a", {"a": td.ones(8)})
     before = min(loop(20_000) for _ in range(40)) / 20_000
     lib = _library(cleanup)
-    for i in range(10_000):
+    for i in range(_CROWD):
         lib.impl(lib.define(f"filler{i}(Tensor x) -> ()"), _nothing, "CPU")
     return {"with few": lambda number: number * before, OURS.name: loop}
 

@@ -43,6 +43,8 @@ class Trial:
         space, _, name = self.op.schema.name.partition("::")
         is_built_in = space == "core" and name in _built_ins()
         self.case: Case | None = case_for(name) if is_built_in else None
+        if self.op.name == "core::concatenate" and kwargs.get("dtype") is not None:
+            self.out_forms = []  # as in NumPy, it takes one of the two
         self.expected = self.outputs(self.op, self.fresh())  # a call that fails, fails here
         self.results = tensors_in(list(self.expected.values()))
         self.has_values = self.backend != "Meta" and self._repeats()
