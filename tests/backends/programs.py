@@ -47,7 +47,7 @@ def _step(rng, arrays):
         f"x{i}[{rows}] = x{j}[same] + 1": lambda a, xp: assign(a[i], rows, a[j][rows] + 1),
         f"x{i} += x{j}": lambda a, xp: add(a[i], a[j]),
         f"x{i}[{index}] += {number}": lambda a, xp: add(a[i][index], number),
-        f"negative(x{j}, out=x{i})": lambda a, xp: xp.negative(a[j], out=a[i]),
+        f"subtract(1, x{j}, out=x{i})": lambda a, xp: xp.subtract(1, a[j], out=a[i]),
     }
     return list(steps.items())[rng.integers(len(steps))]
 

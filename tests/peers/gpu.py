@@ -12,7 +12,7 @@ from operator import attrgetter
 import hostcuda
 import numpy as np
 
-STAND_IN = "by NumPy: "
+
 _COMPILED = (
     *("sort", "argsort", "unique_all", "matmul", "tensordot"),
     *(f"linalg.{name}" for name in ("cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh")),
@@ -44,7 +44,7 @@ def _stand_in(cupy, path):
     @wraps(real)
     def stand_in(*args, **kwargs):
         signature.bind(*args, **kwargs)
-        print(STAND_IN + path)
+        print(f"by NumPy: {path}")
         stable = {"stable": True} if path.endswith("sort") else {}  # as CuPy's always are
         waits = machine.waits
         result = on_numpy(*map(to_host, args), **kwargs, **stable)
@@ -60,6 +60,8 @@ def _stand_in(cupy, path):
 machine = None if _has_gpu() else hostcuda.install(devices=2)
 if machine is not None:
     import cupy
+
+    print("CuPy runs on hostcuda")
 
     for path in _COMPILED:
         _stand_in(cupy, path)

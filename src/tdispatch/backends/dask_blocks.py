@@ -21,7 +21,7 @@ def _chunks(shape: Any) -> Any:
 
 
 def from_host(values: Array) -> Array:
-    return da.from_array(values, _chunks(values.shape), name=False)
+    return da.from_array(np.asarray(values), _chunks(values.shape), name=False)
 
 
 def _create(fn: Function, shape: Any, *fill_value: Any, dtype: Any) -> Array:
@@ -58,6 +58,16 @@ def _broadcast_to(x: Array, shape: tuple[int, ...]) -> Array:
         return da.empty(shape, dtype=x.dtype, chunks=-1)
     chunks = normalize_chunks(tuple(c or "auto" for c in kept), shape, dtype=x.dtype)
     return da.broadcast_to(x, shape, chunks)
+
+
+def _reshape(x: Array, shape: tuple[int, ...]) -> Array:
+    """Dask can merge axes or split them, but not both in one step."""
+    if x.size == 0:
+        return da.empty(np.empty(x.shape).reshape(shape).shape, dtype=x.dtype, chunks=-1)
+    try:
+        return x.reshape(shape)
+    except NotImplementedError:
+        return x.reshape(-1).reshape(shape)
 
 
 # Indexing
@@ -152,6 +162,9 @@ def _last_positions(rows: Array, count: int) -> Array:
 
 
 def _on_matrices(fn: Function, signature: str, *arrays: Array, **sizes: int) -> Any:
+    if any(x.size == 0 for x in arrays):  # then the shapes alone decide
+        found = fn(*(np.zeros(x.shape, x.dtype) for x in arrays))
+        return tuple(map(from_host, found)) if isinstance(found, tuple) else from_host(found)
     sample = fn(*(np.ones((1,) * min(x.ndim, 2), x.dtype) for x in arrays))
     dtypes = [x.dtype for x in sample] if isinstance(sample, tuple) else sample.dtype
     return da.apply_gufunc(
@@ -208,6 +221,7 @@ OVERRIDES: dict[str, Any] = {
     **{name: partial(_create, getattr(da, name)) for name in ("empty", "zeros", "ones", "full")},
     "from_ufunc": _from_ufunc,
     "broadcast_to": _broadcast_to,
+    "reshape": _reshape,
     "bounded": _bounded,
     "add_rows": _add_rows,
     "last_positions": _last_positions,

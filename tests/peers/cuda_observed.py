@@ -1,0 +1,115 @@
+"""What only the stand-in can see: devices, streams, copies and waits. `test_cuda.py` runs these."""
+
+from gpu import machine
+
+# isort: split
+import pickle
+import warnings
+from contextlib import suppress
+
+import cupy
+import numpy as np
+import pytest
+
+import tdispatch as td
+from tdispatch.testing import checks
+from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.outcomes import on_device, run
+
+VALUES = np.arange(6.0).reshape(2, 3)
+
+
+def owner(x):
+    return machine.owner(x.detach().array.data.ptr)
+
+
+def test_a_call_runs_on_its_tensors_device_and_leaves_the_current_one_alone():
+    x = td.asarray(VALUES, device="cuda:1", requires_grad=True)
+    before = machine.launches.copy()
+    y = td.tanh(x) * 2
+    y[0] = 1
+    td.sum(y[[1, 1]]).backward()
+    assert set(machine.launches - before) == {1}
+    assert (owner(y), owner(x.grad), machine.current_device) == (1, 1, 0)
+
+
+def test_cuda_without_a_number_is_the_current_device():
+    with cupy.cuda.Device(1):
+        x = td.zeros(1, device="cuda")
+    assert (x.device, owner(x), td.zeros(1, device="cuda").device) == ("cuda:1", 1, "cuda:0")
+    assert owner(pickle.loads(pickle.dumps(x))) == 1
+    with pytest.raises(ValueError, match="no device cuda:2"):
+        x.to_device("cuda:2")
+    with pytest.raises(ValueError, match=r"cuda:1.*cuda:0"):
+        x + x.to_device("cuda:0")
+
+
+def test_a_view_that_cupy_would_copy_is_read_again_on_its_own_device():
+    x = td.asarray(VALUES, device="cuda:1").T + 1
+    view = x.T.reshape(-1)
+    x[0, 0] = 9
+    assert (owner(view), view.tolist()) == (1, [9, 2, 3, 4, 5, 6])
+
+
+def test_a_move_between_devices_goes_by_neither_the_host_nor_a_wait():
+    x = td.asarray(VALUES, device="cuda:0", requires_grad=True)
+    copies, waits = machine.copies.copy(), machine.waits
+    moved = x.T[::-1].to_device("cuda:1")
+    assert (machine.copies - copies, machine.waits) == ({(0, 1): 1}, waits)
+    td.sum(moved * moved).backward()
+    assert (owner(moved), moved.tolist()) == (1, VALUES.T[::-1].tolist())
+    assert (owner(x.grad), x.grad.tolist()) == (0, (2 * VALUES).tolist())
+    assert td.zeros(0, device="cuda:0").to_device("cuda:1").shape == (0,)
+
+
+def test_work_goes_to_the_callers_stream():
+    x = td.asarray(VALUES, device="cuda", requires_grad=True)
+    before = machine.streams.copy()
+    with cupy.cuda.Stream() as stream:
+        td.sum(td.tanh(x)[[0]]).backward()
+        assert x.grad.__cuda_array_interface__["stream"] == stream.ptr
+    assert set(machine.streams - before) == {stream.ptr}
+
+
+@pytest.mark.parametrize(
+    ("statement", "kernels"),
+    [
+        ("x + y", 1),
+        ("x * 2", 1),
+        ("x += y", 1),
+        ("x[0] += y[1]", 1),
+        ("td.add(x, y, out=y)", 1),
+        ("x[:, 1] = 2", 1),
+        ("x.T.reshape(-1)", 1),
+        ("x[1:].T[None].reshape(3)", 0),
+        ("td.asarray(x.array).to_device('cuda')", 0),
+    ],
+)
+def test_a_call_makes_no_hidden_copy(statement, kernels):
+    names = {"td": td, **{name: td.asarray(VALUES, device="cuda") for name in "xy"}}
+    launches, copies = machine.launches.total(), machine.copies.total()
+    exec(statement, names)
+    assert (machine.launches.total() - launches, machine.copies.total()) == (kernels, copies)
+
+
+def test_no_built_in_waits_for_the_device_unless_values_decide_its_shape():
+    def waits(case):
+        def call(sample):
+            if run(case.op, on_device(sample(), "cpu")).error is None:
+                function, inputs = checks.as_function(case, on_device(sample(), "cuda"))
+                for y in function(*(x.copy() for x in inputs)):
+                    if y.requires_grad:
+                        y.backward(td.ones_like(y), retain_graph=True)
+            return True
+
+        before = machine.waits
+        with suppress(td.MissingKernelError):
+            checks.each_call(case, ["float64"], 1, call, smooth=True)
+        return machine.waits > before
+
+    cases = [case for case in map(case_for, built_in_names()) if not case.reads_values]
+    with warnings.catch_warnings(action="ignore"):
+        assert [case.name for case in cases if waits(case)] == []
+    before = machine.waits
+    td.nonzero(td.ones(2, device="cuda"))
+    assert machine.waits > before

@@ -1,0 +1,26 @@
+"""Running Python in a process of its own, where the tests' modules can be imported."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+PEERS = Path(__file__).parent
+ROOT = PEERS.parents[1]
+
+
+def python(*arguments, **environment):
+    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    path = os.pathsep.join(map(os.path.abspath, [PEERS, PEERS.parent, *inherited]))
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": path} | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+def assert_tests_pass(file, **environment):
+    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", PEERS / file, **environment)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,71 @@
+"""The shipped conformance suite on Dask, JAX and CUDA, and the manual's table of its results."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from peers.processes import ROOT, python
+
+from tdispatch.testing.cases import built_in_names
+
+REFUSED = {
+    "cuda": set(),
+    "dask": {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"},
+    "jax": set(),
+}
+# Those that need NVIDIA's compiled libraries, so that without a GPU a part of them is NumPy's.
+BY_SIGNATURE = set()
+
+# Compiling is nearly all of the time, so the seeds are few. The longest run comes first.
+RUNS = {
+    "cuda": ("cuda --import gpu --dtypes int8 float64 complex64 --seeds 2", {}),
+    "jax": (
+        "jax --dtypes bool int8 float32 complex128 --seeds 1",
+        {
+            "JAX_ENABLE_X64": "1",
+            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+            "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false "
+            "--xla_cpu_parallel_codegen_split_count=1",
+        },
+    ),
+    "dask": (
+        "dask --dtypes bool int8 float32 complex128 --seeds 2",
+        {"DASK_SCHEDULER": "sync", "DASK_ARRAY__CHUNK_SIZE": "32B"},  # so that there are blocks
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def reports():
+    with ThreadPoolExecutor(2) as pool:
+        yield {
+            device: pool.submit(python, "-m", "tdispatch.testing", *command.split(), **environment)
+            for device, (command, environment) in RUNS.items()
+        }
+
+
+@pytest.mark.parametrize("device", RUNS)
+def test_every_built_in_passes_but_for_exactly_these_refusals(reports, device):
+    done = reports[device].result()
+    assert done.returncode == 0, re.sub(r"(?m)^(passed|by NumPy).*\n", "", done.stdout) + done.stderr
+    assert set(re.findall(r"(?m)^refused +(\w+)", done.stdout)) == REFUSED[device]
+    passed = set(re.findall(r"(?m)^passed +(\w+)", done.stdout))
+    assert passed == set(built_in_names()) - REFUSED[device]
+
+
+def test_the_stand_in_for_cuda_leaves_exactly_these_to_numpy(reports):
+    report = reports["cuda"].result().stdout
+    found = set(re.findall(r"(?m)^by NumPy: .*\n(?:passed|refused) +(\w+)", report))
+    assert found == (BY_SIGNATURE if "on hostcuda" in report else set())
+
+
+def test_the_manuals_table_says_the_same():
+    page = (ROOT / "docs" / "backends.md").read_text(encoding="utf-8")
+    table = page.partition("| operators | CUDA | Dask | JAX |\n")[2].partition("\n\n")[0]
+    *rows, others = [line.strip("| ").split(" | ") for line in table.splitlines()[1:]]
+    listed = {name: cells for names, *cells in rows for name in re.findall(r"`(\w+)`", names)}
+    assert set(listed) <= set(built_in_names())
+    for name in built_in_names():
+        expected = ["refused" if name in REFUSED[d] else "runs" for d in ("cuda", "dask", "jax")]
+        expected[0] = "signature" if name in BY_SIGNATURE else expected[0]
+        assert listed.get(name, others[1:]) == expected, name

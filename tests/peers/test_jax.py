@@ -1,0 +1,145 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from backends import programs
+from peers.processes import python
+
+import tdispatch as td
+
+
+def on_jax(values, dtype="float32"):
+    return td.asarray(values, dtype, device="jax")
+
+
+@pytest.fixture(autouse=True)
+def narrow():
+    with jax.enable_x64(False):
+        yield
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: td.asarray(np.ones(2), device="jax"),
+        lambda: td.zeros(2, device="jax"),
+        lambda: td.arange(2, device="jax"),
+        lambda: on_jax([1]).astype("float64"),
+        lambda: on_jax([1]) * np.float64(2),
+        lambda: on_jax([1], "int32") / 2,
+        lambda: td.sum(on_jax([1], "int32")),
+        lambda: td.argmax(on_jax([1])),
+    ],
+)
+def test_64_bits_are_refused_without_the_switch_and_kept_with_it(call):
+    with pytest.raises(TypeError, match="jax_enable_x64"):
+        call()
+    with jax.enable_x64(True):
+        result = call()
+        assert result.dtype.itemsize == result.array.dtype.itemsize == 8
+
+
+def test_wide_data_from_before_the_switch_went_off_is_not_narrowed():
+    with jax.enable_x64(True):
+        x = on_jax([1 + 1e-12], "float64")
+    with pytest.raises(TypeError, match="jax_enable_x64"):
+        td.greater(x, 1)
+
+
+def test_indexing_and_its_gradient_need_no_64_bits():
+    x = on_jax([1, 2, 3]).requires_grad_()
+    td.sum(x[[0, 0, -1]] * x[on_jax([1], "int32")]).backward()
+    assert (x.grad.dtype, x.grad.tolist()) == ("float32", [4, 5, 2])
+
+
+def test_promotion_is_numpys():
+    with jax.enable_x64(True):
+        assert (on_jax([1], "int32") + on_jax([1])).dtype == "float64"
+
+
+def test_an_index_out_of_range_raises_where_it_has_a_value():
+    x, index = on_jax([1, 2]), on_jax([2], "int32")
+    for call in (lambda: x[index], jax.jit(lambda: x[index]), jax.jit(lambda: x[[2]])):
+        with pytest.raises(IndexError, match="out of bounds"):
+            call()
+
+
+def loss(w, x):
+    h = td.tanh(x @ w)
+    h[0] *= 2
+    return td.sum(h[[0, 0, 1]] ** 2)
+
+
+def test_a_function_of_tensors_and_its_gradient_run_under_jit():
+    traces = []
+
+    @jax.jit
+    def step(w, x):
+        traces.append(w)
+        return td.autograd.value_and_grad(loss)(w, x)
+
+    w, x = np.float32([0.1, -0.2]), np.float32([[1, 2], [3, 4]])
+    for scale in (1, 2):
+        value, gradient = step(on_jax(w * scale), on_jax(x))
+        h = np.tanh(x @ w * scale)
+        assert (value.device, gradient.device) == ("jax", "jax")
+        assert value.item() == pytest.approx(h**2 @ [8, 1], rel=1e-5)
+        assert gradient.tolist() == pytest.approx((2 * h * (1 - h**2) * [8, 1]) @ x, rel=1e-5)
+    assert len(traces) == 1
+
+
+def test_tracers_are_arrays_of_the_backend_under_any_transformation():
+    def f(a):
+        return td.sum(td.sin(a) * a).array
+
+    a = np.float32([0.5, 1])
+    np.testing.assert_allclose(jax.jit(jax.grad(f))(a), np.cos(a) * a + np.sin(a), rtol=1e-6)
+    np.testing.assert_allclose(jax.vmap(f)(jnp.asarray(a)), np.sin(a) * a, rtol=1e-6)
+
+
+def test_jit_loses_no_write_and_no_gradient_and_moves_no_data():
+    def bump(x):
+        x += 1
+        return x
+
+    x = on_jax([1])
+    with pytest.raises(TypeError, match="would not see this write"):
+        jax.jit(bump)(x)
+    assert jax.jit(lambda x: bump(x.copy()))(x).tolist() == [2]
+    with pytest.raises(td.AutogradError, match="detach"):
+        jax.jit(td.sin)(x.requires_grad_())
+    with pytest.raises(TypeError, match="to_device"):
+        jax.jit(td.sin)(td.ones(1))
+
+
+def test_a_view_that_is_read_under_jit_keeps_no_tracer():
+    x = on_jax([1, 2])
+    view = x[::-1]
+    x[0] = 5
+    assert jax.jit(lambda: view + 1)().tolist() == [3, 6]
+    assert view.tolist() == [2, 5]
+
+
+def test_random_programs_of_views_and_writes_do_what_they_do_in_numpy():
+    with jax.enable_x64(True):
+        for seed in range(12):
+            programs.check_program("jax", seed)
+
+
+def test_gradients_flow_through_views_and_writes_under_jit():
+    with jax.enable_x64(True):
+        found = jax.jit(lambda: programs.gradient_through_writes("jax"))()
+        assert found.tolist() == pytest.approx(programs.expected_gradient_through_writes())
+
+
+def test_several_devices_are_told_apart():
+    program = """
+import jax, tdispatch as td
+x = td.ones(2, "float32", device="jax:1")
+for y in (x, x + 1, x[[0]], td.ones(2, "float32", device="jax").to_device("jax:1")):
+    assert (y.device, y.array.device) == ("jax:1", jax.devices()[1])
+assert x.to_device("jax:0").array.device == jax.devices()[0]
+assert td.asarray(x.array).device == "jax:1"
+"""
+    done = python("-c", program, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
+    assert done.returncode == 0, done.stderr
