@@ -174,7 +174,9 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
         else:
             value = vectorcall(self.fn, stack, count - len(self.keywords), <PyObject*>self.keywords)
         if op.written:
-            write_array(<Tensor>args[0], self.as_code(value, code))
+            if <PyObject*>value != stack[0]:
+                value = self.as_code(value, code)
+            write_array(<Tensor>args[0], value)
             return results
         if type(results) is Tensor:
             if self.makes_view and is_tensor(args[0]):
@@ -212,6 +214,8 @@ cdef Tensor view(
     """It is a view exactly where it would be one in NumPy, whatever the library made of it."""
     cdef bint trusted = self.shares_memory is not None
     source = <object>stack[0]
+    if isinstance(array, cnp.generic):
+        array = self.backend.namespace.asarray(array)
     if not self.indexes:
         array = self.as_code(array, result.code)
     place(result, keys)

@@ -42,11 +42,21 @@ cdef inline bint is_within(slice item, Py_ssize_t size) except -1:
 
 
 def get_at(x, index):
+    if isinstance(x, cnp.ndarray):  # it needs only to be kept from giving a scalar
+        if type(index) is slice:
+            return x[index]
+        if type(index) is int:
+            return x[index, ...]
     return x[standard(index, tuple(x.shape))]
 
 
 def put_at(xp, set_at, x, index, value):
     """`set_at` for any basic index, and a number or an array that NumPy could assign there."""
+    if isinstance(x, cnp.ndarray) and set_at is set_in_place and (
+        type(index) is slice or not isinstance(value, cnp.ndarray)
+    ):
+        x[index] = value
+        return x
     cdef tuple shape = tuple(x.shape), items = standard(index, shape)
     cdef Py_ssize_t kept = len(shape), added = 0
     for item in items:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,7 +80,7 @@ class Backend:
             # A bare backend's views come from its own kernels, whose schemas are taken at their
             # word, unless the fallback would have to replace its arrays in order to write.
             aliases = is_ndarray or (xp is None and not (fallback and self.set_at is _replace))
-        self.aliases = aliases
+        self.aliases, self.is_ndarray = aliases, is_ndarray
         self.shares_memory = shares_memory or (starts_within if is_ndarray else _presumably)
         self.lazy, self.can_peek = lazy, can_peek or (lambda _array: not lazy)
         self._check_dtype, self.has_fixed_dtypes = check_dtype, check_dtype is None
@@ -169,7 +169,13 @@ class Backend:
             )
         return self._dtypes[dtype]
 
-    def numpy_dtype(self, own: Any) -> np.dtype[Any]:
+    @cached_property
+    def numpy_dtype(self) -> Callable[[Any], np.dtype[Any]]:
+        """From one of the library's dtypes to NumPy's. Kernels ask at every call."""
+        is_hashable = self.xp is not None and all(own.__hash__ for own in self._dtypes.values())
+        return lru_cache(None)(self._numpy_dtype) if is_hashable else self._numpy_dtype
+
+    def _numpy_dtype(self, own: Any) -> np.dtype[Any]:
         if self.xp is not None and not isinstance(own, np.dtype):
             for ours, candidate in self._dtypes.items():
                 if own == candidate:

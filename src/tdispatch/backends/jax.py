@@ -74,13 +74,21 @@ def _zero_if_by_zero(divide: Callable[[Array, Array], Array], x1: Array, x2: Arr
     return jnp.where(x2 == 0, 0, result) if result.dtype.kind in "iu" else result
 
 
+def _add_rows(x: Array, rows: Array, values: Array) -> Array:
+    return x.at[rows].max(values) if x.dtype == bool else x.at[rows].add(values)
+
+
 def _last_positions(rows: Array, count: int) -> Array:
     return jnp.full(count, -1, rows.dtype).at[rows].max(jnp.arange(len(rows), dtype=rows.dtype))
 
 
 _OVERRIDES = {
     "floor_divide": partial(_zero_if_by_zero, jnp.floor_divide),
-    "add_rows": lambda x, rows, values: x.at[rows].add(values),
+    "add_rows": _add_rows,
+    # NumPy reads the lower triangle, where JAX would average the two.
+    "linalg.cholesky": partial(jnp.linalg.cholesky, symmetrize_input=False),
+    "linalg.eigh": partial(jnp.linalg.eigh, symmetrize_input=False),
+    "linalg.eigvalsh": partial(jnp.linalg.eigvalsh, symmetrize_input=False),
     "last_positions": _last_positions,
 }
 

@@ -53,7 +53,7 @@ class Namespace(_Functions):
         # `x[index]` and `x[index] = value` for any basic index. The second returns x's new value.
         self.get_at = standard_index.get_at
         self.put_at = partial(standard_index.put_at, self, backend.set_at)
-        self.duplicate = partial(self.asarray, copy=True)
+        self.duplicate = np.ndarray.copy if backend.is_ndarray else partial(self.asarray, copy=True)
         for name, fn in backend.overrides.items():
             is_addition = name in vars(self) or name in vars(Namespace)
             if fn is not None and is_addition and name not in ("sort", "argsort"):

@@ -122,6 +122,8 @@ def _elementwise_call(ufunc: np.ufunc, draw: Draw) -> Call:
     low = 0 if ufunc.__name__.endswith("_shift") else low  # the standard has no negative shifts
     shape = draw.shape()
     operands = [draw.array(shape, low=low, high=high)]
+    if ufunc is np.reciprocal and operands[0].dtype.kind in "biu":
+        operands[0][operands[0] == 0] = 1  # or it is an infinity, which C may cast to any integer
     for _ in range(ufunc.nin - 1):
         other = draw.array(draw.broadcastable(shape), draw.other_dtype(), low=low, high=high)
         number = abs(draw.number()) if low >= 0 else draw.number()
