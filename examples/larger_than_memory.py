@@ -36,7 +36,9 @@ def main() -> None:
         with Client(cluster):
             value, gradient = dask.compute(loss.detach(), w.grad)
 
-    print(f"{features.nbytes / 1e9:.1f} GB of data, {WORKERS * WORKER_BYTES / 1e9:.1f} GB of memory")
+    print(
+        f"{features.nbytes / 1e9:.1f} GB of data, {WORKERS * WORKER_BYTES / 1e9:.1f} GB of memory"
+    )
     print(f"loss {value.item():.4f}, expected log 2 = {np.log(2):.4f}")
     print(f"gradient[0] {gradient[0].item():.3f}, expected {-1 / np.sqrt(2 * np.pi):.3f}")
 

@@ -1,11 +1,10 @@
 """Importing this makes `cuda` work: on the GPU if there is one, and else on `hostcuda`.
 
-There, CuPy's functions that need NVIDIA's compiled libraries can't run. Each call of one is bound
-to CuPy's real signature and computed by NumPy, and a line on stdout says so.
+There, CuPy's functions that need NVIDIA's compiled libraries run only as far as that library,
+which takes in their signatures and their checks. Then NumPy computes, and a line on stdout says so.
 """
 
 import ctypes
-import inspect
 from functools import wraps
 from operator import attrgetter
 
@@ -32,7 +31,6 @@ def _has_gpu():
 
 def _stand_in(cupy, path):
     real, on_numpy = attrgetter(path)(cupy), attrgetter(path)(np)
-    signature = inspect.signature(real)
 
     def to_host(value):
         assert not isinstance(value, np.ndarray), f"cupy.{path} was given an ndarray"
@@ -43,7 +41,12 @@ def _stand_in(cupy, path):
 
     @wraps(real)
     def stand_in(*args, **kwargs):
-        signature.bind(*args, **kwargs)
+        try:
+            return real(*args, **kwargs)
+        except (NotImplementedError, hostcuda.CompileError, hostcuda.WrongDeviceError):
+            raise
+        except (ImportError, RuntimeError):
+            pass  # it took the arguments, and has come to the library
         print(f"by NumPy: {path}")
         stable = {"stable": True} if path.endswith("sort") else {}  # as CuPy's always are
         waits = machine.waits

@@ -47,7 +47,9 @@ def reports():
 @pytest.mark.parametrize("device", RUNS)
 def test_every_built_in_passes_but_for_exactly_these_refusals(reports, device):
     done = reports[device].result()
-    assert done.returncode == 0, re.sub(r"(?m)^(passed|by NumPy).*\n", "", done.stdout) + done.stderr
+    assert done.returncode == 0, (
+        re.sub(r"(?m)^(passed|by NumPy).*\n", "", done.stdout) + done.stderr
+    )
     assert set(re.findall(r"(?m)^refused +(\w+)", done.stdout)) == REFUSED[device]
     passed = set(re.findall(r"(?m)^passed +(\w+)", done.stdout))
     assert passed == set(built_in_names()) - REFUSED[device]

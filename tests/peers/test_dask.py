@@ -178,7 +178,10 @@ def test_users_operators_and_their_gradients_run_on_workers_that_never_defined_t
     x = blocked().requires_grad_()
     td.sum(erf(x)[[0, 0, 3]]).backward()
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, cluster.get_client() as client:
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        cluster.get_client() as client,
+    ):
         gradient, pids = dask.compute(x.grad, process(x.detach()))
         kept = client.persist(erf(x.detach()))
         values = client.compute(kept).result()

@@ -148,6 +148,14 @@ def _asarray(obj: Any, dtype: Any = None, copy: bool | None = None) -> Array:
     return cupy.asarray(obj, dtype, "C" if copy else None, copy=copy)
 
 
+def _solve(a: Array, b: Array) -> Array:
+    """CuPy does not broadcast the stacks of matrices."""
+    if b.ndim > 1:
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (cupy.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
+    return cupy.linalg.solve(a, b)
+
+
 _OVERRIDES: dict[str, Any] = {
     "add_rows": _add_rows,
     "put_rows": _put_rows,
@@ -158,6 +166,7 @@ _OVERRIDES: dict[str, Any] = {
     "sort": lambda x, axis, stable: cupy.sort(x, axis),  # it always is
     "argsort": lambda x, axis, stable: cupy.argsort(x, axis),
     "linalg.diagonal": lambda x, offset=0: cupy.diagonal(x, offset, -2, -1),
+    "linalg.solve": _solve,
     "linalg.svdvals": lambda x: cupy.linalg.svd(x, compute_uv=False),
     "count_nonzero": lambda x, **options: cupy.sum(x != 0, **options),
     "vecdot": lambda x1, x2, axis=-1: cupy.sum(x1.conj() * x2, axis, x1.dtype),

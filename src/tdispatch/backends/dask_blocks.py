@@ -49,6 +49,8 @@ def _one_result(fn: Function, index: int, *blocks: Array) -> Array:
 
 def _broadcast_to(x: Array, shape: tuple[int, ...]) -> Array:
     """Dask would make each stretched axis one block, however large."""
+    if x.shape == shape:
+        return x
     extra = len(shape) - x.ndim
     kept = [None] * extra + [
         chunks if size == wanted else None
@@ -74,32 +76,30 @@ def _reshape(x: Array, shape: tuple[int, ...]) -> Array:
 
 
 def set_at(array: Array, index: Any, value: Array) -> Array:
-    """Dask's own assignment changes the Array object, which others may hold."""
-    if getattr(value, "shape", None) == array.shape and index in (..., (...,)):
-        return value.copy()
+    """Dask's own assignment changes the Array object, which others may hold.
+
+    It gets ascending slices only: after an int, it reverses the wrong axis for a negative step.
+    """
+    items = da.slicing.replace_ellipsis(array.ndim, index if isinstance(index, tuple) else (index,))
+    picked = [range(size)[item] for item, size in zip(items, array.shape, strict=True)]
+    runs = [run if isinstance(run, range) else range(run, run + 1) for run in picked]
+    shape = tuple(map(len, runs))
+    if 0 in shape:
+        return array
+    if isinstance(value, da.Array):
+        value = _broadcast_to(value, tuple(len(run) for run in picked if isinstance(run, range)))
+        order = [
+            slice(None, None, -1 if r.step < 0 else 1) if isinstance(r, range) else None
+            for r in picked
+        ]
+        value = value[tuple(order)]
+    if shape == array.shape:  # the old values are not needed
+        if isinstance(value, da.Array):
+            return value.copy()
+        return da.full(shape, value, dtype=array.dtype, chunks=array.chunks)
     changed = array.copy()
-    if array[index].size:
-        index, value = _forwards(array, index, value)
-        changed[index] = value
+    changed[tuple(slice(min(r[0], r[-1]), max(r[0], r[-1]) + 1, abs(r.step)) for r in runs)] = value
     return changed
-
-
-def _forwards(array: Array, index: Any, value: Array) -> tuple[Any, Array]:
-    """The same assignment without negative steps, whose axes Dask miscounts after an integer."""
-    items = list(index) if isinstance(index, tuple) else [index]
-    if ... in items:
-        at = items.index(...)
-        items[at : at + 1] = [slice(None)] * (array.ndim - len(items) + 1)
-    shape, flips = array[index].shape, []
-    for axis, item in enumerate(items):
-        if isinstance(item, slice):
-            steps = range(array.shape[axis])[item]
-            flips.append(slice(None, None, -1) if steps.step < 0 else slice(None))
-            if steps.step < 0:
-                items[axis] = slice(steps[-1], steps[0] + 1, -steps.step)
-    if np.ndim(value) and any(flip.step for flip in flips):
-        value = da.broadcast_to(value, shape)[tuple(flips)]
-    return tuple(items), value
 
 
 def _check_bounds(index: Array, axis: int, size: int) -> Array:
