@@ -11,7 +11,6 @@ from operator import attrgetter
 import hostcuda
 import numpy as np
 
-
 _COMPILED = (
     *("sort", "argsort", "unique_all", "matmul", "tensordot"),
     *(f"linalg.{name}" for name in ("cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh")),

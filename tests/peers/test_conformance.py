@@ -14,11 +14,18 @@ REFUSED = {
     "jax": set(),
 }
 # Those that need NVIDIA's compiled libraries, so that without a GPU a part of them is NumPy's.
-BY_SIGNATURE = set()
+BY_SIGNATURE = {
+    "argsort", "dot", "einsum", "fft_fft", "fft_fftn", "fft_hfft", "fft_ifft", "fft_ifftn",
+    "fft_ihfft", "fft_irfft", "fft_irfftn", "fft_rfft", "fft_rfftn", "isin", "linalg_cholesky",
+    "linalg_det", "linalg_eig", "linalg_eigh", "linalg_eigvals", "linalg_eigvalsh", "linalg_inv",
+    "linalg_matrix_norm", "linalg_matrix_power", "linalg_matrix_rank", "linalg_outer",
+    "linalg_pinv", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd", "linalg_svdvals",
+    "matmul", "sort", "tensordot", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+}  # fmt: skip
 
 # Compiling is nearly all of the time, so the seeds are few. The longest run comes first.
 RUNS = {
-    "cuda": ("cuda --import gpu --dtypes int8 float64 complex64 --seeds 2", {}),
+    "cuda": ("cuda --import gpu --dtypes int8 float64 complex128 --seeds 2", {}),
     "jax": (
         "jax --dtypes bool int8 float32 complex128 --seeds 1",
         {

@@ -202,6 +202,13 @@ def _transform(name: str, x: Array, n: int | None, axis: int, norm: str) -> Arra
     return getattr(da.fft, name)(x.rechunk({axis: -1}), n=n, axis=axis, norm=norm)
 
 
+def _position(fn: Function, x: Array, axis: int | None, keepdims: bool) -> Array:
+    """Over several axes, Dask gives a tie to the first block, which may not hold the first."""
+    if axis is not None:
+        return fn(x, axis=axis, keepdims=keepdims)
+    return fn(x.ravel(), axis=0).reshape((1,) * x.ndim * keepdims)
+
+
 def _searchsorted(x1: Array, x2: Array, side: str = "left") -> Array:
     return da.searchsorted(x1, x2.ravel(), side=side).reshape(x2.shape)
 
@@ -225,6 +232,8 @@ OVERRIDES: dict[str, Any] = {
     "bounded": _bounded,
     "add_rows": _add_rows,
     "last_positions": _last_positions,
+    "argmax": partial(_position, da.argmax),
+    "argmin": partial(_position, da.argmin),
     "searchsorted": _searchsorted,
     **{f"fft.{name}": partial(_transform, name) for name in ("fft", "ifft", "rfft", "irfft")},
     **{
