@@ -32,9 +32,9 @@ def main() -> None:
     loss.backward()
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=WORKERS, memory_limit=WORKER_BYTES, **options) as cluster:
-        with Client(cluster):
-            value, gradient = dask.compute(loss.detach(), w.grad)
+    cluster = LocalCluster(n_workers=WORKERS, memory_limit=WORKER_BYTES, **options)
+    with cluster, Client(cluster):
+        value, gradient = dask.compute(loss.detach(), w.grad)
 
     print(
         f"{features.nbytes / 1e9:.1f} GB of data, {WORKERS * WORKER_BYTES / 1e9:.1f} GB of memory"

@@ -72,6 +72,29 @@ def test_a_write_that_the_owner_of_an_immutable_array_would_not_see_is_refused()
             td.add(array, 1, out=array)
 
 
+def test_a_bare_array_that_cant_be_written_is_replaced_only_if_nothing_shares_it():
+    with libraries.bare(), td.library.Library("bare", "DEF") as lib:
+
+        @td.library.structured("bare::bump(Tensor x) -> Tensor", inplace=True, lib=lib)
+        def bump(x):
+            return td.TensorSpec(x.shape, x.dtype)
+
+        @bump.register_kernel("toy", lib=lib, arrays=True)
+        def _(x, *, out):
+            out.values[...] = x.values + 1
+
+        def empty(shape, dtype, *, device):
+            return libraries.Opaque(np.empty(shape, dtype))
+
+        td.library.impl("core::empty", "toy", empty, lib=lib)
+        x = td.asarray([1], device="toy")
+        td.ops.bare.bump_(x)
+        other = x.detach()
+        with pytest.raises(TypeError, match="set_at="):
+            td.ops.bare.bump_(x)
+        assert x.tolist() == other.tolist() == [2]
+
+
 def test_a_write_to_the_parts_of_a_complex_tensor_arrives_or_is_refused():
     with libraries.subclass():
         z = td.asarray([1 + 2j], device="toy")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from backends import programs
+from documents import ROOT, blocks
 
 import tdispatch as td
 
@@ -115,6 +116,12 @@ def test_a_ufunc_of_scipys_runs_as_cupys_own_or_is_refused(lib):
     owens = td.library.elementwise("mine::owens", scipy.special.owens_t, lib=lib)
     with pytest.raises(td.MissingKernelError, match="CuPy has no function for the ufunc owens_t"):
         owens(on_gpu([0.5]), 1)
+
+
+def test_the_manuals_cuda_examples_run():
+    found = [block for block in blocks(ROOT / "docs" / "backends.md") if {*block.needs} <= {"cupy"}]
+    assert any(block.needs for block in found)
+    exec("\n".join(line for block in found for line in block.code), {"__name__": "page"})
 
 
 class Foreign:

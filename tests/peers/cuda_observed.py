@@ -93,10 +93,12 @@ def test_a_call_makes_no_hidden_copy(statement, kernels):
 
 
 def test_no_built_in_waits_for_the_device_unless_values_decide_its_shape():
+    """On the device that is not current, so that a call without a guard fails too."""
+
     def waits(case):
         def call(sample):
             if run(case.op, on_device(sample(), "cpu")).error is None:
-                function, inputs = checks.as_function(case, on_device(sample(), "cuda"))
+                function, inputs = checks.as_function(case, on_device(sample(), "cuda:1"))
                 for y in function(*(x.copy() for x in inputs)):
                     if y.requires_grad:
                         y.backward(td.ones_like(y), retain_graph=True)

@@ -3,6 +3,11 @@
 from peers.processes import assert_tests_pass, python
 
 
+def test_the_stand_in_itself_computes_what_numpy_does():
+    done = python("-m", "hostcuda.check")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_on_the_gpu_or_else_on_its_stand_in():
     assert_tests_pass("cuda_anywhere.py")
 

@@ -153,6 +153,21 @@ def test_a_cpu_kernel_does_not_run_by_blocks_unasked(lib):
         td.ops.mine.centre(blocked())
 
 
+def test_a_structured_kernel_that_assigns_to_out_serves_every_form(lib):
+    @td.library.structured("mine::bump(Tensor x) -> Tensor", inplace=True, lib=lib)
+    def bump(x):
+        return td.TensorSpec(x.shape, x.dtype)
+
+    @bump.register_kernel("dask", lib=lib)
+    def _(x: da.Array, *, out: da.Array) -> None:
+        out[...] = x + 1
+
+    x = td.zeros(3, device="dask")
+    td.ops.mine.bump_(x[:1])
+    bump(td.ones(1, device="dask"), out=x[2:])
+    assert bump(x).tolist() == [2, 1, 3]
+
+
 def test_a_ufunc_with_two_results_and_one_with_a_number_run_by_blocks(lib, computed):
     sici = td.library.elementwise("mine::sici", scipy.special.sici, lib=lib)
     xlogy = td.library.elementwise("mine::xlogy", scipy.special.xlogy, lib=lib)
