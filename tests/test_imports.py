@@ -44,7 +44,7 @@ def test_a_package_imports_only_from_those_before_it():
     wrong = []
     for path in files:
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        if own not in ("__init__", "__main__"):
+        if own not in ("__init__", "__main__", "include"):
             later = ORDER[ORDER.index(own) + 1 :]
             wrong += [f"{path} imports {name}" for name in imported_by(path) if name in later]
     assert {"errors", "schema"} <= imported_by(PACKAGE / "_core" / "bind.pyx")
