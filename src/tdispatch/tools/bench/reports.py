@@ -94,7 +94,7 @@ def plot(report: Report, path: Path) -> None:
         labels.append(group)
         for case in found:
             cases[len(labels)] = case
-            labels.append(case["name"] + f"  (to {case['peer']})" * (case["peer"] != "NumPy"))
+            labels.append(case["name"] + f"  (vs. {case['peer']})" * (case["peer"] != "NumPy"))
     size = (9, 1.2 + 0.19 * len(labels))
     figure = import_module("matplotlib.figure").Figure(size, layout="constrained")
     axes = figure.subplots()
@@ -104,13 +104,17 @@ def plot(report: Report, path: Path) -> None:
             axes.plot(*zip(*points, strict=True), marker, label=name, **style)
 
     for name, marker in _MARKERS.items():
-        draw(name, marker, {line: _to_peer(c, name) for line, c in cases.items()}, markersize=5)
+        ratios = {line: _to_peer(case, name) for line, case in cases.items()}
+        draw(name, marker, ratios, markersize=5, zorder=3 + (name == _OURS))
     draw("target", "|C3", {line: case["target"] for line, case in cases.items()}, markersize=9)
-    axes.axvline(1, color="black", linewidth=1)
+    axes.axvline(1, color="black", linewidth=1, zorder=1.8)
     axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    low, high = axes.set_xlim(min(low, 0.09), max(high, 2.2))
     axes.xaxis.set_major_formatter("{x:g}")
+    ticker = import_module("matplotlib.ticker")
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
     axes.xaxis.set_minor_formatter("")
-    axes.set_xlim(min(axes.get_xlim()[0], 0.09), max(axes.get_xlim()[1], 2))
     axes.set_xlabel("time as a ratio to NumPy's, or to the one named: left is faster")
     axes.set_yticks(range(len(labels)), labels, fontsize=8)
     for line, label in enumerate(axes.get_yticklabels()):

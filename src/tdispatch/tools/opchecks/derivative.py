@@ -67,9 +67,9 @@ def _check_input(trial: Trial, name: str, x: Tensor) -> bool:
         wrong += _wrong(slopes)
     if wrong:
         raise trial.error(
-            f"the derivative for '{name}' is wrong. Along a random direction it gives "
+            f"the derivative for '{name}' is wrong.\n  Along a random direction it gives "
             f"{wrong[0].by_backward:.6g}, and finite differences give "
-            f"{wrong[0].by_differences:.6g}. autograd.gradcheck finds the element"
+            f"{wrong[0].by_differences:.6g}.\n  autograd.gradcheck finds the element"
         )
     return False
 
