@@ -15,7 +15,8 @@ from tdispatch._core.bind cimport has
 from tdispatch._core.capi cimport vectorcall
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Operator
-from tdispatch._core.dtypes cimport COMPLEX64
+from tdispatch._core.dtypes cimport COMPLEX64, code_of_scalar, strong
+from tdispatch._core.exchange cimport scalar_tensor
 from tdispatch._core.graph cimport SEVERAL, Node, Pass
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.python_kernel cimport as_arrays, scalars_as_tensors
@@ -108,7 +109,10 @@ cdef class Formulas(Recorder):
                 value = <object>args[position]
                 if has(op.tensors | op.tensor_lists, position):
                     if type(value) is not Tensor:
-                        value = scalars_as_tensors(op, keys, args, value)
+                        value = (
+                            as_indices(value) if has(op.host_indices, position)
+                            else scalars_as_tensors(op, keys, args, value)
+                        )
                     value = keep(value, self.needs[slot], edges[position])
                     node.holds_tensors |= self.needs[slot] == VALUE
             Py_INCREF(value)
@@ -127,6 +131,15 @@ cdef class Formulas(Recorder):
                 node.result = keep_result(outputs, 0)
             node.holds_tensors = True
         return 0
+
+
+cdef object as_indices(object value):
+    """A number among indices stays an integer, whatever the dtype of what it indexes."""
+    if type(value) is tuple:
+        return tuple([as_indices(item) for item in <tuple>value])
+    if type(value) is Tensor or value is None:
+        return value
+    return scalar_tensor(value, strong(code_of_scalar(value)), 0)
 
 
 cdef object keep(object value, Need need, object edge):
