@@ -4,10 +4,11 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.messages import describe
+from tdispatch.schema.model import Type
 
 from tdispatch._core.bind cimport has, pack_results, tensors_among
 from tdispatch._core.capi cimport lowest_bit
-from tdispatch._core.converters cimport MISMATCH, Converter
+from tdispatch._core.converters cimport MISMATCH, Converter, converter_for
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dtypes cimport code_of
 from tdispatch._core.exchange cimport from_any_array, native_of, scalar_tensor
@@ -17,6 +18,10 @@ from tdispatch._core.tensor cimport Tensor, is_strided, is_tensor, on_cpu
 from tdispatch._core.windows cimport is_around
 
 cnp.import_array()
+
+# A type has one converter, which tells the common ones apart sooner than the schema does.
+cdef Converter TENSOR = converter_for(Type("Tensor"), False)
+cdef Converter TENSORS = converter_for(Type("Tensor[]"), False)
 
 
 cdef object check_results(Operator op, Keys keys, PyObject** args, object returned):
@@ -59,16 +64,24 @@ cdef object check_result(
         if value is None or as_tensor(op, keys, args, value, source, None) is written:
             return written
         raise wrong_result(op, keys, f"the '{op.names[source]}' that it fills", value)
-    type_ = op.schema.returns[index].type
-    if type_.base == "Tensor":
+    cdef Converter converter = <Converter>op.result_converters[index]
+    if converter is TENSOR:
+        result = as_tensor(op, keys, args, value, source, seen)
+    elif converter is TENSORS and only_tensors(value):
+        result = list(value)
+    elif (type_ := op.schema.returns[index].type).base == "Tensor":
         result = as_tensors(op, keys, args, value, type_, source, seen)
     else:
-        result = (<Converter>op.result_converters[index]).convert(value)
+        result = converter.convert(value)
         result = list(result) if type(result) is tuple and "[" in type_ else result
     if result is MISMATCH:
         place = f" as result {index}" if len(op.sources) > 1 else ""
-        raise wrong_result(op, keys, f"{type_}{place}", value)
+        raise wrong_result(op, keys, f"{op.schema.returns[index].type}{place}", value)
     return result
+
+
+cdef bint only_tensors(object value) except -1:
+    return type(value) in (list, tuple) and all([type(item) is Tensor for item in value])
 
 
 cdef object as_tensors(
