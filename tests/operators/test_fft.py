@@ -95,3 +95,12 @@ def test_frequencies_are_made_on_any_device(device):
 def test_wrong_arguments_are_refused_by_name(call, error, message, on):
     with pytest.raises(error, match=message):
         call(td.asarray(SIGNAL, device=on))
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+def test_long_and_stacked_signals_get_numpys_values_to_the_bit(name, norm):
+    signals = np.random.default_rng(0).normal(size=(131, 64))
+    for n, axis in [(None, 0), (None, 1), (37, 0), (200, 1)]:
+        found = getattr(td.fft, name)(td.asarray(signals), n, axis, norm)
+        np.testing.assert_array_equal(found, getattr(np.fft, name)(signals, n, axis, norm))

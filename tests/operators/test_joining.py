@@ -123,3 +123,11 @@ def test_sizes_that_overflow_are_refused():
     for join in (td.concat, td.stack):
         with pytest.raises(ValueError, match="too big"):
             join([huge] * 4)
+
+
+@pytest.mark.parametrize("shape", [(32, 1), (33, 1), (100, 7), (100, 8)])
+def test_many_narrow_rows_are_joined_like_few_wide_ones(shape):
+    a, b = np.random.default_rng(0).random((2, *shape))
+    np.testing.assert_array_equal(td.concat([a, b], axis=1), np.concat([a, b], axis=1))
+    np.testing.assert_array_equal(td.stack([a, b], axis=-1), np.stack([a, b], axis=-1))
+    np.testing.assert_array_equal(td.repeat(a, 3), np.repeat(a, 3))

@@ -37,3 +37,24 @@ def test_indices_that_change_after_the_call_do_not_change_the_gradient():
     indices[:] = 0
     taken.sum().backward()
     assert x.grad.tolist() == [0, 4]
+
+
+@pytest.mark.parametrize("indices", [1, True, np.int8(-1), np.array([True, True, False])])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_each_element_gets_a_gradient_for_each_time_that_it_was_taken(indices, axis):
+    x = td.asarray(np.zeros((2, 3)), requires_grad=True)
+    td.take(x, indices, axis).sum().backward()
+    taken = np.take(np.arange(6).reshape(2, 3), indices, axis)
+    assert x.grad.ravel().tolist() == np.bincount(np.ravel(taken), minlength=6).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("count", [1000, 1025])
+def test_many_indices_read_and_write_what_numpys_do(dtype, count):
+    rng = np.random.default_rng(0)
+    a, places = rng.integers(-99, 99, count).astype(dtype), rng.integers(-count, count, count)
+    x = td.array(a)
+    np.testing.assert_array_equal(x[places], a[places])
+    np.testing.assert_array_equal(td.take(x[::-1], places), a[::-1][places])
+    x[places] = a[places] = np.arange(count).astype(dtype)
+    np.testing.assert_array_equal(x, a)

@@ -10,3 +10,4 @@ concatenate: Shortcut
 unstack: Shortcut
 astype: Shortcut
 asarray: Shortcut
+array: Shortcut

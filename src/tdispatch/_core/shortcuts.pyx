@@ -8,6 +8,10 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+import numpy as np
+
+from tdispatch._core.nesting import first_array
+
 from tdispatch._core.capi cimport vectorcall
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator, Packet, call_packet
 from tdispatch._core.dtypes cimport (
@@ -21,7 +25,7 @@ from tdispatch._core.dtypes cimport (
 )
 from tdispatch._core.exchange cimport from_ndarray
 from tdispatch._core.keys cimport Keys, device_of
-from tdispatch._core.tensor cimport Tensor, is_tensor, shape_tuple
+from tdispatch._core.tensor cimport Tensor, is_tensor, on_cpu, shape_tuple
 
 cnp.import_array()
 
@@ -123,16 +127,42 @@ cdef object try_astype(Shortcut self, Operator _op, Keys _keys, PyObject** args)
     return call_packet(self.target, args, 2, NULL, False)
 
 
-cdef object try_asarray(Shortcut _self, Operator _op, Keys _keys, PyObject** args):
-    """A tensor or an ndarray that needs no conversion."""
-    obj, dtype, device = <object>args[0], <object>args[1], <object>args[2]
-    if <object>args[3] is not None or <object>args[4] is True:
+cdef object try_asarray(Shortcut self, Operator _op, Keys _keys, PyObject** args):
+    """A tensor or an ndarray that stays on its device, or nested lists of numbers."""
+    cdef PyObject* stack[2]
+    obj, dtype, device, copy = <object>args[0], <object>args[1], <object>args[2], <object>args[3]
+    if copy is False or <object>args[4] is True:
         return None
     if type(obj) is cnp.ndarray:
         obj = from_ndarray(<cnp.ndarray>obj)
-    if type(obj) is not Tensor or (dtype is not None and dtype is not dtypes[(<Tensor>obj).code]):
+    if type(obj) is not Tensor:
+        return from_numbers(obj, dtype) if device is None else None
+    cdef Tensor x = <Tensor>obj
+    if device is not None and device is not device_of(x.keys):
         return None
-    return obj if device is None or device is device_of((<Tensor>obj).keys) else None
+    if dtype is None:
+        dtype = dtypes[x.code]
+    if copy is None and dtype is dtypes[x.code]:
+        return x
+    stack[0], stack[1] = <PyObject*>x, <PyObject*>dtype
+    return call_packet(self.target, stack, 2, NULL, False) if on_cpu(x) else None
+
+
+cdef Tensor from_numbers(object nested, object dtype):
+    if type(nested) not in (list, tuple) or first_array(nested) is not None:
+        return None
+    try:
+        return from_ndarray(np.asarray(nested, dtype))
+    except (TypeError, ValueError):
+        return None
+
+
+cdef object try_array(Shortcut self, Operator _op, Keys _keys, PyObject** args):
+    cdef PyObject* stack[4]
+    if <object>args[3] != 0 or <object>args[5] is True:
+        return None
+    stack[0], stack[1], stack[2], stack[3] = args[0], args[1], args[4], args[2]
+    return call_packet(self.target, stack, 4, NULL, False)
 
 
 like = shortcut(try_like)  # (x, dtype, device) to (shape, dtype, device)
@@ -142,3 +172,4 @@ concatenate = shortcut(try_concatenate)  # (arrays, axis, dtype, casting) to (ar
 unstack = shortcut(try_unstack)  # (x, axis) to (x, index) for each index along axis 0
 astype = shortcut(try_astype)  # (x, dtype, copy, device)
 asarray = shortcut(try_asarray)  # (obj, dtype, device, copy, requires_grad)
+array = shortcut(try_array)  # (object, dtype, copy, ndmin, device, requires_grad) to asarray

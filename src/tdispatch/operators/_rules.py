@@ -1,6 +1,7 @@
 """What many shape rules and formulas need."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.exceptions import AxisError
@@ -29,6 +30,7 @@ def axis_indices(name: str, axes: Sequence[int] | None, ndim: int) -> tuple[int,
     return found
 
 
+@lru_cache(maxsize=256)
 def broadcast_shape(name: str, *shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
@@ -60,6 +62,8 @@ def flat(grad: Tensor) -> Tensor:
 def as_tensors(values: Sequence[object]) -> list[Tensor]:
     """Tensors as they are. A number or a list gets its own dtype, and the tensors' device."""
     found = tensors_in(values)
+    if set(map(type, values)) == {Tensor}:
+        return found
     device = found[0].device if found else None
     return [
         x if type(x) is Tensor else core.asarray(x, device=None if _has_device(x) else device)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core import services
+from tdispatch._core.cpu import views
 from tdispatch._core.formulas import conjugate, unchanged
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
@@ -155,17 +156,22 @@ rint = elementwise("rint", np.rint, "Rounded to the nearest whole float.", deriv
 @composite("round(Tensor x, int decimals=0) -> Tensor")
 def round(x: Tensor, decimals: int) -> Any:
     """Rounded to this many decimals, with halves going to the even neighbour."""
-    if x.dtype.kind in "iu" and decimals >= 0:
+    kind = x.dtype.kind
+    if kind in "iu" and decimals >= 0:
         return core.copy(x)
     if decimals == 0:
         return rint(x)
-    if x.dtype.kind == "c":
+    if kind == "c":
         return round(real(x), decimals) + 1j * round(imag(x), decimals)
-    if x.dtype.kind == "b":
+    if kind == "b":
         raise TypeError("core::round can't round a bool tensor to decimals")
-    scale = 10.0 ** max(decimals, -decimals)
-    rounded = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
-    return core.astype(rounded, x.dtype, copy=False)
+    if decimals > 0:
+        rounded = core.rint_(x * 10.0**decimals)
+        rounded /= 10.0**decimals
+    else:
+        rounded = core.rint_(x / 10.0**-decimals)
+        rounded *= 10.0**-decimals
+    return rounded if kind == "f" else core.cast(rounded, x.dtype)
 
 
 def _part_rule(x: Tensor) -> TensorSpec:
@@ -182,6 +188,7 @@ conj = elementwise(
 real = primitive(
     "real(Tensor(a) x) -> Tensor(a)",
     "The real part, as a view.",
+    shortcut=views.real,
     rule=_part_rule,
     cpu=np.real,
     kernel=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
@@ -190,6 +197,7 @@ real = primitive(
 imag = primitive(
     "imag(Tensor(a) x) -> Tensor(a)",
     "The imaginary part: a view, or zeros if x is real.",
+    shortcut=views.imag,
     rule=_part_rule,
     cpu=np.imag,
     kernel=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),

@@ -97,7 +97,9 @@ def asarray(
 
 @composite(
     "array(Any object, ScalarType? dtype=None, *, bool? copy=True, int ndmin=0,"
-    " Device? device=None, bool requires_grad=False) -> Tensor"
+    " Device? device=None, bool requires_grad=False) -> Tensor",
+    shortcut=shortcuts.array,
+    target=asarray,
 )
 def array(
     object: Any,

@@ -11,6 +11,7 @@ from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors, broadcast_shape
+from tdispatch.operators.data_types import result_type
 
 __all__ = [
     "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "meshgrid", "ones",
@@ -150,7 +151,7 @@ def linspace(
     if num < 0:
         raise ValueError(f"core::linspace: num must not be negative, got {num}")
     tensors = [bound for bound in (start, stop) if isinstance(bound, Tensor)]
-    working = np.result_type(*(getattr(bound, "dtype", bound) for bound in (start, stop)), 1.0)
+    working = result_type(start, stop, 1.0)
     if tensors:
         device = device or tensors[0].device
         broadcast_shape("linspace", *(bound.shape for bound in tensors))
@@ -172,7 +173,7 @@ def linspace(
         values[-1] = stop
     if dtype is not None and dtype.kind in "iu":
         values = core.floor(values)
-    return core.asarray(values, dtype)
+    return values if dtype is None else core.asarray(values, dtype)
 
 
 def _diagonal_numbers(xp: Any, rows: int, columns: int, k: int) -> tuple[Array, Array]:
@@ -226,13 +227,15 @@ def _meshgrid(arrays: list[Any], *, indexing: str, sparse: bool, copy: bool) -> 
     axes = list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    grids = [
-        x.reshape([x.size if other == axis else 1 for other in range(len(axes))])
-        for x, axis in zip(as_tensors(arrays), axes, strict=True)
-    ]
-    if not sparse:
-        grids = core.broadcast_arrays(grids)
-    return [core.copy(grid) if copy else grid for grid in grids]
+    vectors = as_tensors(arrays)
+    shape = [vectors[axis].size for axis in axes]  # the swap is its own inverse
+    grids = []
+    for x, axis in zip(vectors, axes, strict=True):
+        grid = core.reshape(x, (1,) * axis + (x.size,) + (1,) * (len(axes) - axis - 1))
+        if not sparse and list(grid.shape) != shape:
+            grid = core.broadcast_to(grid, shape)
+        grids.append(core.copy(grid) if copy else grid)
+    return grids
 
 
 def meshgrid(

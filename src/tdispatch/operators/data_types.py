@@ -1,7 +1,7 @@
 """The dtypes, which are NumPy's own objects, and the questions that can be asked about them."""
 
 import builtins
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from numpy import (
     uint64,
 )
 
+from tdispatch._core.cpu.joining import common_dtype
 from tdispatch._core.dtypes import as_dtype
 from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
@@ -49,6 +50,7 @@ __all__ = [
 ]  # fmt: skip
 
 _NUMBERS = (int, float, complex)
+_DTYPES = (np.dtype, type)
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
@@ -87,6 +89,12 @@ def _dtype_of(name: str, value: Any) -> np.dtype[Any]:
     """The dtype that a value is, or has."""
     if type(value) is Tensor:
         return value.dtype
+    if isinstance(value, _DTYPES):
+        return _known_dtype(name, value)
+    return _read_dtype(name, value)
+
+
+def _read_dtype(name: str, value: Any) -> np.dtype[Any]:
     try:
         if value is not None:  # which NumPy would take for float64
             return as_dtype(value if isinstance(value, type) else getattr(value, "dtype", value))
@@ -94,6 +102,9 @@ def _dtype_of(name: str, value: Any) -> np.dtype[Any]:
     except TypeError as error:
         reason = str(error)
     raise TypeError(f"{name} expects a dtype or a tensor, got {describe(value)}: {reason}")
+
+
+_known_dtype = lru_cache(maxsize=256)(_read_dtype)
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
@@ -120,7 +131,11 @@ def _float_info(dtype: np.dtype[Any]) -> FloatInfo:
 
 def iinfo(type: Any, /) -> IntegerInfo:
     """The limits of an integer dtype, or of a tensor's."""
-    dtype = _dtype_of("iinfo", type)
+    return _integer_info(_dtype_of("iinfo", type))
+
+
+@cache
+def _integer_info(dtype: np.dtype[Any]) -> IntegerInfo:
     if dtype.kind not in "iu":
         raise ValueError(f"iinfo expects an integer dtype, got {dtype}. For floats, use finfo")
     info = np.iinfo(dtype)
@@ -129,15 +144,17 @@ def iinfo(type: Any, /) -> IntegerInfo:
 
 def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     """Whether a dtype is of a kind: a dtype, a name such as "real floating", or a tuple of them."""
-    if not isinstance(dtype, np.dtype | type):
+    if not isinstance(dtype, _DTYPES):
         raise TypeError(f"isdtype expects a dtype, got {describe(dtype)}")
     dtype = np.dtype(dtype)
-    matches = [_is_of(dtype, one) for one in (kind if isinstance(kind, tuple) else (kind,))]
+    if not isinstance(kind, tuple):
+        return _is_of(dtype, kind)
+    matches = [_is_of(dtype, one) for one in kind]  # all, so that a wrong kind is always refused
     return any(matches)
 
 
 def _is_of(dtype: np.dtype[Any], kind: Any) -> builtins.bool:
-    if isinstance(kind, np.dtype | type):
+    if isinstance(kind, _DTYPES):
         return dtype == kind
     if not isinstance(kind, str):
         raise TypeError(f"isdtype: a kind is a dtype, a str or a tuple, got {describe(kind)}")
@@ -151,6 +168,8 @@ def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
 
     A Python number counts by its kind alone, not by its width or its value.
     """
+    if (dtype := common_dtype(arrays_and_dtypes)) is not None:
+        return dtype
     if not arrays_and_dtypes:
         raise ValueError("result_type needs at least one tensor, dtype or number")
     operands = [

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.cpu import fourier
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
@@ -127,6 +128,7 @@ def _transform(name: str, doc: str, adjoint: Function) -> OverloadPacket:
     return primitive(
         f"fft_{name}{_ALONG_ONE}",
         doc,
+        shortcut=getattr(fourier, name),
         rule=partial(_rule, name),
         cpu=partial(_on_numpy, name),
         kernel=_portable(name),

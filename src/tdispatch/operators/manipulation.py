@@ -1,7 +1,8 @@
 """Shifting, repeating and padding."""
 
 import math
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,20 +36,26 @@ roll = primitive(
 )
 
 
-@composite("tile(Tensor x, int[1] repetitions) -> Tensor")
-def tile(x: Tensor, repetitions: Shape) -> Any:
-    """The whole of x, so many times along each axis. The shorter of the two gets leading ones."""
+@lru_cache(maxsize=256)
+def _tiling(shape: Shape, repetitions: Shape) -> tuple[Shape, Shape, Shape]:
+    """The shape with an axis for each repetition, with those axes filled, and with them merged."""
     if min(repetitions, default=0) < 0:
         raise ValueError(f"core::tile: repetitions must not be negative, got {repetitions}")
-    extra = len(repetitions) - x.ndim
-    pairs = list(zip((1,) * -extra + repetitions, (1,) * extra + x.shape, strict=True))
+    extra = len(repetitions) - len(shape)
+    pairs = list(zip((1,) * -extra + repetitions, (1,) * extra + shape, strict=True))
     once: Shape = ()
     repeated: Shape = ()
     for count, size in pairs:
         once += (size,) if count == 1 else (1, size)
         repeated += (size,) if count == 1 else (count, size)
-    tiles = core.broadcast_to(x.reshape(once), repeated)
-    return core.reshape(tiles, [count * size for count, size in pairs], copy=True)
+    return once, repeated, tuple(count * size for count, size in pairs)
+
+
+@composite("tile(Tensor x, int[1] repetitions) -> Tensor")
+def tile(x: Tensor, repetitions: Shape) -> Any:
+    """The whole of x, so many times along each axis. The shorter of the two gets leading ones."""
+    once, repeated, merged = _tiling(x.shape, repetitions)
+    return core.reshape(core.broadcast_to(core.reshape(x, once), repeated), merged, copy=True)
 
 
 def _split_at(shape: Shape, axis: int | None) -> tuple[Shape, int, Shape]:
@@ -113,13 +120,16 @@ def _mirrored(places: Array, period: int, pivot: int) -> Array:
     return np.minimum(places % period, pivot - places % period)
 
 
-# For each mode: from places outside an axis of this size, the places inside that they copy.
+# From places outside an axis of this size, the places inside that they copy.
 _SOURCES: dict[str, Any] = {
-    "edge": lambda places, size: np.where(places < 0, 0, size - 1),
     "reflect": lambda places, size: _mirrored(places, max(2 * size - 2, 1), 2 * size - 2),
     "symmetric": lambda places, size: _mirrored(places, 2 * size, 2 * size - 1),
     "wrap": lambda places, size: places % size,
 }
+_MODES = ("constant", "edge", *_SOURCES)
+
+Widths = tuple[tuple[int, ...], ...]  # before and after each axis
+Index = tuple[Any, ...]
 
 
 def _check_pairs(name: str, shape: Shape, ndim: int) -> None:
@@ -131,10 +141,12 @@ def _check_pairs(name: str, shape: Shape, ndim: int) -> None:
         )
 
 
-def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+def _widths(pad_width: Any, ndim: int) -> Widths:
+    if type(pad_width) is int and pad_width >= 0:
+        return ((pad_width, pad_width),) * ndim
     if isinstance(pad_width, dict):
         by_axis = {axis_index("pad", axis, ndim): width for axis, width in pad_width.items()}
-        return [_widths(by_axis.get(axis, 0), 1)[0] for axis in range(ndim)]
+        return tuple(_widths(by_axis.get(axis, 0), 1)[0] for axis in range(ndim))
     given = core.asarray(pad_width, device="cpu")
     if given.dtype.kind not in "iu":
         raise TypeError(f"core::pad: pad_width must be integers, got {given.dtype}")
@@ -142,7 +154,43 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
     widths: list[list[int]] = core.broadcast_to(given, (max(ndim, 1), 2)).tolist()[:ndim]
     if any(min(pair) < 0 for pair in widths):
         raise ValueError(f"core::pad: pad_width must not be negative, got {widths}")
-    return widths
+    return tuple(map(tuple, widths))
+
+
+class _Border(NamedTuple):
+    """One end of one axis. It spans the earlier axes' borders, so corners come from the later."""
+
+    axis: int
+    side: int
+    places: range  # along the axis, counted from the first element that is not padding
+    target: Index
+    inside: Index  # what lies between this border and the opposite one
+    edge: Index  # the nearest layer of that
+
+
+@lru_cache(maxsize=256)
+def _padding(sizes: Shape, widths: Widths) -> tuple[Shape, Index, list[_Border]]:
+    """The result's shape, where the elements go in it, and its borders in filling order."""
+    middle = [slice(pair[0], pair[0] + size) for size, pair in zip(sizes, widths, strict=True)]
+
+    def layers(axis: int, start: int, stop: int) -> Index:
+        along = slice(widths[axis][0] + start, widths[axis][0] + stop)
+        return (*[slice(None)] * axis, along, *middle[axis + 1 :])
+
+    borders = []
+    for axis, (size, (before, after)) in enumerate(zip(sizes, widths, strict=True)):
+        for side, (start, stop, edge) in enumerate(
+            [(-before, 0, 0), (size, size + after, size - 1)]
+        ):
+            if start < stop:
+                indices = (
+                    layers(axis, start, stop),
+                    layers(axis, 0, size),
+                    layers(axis, edge, edge + 1),
+                )
+                borders.append(_Border(axis, side, range(start, stop), *indices))
+    shape = tuple(size + sum(pair) for size, pair in zip(sizes, widths, strict=True))
+    return shape, (*middle, ...), borders
 
 
 @composite(
@@ -155,30 +203,26 @@ def pad(array: Tensor, pad_width: Any, mode: str, *, constant_values: Any) -> An
     The modes are "constant", "edge", "reflect", "symmetric" and "wrap". `constant_values`, 0 by
     default, is one value or pairs likewise, and gradients flow to it.
     """
-    if mode != "constant" and mode not in _SOURCES:
-        raise ValueError(f"core::pad has no mode {mode!r}. It has constant, {', '.join(_SOURCES)}")
+    if mode not in _MODES:
+        raise ValueError(f"core::pad has no mode {mode!r}. It has {', '.join(_MODES)}")
     if mode != "constant" and constant_values is not None:
         raise ValueError(f"core::pad: mode {mode!r} takes no constant_values")
-    widths, sizes = _widths(pad_width, array.ndim), array.shape
+    sizes = array.shape
+    shape, middle, borders = _padding(sizes, _widths(pad_width, array.ndim))
     if constant_values is not None:
         values = core.asarray(constant_values, device=array.device)
         _check_pairs("constant_values", values.shape, array.ndim)
         values = core.broadcast_to(values, (max(array.ndim, 1), 2))
-    shape = [size + sum(pair) for size, pair in zip(sizes, widths, strict=True)]
-    middle = [slice(pair[0], pair[0] + size) for size, pair in zip(sizes, widths, strict=True)]
     padded = core.empty(shape, array.dtype, device=array.device)
-    padded[(*middle, ...)] = array
-    for axis, (size, (before, after)) in enumerate(zip(sizes, widths, strict=True)):
-        done, rest = (slice(None),) * axis, middle[axis + 1 :]  # corners come from the later axis
-        for side, (start, stop) in enumerate([(-before, 0), (size, size + after)]):
-            if start == stop:
-                continue
-            if mode == "constant":
-                border = 0 if constant_values is None else values[axis, side]
-            elif size == 0:
-                raise ValueError(f"core::pad: axis {axis} is empty, so mode {mode!r} can't pad it")
-            else:
-                sources = _SOURCES[mode](np.arange(start, stop), size)
-                border = core.take(padded[(*done, middle[axis], *rest)], sources, axis)
-            padded[(*done, slice(before + start, before + stop), *rest)] = border
+    padded[middle] = array
+    for axis, side, places, target, inside, edge in borders:
+        if mode == "constant":
+            padded[target] = 0 if constant_values is None else values[axis, side]
+        elif sizes[axis] == 0:
+            raise ValueError(f"core::pad: axis {axis} is empty, so mode {mode!r} can't pad it")
+        elif mode == "edge":
+            padded[target] = core.copy(padded[edge])
+        else:
+            sources = _SOURCES[mode](np.arange(places.start, places.stop), sizes[axis])
+            padded[target] = core.take(padded[inside], sources, axis)
     return padded

@@ -1,6 +1,7 @@
 """Matrix and tensor products."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -27,11 +28,11 @@ def _summable(xp: Any, x: Any) -> Any:
     return xp.astype(x, xp.float32) if xp.numpy_dtype(x.dtype).kind == "b" else x
 
 
-def _check_inner_sizes(name: str, x1: Tensor, axis1: int, x2: Tensor, axis2: int) -> None:
-    if x1.shape[axis1] != x2.shape[axis2]:
+def _check_inner_sizes(name: str, shape1: Shape, axis1: int, shape2: Shape, axis2: int) -> None:
+    if shape1[axis1] != shape2[axis2]:
         raise ValueError(
-            f"core::{name}: axis {axis1} of shape {x1.shape} is summed with axis {axis2} of shape "
-            f"{x2.shape}, but their sizes are {x1.shape[axis1]} and {x2.shape[axis2]}"
+            f"core::{name}: axis {axis1} of shape {shape1} is summed with axis {axis2} of shape "
+            f"{shape2}, but their sizes are {shape1[axis1]} and {shape2[axis2]}"
         )
 
 
@@ -41,7 +42,7 @@ def _matmul_rule(x1: Tensor, x2: Tensor) -> TensorSpec:
             f"core::matmul takes vectors and matrices, got shapes {x1.shape} and {x2.shape}. "
             "To scale by a number, use *"
         )
-    _check_inner_sizes("matmul", x1, x1.ndim - 1, x2, max(x2.ndim - 2, 0))
+    _check_inner_sizes("matmul", x1.shape, x1.ndim - 1, x2.shape, max(x2.ndim - 2, 0))
     batch = broadcast_shape("matmul", x1.shape[:-2], x2.shape[:-2])
     columns = x2.shape[-1:] if x2.ndim > 1 else ()
     return TensorSpec(batch + x1.shape[-2:-1] + columns, np.result_type(x1.dtype, x2.dtype))
@@ -82,7 +83,7 @@ matmul = primitive(
 
 def _vecdot_rule(x1: Tensor, x2: Tensor, *, axis: int) -> TensorSpec:
     axis1, axis2 = axis_index("vecdot", axis, x1.ndim), axis_index("vecdot", axis, x2.ndim)
-    _check_inner_sizes("vecdot", x1, axis1, x2, axis2)
+    _check_inner_sizes("vecdot", x1.shape, axis1, x2.shape, axis2)
     rest = (x.shape[:i] + x.shape[i + 1 :] for x, i in ((x1, axis1), (x2, axis2)))
     return TensorSpec(broadcast_shape("vecdot", *rest), np.result_type(x1.dtype, x2.dtype))
 
@@ -119,7 +120,7 @@ def _dot_rule(a: Tensor, b: Tensor) -> TensorSpec:
     shape = a.shape + b.shape
     if a.ndim and b.ndim:
         inner = max(b.ndim - 2, 0)
-        _check_inner_sizes("dot", a, a.ndim - 1, b, inner)
+        _check_inner_sizes("dot", a.shape, a.ndim - 1, b.shape, inner)
         shape = a.shape[:-1] + b.shape[:inner] + b.shape[inner + 1 :]
     return TensorSpec(shape, np.result_type(a.dtype, b.dtype))
 
@@ -162,17 +163,26 @@ dot = primitive(
 )
 
 
-def _contract(x1: Tensor, x2: Tensor, axes1: Sequence[int], axes2: Sequence[int]) -> Tensor:
-    shape1, shape2 = x1.shape, x2.shape
+@lru_cache(maxsize=256)
+def _contraction(
+    shape1: Shape, shape2: Shape, axes1: Sequence[int], axes2: Sequence[int]
+) -> tuple[Shape, ...]:
+    """Each operand's order of axes and shape as a matrix, and then the result's shape."""
     for axis1, axis2 in zip(axes1, axes2, strict=True):
-        _check_inner_sizes("tensordot", x1, axis1, x2, axis2)
-    free1 = [axis for axis in range(x1.ndim) if axis not in axes1]
-    free2 = [axis for axis in range(x2.ndim) if axis not in axes2]
+        _check_inner_sizes("tensordot", shape1, axis1, shape2, axis2)
+    free1 = [axis for axis in range(len(shape1)) if axis not in axes1]
+    free2 = [axis for axis in range(len(shape2)) if axis not in axes2]
     rows, columns = [shape1[axis] for axis in free1], [shape2[axis] for axis in free2]
     inner = prod([shape1[axis] for axis in axes1])
-    left = core.permute_dims(x1, (*free1, *axes1)).reshape((prod(rows), inner))
-    right = core.permute_dims(x2, (*axes2, *free2)).reshape((inner, prod(columns)))
-    product: Tensor = dot(left, right).reshape((*rows, *columns))
+    left, right = (prod(rows), inner), (inner, prod(columns))
+    return (*free1, *axes1), left, (*axes2, *free2), right, (*rows, *columns)
+
+
+def _contract(x1: Tensor, x2: Tensor, axes1: Shape | range, axes2: Shape | range) -> Tensor:
+    order1, shape1, order2, shape2, shape = _contraction(x1.shape, x2.shape, axes1, axes2)
+    left = core.reshape(core.permute_dims(x1, order1), shape1)
+    right = core.reshape(core.permute_dims(x2, order2), shape2)
+    product: Tensor = core.reshape(dot(left, right), shape)
     return product
 
 

@@ -35,6 +35,14 @@ def _unique_all(xp: Any, x: Array) -> tuple[Array, Array, Array, Array]:
     return values, xp.cast(indices, xp.int64), xp.cast(inverse, xp.int64), xp.cast(counts, xp.int64)
 
 
+def _distinct(x: Array) -> Array:
+    ordered, starts_run = x.flatten(), np.empty(x.size, bool)
+    ordered.sort()
+    starts_run[:1] = True
+    np.not_equal(ordered[1:], ordered[:-1], starts_run[1:])
+    return ordered[starts_run]
+
+
 def _shared_among_equals(grad: Tensor, found: tuple[Tensor, ...]) -> Any:
     _, _, inverse, counts = found
     return core.gather(grad / counts, [inverse])
@@ -70,7 +78,7 @@ unique_inverse = primitive(
 unique_values = primitive(
     "unique_values(Tensor x) -> Tensor",
     "The distinct elements, sorted. Each NaN is distinct. Equal elements share the gradient.",
-    cpu=lambda x: np.unique(x, equal_nan=False),
+    cpu=_distinct,
     kernel=lambda xp, x: _unique_all(xp, x)[0],
     derivative={"x": lambda grad, x: _unique_derivative((grad,), x)},
 )

@@ -1,10 +1,13 @@
 """Picking elements by index tensors."""
 
+import math
 from typing import Any
 
+from tdispatch._core.cpu import gathering
+from tdispatch._core.graph import Addend
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core
-from tdispatch.operators._rules import axis_index
+from tdispatch.operators._declare import composite, core, explicit
+from tdispatch.operators._rules import Shape, axis_index
 
 __all__ = ["take", "take_along_axis"]
 
@@ -18,19 +21,39 @@ def _gather(name: str, x: Tensor, indices: list[Tensor], first_axis: int = 0) ->
         raise IndexError(f"core::{name}: {reason}") from None
 
 
-@composite("take(Tensor x, Tensor indices, int? axis=None) -> Tensor", keep_scalars=True)
+def _positions(indices: Any) -> Any:
+    indices = indices if type(indices) is Tensor else core.asarray(indices)
+    if indices.dtype.kind not in "biu":
+        raise TypeError(f"core::take: indices must be integers, got {indices.dtype}")
+    return core.cast(indices, "int8") if indices.dtype.kind == "b" else indices
+
+
+def _take_derivative(grad: Tensor, indices: Any, axis: int | None, x_shape: Shape) -> Any:
+    indices = _positions(indices)
+    if len(x_shape) != 1 and (axis is None or not x_shape):
+        flat = core.zeros(math.prod(x_shape), grad.dtype, device=grad.device)
+        core.scatter_add_(flat, [indices], grad)
+        return flat.reshape(x_shape)
+    first, count = (axis or 0) % len(x_shape), indices.ndim
+    if first == 0:
+        return Addend(lambda total: core.scatter_add_(total, [indices], grad))
+    rows = core.moveaxis(grad, range(first, first + count), range(count))
+    return Addend(lambda total: core.scatter_add_(core.moveaxis(total, first, 0), [indices], rows))
+
+
+@explicit(
+    "take(Tensor x, Tensor indices, int? axis=None) -> Tensor",
+    shortcut=gathering.take,
+    keep_scalars=True,
+    derivative={"x": _take_derivative, "indices": None},
+)
 def take(x: Any, indices: Any, axis: int | None) -> Any:
     """A copy of the slices of x at these indices along an axis; by default of x flattened.
 
     The axes of `indices` take the place of that axis. Negative indices count from the end.
     """
-    if type(x) is not Tensor or type(indices) is not Tensor:
-        indices = core.asarray(indices)
-        x = x if type(x) is Tensor else core.asarray(x, device=indices.device)
-    if indices.dtype.kind not in "iu":
-        if indices.dtype.kind != "b":
-            raise TypeError(f"core::take: indices must be integers, got {indices.dtype}")
-        indices = core.cast(indices, "int8")
+    indices = _positions(indices)
+    x = x if type(x) is Tensor else core.asarray(x, device=indices.device)
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = x.reshape(-1)
     axis = axis_index("take", axis, x.ndim) if axis else 0

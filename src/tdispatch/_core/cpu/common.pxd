@@ -16,6 +16,13 @@ cdef inline Kernel compiled(KernelFunction function):
     return kernel
 
 
+cdef inline Tensor apply(Kernel kernel, Operator op, Keys keys, Tensor x1, object x2=None):
+    """Another kernel of one or two arguments, as a step of `op`, which its messages then name."""
+    cdef PyObject* args[2]
+    args[0], args[1] = <PyObject*>x1, <PyObject*>x2
+    return <Tensor>kernel.function(kernel, op, keys, args)
+
+
 cdef inline Tensor operand(PyObject* value, Keys keys):
     """A `Tensor` argument, which may have come as a scalar."""
     if is_tensor(value):

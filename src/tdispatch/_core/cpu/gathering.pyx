@@ -25,6 +25,7 @@ from tdispatch._core.dtypes cimport (
 )
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.strided cimport SMALL, InnerLoop, broadcast, may_overlap
 from tdispatch._core.tensor cimport (
     MAX_DIMS,
@@ -145,7 +146,9 @@ cdef Tensor as_line(Tensor tensor, int code, int ndim, Py_ssize_t* dims):
 cdef int locate(Operator op, Tensor x, tuple indices, Selection* selection) except -1:
     """Fill in the offsets. Each index is read once, so no offset can lie outside `x`."""
     cdef Tensor index
-    cdef Py_ssize_t row, step, size
+    cdef Py_ssize_t row, step, size, stride, rows = selection.rows
+    cdef Py_ssize_t* offsets = selection.offsets
+    cdef char* data
     cdef int64_t position
     cdef int axis
     if selection.rows == 0:
@@ -154,14 +157,30 @@ cdef int locate(Operator op, Tensor x, tuple indices, Selection* selection) exce
     for axis in range(len(indices)):
         index = <Tensor>tuple_items(indices)[axis]
         index = as_line(index, INT64, selection.index_ndim, selection.shape.dims)
-        step, size = index.step if index.ndim else 0, x.dims[axis]
-        for row in range(selection.rows):
-            position = (<int64_t*>(index.data + row * step))[0]
-            if not -size <= position < size:
-                raise out_of_bounds(op, position, axis, size)
-            position += size if position < 0 else 0
-            selection.offsets[row] += position * x.strides[axis]
+        data, step = index.data, index.step if index.ndim else 0
+        size, stride = x.dims[axis], x.strides[axis]
+        for row in range(rows):
+            position = (<int64_t*>(data + row * step))[0]
+            if <size_t>position >= <size_t>size:
+                if not -size <= position < 0:
+                    raise out_of_bounds(op, position, axis, size)
+                position += size
+            offsets[row] += position * stride
     return 0
+
+
+cdef inline void move_items(
+    char* x, Py_ssize_t* offsets, Py_ssize_t count, char* line, Py_ssize_t step, size_t itemsize,
+    bint into_x,
+) noexcept:
+    """Inlined with a constant `itemsize`, each memcpy is one move."""
+    cdef Py_ssize_t i
+    if into_x:
+        for i in range(count):
+            memcpy(x + offsets[i], line + i * step, itemsize)
+    else:
+        for i in range(count):
+            memcpy(line + i * step, x + offsets[i], itemsize)
 
 
 cdef void move_rows(Tensor x, Selection* selection, Tensor line, bint into_x) noexcept:
@@ -171,14 +190,15 @@ cdef void move_rows(Tensor x, Selection* selection, Tensor line, bint into_x) no
     cdef cnp.npy_intp count = selection.row_size
     cdef cnp.npy_intp steps[2]
     cdef char* data[2]
-    cdef bint is_word = count == 1 and itemsizes[x.code] == 8
-    steps[into_x], steps[not into_x] = selection.row_step, step
-    for row in range(selection.rows if count else 0):
-        data[into_x] = x.data + selection.offsets[row]
-        data[not into_x] = line.data + row * count * step
-        if is_word:
-            memcpy(data[1], data[0], 8)
-        else:
+    if count == 1 and itemsizes[x.code] == 8:
+        move_items(x.data, selection.offsets, selection.rows, line.data, step, 8, into_x)
+    elif count == 1 and itemsizes[x.code] == 4:
+        move_items(x.data, selection.offsets, selection.rows, line.data, step, 4, into_x)
+    elif count:
+        steps[into_x], steps[not into_x] = selection.row_step, step
+        for row in range(selection.rows):
+            data[into_x] = x.data + selection.offsets[row]
+            data[not into_x] = line.data + row * count * step
             loop(data, &count, steps, NULL)
 
 
@@ -214,6 +234,20 @@ cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
     result = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
     move_rows(x, &selection, result, False)
     return result
+
+
+cdef object try_take(Shortcut _self, Operator _op, Keys keys, PyObject** args):
+    if device_id(keys) != CPU_ID or not (is_tensor(args[0]) and is_tensor(args[1])):
+        return None
+    cdef Tensor x = <Tensor>args[0], indices = <Tensor>args[1]
+    if x.step != itemsizes[x.code] or is_inexact(indices.code):  # NumPy would copy all of x first
+        return None
+    try:
+        return from_ndarray(cnp.PyArray_FROM_O(
+            as_ndarray(x).take(as_ndarray(indices), <object>args[2])
+        ))
+    except (IndexError, OverflowError, TypeError, ValueError):
+        return None
 
 
 cdef int check_value(Operator op, Tensor value, Shape* shape) except -1:
@@ -292,6 +326,7 @@ cdef object run_scatter_add(Kernel _self, Operator op, Keys keys, PyObject** arg
     return scatter_rows(op, keys, args, True)
 
 
+take = shortcut(try_take)  # (x, indices, axis)
 gather = compiled(run_gather)  # (x, indices)
 scatter = compiled(run_scatter)  # (x, indices, value)
 scatter_add = compiled(run_scatter_add)

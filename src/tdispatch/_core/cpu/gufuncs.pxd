@@ -4,7 +4,6 @@ from cpython.object cimport PyObject
 
 from tdispatch._core.copying cimport converted
 from tdispatch._core.cpu.loops cimport Loop
-from tdispatch._core.dtypes cimport COMPLEX64, FLOAT32, FLOAT64
 from tdispatch._core.strided cimport InnerLoop
 from tdispatch._core.tensor cimport Shape, Tensor
 
@@ -28,7 +27,7 @@ cdef struct Call:
 @cython.final
 cdef class Loops:
     cdef object gufunc
-    cdef int real_operand
+    cdef tuple real_operands
     cdef list found  # by code
 
     cdef Loop for_code(self, int code)
@@ -36,10 +35,6 @@ cdef class Loops:
 
 cdef bint widen_batch(Call* call, Tensor tensor, int core_ndim) noexcept
 cdef int run_call(Call* call, Loop loop, double work) except -1
-
-
-cdef inline int real_code(int code) noexcept:
-    return code if code < COMPLEX64 else FLOAT32 if code == COMPLEX64 else FLOAT64
 
 
 cdef inline Tensor in_dtype(Tensor tensor, int code):

@@ -8,6 +8,7 @@ import numpy as np
 
 from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.cpu.loops cimport find_loop
+from tdispatch._core.cpu.views cimport real_code
 from tdispatch._core.dtypes cimport DTYPES
 from tdispatch._core.strided cimport Walk, add_operand, merge_axes, run_walk, start_walk
 
@@ -17,15 +18,15 @@ cdef enum:
 
 @cython.final
 cdef class Loops:
-    """The loops of a gufunc whose operands all have one dtype, but for one that may be real.
+    """The loops of a gufunc whose operands all have one dtype, but for some that are its real part.
 
     There are none unless it has the expected signature, which says how its loops read memory.
     """
 
-    def __cinit__(self, gufunc, str signature, int real_operand=-1):
+    def __cinit__(self, gufunc, str signature, *real_operands):
         if isinstance(gufunc, np.ufunc) and (gufunc.signature or "").replace(" ", "") == signature:
             self.gufunc = gufunc
-        self.real_operand, self.found = real_operand, [None] * DTYPES
+        self.real_operands, self.found = real_operands, [None] * DTYPES
 
     cdef Loop for_code(self, int code):
         """None if there is none."""
@@ -34,8 +35,8 @@ cdef class Loops:
         cdef Loop loop = <Loop>self.found[code]
         if loop is None:
             codes = [code] * self.gufunc.nargs
-            if self.real_operand >= 0:
-                codes[self.real_operand] = real_code(code)
+            for position in self.real_operands:
+                codes[position] = real_code(code)
             loop = self.found[code] = find_loop(self.gufunc, codes)
         return None if loop.function == NULL else loop
 

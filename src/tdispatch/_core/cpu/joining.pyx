@@ -6,16 +6,26 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
 from tdispatch._core.capi cimport tuple_items
-from tdispatch._core.copying cimport converted, copy_into
+from tdispatch._core.copying cimport copy_into
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
+from tdispatch._core.cpu.views cimport as_vector
 from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport BOOL, DTYPES, code_of_scalar, pack, promote, strong
+from tdispatch._core.dtypes cimport (
+    BOOL,
+    DTYPES,
+    UNSUPPORTED,
+    code_of,
+    code_of_scalar,
+    dtypes,
+    pack,
+    promote,
+    strong,
+)
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.strided cimport SMALL
 from tdispatch._core.tensor cimport (
     MAX_DIMS,
-    NOT_FLAT,
     Shape,
     Tensor,
     alias,
@@ -29,20 +39,32 @@ from tdispatch._core.tensor cimport (
 
 cnp.import_array()
 
+cdef enum:
+    # Many narrow rows are copied sooner column by column than with a memcpy for each.
+    FEW_ROWS = 32
+    WIDE_ROW = 64  # bytes
 
-cdef int common_code(Operator op, tuple items, bint weak) except -1:
-    """NumPy's result type. Python's numbers count by their kind alone only if `weak`."""
+
+cdef int common_code(tuple items, bint weak) except -2:
+    """NumPy's result type. Python's numbers count by their kind alone only if `weak`.
+
+    UNSUPPORTED if there are no items, or one is no tensor, dtype or number.
+    """
     cdef PyObject** values = tuple_items(items)
     cdef Py_ssize_t i
     cdef unsigned present = 0
     cdef int code, common = BOOL
     if not items:
-        raise ValueError(f"{op.name} needs at least one tensor")
+        return UNSUPPORTED
     for i in range(len(items)):
         if is_tensor(values[i]):
             code = (<Tensor>values[i]).code
+        elif isinstance(<object>values[i], cnp.dtype):
+            code = code_of(<cnp.dtype>values[i])
         else:
             code = code_of_scalar(<object>values[i])
+            if code == UNSUPPORTED:
+                return code
             code = code if weak else strong(code)
         present |= 1u << code
     if present == 1u << code:
@@ -59,6 +81,19 @@ cdef int common_code(Operator op, tuple items, bint weak) except -1:
     return common
 
 
+def common_dtype(tuple items not None):
+    """What these tensors, dtypes and numbers promote to. None if there is anything else."""
+    cdef int code = common_code(items, True)
+    return None if code == UNSUPPORTED else dtypes[code]
+
+
+cdef inline int joined_code(Operator op, tuple items, bint weak) except -1:
+    cdef int code = common_code(items, weak)
+    if code == UNSUPPORTED:
+        raise ValueError(f"{op.name} needs at least one tensor")
+    return code
+
+
 cdef Tensor new_result(Operator op, Keys keys, int code, Shape* shape):
     try:
         return allocate(keys, code, shape.ndim, shape.dims)
@@ -70,13 +105,14 @@ cdef int lay(Tensor result, char* start, Py_ssize_t pitch, Tensor piece, int axi
     """Copy `piece` in as rows that begin `pitch` bytes apart. A row is its axes from `axis` on."""
     cdef Py_ssize_t rows = 1, stride = result.step
     cdef int i
+    for i in range(axis):
+        rows *= piece.dims[i]
+    cdef Py_ssize_t width = stride * (piece.size // rows)
     if piece.code == result.code and piece.step == stride and piece.size <= SMALL:
-        for i in range(axis):
-            rows *= piece.dims[i]
-        stride *= piece.size // rows
-        for i in range(rows):
-            memcpy(start + i * pitch, piece.data + i * stride, stride)
-        return 0
+        if rows <= FEW_ROWS or width >= WIDE_ROW:
+            for i in range(rows):
+                memcpy(start + i * pitch, piece.data + i * width, width)
+            return 0
     cdef Tensor part = new_view(result, piece.ndim)
     for i in range(piece.ndim - 1, -1, -1):
         if i == axis - 1:
@@ -95,7 +131,7 @@ cdef inline Py_ssize_t pitch_of(Tensor result, int axis) noexcept:
 cdef object run_stack(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef tuple items = <tuple>args[0]
     cdef PyObject** values = tuple_items(items)
-    cdef int code = common_code(op, items, False), ndim = 0, axis
+    cdef int code = joined_code(op, items, False), ndim = 0, axis
     cdef Py_ssize_t i, count = len(items)
     cdef Py_ssize_t* dims = NULL
     cdef Shape shape
@@ -145,7 +181,7 @@ cdef int check_fit(Operator op, tuple items, Py_ssize_t index, Shape* shape, int
 cdef object run_concat(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef tuple items = <tuple>args[0]
     cdef bint flat = args[1] == <PyObject*>None
-    cdef int code = common_code(op, items, True), axis = 0
+    cdef int code = joined_code(op, items, True), axis = 0
     cdef Py_ssize_t i, length
     cdef Shape shape
     cdef Tensor piece
@@ -199,15 +235,6 @@ cdef int roll_into(Tensor target, Tensor source, Py_ssize_t* shifts, int axis) e
     )
 
 
-cdef Tensor as_line(Tensor tensor):
-    if tensor.step == NOT_FLAT:
-        tensor = converted(tensor, tensor.code, False)
-    cdef Tensor line = new_view(tensor, 1)
-    line.dims[0], line.strides[0] = tensor.size, tensor.step
-    finish_layout(line)
-    return line
-
-
 cdef object run_roll(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = operand(args[0], keys)
     cdef tuple steps = <tuple>args[1], axes = <tuple>args[2]
@@ -219,7 +246,7 @@ cdef object run_roll(Kernel _self, Operator op, Keys keys, PyObject** args):
     if axes is None:
         if has_data:
             shifts[0] = sum(steps) % x.size
-            roll_into(as_line(result), as_line(x), shifts, 0)
+            roll_into(as_vector(result), as_vector(x), shifts, 0)
         return result
     if count == 1:
         count = len(axes)
@@ -241,7 +268,7 @@ cdef object run_repeat(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef int axis = 0
     repeats = <object>args[1]
     if x.ndim == 0 or args[2] == <PyObject*>None:
-        x = as_line(x)
+        x = as_vector(x)
     if args[2] != <PyObject*>None:
         axis = axis_index(op, <object>args[2], x.ndim)
     if repeats < 0:

@@ -1,5 +1,6 @@
 from tdispatch._core.shortcuts import Shortcut
 
+qr: Shortcut
 solve: Shortcut
 inv: Shortcut
 cholesky: Shortcut

@@ -5,9 +5,12 @@ Those are private to NumPy, so each call here is also ready to find none, and le
 
 from cpython.object cimport PyObject
 
+from tdispatch._core.cpu.patterns import triu
 from tdispatch._core.internals import private_ufunc
 
 from tdispatch._core.bind cimport pack_results
+from tdispatch._core.copying cimport converted
+from tdispatch._core.cpu.common cimport apply
 from tdispatch._core.cpu.gufuncs cimport (
     ABSENT,
     Call,
@@ -17,24 +20,24 @@ from tdispatch._core.cpu.gufuncs cimport (
     add_stack,
     add_vectors,
     in_dtype,
-    real_code,
     run_call,
     start_call,
     widen_batch,
 )
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.dispatch cimport Operator
+from tdispatch._core.cpu.views cimport real_code
+from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport COMPLEX64, COMPLEX128, FLOAT16, FLOAT64, is_inexact, promote
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.shortcuts cimport Shortcut, shortcut
-from tdispatch._core.tensor cimport Tensor, allocate, is_tensor
+from tdispatch._core.tensor cimport Tensor, alias, allocate, finish_layout, is_tensor
 
 cdef enum:
     FAILED = 8  # the floating-point flag "invalid", by which a loop says that LAPACK gave up
 
 
-cdef Loops loops_of(str name, str signature, int real_operand=-1):
-    return Loops(private_ufunc(f"linalg._umath_linalg.{name}"), signature, real_operand)
+def loops_of(name, signature, *real_operands):
+    return Loops(private_ufunc(f"linalg._umath_linalg.{name}"), signature, *real_operands)
 
 
 cdef Loops SOLVE = loops_of("solve", "(m,m),(m,n)->(m,n)")
@@ -49,6 +52,10 @@ cdef Loops EIGVALSH = loops_of("eigvalsh_lo", "(m,m)->(m)", 1)
 cdef Loops SVD_FULL = loops_of("svd_f", "(m,n)->(m,m),(p),(n,n)", 2)
 cdef Loops SVD_REDUCED = loops_of("svd_s", "(m,n)->(m,p),(p),(p,n)", 2)
 cdef Loops SVDVALS = loops_of("svd", "(m,n)->(p)", 1)
+cdef Loops REFLECTORS = loops_of("qr_r_raw", "(m,n)->(p)")
+cdef Loops Q_REDUCED = loops_of("qr_reduced", "(m,n),(k)->(m,k)")
+cdef Loops Q_COMPLETE = loops_of("qr_complete", "(m,n),(n)->(m,m)")
+cdef Kernel TRIU = triu
 
 
 cdef inline bint has_numbers(PyObject* value) noexcept:
@@ -204,6 +211,35 @@ cdef object try_svdvals(Shortcut _self, Operator op, Keys keys, PyObject** args)
     return factorize(SVDVALS, op, keys, matrices(keys, args[0]))
 
 
+cdef object try_qr(Shortcut _self, Operator op, Keys keys, PyObject** args):
+    cdef Call call
+    cdef Tensor x = matrices(keys, args[0])
+    if x is None or <object>args[1] not in ("reduced", "complete"):
+        return None
+    cdef Py_ssize_t m = x.dims[x.ndim - 2], n = x.dims[x.ndim - 1], p = min(m, n)
+    cdef bint completes = m > n and <object>args[1] == "complete"
+    cdef int code = result_code(x)
+    cdef Loop reflect = REFLECTORS.for_code(working_code(code))
+    cdef Loop expand = (Q_COMPLETE if completes else Q_REDUCED).for_code(working_code(code))
+    if reflect is None or expand is None:
+        return None
+    x = converted(x, working_code(code), False)  # the first loop leaves R and the reflectors in it
+    start_with(&call, 2, x)
+    call.sizes[2], call.sizes[3] = n, p
+    cdef Tensor scales = add_result(&call, keys, x.code, p, ABSENT)
+    if run_call(&call, reflect, <double>x.size * p) & FAILED:
+        return None
+    start_with(&call, 3, x)
+    add_vectors(&call, scales)
+    cdef Tensor q = add_result(&call, keys, x.code, m, m if completes else p), r = alias(x)
+    if run_call(&call, expand, <double>q.size * p) & FAILED:
+        return None
+    r.dims[r.ndim - 2] = q.dims[q.ndim - 1]
+    finish_layout(r)
+    return pack_results(op, [rounded(q, code), rounded(apply(TRIU, op, keys, r, 0), code)])
+
+
+qr = shortcut(try_qr)  # (x, mode)
 solve = shortcut(try_solve)  # (x1, x2)
 inv = shortcut(try_inv)  # (x)
 cholesky = shortcut(try_cholesky)  # (x, upper)

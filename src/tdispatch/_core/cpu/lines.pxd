@@ -1,7 +1,7 @@
 # For kernels that work through each line along one axis.
 
 from tdispatch._core.dtypes cimport itemsizes
-from tdispatch._core.tensor cimport Tensor, finish_layout, new_view
+from tdispatch._core.tensor cimport Tensor
 
 
 cdef struct Lines:
@@ -24,11 +24,3 @@ cdef inline Lines lines_of(Tensor x, int axis) noexcept:
 cdef inline char* start_of(Lines* lines, Py_ssize_t line) noexcept nogil:
     cdef Py_ssize_t offset = line * lines.itemsize
     return lines.data + offset // lines.step * lines.step * lines.length + offset % lines.step
-
-
-cdef inline Tensor as_vector(Tensor x):
-    """Of a tensor whose elements are one line through memory."""
-    cdef Tensor vector = new_view(x, 1)
-    vector.dims[0], vector.strides[0] = x.size, x.step
-    finish_layout(vector)
-    return vector

@@ -10,7 +10,7 @@ import numpy as np
 from tdispatch._core.cpu.elementwise import Elementwise
 
 from tdispatch._core.copying cimport converted
-from tdispatch._core.cpu.common cimport compiled, operand
+from tdispatch._core.cpu.common cimport apply, compiled, operand
 from tdispatch._core.cpu.reduction cimport (
     BUFFER,
     Reduction,
@@ -19,6 +19,7 @@ from tdispatch._core.cpu.reduction cimport (
     keep_axes,
     reduce_small,
 )
+from tdispatch._core.cpu.views cimport part, real_code
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport (
     COMPLEX64,
@@ -28,11 +29,10 @@ from tdispatch._core.dtypes cimport (
     code_of,
     dtypes,
     is_inexact,
-    itemsizes,
 )
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.tensor cimport Shape, Tensor, alias, allocate
+from tdispatch._core.tensor cimport Shape, Tensor, allocate
 
 cnp.import_array()
 
@@ -42,12 +42,6 @@ cdef Kernel SUBTRACT = Elementwise("subtract", np.subtract)
 cdef Kernel DIVIDE = Elementwise("divide", np.divide)
 cdef Kernel SQUARE = Elementwise("square", np.square)
 cdef Kernel SQRT = Elementwise("sqrt", np.sqrt)
-
-
-cdef inline Tensor apply(Kernel kernel, Operator op, Keys keys, Tensor first, Tensor second=None):
-    cdef PyObject* args[2]
-    args[0], args[1] = <PyObject*>first, <PyObject*>second
-    return <Tensor>kernel.function(kernel, op, keys, args)
 
 
 cdef inline Tensor with_code(Tensor x, int code):
@@ -74,10 +68,6 @@ cdef inline int averaged_code(Tensor x, object dtype) except -1:
     if dtype is not None:
         return code_of(<cnp.dtype>dtype)
     return x.code if is_inexact(x.code) else FLOAT64
-
-
-cdef inline int real_code(int code) noexcept:
-    return code if code < COMPLEX64 else FLOAT32 if code == COMPLEX64 else FLOAT64
 
 
 cdef inline bint is_small(Tensor x, int code) except -1:
@@ -161,7 +151,5 @@ cdef object run_spread(Spread self, Operator op, Keys keys, PyObject** args):
 cdef Tensor squared_magnitude(Operator op, Keys keys, Tensor x):
     if x.code < COMPLEX64:
         return apply(SQUARE, op, keys, x)
-    cdef Tensor real = alias(x), imag = alias(x)
-    real.code = imag.code = real_code(x.code)
-    imag.data += itemsizes[imag.code]
+    cdef Tensor real = part(x, False), imag = part(x, True)
     return apply(ADD, op, keys, apply(SQUARE, op, keys, real), apply(SQUARE, op, keys, imag))

@@ -1,8 +1,4 @@
-"""Small norms and traces, in the steps that NumPy takes, so that the values are its own.
-
-The steps are other kernels. Each is handed the operator that was called, for its messages. A
-Reduction also reads from it how many arguments follow: four for a norm, three for a trace.
-"""
+"""Small norms and traces, in the steps that NumPy takes, so that the values are its own."""
 
 from cpython.object cimport PyObject
 from libc.math cimport INFINITY
@@ -10,57 +6,30 @@ from libc.math cimport INFINITY
 import numpy as np
 
 from tdispatch._core.cpu.elementwise import Elementwise
-from tdispatch._core.cpu.reduction import Reduction
 
 from tdispatch._core.copying cimport converted
-from tdispatch._core.cpu.gufuncs cimport (
-    Call,
-    Loops,
-    add_stack,
-    add_vectors,
-    real_code,
-    run_call,
-    start_call,
-)
+from tdispatch._core.cpu.common cimport apply
+from tdispatch._core.cpu.gufuncs cimport Call, Loops, add_stack, add_vectors, run_call, start_call
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
+from tdispatch._core.cpu.reduction cimport Reduction, reduce
+from tdispatch._core.cpu.views cimport part, real_code
 from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport COMPLEX64, FLOAT64, is_inexact, itemsizes
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.strided cimport SMALL
-from tdispatch._core.tensor cimport (
-    NOT_FLAT,
-    Tensor,
-    alias,
-    allocate,
-    finish_layout,
-    is_tensor,
-    new_view,
-)
+from tdispatch._core.tensor cimport NOT_FLAT, Tensor, allocate, finish_layout, is_tensor, new_view
 
 cdef Kernel ABS = Elementwise("abs", np.absolute)
 cdef Kernel ADD = Elementwise("add", np.add)
 cdef Kernel CONJ = Elementwise("conj", np.conjugate)
 cdef Kernel MULTIPLY = Elementwise("multiply", np.multiply)
 cdef Kernel SQRT = Elementwise("sqrt", np.sqrt)
-cdef Kernel SUM = Reduction(np.add)
-cdef Kernel MAX = Reduction(np.maximum)
-cdef Kernel MIN = Reduction(np.minimum)
+cdef Reduction SUM = Reduction(np.add)
+cdef Reduction MAX = Reduction(np.maximum)
+cdef Reduction MIN = Reduction(np.minimum)
 cdef Loops VECDOT = Loops(np.vecdot, "(n),(n)->()")
 cdef tuple LAST_AXIS = (-1,)
-
-
-cdef inline Tensor apply(Kernel kernel, Operator op, Keys keys, Tensor x1, Tensor x2=None):
-    cdef PyObject* args[2]
-    args[0], args[1] = <PyObject*>x1, <PyObject*>x2
-    return <Tensor>kernel.function(kernel, op, keys, args)
-
-
-cdef inline Tensor reduce(Kernel kernel, Operator op, Keys keys, Tensor x, axes, keepdims):
-    cdef PyObject* args[4]
-    args[0], args[1], args[2] = <PyObject*>x, <PyObject*>axes, <PyObject*>None
-    args[op.count - 1] = <PyObject*>keepdims
-    return <Tensor>kernel.function(kernel, op, keys, args)
 
 
 cdef inline Tensor small_floats(Keys keys, PyObject* value):
@@ -71,26 +40,18 @@ cdef inline Tensor small_floats(Keys keys, PyObject* value):
     return x if is_inexact(x.code) else converted(x, FLOAT64, True)
 
 
-cdef Tensor part(Tensor x, bint imaginary):
-    cdef Tensor view = alias(x)
-    view.code = real_code(x.code)
-    view.data += imaginary * itemsizes[view.code]
-    finish_layout(view)
-    return view
-
-
-cdef Tensor along(Operator op, Keys keys, Tensor x, object axes, object keepdims, double order):
+cdef Tensor along(Operator op, Keys keys, Tensor x, tuple axes, bint keepdims, double order):
     cdef Tensor squares
     if order == 2:
         if x.code < COMPLEX64:
             squares = apply(MULTIPLY, op, keys, x, x)
         else:
             squares = part(apply(MULTIPLY, op, keys, apply(CONJ, op, keys, x), x), False)
-        return apply(SQRT, op, keys, reduce(SUM, op, keys, squares, axes, keepdims))
+        return apply(SQRT, op, keys, reduce(SUM, op, keys, squares, axes, -1, keepdims))
     if order != 1 and abs(order) != INFINITY:
         return None
-    cdef Kernel kernel = SUM if order == 1 else MAX if order > 0 else MIN
-    return reduce(kernel, op, keys, apply(ABS, op, keys, x), axes, keepdims)
+    cdef Reduction kernel = SUM if order == 1 else MAX if order > 0 else MIN
+    return reduce(kernel, op, keys, apply(ABS, op, keys, x), axes, -1, keepdims)
 
 
 cdef object try_vector_norm(Shortcut _self, Operator op, Keys keys, PyObject** args):
@@ -167,7 +128,7 @@ cdef object try_trace(Shortcut _self, Operator op, Keys keys, PyObject** args):
     diagonal.strides[rows] = x.strides[rows] + x.strides[columns]
     diagonal.data += down * x.strides[rows] + across * x.strides[columns]
     finish_layout(diagonal)
-    return reduce(SUM, op, keys, diagonal, LAST_AXIS, False)
+    return reduce(SUM, op, keys, diagonal, LAST_AXIS, -1, False)
 
 
 vector_norm = shortcut(try_vector_norm)  # (x, axis, keepdims, ord)

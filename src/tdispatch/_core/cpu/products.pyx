@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 import numpy as np
 
 from tdispatch._core.copying cimport converted
+from tdispatch._core.cpu.common cimport apply
 from tdispatch._core.cpu.elementwise cimport Elementwise
 from tdispatch._core.internals import USABLE
 from tdispatch._core.cpu.gufuncs cimport (
@@ -20,6 +21,7 @@ from tdispatch._core.cpu.gufuncs cimport (
     widen_batch,
 )
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
+from tdispatch._core.cpu.views cimport with_axis_last
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport itemsizes, promote
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
@@ -100,30 +102,16 @@ cdef object try_dot(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     return matrix_product(keys, left, right, "dot")
 
 
-cdef Tensor with_axis_last(Tensor tensor, object index):
-    """None if it has no such axis."""
-    if not -tensor.ndim <= index < tensor.ndim:
-        return None
-    cdef int source, target, axis = index
-    if axis < 0:
-        axis += tensor.ndim
-    if axis == tensor.ndim - 1:
-        return tensor
-    cdef Tensor moved = new_view(tensor, tensor.ndim)
-    for target in range(tensor.ndim):
-        source = axis if target == tensor.ndim - 1 else target + (target >= axis)
-        moved.dims[target], moved.strides[target] = tensor.dims[source], tensor.strides[source]
-    finish_layout(moved)
-    return moved
-
-
 cdef object try_vecdot(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     if not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Call call
-    cdef Tensor left = with_axis_last(<Tensor>args[0], <object>args[2])
-    cdef Tensor right = with_axis_last(<Tensor>args[1], <object>args[2])
-    if left is None or right is None or left.dims[left.ndim - 1] != right.dims[right.ndim - 1]:
+    cdef Tensor left = <Tensor>args[0], right = <Tensor>args[1]
+    cdef int ndim = min(left.ndim, right.ndim)
+    if not -ndim <= <object>args[2] < ndim:
+        return None
+    left, right = with_axis_last(left, <object>args[2]), with_axis_last(right, <object>args[2])
+    if left.dims[left.ndim - 1] != right.dims[right.ndim - 1]:
         return None
     start_call(&call, 3)
     if not (widen_batch(&call, left, 1) and widen_batch(&call, right, 1)):
@@ -154,9 +142,7 @@ cdef object try_outer(Shortcut _self, Operator op, Keys keys, PyObject** args):
     column.dims[0], column.strides[0] = left.dims[0], left.strides[0]
     column.dims[1], column.strides[1] = 1, 0
     finish_layout(column)
-    cdef PyObject* factors[2]
-    factors[0], factors[1] = <PyObject*>column, args[1]
-    return MULTIPLY.function(MULTIPLY, op, keys, factors)
+    return apply(MULTIPLY, op, keys, column, <Tensor>args[1])
 
 
 matmul = shortcut(try_matmul)  # (x1, x2)

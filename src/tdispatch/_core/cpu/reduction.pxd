@@ -28,4 +28,7 @@ cdef class Reduction(Kernel):
 cdef uint64_t axis_mask(Operator op, tuple axes, int ndim) except? 1
 cdef void keep_axes(Shape* kept, Tensor x, uint64_t reduced) noexcept
 cdef void drop_axes(Tensor out, uint64_t dropped) noexcept
+cdef Tensor reduce(
+    Reduction self, Operator op, Keys keys, Tensor x, tuple axes, int code, bint keepdims
+)
 cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys)

@@ -11,6 +11,7 @@ from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport axis_index, operand
 from tdispatch._core.cpu.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
 from tdispatch._core.cpu.loops cimport Loop, find_loop, finish_loop
+from tdispatch._core.cpu.views cimport with_axis_last
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray
@@ -80,24 +81,32 @@ cdef void keep_axes(Shape* kept, Tensor x, uint64_t reduced) noexcept:
 
 
 cdef object run_reduction(Reduction self, Operator op, Keys keys, PyObject** args):
-    cdef Tensor out, x = operand(args[0], keys)
     cdef bint keepdims = <object>args[op.count - 1] is True
+    cdef int code = -1
+    if op.count == 4 and args[2] != <PyObject*>None:
+        code = code_of(<cnp.dtype>args[2])
+    return reduce(self, op, keys, operand(args[0], keys), <tuple>args[1], code, keepdims)
+
+
+cdef Tensor reduce(
+    Reduction self, Operator op, Keys keys, Tensor x, tuple axes, int code, bint keepdims
+):
+    """`code` is the result's, or -1 for NumPy's choice. `op` is only for messages."""
+    cdef Tensor out
     cdef bint computes = device_id(keys) == CPU_ID
     cdef uint64_t reduced
     cdef Shape kept
-    cdef int axis, code
-    if op.count == 4 and args[2] != <PyObject*>None:
-        code = code_of(<cnp.dtype>args[2])
-    else:
+    cdef int axis
+    if code < 0:
         code = self.result_code(BOOL if self.of_truth else x.code)
     if computes and self.of_truth and x.code != BOOL and (code != BOOL or x.size <= BUFFER):
         x = converted(x, BOOL, True)
     cdef Loop loop = self.loop_for(code)
     cdef bint is_small = x.size <= BUFFER and loop.function != NULL
-    if args[1] == <PyObject*>None and not keepdims and computes and is_small and x.size:
+    if axes is None and not keepdims and computes and is_small and x.size:
         if x.code == code and x.step != NOT_FLAT:
             return reduce_line(self, loop, x, keys)
-    reduced = axis_mask(op, <tuple>args[1], x.ndim)
+    reduced = axis_mask(op, axes, x.ndim)
     keep_axes(&kept, x, reduced)
     for axis in range(x.ndim if self.identity is None else 0):
         if x.dims[axis] == 0 and reduced >> axis & 1:
@@ -109,7 +118,7 @@ cdef object run_reduction(Reduction self, Operator op, Keys keys, PyObject** arg
     elif is_small:
         out = reduce_small(self, x, &kept, code, keys)
     else:
-        array = self.ufunc.reduce(as_ndarray(x), <object>args[1], dtypes[code], None, True)
+        array = self.ufunc.reduce(as_ndarray(x), axes, dtypes[code], None, True)
         out = from_ndarray(cnp.PyArray_FROM_O(array))
     if not keepdims:
         drop_axes(out, reduced)
@@ -206,7 +215,9 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
         method = as_ndarray(x).argmax if self.largest else as_ndarray(x).argmin
         method(<object>args[1], as_ndarray(out), keepdims=True)
     elif device_id(keys) == CPU_ID:
-        x = contiguous_along(x, axis)
+        x = with_axis_last(x, axis) if x.ndim else x
+        if x.step != itemsizes[x.code]:
+            x = converted(x, x.code, False)
         if x.size > BUFFER:
             with nogil:
                 find_in_lines(find, x, length, out)
@@ -223,16 +234,3 @@ cdef inline void find_in_lines(
     cdef Py_ssize_t i
     for i in range(out.size):
         find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)
-
-
-cdef Tensor contiguous_along(Tensor x, int axis):
-    """`x` in C order, with `axis` moved to the end."""
-    cdef Tensor moved = x
-    cdef int source, target
-    if axis != x.ndim - 1:
-        moved = new_view(x, x.ndim)
-        for target in range(x.ndim):
-            source = axis if target == x.ndim - 1 else target + (target >= axis)
-            moved.dims[target], moved.strides[target] = x.dims[source], x.strides[source]
-        finish_layout(moved)
-    return moved if moved.step == itemsizes[x.code] else converted(moved, x.code, False)

@@ -14,7 +14,8 @@ from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
-from tdispatch._core.cpu.lines cimport Lines, as_vector, lines_of, start_of
+from tdispatch._core.cpu.lines cimport Lines, lines_of, start_of
+from tdispatch._core.cpu.views cimport as_vector
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
 from tdispatch._core.cpu.reduction cimport Reduction
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator

@@ -15,7 +15,8 @@ from tdispatch._core.cpu.dtype_functions cimport (
     SortFunction,
     functions_of,
 )
-from tdispatch._core.cpu.lines cimport Lines, as_vector, lines_of, start_of
+from tdispatch._core.cpu.lines cimport Lines, lines_of, start_of
+from tdispatch._core.cpu.views cimport as_vector
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport (
     COMPLEX64,

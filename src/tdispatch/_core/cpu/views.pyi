@@ -1,5 +1,8 @@
 from tdispatch._core.dispatch import Kernel
+from tdispatch._core.shortcuts import Shortcut
 
+real: Shortcut
+imag: Shortcut
 permute: Kernel
 broadcast_to: Kernel
 reshape: Kernel

@@ -6,17 +6,69 @@ from libc.stdint cimport uint64_t
 from tdispatch._core.copying cimport converted
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
 from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport itemsizes
-from tdispatch._core.keys cimport DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.dtypes cimport COMPLEX64, itemsizes
+from tdispatch._core.keys cimport CPU_ID, DEVICE_SHIFT, META_ID, Keys, device_id
+from tdispatch._core.shortcuts cimport Shortcut, shortcut
 from tdispatch._core.tensor cimport (
     NOT_FLAT,
     Shape,
     Tensor,
     allocate,
     finish_layout,
+    is_tensor,
     new_view,
     read_shape,
 )
+
+
+cdef Tensor as_vector(Tensor x):
+    """The elements in C order: a view if they are one line through memory, and else a copy."""
+    if x.step == NOT_FLAT:
+        x = converted(x, x.code, False)
+    cdef Tensor vector = new_view(x, 1)
+    vector.dims[0], vector.strides[0] = x.size, x.step
+    finish_layout(vector)
+    return vector
+
+
+cdef Tensor with_axis_last(Tensor x, int axis):
+    """The axis exists, and may be counted from the back."""
+    cdef int source, target
+    if axis < 0:
+        axis += x.ndim
+    if axis == x.ndim - 1:
+        return x
+    cdef Tensor moved = new_view(x, x.ndim)
+    for target in range(x.ndim):
+        source = axis if target == x.ndim - 1 else target + (target >= axis)
+        moved.dims[target], moved.strides[target] = x.dims[source], x.strides[source]
+    finish_layout(moved)
+    return moved
+
+
+cdef Tensor part(Tensor x, bint imaginary):
+    """Of a complex CPU tensor."""
+    cdef Tensor view = new_view(x, x.ndim)
+    cdef int axis
+    for axis in range(x.ndim):
+        view.dims[axis], view.strides[axis] = x.dims[axis], x.strides[axis]
+    view.code = real_code(x.code)
+    view.data += imaginary * itemsizes[view.code]
+    finish_layout(view)
+    return view
+
+
+cdef object try_real(Shortcut _self, Operator _op, Keys keys, PyObject** args):
+    if device_id(keys) != CPU_ID or not is_tensor(args[0]):
+        return None
+    cdef Tensor x = <Tensor>args[0]
+    return x if x.code < COMPLEX64 else part(x, False)
+
+
+cdef object try_imag(Shortcut _self, Operator _op, Keys keys, PyObject** args):
+    if device_id(keys) != CPU_ID or not is_tensor(args[0]) or (<Tensor>args[0]).code < COMPLEX64:
+        return None
+    return part(<Tensor>args[0], True)
 
 
 cdef object run_permute(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -136,6 +188,8 @@ cdef object run_reshape(Kernel _self, Operator op, Keys keys, PyObject** args):
     return view
 
 
+real = shortcut(try_real)  # (x)
+imag = shortcut(try_imag)  # (x)
 permute = compiled(run_permute)  # (x, axes or None for their reverse)
 broadcast_to = compiled(run_broadcast)  # (x, shape)
 reshape = compiled(run_reshape)  # (x, shape, copy)

@@ -115,6 +115,7 @@ def _qr_gradient(grad: tuple[Any, Any], result: tuple[Any, Any], x_shape: Shape)
 qr = primitive(
     'linalg_qr(Tensor x, str mode="reduced") -> (Tensor Q, Tensor R)',
     "x as Q @ R: orthonormal columns, and an upper triangle. Q is square if mode is 'complete'.",
+    shortcut=compiled.qr,
     rule=_qr_rule,
     kernel=_qr,
     promotes=("x",),

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.cpu import lapack as compiled
+from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._declare import composite, core, explicit, primitive
 from tdispatch.operators._rules import Shape, broadcast_shape
+from tdispatch.operators.data_types import finfo
 from tdispatch.operators.linalg._guards import (
     entangled,
     gaps,
@@ -142,7 +144,7 @@ svdvals = primitive(
 
 
 def _default_rtol(shape: Shape, dtype: np.dtype[Any]) -> float:
-    return max(shape[-2:]) * float(np.finfo(inexact_dtype(dtype)).eps)
+    return max(shape[-2:]) * finfo(inexact_dtype(dtype)).eps
 
 
 def _significant(x: Tensor, values: Tensor, rtol: Tensor | None) -> Any:
@@ -156,35 +158,6 @@ def matrix_rank(x: Tensor, *, rtol: Tensor | None) -> Any:
     if x.ndim < 2:
         return core.astype(core.any(x != 0), np.int64)
     return core.sum(_significant(x, svdvals(x.detach()), rtol), -1)
-
-
-def _pinv_rule(x: Tensor, rtol: Tensor | None) -> TensorSpec:
-    check_matrices("linalg_pinv", x)
-    batch = x.shape[:-2]
-    if rtol is not None and broadcast_shape("linalg_pinv", batch, rtol.shape) != batch:
-        raise ValueError(
-            f"core::linalg_pinv: rtol has shape {rtol.shape}, for a stack of shape {batch}"
-        )
-    return TensorSpec((*batch, x.shape[-1], x.shape[-2]), lapack_dtype("linalg_pinv", x))
-
-
-def _pinv_on_cpu(x: Any, rtol: Any) -> Any:
-    if not x.size or x.ndim < 2:  # NumPy checks nothing of these, and keeps an integer dtype
-        spec = _pinv_rule(x, rtol)
-        return np.empty(spec.shape, spec.dtype)
-    return np.linalg.pinv(x, _default_rtol(x.shape, x.dtype) if rtol is None else rtol.real)
-
-
-def _pinv(xp: Any, x: Any, rtol: Any) -> Any:
-    """By the decomposition, which every library has, and none gives a default of its own."""
-    u, values, vh = xp.linalg.svd(x, full_matrices=False)
-    if rtol is None:
-        rtol = _default_rtol(x.shape, xp.numpy_dtype(x.dtype))
-    else:
-        rtol = xp.cast(rtol, values.dtype)[..., None]
-    kept = values > values[..., : min(values.shape[-1], 1)] * rtol
-    scales = xp.cast(kept, x.dtype) / xp.cast(xp.where(kept, values, xp.ones_like(values)), x.dtype)
-    return xp.conj(xp.matrix_transpose(xp.matmul(u * scales[..., None, :], vh)))
 
 
 def _truncated_pinv_gradient(grad: Tensor, result: Triple, kept: Tensor) -> Any:
@@ -214,15 +187,24 @@ def _pinv_gradient(grad: Tensor, x: Tensor, rtol: Tensor | None, result: Tensor)
     return outside - outside @ result @ x - inverse @ grad @ inverse
 
 
-pinv = primitive(
+@explicit(
     "linalg_pinv(Tensor x, Tensor? rtol=None) -> Tensor",
+    derivative={"x": _pinv_gradient, "rtol": None},
+)
+def pinv(x: Tensor, rtol: Tensor | None) -> Any:
     """The pseudo-inverse, without the singular values up to `rtol` times the largest.
 
     By default `rtol` is max(M, N) * epsilon. The gradient holds the number of those values fixed.
-    """,
-    rule=_pinv_rule,
-    cpu=by_numpy("linalg_pinv", _pinv_on_cpu),
-    kernel=_pinv,
-    promotes=("x",),
-    derivative={"x": _pinv_gradient, "rtol": None},
-)
+    """
+    check_matrices("linalg_pinv", x)
+    lapack_dtype("linalg_pinv", x)
+    batch = x.shape[:-2]
+    if rtol is not None and broadcast_shape("linalg_pinv", batch, rtol.shape) != batch:
+        raise ValueError(
+            f"core::linalg_pinv: rtol has shape {rtol.shape}, for a stack of shape {batch}"
+        )
+    try:
+        u, values, vh = svd(conjugate(x), False)
+    except np.linalg.LinAlgError as error:
+        raise type(error)(str(error).replace("linalg_svd", "linalg_pinv")) from None
+    return vh.mT @ (quotient(1, values, ~_significant(x, values, rtol))[..., None] * u.mT)
