@@ -4,12 +4,14 @@ BIN := .venv/bin
 CYTHON := $(shell find src -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find src -name '*.h')
 
-# Prints the requirements of the project and of one extra, a line each.
+# Prints, a line each, what the project needs and what one extra adds. `build` is the build's own.
 REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
-	project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-	print(*project['dependencies'], *project['optional-dependencies'][sys.argv[1]], sep='\n')"
+	file = tomllib.load(open('pyproject.toml', 'rb')); project = file['project']; \
+	extras = {'build': file['build-system']['requires'], **project['optional-dependencies']}; \
+	print(*project['dependencies'], *extras[sys.argv[1]], sep='\n')"
 
-.PHONY: demo test test-peers lint bench build clean
+.NOTPARALLEL:  # two runs of pip must not share .venv. The compiler uses every core anyway.
+.PHONY: demo test test-peers test-install lint bench build clean FORCE
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -17,34 +19,48 @@ demo: build
 test: lint
 	$(BIN)/pytest -q
 
-test-peers: build .venv/peers.txt
+test-peers: build .venv/dev.txt .venv/peers.txt
 	$(BIN)/pytest -q tests/peers
 
-lint: build
+# From git, an sdist and a wheel, on each Python and the oldest NumPy. It takes several minutes.
+test-install: | $(BIN)/pip
+	$(BIN)/python tests/packaging/installs.py
+
+lint: build .venv/dev.txt
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 
-bench: build
+bench: build .venv/dev.txt
 	$(BIN)/pytest -q benchmarks
 
+# With PYTHONDONTWRITEBYTECODE set, every import would otherwise compile the Python files anew.
 build: build/stamp
+	$(BIN)/python -m compileall -q src
 
 clean:
 	rm -rf build src/*.egg-info
 	find src -name '*.so' -delete
 
-$(BIN)/python:
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11))" || \
+		{ echo "tdispatch needs Python 3.11 or later: make PYTHON=python3.11 ..."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .PRECIOUS: .venv/%.txt
-.venv/%.txt: pyproject.toml | $(BIN)/python
+.venv/%.txt: pyproject.toml | $(BIN)/pip
 	$(REQUIREMENTS) $* > $@.new
 	$(BIN)/pip install -q --disable-pip-version-check -r $@.new
 	$(BIN)/python -c "import site; print(r'$(CURDIR)/src', file=open(site.getsitepackages()[0] + '/tdispatch.pth', 'w'))"
 	mv $@.new $@
 
-build/stamp: .venv/dev.txt setup.py $(CYTHON) $(HEADERS)
+# Rewritten only when a file is added or removed, which no file's own date would show.
+build/sources.txt: FORCE
+	@mkdir -p build
+	@echo $(sort $(CYTHON) $(HEADERS)) > $@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+build/stamp: .venv/build.txt build/sources.txt setup.py $(CYTHON) $(HEADERS)
 	$(BIN)/python setup.py -q build_ext --inplace
 	touch $@
