@@ -85,7 +85,7 @@ def test_an_argument_reaches_the_kernel_in_one_form(echo, type_, given, expected
         ("int", "1"),
         ("int", None),
         ("int", np.array([1])),
-        ("int", np.timedelta64(1)),
+        ("int", np.timedelta64(1, "s")),
         ("float", 2**53 + 1),
         ("float", 10**400),
         ("float", 1j),

@@ -15,7 +15,10 @@ cdef list free_bits = [1 << position for position in range(3, MAX_LAYERS + 1)]
 
 @cython.final
 cdef class Device:
-    """Where a tensor's data is. Prints as, equals and hashes as its name: "cpu", "cuda:0"."""
+    """Where a tensor's data is. Prints as, equals and hashes as its name: "cpu", "cuda:0".
+
+    `type` is "cuda" there, and `index` 0. Without an index it is None. `backend` is its `Backend`.
+    """
 
     def __cinit__(self):
         self.keys = BACKEND

@@ -23,7 +23,7 @@ from tdispatch._core.tensor cimport (
 @cython.final
 @cython.freelist(8)
 cdef class TensorSpec:
-    """The shape and dtype of a result: what a shape rule returns."""
+    """The `shape` and `dtype` of a result: what a shape rule returns."""
 
     def __cinit__(self):
         self.shape = ()

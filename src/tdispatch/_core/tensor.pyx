@@ -40,7 +40,10 @@ cdef Storage NOTHING = new_storage(0, False)
 @cython.final
 @cython.no_gc_clear  # `data` must stay valid; any cycle also runs through a node or a container
 cdef class Tensor:
-    """An array on some device, whose operations are dispatched. Make one with `asarray`."""
+    """An array on some device, whose operations are dispatched. Make one with `asarray`.
+
+    `ndim` counts its axes and `size` its elements.
+    """
 
     def __cinit__(self):
         # An empty vector, so that even `Tensor.__new__(Tensor)` is safe to use.
