@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PACKAGE = Path(__file__).parents[1] / "src" / "tdispatch"  # an installed copy has no .pyx
 # A package imports only from those before it.
 ORDER = [
@@ -62,3 +64,25 @@ def test_importing_tdispatch_imports_no_library_but_numpy():
     packages = {name.partition(".")[0] for name in done.stdout.split()} - sys.stdlib_module_names
     assert {name for name in packages if "cython" not in name} <= {"tdispatch", "numpy"}
     assert "tdispatch" in packages
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "td.linalg.det",
+        "td.ops.core.linalg_det",
+        "td.library.get_operator('core::linalg_det')",
+        "__import__('tdispatch.linalg', fromlist=['det']).det",
+        "getattr(td.linalg, next(name for name in dir(td.linalg) if name == 'det'))",
+        "np.linalg.det",
+    ],
+)
+def test_an_extension_is_imported_by_whatever_first_needs_it(first_use):
+    program = (
+        "import sys, numpy as np, tdispatch as td\n"
+        "assert 'tdispatch.operators.linalg' not in sys.modules\n"
+        f"found = {first_use}(2 * td.eye(2))\n"
+        "assert isinstance(found, td.Tensor) and round(found.item()) == 4\n"
+        "assert td.linalg.det is td.ops.core.linalg_det"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

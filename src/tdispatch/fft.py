@@ -1,4 +1,5 @@
 """The discrete Fourier transforms of the Array API standard."""
 
-from tdispatch.operators.fft import *
-from tdispatch.operators.fft import __all__ as __all__
+from tdispatch.operators import _extensions
+
+_extensions.on_first_use("fft", globals())

@@ -1,4 +1,5 @@
 """The `linalg` extension of the Array API standard, and NumPy's `norm`."""
 
-from tdispatch.operators.linalg import *
-from tdispatch.operators.linalg import __all__ as __all__
+from tdispatch.operators import _extensions
+
+_extensions.on_first_use("linalg", globals())

@@ -1,4 +1,5 @@
 """The logistic function and its relatives, with SciPy's signatures."""
 
-from tdispatch.operators.special import *
-from tdispatch.operators.special import __all__ as __all__
+from tdispatch.operators import _extensions
+
+_extensions.on_first_use("special", globals())

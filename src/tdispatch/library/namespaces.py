@@ -16,7 +16,7 @@ def namespace(name: str) -> ModuleType:
     with registry.lock:
         if name not in vars(ops):
             module = ModuleType(f"tdispatch.ops.{name}", f"The operators named {name}::<name>.")
-            vars(module)["__getattr__"] = partial(_no_operator, name)
+            vars(module).update(__getattr__=partial(_find, name), __dir__=partial(_list, name))
             vars(ops)[name] = module
         found: ModuleType = vars(ops)[name]
         return found
@@ -28,10 +28,18 @@ def _new_namespace(name: str) -> ModuleType:
     return namespace(name)
 
 
-def _no_operator(namespace: str, name: str) -> Any:
-    raise AttributeError(
-        name if name.startswith("__") else unknown_operator(f"{namespace}::{name}")
-    )
+def _find(space: str, name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    registry.load(f"{space}::{name}")
+    if name not in vars(namespace(space)):
+        raise AttributeError(unknown_operator(f"{space}::{name}"))
+    return vars(namespace(space))[name]
+
+
+def _list(space: str) -> list[str]:
+    registry.load_families()
+    return list(vars(namespace(space)))
 
 
 def unknown_operator(name: str) -> str:
@@ -39,6 +47,7 @@ def unknown_operator(name: str) -> str:
     space, _, rest = name.rpartition("::")
     short = rest.partition(".")[0]
     with registry.lock:
+        registry.load_families()
         spaces = {key: vars(value) for key, value in vars(ops).items() if type(value) is ModuleType}
         neighbours = [other for other in spaces.get(space, ()) if not other.startswith("__")]
     # The same name in another namespace, or else a near one in this.

@@ -79,7 +79,8 @@ operators: dict[str, Operator] = {}  # by name with overload
 kernels: dict[str, dict[str, tuple[Registration, ...]]] = {}  # by operator and key; newest last
 fallbacks: dict[str, Registration] = {}
 backends: dict[str, Backend] = {}
-# What registers each built-in when it is first needed, by name without overload.
+# What registers each built-in when it is first needed, by name without overload. A name
+# such as "core::fft_*" stands for a whole family, whose module has yet to be imported.
 deferred: dict[str, Callable[[], None]] = {}
 
 
@@ -87,18 +88,27 @@ def load(name: str) -> None:
     """Carry out the deferred registration of this operator, if there is one."""
     with lock:
         name = name.partition(".")[0]
-        register = deferred.pop(name, None)
-        if register is not None:
-            try:
-                untimed(register)
-            except BaseException:
-                deferred[name] = register
-                raise
+        for key in (f"{name.partition('_')[0]}_*", name):
+            register = deferred.pop(key, None)
+            if register is not None:
+                try:
+                    untimed(register)
+                except BaseException:
+                    deferred[key] = register
+                    raise
+
+
+def load_families() -> None:
+    """Have every built-in's name in `ops`."""
+    with lock:
+        for name in [name for name in deferred if name.endswith("*")]:
+            load(name)
 
 
 def all_operators() -> list[Operator]:
     """Every overload that is defined, by name."""
     with lock:
+        load_families()
         for name in list(deferred):
             load(name)
         return [operators[name] for name in sorted(operators)]

@@ -2,9 +2,6 @@
 
 import sys as _sys
 
-from tdispatch.operators import fft as fft
-from tdispatch.operators import linalg as linalg
-from tdispatch.operators import special as special
 from tdispatch.operators.arithmetic import *
 from tdispatch.operators.comparison import *
 from tdispatch.operators.constants import *
@@ -34,10 +31,5 @@ from tdispatch.operators import tensor as _tensor  # noqa: F401 (fills in the Te
 # Out of a type checker's sight, since it takes a computed `__all__` for an empty one.
 _exported = vars()["__all__"] = []
 for _name, _family in list(_sys.modules.items()):
-    _package, _, _name = _name.rpartition(".")
-    if _package == __name__ and _name not in (
-        "fft",
-        "linalg",
-        "special",
-    ):  # each has its own module
+    if _name.rpartition(".")[0] == __name__:
         _exported += getattr(_family, "__all__", ())

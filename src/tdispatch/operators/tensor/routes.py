@@ -18,6 +18,7 @@ import numpy as np
 
 from tdispatch._core.forwarding import PlainCall
 from tdispatch._core.tensor import Tensor
+from tdispatch.library.namespaces import ops
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import axis_index
 
@@ -175,7 +176,7 @@ def _is(value: object, wanted: object) -> bool:
 def route_of(name: str) -> Route:
     """The route of a name under `numpy`, such as "linalg.inv"."""
     short = name.removeprefix("ndarray.").replace(".", "_")
-    target = _COMPOSED.get(short) or getattr(core, _RENAMED.get(short, short))
+    target = _COMPOSED.get(short) or getattr(ops.core, _RENAMED.get(short, short))
     operands, _, rest = ROUTES[name].partition("/")
     route = Route(target, (), {}, {}, {})
     names = []

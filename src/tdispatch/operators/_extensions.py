@@ -1,0 +1,33 @@
+"""`linalg`, `fft` and `special` are imported when first needed, as NumPy's `fft` is."""
+
+from importlib import import_module
+from typing import Any
+
+from tdispatch.library import registry
+
+
+def on_first_use(name: str, exports: dict[str, Any]) -> None:
+    """Fill the public module whose globals are `exports` from the family of this name.
+
+    That happens when the module, or an operator `core::<name>_...`, is first looked at.
+    """
+    pattern = f"core::{name}_*"
+
+    def load() -> None:
+        family = import_module(f"tdispatch.operators.{name}")
+        exports.update({key: getattr(family, key) for key in ("__all__", *family.__all__)})
+        del exports["__getattr__"], exports["__dir__"]  # which would slow every look-up
+
+    def get(attribute: str) -> Any:
+        if attribute == "__all__" or not attribute.startswith("_"):
+            registry.load(pattern)
+        if attribute not in exports:
+            raise AttributeError(f"module 'tdispatch.{name}' has no attribute {attribute!r}")
+        return exports[attribute]
+
+    def list_names() -> list[str]:
+        registry.load(pattern)
+        return list(exports)
+
+    registry.deferred[pattern] = load
+    exports.update(__getattr__=get, __dir__=list_names)
