@@ -7,6 +7,7 @@ import pytest
 import scipy.special
 
 import tdispatch as td
+from tdispatch.errors import MissingDtypeError
 from tdispatch.library import OpCheckError, opcheck
 from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.checks import each_call
@@ -126,6 +127,15 @@ def test_a_backend_that_disagrees_is_found_unless_the_tolerance_allows_it(unary,
     lib.impl("f", lambda x: box(np.sin(x.values) + 1e-4), "Box", arrays=True)
     assert_finds("test_backends", "the backend Box and the CPU kernel differ", op, x)
     assert opcheck(op, (x,), atol=1e-3)["test_backends"] == "SUCCESS"
+
+
+def test_a_backend_that_lacks_a_dtype_on_the_way_is_passed_over(unary, lib, box, x):
+    def refusing(x):
+        raise MissingDtypeError("no int64")
+
+    op = unary(np.sin)
+    lib.impl("f", refusing, "Box")
+    assert opcheck(op, (x,)) == {"test_schema": "SUCCESS"}
 
 
 @pytest.mark.parametrize("size", [1, 3, 20_000])

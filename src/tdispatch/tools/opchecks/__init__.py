@@ -1,5 +1,6 @@
 """`opcheck`: does an operator do what its schema, shape function and derivative say?"""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,8 +46,9 @@ def opcheck(
     results: dict[str, Any] = {}
     for name, check in checks.items():
         try:
-            if check(trial):
-                results[name] = "SUCCESS"
+            with warnings.catch_warnings(action="ignore"):  # the user's own call would give them
+                if check(trial):
+                    results[name] = "SUCCESS"
         except OpCheckError as error:
             if raise_exception:
                 raise

@@ -5,7 +5,7 @@ from typing import Any
 from tdispatch._core.keys import as_device
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends import discovery
-from tdispatch.errors import MissingKernelError
+from tdispatch.errors import MissingDtypeError, MissingKernelError
 from tdispatch.tools.opchecks.memory import runnable, with_outs
 from tdispatch.tools.opchecks.trial import Trial
 
@@ -55,6 +55,6 @@ def check_backends(trial: Trial) -> bool:
         try:
             trial.compare(trial.attempt(who, trial.op, values), who, values=is_unique)
             checked = True
-        except MissingKernelError:  # of an operator that this one calls
+        except (MissingKernelError, MissingDtypeError):  # for an operator that this one calls
             continue
     return checked

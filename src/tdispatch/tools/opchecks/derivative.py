@@ -3,7 +3,6 @@
 So the cost does not grow with the number of elements, as `gradcheck`'s does.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +40,7 @@ def check_derivative(trial: Trial) -> bool:
         if formulas is None or formulas.get(argument.name) or formulas.get(f"{argument.name}_")
     ]
     inputs = [(name, x) for name, x in inputs if x.requires_grad] or inputs
-    with GradMode(True, force=True), warnings.catch_warnings(action="ignore"):
+    with GradMode(True, force=True):
         checked = [_check_input(trial, name, x) for name, x in inputs]
     return any(checked)
 

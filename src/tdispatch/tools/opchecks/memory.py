@@ -1,6 +1,5 @@
 """What a kernel writes, shares and leaves alone."""
 
-import warnings
 from itertools import combinations, product, starmap
 from typing import Any
 
@@ -70,8 +69,7 @@ def _raw_aliases(trial: Trial) -> set[int]:
     count = sum(not argument.kwarg_only for argument in trial.arguments)
     names = [argument.name for argument in trial.arguments[count:]]
     try:
-        with warnings.catch_warnings(action="ignore"):
-            returned = kernel.fn(*arrays[:count], **dict(zip(names, arrays[count:], strict=True)))
+        returned = kernel.fn(*arrays[:count], **dict(zip(names, arrays[count:], strict=True)))
     except Exception:  # it needs what only the dispatcher gives, such as a keyset or 0-d arrays
         return set()
     return {

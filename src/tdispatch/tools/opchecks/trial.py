@@ -13,7 +13,7 @@ from tdispatch._core.copying import clone
 from tdispatch._core.escapes import on_host
 from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
-from tdispatch.errors import MissingKernelError
+from tdispatch.errors import MissingDtypeError, MissingKernelError
 from tdispatch.library import registry
 from tdispatch.library.contexts import map_leaves
 from tdispatch.library.operators import Operator
@@ -93,7 +93,7 @@ class Trial:
         """`outputs` by another way of making this call, which has no reason to fail."""
         try:
             return self.outputs(form, values)
-        except MissingKernelError:
+        except (MissingKernelError, MissingDtypeError):
             raise
         except Exception as error:
             raise self.error(f"{who} raises {type(error).__name__}: {error}") from error
