@@ -1,6 +1,7 @@
 """Deep graphs, long loops, memory and threads."""
 
 import gc
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -26,8 +27,11 @@ class Swap(Function):
 
 
 def on_a_small_stack(fn):
-    """Recursion, in Python or in C, overflows this within a few thousand levels."""
-    before = threading.stack_size(256 * 1024)
+    """Recursion, in Python or in C, overflows this within a few thousand levels.
+
+    Python 3.13 itself recurses 10,000 levels to free nested tuples, and so needs the usual stack.
+    """
+    before = threading.stack_size(8 << 20 if sys.version_info[:2] == (3, 13) else 256 << 10)
     try:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(fn).result()
