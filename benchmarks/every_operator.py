@@ -12,7 +12,7 @@ import statistics
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
@@ -22,7 +22,7 @@ from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.draws import Array, Draw, Shape
 from tdispatch.tools.bench.timing import best_times, loop_of
 
-T = TypeVar("T")
+Names = dict[str, Any]
 
 
 class Size(NamedTuple):
@@ -40,11 +40,11 @@ BOUNDS = (0.5, 0.8, 1.05)
 # Operators for backends and formulas to call, which NumPy has no spelling for.
 WITHOUT_PEER = re.compile(r"upsample_|transfer|constant|cast|rint")
 
-# The names are those of `operands`. After `|` comes NumPy's spelling, where it has another.
+# The names are those of `operands`. After `#` comes NumPy's spelling, where it has another.
 CALLS = {
     "allclose": ["xp.allclose(a, b)"],
     "arange": ["xp.arange(n)"],
-    "argsort": ["xp.argsort(a) | xp.argsort(a, stable=True)"],
+    "argsort": ["xp.argsort(a) # xp.argsort(a, stable=True)"],
     "array": ["xp.array(a)", "xp.array(numbers)"],
     "asarray": ["xp.asarray(a)"],
     "astype": ["xp.astype(a, xp.float32)"],
@@ -98,16 +98,16 @@ CALLS = {
     "roll": ["xp.roll(a, 3)"],
     "round": ["xp.round(a)", "xp.round(a, 2)"],
     "scatter_": ["a[places] = b"],
-    "scatter_add_": ["xp.ops.core.scatter_add_(a, [places], b) | xp.add.at(a, places, b)"],
+    "scatter_add_": ["xp.ops.core.scatter_add_(a, [places], b) # xp.add.at(a, places, b)"],
     "searchsorted": ["xp.searchsorted(ordered, a)"],
     "setitem": ["a[1:] = b[1:]"],
     "sort": ["xp.sort(a)"],
     **{
-        f"special_{name}": [f"xp.special.{name}(a) | special.{name}(a)"]
+        f"special_{name}": [f"xp.special.{name}(a) # special.{name}(a)"]
         for name in ("expit", "softmax", "log_softmax", "logsumexp")
     },
     "special_signed_logsumexp": [
-        "xp.special.logsumexp(a, return_sign=True) | special.logsumexp(a, return_sign=True)"
+        "xp.special.logsumexp(a, return_sign=True) # special.logsumexp(a, return_sign=True)"
     ],
     "squeeze": ["xp.squeeze(column)"],
     "stack": ["xp.stack([a, b])"],
@@ -133,7 +133,7 @@ QUESTIONS = {
 
 
 @cache
-def operands(size: Size) -> dict[str, Any]:
+def operands(size: Size) -> Names:
     rng, (n, side) = np.random.default_rng(0), size
     a, b = rng.random((2, n))
     m, k = rng.random((2, side, side))
@@ -146,7 +146,7 @@ def operands(size: Size) -> dict[str, Any]:
 
 
 class Plain(Draw):
-    """Takes no chances: contiguous arrays of one dtype and size, and the first of all options."""
+    """Contiguous arrays of one dtype and size. Of several options it takes None, or the first."""
 
     def __init__(self, dtype: str, size: Size) -> None:
         super().__init__("", 0, dtype, smooth=True)
@@ -155,8 +155,8 @@ class Plain(Draw):
     def flag(self, chance: float = 0.5) -> bool:
         return False
 
-    def choice(self, options: Sequence[T]) -> T:
-        return None if None in list(map(_unless_array, options)) else options[0]  # type: ignore[return-value]
+    def choice(self, options: Sequence[Any]) -> Any:
+        return None if any(option is None for option in options) else options[0]
 
     def shape(self, min_dims: int = 0, max_dims: int = 3, min_side: int = 0) -> Shape:
         return (self.size.side,) * 2 if min_dims > 1 else (self.size.length,)
@@ -174,16 +174,12 @@ class Plain(Draw):
         return values
 
 
-def _unless_array(value: object) -> object:
-    return 0 if isinstance(value, np.ndarray) else value
-
-
-def sampled(name: str, size: Size) -> tuple[str, dict[str, Any]]:
+def sampled(name: str, size: Size) -> tuple[str, Names]:
     """The source of a call, and the arrays that it names."""
     case = case_for(name)
     args, kwargs = case.sample(Plain("int64" if name.startswith("bitwise") else "float64", size))
     defaults = {argument.name: argument.default for argument in case.op.schema.arguments}
-    arrays: dict[str, Any] = {}
+    arrays: Names = {}
     words = []
     for key, value in [*zip(defaults, args, strict=False), *kwargs.items()]:
         if isinstance(value, np.ndarray):
@@ -195,7 +191,7 @@ def sampled(name: str, size: Size) -> tuple[str, dict[str, Any]]:
     return f"xp.{function}({', '.join(words)})", arrays
 
 
-def calls(pattern: str, size: Size) -> Iterator[tuple[str, dict[str, Any]]]:
+def calls(pattern: str, size: Size) -> Iterator[tuple[str, Names]]:
     written = CALLS | QUESTIONS
     for name in [*built_in_names(), *(QUESTIONS if size == SIZES["small"] else ())]:
         if WITHOUT_PEER.match(name) or not re.search(pattern, name):
@@ -207,28 +203,28 @@ def calls(pattern: str, size: Size) -> Iterator[tuple[str, dict[str, Any]]]:
             yield sampled(name, own)
 
 
-def measure(source: str, names: dict[str, Any], rounds: int) -> dict[str, float]:
-    """Both libraries work on the same memory, since its alignment can decide the time."""
-    ours, _, theirs = source.partition(" | ")
+def sides_of(source: str, names: Names) -> tuple[tuple[str, Names], tuple[str, Names]]:
+    """Ours and NumPy's. They work on the same memory, since its alignment can decide the time."""
+    ours, _, theirs = source.partition(" # ")
     names = {key: value for key, value in names.items() if re.search(rf"\b{key}\b", source)}
     arrays = {key: value.copy() for key, value in names.items() if isinstance(value, np.ndarray)}
     tensors = {key: td.asarray(value) for key, value in arrays.items()}
-    loops = {
-        "ours": loop_of(ours, names | tensors | {"xp": td}),
-        "theirs": loop_of(theirs or ours, names | arrays | {"xp": np, "special": scipy.special}),
-    }
-    return best_times(loops, rounds)
+    return (
+        (ours, names | tensors | {"xp": td}),
+        (theirs or ours, names | arrays | {"xp": np, "special": scipy.special}),
+    )
 
 
 def report(label: str, pattern: str, rounds: int) -> str:
     """Print a table, and return its summary."""
     rows = []
     for source, names in calls(pattern, SIZES[label]):
-        times = measure(source, names, rounds)
-        rows.append((times["ours"] / times["theirs"], times["ours"], times["theirs"], source))
+        ours, theirs = sides_of(source, names)
+        times = best_times({"ours": loop_of(*ours), "theirs": loop_of(*theirs)}, rounds)
+        rows.append((times["ours"] / times["theirs"], times["ours"], times["theirs"], ours[0]))
     print(f"\n{'ratio':>6} {'tdispatch µs':>13} {'NumPy µs':>11}  size: {label}")
-    for ratio, ours, theirs, source in sorted(rows, reverse=True):
-        print(f"{ratio:6.2f} {ours * 1e6:13.2f} {theirs * 1e6:11.2f}  {source.partition(' | ')[0]}")
+    for ratio, seconds, peer, source in sorted(rows, reverse=True):
+        print(f"{ratio:6.2f} {seconds * 1e6:13.2f} {peer * 1e6:11.2f}  {source}")
     ratios = [row[0] for row in rows]
     if not ratios:
         return f"{label}: no operator matches {pattern!r}"
