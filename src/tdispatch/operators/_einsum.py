@@ -144,7 +144,7 @@ def _cheapest_pair(terms: list[_Term], output: Labels, sizes: dict[str, int]) ->
 
 
 def _multiply(
-    left: _Term, right: _Term, needed: set[str], sizes: dict[str, int]
+    left: _Term, right: _Term, needed: set[str], sizes: dict[str, int], is_real: bool
 ) -> tuple[Function, _Term]:
     """Lays out both terms for the operator that multiplies them."""
 
@@ -165,6 +165,10 @@ def _multiply(
         left.reshape(shape(batch + rows) + [1] * len(columns))
         right.reshape(shape(batch) + [1] * len(rows) + shape(columns))
         return core.multiply, _Term(labels, shape(labels))
+    if is_real and not rows and not columns:  # vecdot would conjugate
+        for term in (left, right):
+            term.reshape(shape(batch) + folded(inner))
+        return core.vecdot, _Term(labels, shape(labels))
     left.reshape(shape(batch) + folded(rows) + folded(inner))
     right.reshape(shape(batch) + folded(inner) + folded(columns))
     product = _Term(labels, shape(batch) + folded(rows) + folded(columns))
@@ -191,7 +195,7 @@ def _plan(subscripts: str, *operands: tuple[Shape, np.dtype[Any]]) -> tuple[list
     while len(terms) > 1:
         first, second = _cheapest_pair(terms, output, sizes)
         right, left = terms.pop(second), terms.pop(first)
-        multiply, product = _multiply(left, right, _needed(terms, output), sizes)
+        multiply, product = _multiply(left, right, _needed(terms, output), sizes, dtype.kind != "c")
         products.append(_Product(first, second, multiply, left.steps, right.steps))
         terms.append(product)
     terms[0].arrange(output)

@@ -6,7 +6,6 @@ import numpy as np
 
 from tdispatch._core import services, shortcuts
 from tdispatch._core.cpu import creation as compiled
-from tdispatch._core.cpu import patterns
 from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
@@ -115,7 +114,7 @@ def full_like(x: Any, fill_value: Any, dtype: Any, *, device: Device | None) -> 
 
 def _arange(xp: Any, start: Any, stop: Any, step: Any, dtype: Any) -> Array:
     """Libraries round a range's length and its steps in their own ways, so both are NumPy's."""
-    length, dtype = patterns.describe_range(
+    length, dtype = compiled.describe_range(
         start, stop, step, None if dtype is None else xp.numpy_dtype(dtype)
     )
     start = 0 if stop is None else start
@@ -130,7 +129,7 @@ def _arange(xp: Any, start: Any, stop: Any, step: Any, dtype: Any) -> Array:
 arange = primitive(
     f"arange(Scalar start, Scalar? stop=None, Scalar step=1, {_OPTIONS}) -> Tensor",
     "The numbers from start up to, and without, stop. Given one bound, it starts at 0.",
-    compiled=patterns.arange,
+    compiled=compiled.arange,
     kernel=_arange,
     derivative=None,
 )
@@ -195,21 +194,21 @@ def _triangle(xp: Any, keeps: Any, x: Array, k: int) -> Array:
 eye = primitive(
     f"eye(int n_rows, int? n_cols=None, int k=0, {_OPTIONS}) -> Tensor",
     "A matrix with ones on its k-th diagonal above the main one, and zeros elsewhere.",
-    compiled=patterns.eye,
+    compiled=compiled.eye,
     kernel=_eye,
     derivative=None,
 )
 tril = primitive(
     "tril(Tensor x, int k=0) -> Tensor",
     "A copy of each matrix in x with zeros above its k-th diagonal.",
-    compiled=patterns.tril,
+    compiled=compiled.tril,
     kernel=lambda xp, x, k: _triangle(xp, xp.less_equal, x, k),
     derivative={"x": lambda grad, k: tril(grad, k)},
 )
 triu = primitive(
     "triu(Tensor x, int k=0) -> Tensor",
     "A copy of each matrix in x with zeros below its k-th diagonal.",
-    compiled=patterns.triu,
+    compiled=compiled.triu,
     kernel=lambda xp, x, k: _triangle(xp, xp.greater_equal, x, k),
     derivative={"x": lambda grad, k: triu(grad, k)},
 )

@@ -105,11 +105,12 @@ def _read_dtype(name: str, value: Any) -> np.dtype[Any]:
 
 
 _known_dtype = lru_cache(maxsize=256)(_read_dtype)
+_can_cast = cache(np.can_cast)
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
     """Whether NumPy's rule `casting` lets a dtype, or a tensor's, be cast to another."""
-    return np.can_cast(_dtype_of("can_cast", from_), _dtype_of("can_cast", to), casting)
+    return _can_cast(_dtype_of("can_cast", from_), _dtype_of("can_cast", to), casting)
 
 
 def finfo(type: Any, /) -> FloatInfo:

@@ -158,7 +158,7 @@ def hfft(x: Tensor, n: int | None, axis: int, norm: Norm) -> Any:
 @composite(f"fft_ihfft{_ALONG_ONE}")
 def ihfft(x: Tensor, n: int | None, axis: int, norm: Norm) -> Any:
     """The inverse of `hfft`."""
-    return core.conj(rfft(x, _points("ihfft", x, n, axis, norm), axis, _OPPOSITE[norm]))
+    return core.conj_(rfft(x, _points("ihfft", x, n, axis, norm), axis, _OPPOSITE[norm]))
 
 
 def _steps(name: str, x: Tensor, s: Axes, axes: Axes, norm: Norm) -> list[tuple[int, int]]:

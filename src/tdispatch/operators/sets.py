@@ -127,7 +127,11 @@ def isclose(a: Any, b: Any, rtol: float, atol: float, equal_nan: bool) -> Any:
         b = b if b.dtype.kind in "fc" else core.astype(b, np.float64)
         is_finite = core.isfinite(b)
     with np.errstate(invalid="ignore"):  # as in inf - inf
-        is_near = core.abs(core.subtract(a, b)) <= atol + rtol * abs(b)
+        distance, tolerance = core.abs(core.subtract(a, b)), abs(b)
+        tolerance *= rtol
+        tolerance += atol
+        is_near = distance <= tolerance
+    del distance, tolerance
     close = is_near & is_finite | core.equal(a, b)
     return close | (a != a) & (b != b) if equal_nan else close
 

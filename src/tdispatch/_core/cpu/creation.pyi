@@ -1,3 +1,5 @@
+from typing import Any
+
 from tdispatch._core.dispatch import Kernel
 
 empty: Kernel
@@ -6,3 +8,11 @@ ones: Kernel
 constant: Kernel
 cast: Kernel
 copy: Kernel
+arange: Kernel
+eye: Kernel
+tril: Kernel
+triu: Kernel
+
+def describe_range(
+    start: complex, stop: complex | None, step: complex, dtype: Any
+) -> tuple[int, Any]: ...

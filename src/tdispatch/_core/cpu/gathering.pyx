@@ -217,6 +217,39 @@ cdef tuple as_ndarrays(tuple indices):
     return tuple([as_ndarray(<Tensor>index) for index in indices])
 
 
+cdef inline Py_ssize_t pick_items(Tensor x, Tensor index, Tensor out, size_t itemsize) noexcept:
+    """Returns how many it picked: all, unless an index is out of bounds."""
+    cdef Py_ssize_t i, count = out.size, step = index.step, size = x.dims[0], stride = x.strides[0]
+    cdef char* source = x.data
+    cdef char* positions = index.data
+    cdef char* target = out.data
+    cdef int64_t position
+    for i in range(count):
+        position = (<int64_t*>(positions + i * step))[0]
+        if <size_t>position >= <size_t>size:
+            if not -size <= position < 0:
+                return i
+            position += size
+        memcpy(target + i * itemsize, source + position * stride, itemsize)
+    return count
+
+
+cdef Tensor pick(Operator op, Keys keys, Tensor x, Tensor index, Selection* selection):
+    """Single elements by one index, in one pass: a new tensor may be left half filled."""
+    cdef Tensor out = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+    cdef Py_ssize_t done, itemsize = itemsizes[x.code]
+    index = as_line(index, INT64, selection.index_ndim, selection.shape.dims)
+    if itemsize == 8:
+        done = pick_items(x, index, out, 8)
+    elif itemsize == 4:
+        done = pick_items(x, index, out, 4)
+    else:
+        done = pick_items(x, index, out, itemsize)
+    if done < out.size:
+        raise out_of_bounds(op, (<int64_t*>(index.data + done * index.step))[0], 0, x.dims[0])
+    return out
+
+
 cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Selection selection
     cdef Tensor result, x = operand(args[0], keys)
@@ -224,6 +257,8 @@ cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
     if device_id(keys) != CPU_ID:
         check_bounds(op, x, indices, &selection)
         return allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+    if len(indices) == 1 and selection.row_size == 1 and 0 < selection.rows <= MAX_ROWS:
+        return pick(op, keys, x, <Tensor>indices[0], &selection)
     if not is_small(&selection):
         try:
             return from_ndarray(np.asarray(as_ndarray(x)[as_ndarrays(indices)]))

@@ -5,7 +5,7 @@ Those are private to NumPy, so each call here is also ready to find none, and le
 
 from cpython.object cimport PyObject
 
-from tdispatch._core.cpu.patterns import triu
+from tdispatch._core.cpu.creation import triu
 from tdispatch._core.internals import private_ufunc
 
 from tdispatch._core.bind cimport pack_results
