@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from tdispatch._core.capi cimport tuple_items
 from tdispatch._core.copying cimport copy_into
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
-from tdispatch._core.cpu.views cimport as_vector
+from tdispatch._core.cpu.views cimport as_vector, narrowed
 from tdispatch._core.dispatch cimport Kernel, Operator
 from tdispatch._core.dtypes cimport (
     BOOL,
@@ -28,7 +28,6 @@ from tdispatch._core.tensor cimport (
     MAX_DIMS,
     Shape,
     Tensor,
-    alias,
     allocate,
     finish_layout,
     has_shape,
@@ -212,14 +211,6 @@ cdef object run_concat(Kernel _self, Operator op, Keys keys, PyObject** args):
             lay(result, start, pitch_of(result, axis), piece, axis)
             start += (piece.size if flat else piece.dims[axis]) * result.strides[axis]
     return result
-
-
-cdef Tensor narrowed(Tensor tensor, int axis, Py_ssize_t start, Py_ssize_t length):
-    cdef Tensor view = alias(tensor)
-    view.data += start * view.strides[axis]
-    view.dims[axis] = length
-    finish_layout(view)
-    return view
 
 
 cdef int roll_into(Tensor target, Tensor source, Py_ssize_t* shifts, int axis) except -1:

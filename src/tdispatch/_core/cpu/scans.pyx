@@ -15,25 +15,17 @@ from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
 from tdispatch._core.cpu.lines cimport Lines, lines_of, start_of
-from tdispatch._core.cpu.views cimport as_vector
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
 from tdispatch._core.cpu.reduction cimport Reduction
+from tdispatch._core.cpu.views cimport as_vector, narrowed
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport BOOL, code_of, dtypes, promote
 from tdispatch._core.exchange cimport as_ndarray
 from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport SMALL
-from tdispatch._core.tensor cimport Shape, Tensor, alias, allocate, finish_layout
+from tdispatch._core.tensor cimport Shape, Tensor, allocate
 
 cnp.import_array()
-
-
-cdef Tensor part_of(Tensor x, int axis, Py_ssize_t start, Py_ssize_t length):
-    cdef Tensor part = alias(x)
-    part.data += start * x.strides[axis]
-    part.dims[axis] = length
-    finish_layout(part)
-    return part
 
 
 @cython.final
@@ -71,8 +63,8 @@ cdef object run_scan(Scan self, Operator op, Keys keys, PyObject** args):
         return out
     cdef Loop loop = self.total.loop_for(code)
     if include_initial:
-        fill(part_of(out, axis, 0, 1), <char*>&self.total.identities[code])
-        totals = part_of(out, axis, 1, x.dims[axis])
+        fill(narrowed(out, axis, 0, 1), <char*>&self.total.identities[code])
+        totals = narrowed(out, axis, 1, x.dims[axis])
     if x.size > SMALL or loop.function == NULL:
         self.total.ufunc.accumulate(as_ndarray(x), axis, dtypes[code], as_ndarray(totals))
     else:
@@ -112,12 +104,12 @@ cdef object run_diff(Kernel _self, Operator op, Keys keys, PyObject** args):
     if args[3] != <PyObject*>None or args[4] != <PyObject*>None:
         x = joined(op, keys, x, axis, args)
     if n >= x.dims[axis] or not x.size or device_id(keys) != CPU_ID:  # nothing to compute
-        return converted(part_of(x, axis, 0, max(x.dims[axis] - n, 0)), x.code, True)
+        return converted(narrowed(x, axis, 0, max(x.dims[axis] - n, 0)), x.code, True)
     cdef Kernel kernel = NOT_EQUAL if x.code == BOOL else SUBTRACT
     for _ in range(<Py_ssize_t>n):
         PyErr_CheckSignals()
-        later = part_of(x, axis, 1, x.dims[axis] - 1)
-        earlier = part_of(x, axis, 0, x.dims[axis] - 1)
+        later = narrowed(x, axis, 1, x.dims[axis] - 1)
+        earlier = narrowed(x, axis, 0, x.dims[axis] - 1)
         pair[0], pair[1] = <PyObject*>later, <PyObject*>earlier
         x = <Tensor>kernel.function(kernel, op, keys, pair)
     return x
@@ -151,7 +143,7 @@ cdef Tensor joined(Operator op, Keys keys, Tensor x, int axis, PyObject** args):
     out = allocate(keys, code, x.ndim, shape.dims)
     for piece in pieces:
         length = piece.dims[axis] if piece.ndim else 1
-        copy_into(part_of(out, axis, start, length), piece)
+        copy_into(narrowed(out, axis, start, length), piece)
         start += length
     return out
 

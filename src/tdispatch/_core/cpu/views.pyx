@@ -13,6 +13,7 @@ from tdispatch._core.tensor cimport (
     NOT_FLAT,
     Shape,
     Tensor,
+    alias,
     allocate,
     finish_layout,
     is_tensor,
@@ -44,6 +45,14 @@ cdef Tensor with_axis_last(Tensor x, int axis):
         moved.dims[target], moved.strides[target] = x.dims[source], x.strides[source]
     finish_layout(moved)
     return moved
+
+
+cdef Tensor narrowed(Tensor tensor, int axis, Py_ssize_t start, Py_ssize_t length):
+    cdef Tensor view = alias(tensor)
+    view.data += start * view.strides[axis]
+    view.dims[axis] = length
+    finish_layout(view)
+    return view
 
 
 cdef Tensor part(Tensor x, bint imaginary):

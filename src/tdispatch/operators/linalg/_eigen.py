@@ -9,6 +9,7 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
+from tdispatch.operators.data_types import result_type
 from tdispatch.operators.linalg._guards import (
     entangled,
     gaps,
@@ -111,7 +112,7 @@ eigvalsh = primitive(
 
 def _as_complex(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """NumPy's results are real where they can be. The standard's dtypes never depend on values."""
-    return x.astype(np.result_type(x.dtype, np.complex64), copy=False)
+    return x.astype(result_type(x.dtype, 1j), copy=False)
 
 
 def _from_eigenbasis(name: str, inner: Tensor, vectors: Tensor) -> Any:
