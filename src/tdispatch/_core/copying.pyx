@@ -62,6 +62,8 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
     cdef int errors
     if not on_cpu(target) or target.size == 0 or same_elements(target, source):
         return 0
+    if source.size == 0 or not on_cpu(source):
+        raise ValueError(f"a result of shape {source.shape} can't be written to {target.shape}")
     if target.size > SMALL or (source.code != target.code and cast == NULL):
         return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
     if may_overlap(target, source) or (source.code != target.code and not is_contiguous(source)):

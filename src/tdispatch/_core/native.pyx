@@ -84,9 +84,9 @@ cdef class NativeKernel(Kernel):
 
 
 cdef inline bint is_ready(NativeKernel self, int i, PyObject* value) noexcept:
-    """Whether this is a tensor that the kernel can have as it is."""
+    """Whether this is a tensor that the kernel can have as it is. An empty one may be resized."""
     return (
-        is_tensor(value) and self.codes[i] in (-1, (<Tensor>value).code)
+        is_tensor(value) and (<Tensor>value).size and self.codes[i] in (-1, (<Tensor>value).code)
         and ((<Tensor>value).step == itemsizes[(<Tensor>value).code] or not self.contiguous)
     )
 

@@ -27,6 +27,10 @@ from tdispatch._core.dtypes cimport dtypes, itemsizes
 from tdispatch._core.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, device_id, device_of
 from tdispatch._core.storage cimport INLINE_BYTES, new_storage
 
+cdef extern from "Python.h":
+    bint PyGC_Disable()
+    bint PyGC_Enable()
+
 cdef enum:
     FREELIST = 2048
 
@@ -126,6 +130,18 @@ cdef inline int make_room(Tensor tensor, int ndim) except -1:
     return 0
 
 
+cdef Tensor untracked():
+    """A new object. The collector waits: a finalizer could resize the tensor being copied."""
+    cdef bint collects = PyGC_Disable()
+    try:
+        tensor = Tensor.__new__(Tensor)
+    finally:
+        if collects:
+            PyGC_Enable()
+    PyObject_GC_UnTrack(<void*>tensor)
+    return tensor
+
+
 cdef inline Tensor header(Keys keys, int code, int ndim):
     """A tensor on the device of `keys`, whose storage and layout the caller must fill in."""
     global spares
@@ -134,8 +150,7 @@ cdef inline Tensor header(Keys keys, int code, int ndim):
         spares -= 1
         tensor = <Tensor>revive(spare[spares])
     else:
-        tensor = Tensor.__new__(Tensor)
-        PyObject_GC_UnTrack(<void*>tensor)
+        tensor = untracked()
     tensor.dims, tensor.strides = tensor.inline_dims, tensor.inline_dims + INLINE_DIMS
     tensor.keys, tensor.code, tensor.ndim = keys & DEVICE_BITS | BACKEND, code, ndim
     tensor.data, tensor.frozen = NULL, False
@@ -241,9 +256,11 @@ cdef int become(Tensor tensor, Tensor other) except -1:
 
     No tensor that has elements is ever moved, so a pointer to one stays valid while it lives.
     """
-    cdef Py_ssize_t* old = tensor.dims
     # Freeing these can run Python code, which must not see the tensor half changed.
     _kept = (tensor.storage, tensor.native, tensor.view, tensor.leaf)
+    cdef Py_ssize_t* old = tensor.dims
+    if tensor.size or tensor.node is not None:
+        raise ValueError("`out` was changed by other code while this call was about to resize it")
     make_room(tensor, other.ndim)
     if old != tensor.inline_dims:
         PyMem_Free(old)
@@ -274,7 +291,10 @@ cdef tuple shape_tuple(int ndim, const Py_ssize_t* dims):
         return (dims[0],)
     if ndim == 2:
         return (dims[0], dims[1])
-    return tuple([dims[axis] for axis in range(ndim)])
+    cdef Shape shape  # making the list can run a finalizer, and that can resize an empty tensor
+    if ndim:
+        memcpy(shape.dims, dims, ndim * sizeof(Py_ssize_t))
+    return tuple([shape.dims[axis] for axis in range(ndim)])
 
 
 cdef int read_shape(object sizes, Shape* shape) except -1:

@@ -16,6 +16,7 @@ from tdispatch import library as registration
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.python_kernel import Explained
 from tdispatch._core.shortcuts import Shortcut
+from tdispatch._core.steadying import Steadied
 from tdispatch.backends.portable import Portable
 from tdispatch.library import keys, registry
 from tdispatch.library.kernels import registration_of
@@ -89,7 +90,9 @@ def composite(
     def decorate(fn: Function) -> OverloadPacket:
         def register() -> None:
             kernel = _on_tensors(fn, keep_scalars or shortcut is not None)
-            lib.impl(define(schema), _after(shortcut, kernel, target), keys.IMPLICIT)
+            lib.impl(
+                define(schema), _after(shortcut, kernel, target, computes=False), keys.IMPLICIT
+            )
 
         return declare(_name_in(schema), fn.__doc__, register)
 
@@ -154,8 +157,8 @@ def primitive(
             op, registry.Registration(portable.name, source, _never, fn=portable), keys.PORTABLE
         )
         if compiled is not None:
-            lib.impl(op, compiled, "CPU")
-            lib.impl(op, compiled, "Meta")
+            lib.impl(op, Steadied(compiled), "CPU")
+            lib.impl(op, Steadied(compiled), "Meta")
         else:
             _register_in_python(op, cpu or portable.bound_to(np), rule, shortcut)
         differentiate(op, derivative)
@@ -182,17 +185,23 @@ def _on_tensors(fn: Function, keep_scalars: bool = False) -> registry.Registrati
 
 
 def _after(
-    shortcut: Shortcut | None, general: registry.Registration, target: OverloadPacket | None = None
+    shortcut: Shortcut | None,
+    general: registry.Registration,
+    target: OverloadPacket | None = None,
+    computes: bool = True,
 ) -> registry.Registration:
     build = general.build
     if shortcut is None or build is None:
         return general
+    if computes:
+        return general._replace(build=lambda op: Steadied(shortcut.before(build(op))))
     return general._replace(build=lambda op: shortcut.before(build(op), target))
 
 
 def _register_in_python(
     op: Operator, fn: Any, rule: Function | None, shortcut: Shortcut | None
 ) -> None:
+    fn = Steadied(fn) if isinstance(fn, Kernel) else fn
     on_cpu = registration_of(fn, lib._source(), arrays=True)
     if any(argument.name == "device" for argument in op.schema.arguments):
         with_device = registration_of(partial(_without_device, fn), on_cpu.source, arrays=True)

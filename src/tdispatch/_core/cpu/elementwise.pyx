@@ -75,6 +75,8 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
             continue
         if (<Tensor>operand).code != loop.codes[i] or (<Tensor>operand).step == NOT_FLAT:
             return run_lined_up(self, op, keys, args, loop)
+        if (<Tensor>operand).size == 0:  # a later scalar may warn, and a handler resize this
+            return run_general(self, op, keys, args, loop)
         line.data[i], line.steps[i] = (<Tensor>operand).data, (<Tensor>operand).step
         if (<Tensor>operand).ndim == 0:
             line.steps[i] = 0
