@@ -11,7 +11,11 @@ from tdispatch._core.keys cimport AUTOGRAD, GRAD_KEYS, MODE, Keys, layer_bit
 
 
 @cython.final
+@cython.trashcan(True)  # scopes that were entered and never left make a chain of any length
 cdef class State:
+    def __cinit__(self):
+        self.allowed, self.modes = ~<Keys>0, ()  # every call needs its backend's key
+
     cdef State changed(self, Keys included, Keys excluded, bint grad_enabled, tuple modes):
         cdef State state = State.__new__(State)
         state.included, state.excluded = included, excluded
@@ -63,6 +67,7 @@ def is_grad_enabled():
     return current().grad_enabled
 
 
+@cython.binding(False)
 cdef class Scope:
     """A `with` block that changes the state.
 
@@ -143,6 +148,7 @@ cdef class GradMode(Scope):
 
 
 @cython.final
+@cython.binding(False)
 cdef class Resumable:
     """A scope for the steps of a generator: what one step leaves open, the next finds."""
 

@@ -12,7 +12,7 @@ from tdispatch._core.messages import freed_error
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport has
-from tdispatch._core.capi cimport vectorcall
+from tdispatch._core.capi cimport enter_recursion, leave_recursion, vectorcall
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport COMPLEX64, code_of_scalar, strong
@@ -161,7 +161,11 @@ cdef Saved keep_result(object tensor, Py_ssize_t index):
 
 cdef object keep_results(object value, list seen):
     if isinstance(value, (tuple, list)):
-        return tuple([keep_results(item, seen) for item in value])
+        enter_recursion()
+        try:
+            return tuple([keep_results(item, seen) for item in value])
+        finally:
+            leave_recursion()
     if type(value) is not Tensor:
         return value
     seen.append(value)
@@ -248,7 +252,11 @@ cdef class FormulaNode(Node):
         if type(value) is Saved:
             return (<Saved>value).restore(self, with_history)
         if type(value) is tuple and self.holds_tensors:
-            return tuple([self.restored(item, with_history) for item in <tuple>value])
+            enter_recursion()  # an argument of type Any may be nested to any depth
+            try:
+                return tuple([self.restored(item, with_history) for item in <tuple>value])
+            finally:
+                leave_recursion()
         return value
 
 

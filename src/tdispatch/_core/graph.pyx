@@ -1,3 +1,4 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """The graph's nodes. Each tensor that requires grad has one node, which is also its edge."""
 
 cimport cython
@@ -24,6 +25,7 @@ cdef class Pass:
         raise NotImplementedError
 
 
+@cython.binding(False)
 cdef class Node:
     """A recorded call: a tensor's `grad_fn`.
 
@@ -71,6 +73,7 @@ cdef class Node:
 
 
 @cython.final
+@cython.trashcan(True)  # `.grad` may have a `.grad`, and so on
 cdef class Leaf(Node):
     """Holds a tensor's `.grad`."""
 

@@ -13,7 +13,7 @@ from tdispatch._core import services
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport flatten
-from tdispatch._core.capi cimport tuple_items
+from tdispatch._core.capi cimport enter_recursion, leave_recursion, tuple_items
 from tdispatch._core.context cimport DEFAULTS, enter, leave
 from tdispatch._core.dispatch cimport Operator, extract_keys, run
 from tdispatch._core.dtypes cimport is_inexact
@@ -33,7 +33,11 @@ cpdef object edge_of(object value):
     if type(value) is Tensor:
         return node_of(<Tensor>value)
     if isinstance(value, (tuple, list)):
-        edges = tuple([edge_of(item) for item in value])
+        enter_recursion()  # a list may contain itself
+        try:
+            edges = tuple([edge_of(item) for item in value])
+        finally:
+            leave_recursion()
         if edges.count(None) < len(edges):
             return new_bundle(edges)
     return None
@@ -47,7 +51,7 @@ cdef int refresh(Tensor view) except -1:
     token = enter(DEFAULTS)  # recorded whatever the grad mode, and unseen by modes
     try:
         for view in reversed(stale):
-            if not follows_base(view):
+            if view.view is not None and not follows_base(view):  # a kernel may have cut it loose
                 node = replay(view.view).node
                 if node is not None:
                     set_history(view, <Node>node)

@@ -68,6 +68,11 @@ def binding_error(name: str, attempts: Sequence[tuple[Schema, str]]) -> TypeErro
 
 
 def moved_error(name: str, expected: object, found: object) -> ValueError:
+    if expected == "meta":
+        return ValueError(
+            f"{name} was called on meta, but its kernel returned a tensor on {found}. Return a "
+            "tdispatch.TensorSpec(shape, dtype), or a tensor made with device='meta'"
+        )
     return ValueError(
         f"{name} was called on {expected}, but its kernel returned an array on {found}, and data "
         f"moves only when asked. Register a kernel for {expected}, or limit this one to the device "

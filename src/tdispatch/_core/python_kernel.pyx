@@ -81,7 +81,11 @@ cdef object scalars_as_tensors(Operator op, Keys keys, PyObject** args, object v
 
 cdef object as_arrays(object value):
     if type(value) is tuple:
-        return tuple([as_arrays(item) for item in <tuple>value])
+        enter_recursion()  # a formula's argument of type Any may be nested to any depth
+        try:
+            return tuple([as_arrays(item) for item in <tuple>value])
+        finally:
+            leave_recursion()
     return native_of(<Tensor>value) if type(value) is Tensor else value
 
 
@@ -122,7 +126,7 @@ cdef object run_python(PythonKernel self, Operator op, Keys keys, PyObject** arg
         returned = call_user(self.fn, keys, args, op.positional, op.keywords)
     else:
         returned = call_function(<PyObject*>self.fn, args, op.positional)
-    if op.returns_fresh_tensor and type(returned) is Tensor:
+    if op.returns_fresh_tensor and type(returned) is Tensor and not self.stays:
         return returned
     if returned is None and size_of(<PyObject*>op.sources) == 0:
         return None

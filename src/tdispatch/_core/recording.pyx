@@ -8,6 +8,7 @@ from tdispatch._core import services
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
+from tdispatch._core.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport KernelFunction, run
 from tdispatch._core.dtypes cimport is_inexact
@@ -123,7 +124,11 @@ cdef int make_private(list values, set spared) except -1:
             value, tensor = tensor, None
         elif type(value) is list:
             value = list(<list>value)
-            make_private(<list>value, spared)
+            enter_recursion()  # a result of type Any may be a list that contains itself
+            try:
+                make_private(<list>value, spared)
+            finally:
+                leave_recursion()
         values[i] = value
     return 0
 
@@ -155,9 +160,13 @@ cdef object attach(Node node, list outputs, list written, list views):
 
 cdef object layout_of(object outputs):
     """The nesting of some outputs, with True for each tensor and None for anything else."""
-    if isinstance(outputs, (tuple, list)):
+    if not isinstance(outputs, (tuple, list)):
+        return True if type(outputs) is Tensor else None
+    enter_recursion()
+    try:
         return tuple([layout_of(item) for item in outputs])
-    return True if type(outputs) is Tensor else None
+    finally:
+        leave_recursion()
 
 
 cdef object regroup(object layout, object flat):
@@ -242,7 +251,11 @@ cdef object run_constant(Kernel _self, Operator op, Keys keys, PyObject** args):
 
 cdef object without_history(object value):
     if type(value) is list:
-        return [without_history(item) for item in <list>value]
+        enter_recursion()
+        try:
+            return [without_history(item) for item in <list>value]
+        finally:
+            leave_recursion()
     if type(value) is Tensor and requires_grad(<Tensor>value):
         return alias(<Tensor>value)
     return value

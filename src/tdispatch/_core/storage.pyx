@@ -19,6 +19,9 @@ cdef class Storage:
     def __dealloc__(self):
         if self.allocation != NULL:
             PyMem_Free(self.allocation)
+        elif self.owner is not None and cnp.PyArray_BASE(self.owner) != NULL:
+            # Its base may be another Storage, and so on. A tuple frees a chain without recursion.
+            self.owner = (self.owner,)
 
 
 cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed):
