@@ -1,3 +1,5 @@
+from typing import Any
+
 from tdispatch._core.graph import Node
 from tdispatch._core.tensor import Tensor
 
@@ -8,3 +10,4 @@ def run_backward(
     retain_graph: bool,
     create_graph: bool,
 ) -> dict[Node, Tensor]: ...
+def notes() -> dict[object, Any]: ...

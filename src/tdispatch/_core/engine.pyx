@@ -13,7 +13,7 @@ from tdispatch._core import services
 from tdispatch._core.messages import describe
 from tdispatch.errors import AutogradError
 
-from tdispatch._core.context cimport current, enter, leave, steal
+from tdispatch._core.context cimport State, current, enter, leave, steal
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, dtypes, strong
 from tdispatch._core.exchange cimport from_any_array, is_exclusive, scalar_tensor
@@ -304,6 +304,23 @@ cdef set leading_to(list roots, set targets):
     return needed
 
 
+cdef State state_of_pass(bint create_graph):
+    """A state of the pass's own, with its notes in the place of a scope."""
+    cdef State state = current().with_grad(create_graph)
+    if not create_graph:  # that one is shared
+        state = state.changed(state.included, state.excluded, False, state.modes)
+    state.scope = {}
+    return state
+
+
+def notes():
+    """A dict that lasts for the running pass, in which one formula can leave word for another."""
+    cdef State state = current()
+    while state is not None and type(state.scope) is not dict:
+        state = state.outer
+    return {} if state is None else state.scope
+
+
 def run_backward(
     list roots not None, list grads not None, set targets, bint retain_graph, bint create_graph
 ):
@@ -322,7 +339,7 @@ def run_backward(
     backward.create_graph = create_graph
     if targets is not None:
         backward.needed = leading_to(roots, targets)
-    token = enter(current().with_grad(create_graph))
+    token = enter(state_of_pass(create_graph))
     try:
         for node, seed in zip(roots, grads):
             if backward.wants(node):

@@ -296,3 +296,26 @@ def test_where_values_may_not_be_looked_at_a_refused_gradient_is_nan():
         assert_allclose(lazily(first_vector, distinct), gradient(first_vector, distinct))
         assert_allclose(lazily(linalg.det, np.ones((2, 2))), [[1, -1], [-1, 1]])
         assert_allclose(lazily(lambda x: linalg.pinv(x).sum(), np.eye(2)), -np.ones((2, 2)))
+
+
+APART = {
+    "eigvalsh": lambda x: (td.linalg.eigvalsh(x), *[td.linalg.eigh(x).eigenvectors] * 2),
+    "eigh twice": lambda x: (td.linalg.eigh(x).eigenvalues, *[td.linalg.eigh(x).eigenvectors] * 2),
+    "vectors first": lambda x: (*[td.linalg.eigh(x).eigenvectors] * 2, td.linalg.eigvalsh(x))[::-1],
+    "svdvals": lambda x: (td.linalg.svdvals(x), (both := td.linalg.svd(x)).U, both.Vh.mT),
+}
+
+
+@pytest.mark.parametrize("factors", APART.values(), ids=APART)
+def test_values_and_vectors_from_separate_calls_give_the_right_gradient_or_an_error(factors):
+    weights = np.array([[1.0, 2.0, 3.0], [2.0, 5.0, 7.0], [3.0, 7.0, 4.0]])
+
+    def gradient(diagonal):
+        x = td.asarray(np.diag(diagonal), requires_grad=True)
+        values, left, right = factors(x)
+        td.sum(left * values @ right.mT * weights).backward()  # that product is x again
+        return x.grad.numpy()
+
+    np.testing.assert_allclose(gradient([1.0, 2.0, 3.0]), weights)
+    with pytest.raises(td.AutogradError, match="values from one call"):
+        gradient([1.0, 1.0, 3.0])

@@ -19,6 +19,7 @@ from tdispatch.operators.linalg._guards import (
     shared_among_ties,
     ties,
     unless,
+    unless_recombined,
 )
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
@@ -63,9 +64,10 @@ def _in_eigenbasis(name: str, turn: Tensor, grads: Pair, result: Pair) -> Any:
     if is_complex(turn):
         inner = unless(sensitive & same, inner, name, _PHASE)
     inner = unless(sensitive & tied, inner, name, _BASIS)
+    free, basis = core.any(tied, axis=-1), (vectors, grad_vectors)
     if grad_values is None:
-        return inner
-    wrong = entangled(core.any(tied, axis=-1), grad_values, (vectors, grad_vectors))
+        return unless_recombined(name, "vectors", lambda: entangled(free, 0, basis), inner)
+    wrong = entangled(free, grad_values, basis)
     return unless(wrong, inner + diagonal_matrix(grad_values), name, _BASIS)
 
 
@@ -73,6 +75,7 @@ def _hermitian_values_gradient(name: str, grad: Tensor, values: Tensor, vectors:
     if not vectors.size:
         return core.zeros_like(vectors)
     gradient = vectors * shared_among_ties(grad, values)[..., None, :] @ adjoint(vectors)
+    gradient = unless_recombined(name, "values", lambda: ties(values), gradient)
     return (
         last_derivative(ties(values), gradient, name, _SECOND) if grad.requires_grad else gradient
     )
@@ -135,6 +138,7 @@ def _values_gradient(name: str, grad: Tensor, values: Tensor, result: Pair) -> A
     distances = abs(found.detach()[..., None] - values.detach()[..., None, :])
     matched = core.take_along_axis(grad, core.argmin(distances, axis=-1), axis=-1)
     gradient = _from_eigenbasis(name, diagonal_matrix(matched), vectors)
+    gradient = unless_recombined(name, "values", lambda: tied, gradient)
     return last_derivative(tied, gradient, name, _SECOND) if grad.requires_grad else gradient
 
 

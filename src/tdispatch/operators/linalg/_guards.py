@@ -4,10 +4,13 @@ Many factors are one choice among equals: a basis for the eigenspace of a repeat
 phase of a complex eigenvector. A loss has a gradient only if it is indifferent to that choice.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from tdispatch._core.engine import notes
 from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
@@ -79,7 +82,7 @@ def shared_among_ties(grad: Tensor, values: Tensor) -> Any:
     return (weights @ grad[..., None])[..., 0] / weights.sum(-1)
 
 
-def entangled(free: Tensor, grad_values: Tensor, *bases: tuple[Tensor, Tensor]) -> Any:
+def entangled(free: Tensor, grad_values: Any, *bases: tuple[Tensor, Tensor]) -> Any:
     """Which of the `free` vectors a loss may have combined with their values.
 
     The gradient of `V * f(w) @ V.H` has the limit of `(f(w[i]) - f(w[j])) / (w[i] - w[j])` in it,
@@ -91,6 +94,25 @@ def entangled(free: Tensor, grad_values: Tensor, *bases: tuple[Tensor, Tensor]) 
     for basis, grad in bases:
         suspect = suspect | core.any((grad != 0) | (basis == 0), axis=-2)
     return free & suspect
+
+
+def unless_recombined(name: str, part: str, free: Callable[[], Tensor], gradient: Tensor) -> Any:
+    """`entangled`, for a loss that has its values from one call and its vectors from another.
+
+    Neither call's gradient shows that, so each leaves word for the rest of the backward pass.
+    `part` is "values" or "vectors", and `free()` says where that part is one choice among equals.
+    """
+    met = notes().setdefault((unless_recombined, gradient.device), {"values": [], "vectors": []})
+    met[part].append(cache(lambda: core.any(free())))
+    others = met["vectors" if part == "values" else "values"]
+    if not others or peek_any(met[part][-1]()) is False:
+        return gradient
+    wrong = met[part][-1]() & core.any(core.stack([other() for other in others]))
+    reason = (
+        "a value is repeated, and the loss uses such values from one call and such vectors from "
+        "another. Separate the values by a small perturbation"
+    )
+    return unless(wrong, gradient, name, reason)
 
 
 def without_complement(name: str, basis: Tensor, grad: Tensor, count: int) -> Any:

@@ -22,6 +22,7 @@ from tdispatch.operators.linalg._guards import (
     shared_among_ties,
     ties,
     unless,
+    unless_recombined,
     without_complement,
 )
 from tdispatch.operators.linalg._matrices import (
@@ -73,6 +74,7 @@ def values_gradient(name: str, grad: Tensor, result: Triple) -> Any:
     if not values.size:
         return u @ vh
     gradient = u * core.where(values == 0, 0, shared_among_ties(grad, values))[..., None, :] @ vh
+    gradient = unless_recombined(name, "values", lambda: _degenerate(values), gradient)
     if grad.requires_grad:
         return last_derivative(_degenerate(values), gradient, name, _SECOND)
     return gradient
@@ -108,11 +110,16 @@ def _svd_gradient(grads: Triple, result: Triple) -> Any:
         inner = unless(sensitive & same, inner, "linalg_svd", _PHASE)
     wrong = (sensitive & tied) | (matters(opposed, grad_u, grad_v) & both_null)
     inner = unless(wrong, inner, "linalg_svd", _BASIS)
-    if grad_values is not None:
-        # One value of 0 leaves the vectors of a real square matrix no freedom but their signs.
-        rigid = u.shape == v.shape and not is_complex(u)
-        free = core.any(tied, axis=-1) if rigid else _degenerate(values)
-        wrong = entangled(free, grad_values, (u, grad_u), (v, grad_v))
+    # One value of 0 leaves the vectors of a real square matrix no freedom but their signs.
+    rigid = u.shape == v.shape and not is_complex(u)
+    free = core.any(tied, axis=-1) if rigid else _degenerate(values)
+    bases = (u, grad_u), (v, grad_v)
+    if grad_values is None:
+        inner = unless_recombined(
+            "linalg_svd", "vectors", lambda: entangled(free, 0, *bases), inner
+        )
+    else:
+        wrong = entangled(free, grad_values, *bases)
         inner = unless(wrong, inner + diagonal_matrix(grad_values), "linalg_svd", _BASIS)
 
     if v.shape[-2] > count:
