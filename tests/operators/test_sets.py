@@ -50,3 +50,11 @@ def test_allclose_is_a_python_bool_even_of_tensors_that_require_grad():
     assert td.allclose(x, x + 1e-9) is True
     assert td.allclose(x, 1) is False
     assert td.allclose(1, 1.0) is True
+
+
+@pytest.mark.parametrize("number", [1000, -1000, 2**70, 3])
+@pytest.mark.parametrize("invert", [False, True])
+def test_isin_takes_an_integer_that_the_dtype_cannot_hold(number, invert):
+    array = np.array([3, -24, 24], "int8")  # 1000 and -1000 wrap to the last two
+    for args in ((array, number), (number, array)):
+        assert td.isin(*args, invert=invert).tolist() == np.isin(*args, invert=invert).tolist()

@@ -103,9 +103,19 @@ def _isin_on_numpy(x1: Array, x2: Array, *, invert: bool) -> Array:
     return ~found if invert else found
 
 
-isin = primitive(
-    "isin(Tensor x1, Tensor x2, *, bool invert=False) -> Tensor",
-    "Whether each element of x1 equals some element of x2, or with `invert` none.",
+@composite("isin(Tensor x1, Tensor x2, *, bool invert=False) -> Tensor", keep_scalars=True)
+def isin(x1: Any, x2: Any, *, invert: bool) -> Any:
+    """Whether each element of x1 equals some element of x2, or with `invert` none."""
+    if type(x1) is not int and type(x2) is not int:
+        return core.isin.promoted(x1, x2, invert=invert)
+    # An integer may lie outside the other's dtype, which only a comparison allows.
+    found = core.equal(x1, x2) if type(x2) is int else core.any(core.equal(x1, x2))
+    return ~found if invert else found
+
+
+primitive(
+    "isin.promoted(Tensor x1, Tensor x2, *, bool invert=False) -> Tensor",
+    "`isin` once any number has been promoted with the other operand.",
     rule=lambda x1, _x2, invert: TensorSpec(x1.shape, np.dtype(bool)),
     cpu=_isin_on_numpy,
     kernel=_isin,
