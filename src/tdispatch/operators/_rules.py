@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 
 import numpy as np
 from numpy.exceptions import AxisError
@@ -30,10 +31,19 @@ def axis_indices(name: str, axes: Sequence[int] | None, ndim: int) -> tuple[int,
     return found
 
 
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except RuntimeError:  # NumPy's function stops at 32 dimensions, where its arrays go on to 64
+        backwards = [np.atleast_1d(shape)[::-1].tolist() for shape in shapes]
+        axes = zip_longest(*backwards, fillvalue=1)
+        return tuple(np.broadcast_shapes(*sizes)[0] for sizes in axes)[::-1]
+
+
 @lru_cache(maxsize=256)
 def broadcast_shape(name: str, *shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*shapes)
+        return broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(map(str, shapes))
         raise ValueError(f"core::{name}: shapes {listed} do not broadcast") from None

@@ -9,7 +9,7 @@ from tdispatch._core.cpu import gathering, slicing
 from tdispatch._core.graph import Addend, Edited
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._rules import Shape
+from tdispatch.operators._rules import Shape, broadcast_shapes
 
 __all__: list[str] = []
 
@@ -56,7 +56,7 @@ def _check_bounds(index: Array, axis: int, size: int) -> None:
 
 def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Shape]:
     """x with its indexed axes as one, the indices along that one, and the selection's shape."""
-    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    shape = broadcast_shapes(*(index.shape for index in indices))
     rows = None
     for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
         if type(index) is np.ndarray:  # from the host, and the shape rule has checked it

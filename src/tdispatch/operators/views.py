@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tdispatch._core import shortcuts
 from tdispatch._core.cpu import axes as on_axes
 from tdispatch._core.cpu import views as compiled
 from tdispatch._core.tensor import Tensor
+from tdispatch.operators import _rules
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
 from tdispatch.operators.indexing import getitem
@@ -60,7 +59,7 @@ broadcast_to = primitive(
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Shape:
     """The shape that tensors of these shapes broadcast to."""
-    return np.broadcast_shapes(*shapes)
+    return _rules.broadcast_shapes(*shapes)
 
 
 @composite("broadcast_arrays(Tensor(a)[] arrays) -> Tensor(a)[]", keep_scalars=True)

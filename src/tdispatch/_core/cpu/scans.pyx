@@ -57,6 +57,8 @@ cdef object run_scan(Scan self, Operator op, Keys keys, PyObject** args):
     else:
         code = code_of(<cnp.dtype>args[2])
     memcpy(shape.dims, x.dims, x.ndim * sizeof(Py_ssize_t))
+    if include_initial and shape.dims[axis] == PY_SSIZE_T_MAX:
+        raise ValueError(f"{op.name}: the result is too big for a tensor")
     shape.dims[axis] += include_initial
     totals = out = allocate(keys, code, x.ndim, shape.dims)
     if device_id(keys) != CPU_ID or not out.size:

@@ -22,6 +22,7 @@ from tdispatch._core.dtypes cimport (
     COMPLEX64,
     FLOAT16,
     FLOAT32,
+    Item,
     code_of_number,
     is_inexact,
     itemsizes,
@@ -68,6 +69,7 @@ cdef object run_sort(Sort self, Operator op, Keys keys, PyObject** args):
     cdef int code = code_of_number(cnp.NPY_INTP) if self.indices else x.code
     cdef int status, axis = 0
     cdef Sorting job
+    cdef Item few_keys[16]
     if args[1] == <PyObject*>None:
         out = allocate(keys, code, 1, &x.size)
     else:
@@ -95,6 +97,11 @@ cdef object run_sort(Sort self, Operator op, Keys keys, PyObject** args):
         if self.indices:
             room_for_order = allocate(keys, code, 1, &job.source.length)
             job.order = room_for_order.data
+    elif self.indices:  # a sort runs off its arrays if another thread changes the keys meanwhile
+        job.keys = <char*>few_keys
+        if job.source.length * job.source.itemsize > <Py_ssize_t>sizeof(few_keys):
+            room_for_keys = allocate(keys, x.code, 1, &job.source.length)
+            job.keys = room_for_keys.data
     if x.size > SMALL:
         with nogil:
             status = sort_lines(&job)

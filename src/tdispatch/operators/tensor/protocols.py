@@ -15,6 +15,7 @@ from tdispatch._core.slots import set_attribute
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._einsum import einsum
+from tdispatch.operators._rules import broadcast_shapes
 from tdispatch.operators.tensor.on_numpy import run_on_numpy
 from tdispatch.operators.tensor.routes import ROUTES, operand, route_of
 
@@ -163,7 +164,7 @@ def _call_ufunc(x: Tensor, ufunc: np.ufunc, inputs: Args, kwargs: Kwargs) -> Any
         return out
     # NumPy broadcasts the inputs to `out`, and never resizes it.
     shapes = [getattr(value, "shape", ()) for value in operands]
-    if {*shapes} - {()} != {out.shape} and np.broadcast_shapes(*shapes) != out.shape:
+    if {*shapes} - {()} != {out.shape} and broadcast_shapes(*shapes) != out.shape:
         return NotImplemented
     return packet(*operands, out=out)
 
