@@ -255,10 +255,10 @@ def test_the_10_000th_operator_takes_no_more_work_than_the_first(lib, x):
 
     register("warm")
     first = work("first")
-    schema, kernel_entry = (
+    schema, fn = (
         td.parse_schema("f(Tensor x) -> Tensor"),
-        td.library.get_operator(f"{lib.ns}::warm").table()["CPU"].kernel,
+        td.library.get_operator(f"{lib.ns}::warm").table()["CPU"].kernel.fn,
     )
     for i in range(9_997):
-        lib.impl(lib.define(schema._replace(name=f"f{i}")), kernel_entry, "CPU")
+        lib.impl(lib.define(schema._replace(name=f"f{i}")), fn, "CPU")
     assert work("last") <= first

@@ -9,6 +9,7 @@ import sys
 from collections import namedtuple
 from keyword import iskeyword
 
+from tdispatch._core import services
 from tdispatch._core.messages import describe_mismatch
 from tdispatch.errors import SchemaError, did_you_mean
 from tdispatch.schema.types import canonical, default_value
@@ -23,6 +24,9 @@ from tdispatch._core.capi cimport (
 )
 from tdispatch._core.converters cimport MISMATCH, Converter, converter_for
 from tdispatch._core.tensor cimport Tensor
+
+cdef enum:
+    FOUND_LATE = 128  # beside the TAKES_ flags: its default is a device's name, found at each call
 
 cdef object REQUIRED = object()
 cdef dict PLAIN = {
@@ -40,7 +44,7 @@ cdef class Signature:
     def __cinit__(self, schema):
         cdef uint64_t bit
         cdef int position
-        arguments, returns = schema.arguments, schema.returns
+        arguments, returns = tuple(schema.arguments), tuple(schema.returns)
         if max(len(arguments), len(returns)) > MAX_ARGUMENTS:
             raise SchemaError(f"a schema has at most {MAX_ARGUMENTS} arguments and results")
         self.schema, self.name, self.count = schema, schema.full_name, len(arguments)
@@ -53,7 +57,9 @@ cdef class Signature:
         for position, argument in enumerate(arguments):
             bit = <uint64_t>1 << position
             self.takes[position] = taken_as_is(argument.type, argument.is_write)
-            if not argument.has_default:
+            if argument.type.base == "Device" and type(self.defaults[position]) is str:
+                self.takes[position] |= FOUND_LATE
+            if not argument.has_default or self.takes[position] & FOUND_LATE:
                 self.required = position + 1
             if argument.type.base == "Tensor":
                 if "[" in argument.type:
@@ -90,7 +96,13 @@ cdef int taken_as_is(object type_, bint written) except -1:
 def default_of(argument, Converter converter):
     if not argument.has_default:
         return REQUIRED
-    value = converter.convert(default_value(argument))
+    value = default_value(argument)
+    try:
+        value = converter.convert(value)
+    except ValueError:
+        if type(value) is not str or value.partition(":")[0] not in services.device_types():
+            raise
+        return value  # a device that this machine lacks, which only a call that uses it needs
     if value is MISMATCH:
         raise SchemaError(f"the default in '{argument}' does not fit its type")
     return value
@@ -155,7 +167,8 @@ cdef bint convert_from(Signature signature, int first, Binding* binding) except 
             unbind(binding)
             return refuse(binding, MISSING, position, NULL)
         if value == items_of(<PyObject*>signature.defaults)[position]:
-            continue
+            if not signature.takes[position] & FOUND_LATE:
+                continue
         if is_taken(signature.takes[position], value):
             continue
         if not convert(signature, position, binding):

@@ -17,6 +17,7 @@ from tdispatch._core.saved cimport Saved, copy_out, save
 from tdispatch._core.tensor cimport Tensor, requires_grad
 
 
+@cython.binding(False)
 cdef class CallbackNode(Node):
     """A subclass gives `_backward(grads, wanted, create_graph)` and `_release()`.
 

@@ -39,9 +39,10 @@ cdef object as_number(object value):
     if type(value) is Tensor:
         if (<Tensor>value).ndim or (requires_grad(<Tensor>value) and is_recording()):
             return MISMATCH
-        return value.item()
+        value = value.item()  # another library's array may give anything
+        return value if type(value) in (bool, int, float, complex) else MISMATCH
     if isinstance(value, cnp.generic) or (type(value) is cnp.ndarray and value.ndim == 0):
-        value = value.item() if value.dtype.kind in "biufc" else None
+        value = value.item() if getattr(value.dtype, "kind", "O") in "biufc" else None
         return value if type(value) in (bool, int, float, complex) else MISMATCH  # no long double
     for cls in (int, float, complex):
         if isinstance(value, cls):
@@ -66,7 +67,8 @@ cdef class TensorConverter(Converter):
             if code_of_scalar(value) != UNSUPPORTED:
                 return value
             if isinstance(value, cnp.generic) and not isinstance(value, str):
-                return dtypes[code_of(value.dtype)].type(value)
+                value = dtypes[code_of(value.dtype)].type(value)
+                return MISMATCH if code_of_scalar(value) == UNSUPPORTED else value
             if isinstance(value, (int, float, complex)):
                 return as_number(value)
         elif isinstance(value, cnp.ndarray) and not can_share(<cnp.ndarray>value):

@@ -1,3 +1,4 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """The call: bind, extract the keys, look up, run."""
 
 cimport cython
@@ -126,7 +127,7 @@ cdef int check_devices(Operator op, PyObject** args) except -1:
         if not has(op.tensors | op.tensor_lists, position):
             continue
         for tensor in flatten(<object>args[position], []):
-            if not tensor.keys & BACKEND:
+            if not tensor.keys & BACKEND and not has(op.written, position):
                 continue
             if has(op.host_indices, position) and on_cpu(tensor) and not is_inexact(tensor.code):
                 continue
@@ -206,6 +207,7 @@ cdef object operator_entry(Operator op, PyObject** args, size_t flagged_count, P
     return dispatch(op, &binding)
 
 
+@cython.binding(False)
 cdef class Operator(Signature):
     """One overload: a schema and its table. `library` subclasses it, and computes the rows."""
 

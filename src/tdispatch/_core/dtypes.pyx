@@ -58,7 +58,7 @@ cdef int code_of_number(int type_number) noexcept:
 
 
 cdef int code_of(cnp.dtype dtype) except -1:
-    cdef int code = code_of_number(dtype.type_num)
+    cdef int code = UNSUPPORTED if dtype is None else code_of_number(dtype.type_num)
     if code == UNSUPPORTED:
         raise TypeError(
             f"dtype {dtype} is not supported. Tensors hold bool, signed and unsigned integers, "

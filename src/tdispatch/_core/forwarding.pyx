@@ -101,6 +101,7 @@ cdef object ufunc_entry(ArrayUfunc self, PyObject** args, size_t flagged, PyObje
 
 
 @cython.final
+@cython.binding(False)
 cdef class PlainCall:
     """A call of a NumPy function that needs no conversion, only its options renamed.
 

@@ -1,3 +1,4 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """What a call is dispatched on: its layers, in their order, and its device."""
 
 cimport cython
@@ -14,6 +15,7 @@ cdef list free_bits = [1 << position for position in range(3, MAX_LAYERS + 1)]
 
 
 @cython.final
+@cython.binding(False)
 cdef class Device:
     """Where a tensor's data is. Prints as, equals and hashes as its name: "cpu", "cuda:0".
 
@@ -117,6 +119,7 @@ cpdef Keys keys_from(Keys bit) noexcept:
 
 @cython.final
 @cython.freelist(8)
+@cython.binding(False)
 cdef class KeySet:
     """The keys that a call has yet to pass. Iterating gives their names, from high to low."""
 

@@ -22,6 +22,7 @@ from tdispatch._core.tensor cimport (
 
 @cython.final
 @cython.freelist(8)
+@cython.binding(False)
 cdef class TensorSpec:
     """The `shape` and `dtype` of a result: what a shape rule returns."""
 

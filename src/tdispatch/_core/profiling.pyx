@@ -60,6 +60,7 @@ cdef class Line:
 
 
 @cython.final
+@cython.binding(False)
 cdef class Recording:
     """Keeps at most `max_events` calls one by one, and tells at most `max_shapes` lines apart."""
 

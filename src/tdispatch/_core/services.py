@@ -5,6 +5,7 @@ from typing import Any
 
 # From `backends`.
 find_device: Callable[[object], Any]  # the Device that a name stands for
+device_types: Callable[[], list[str]]  # all that are known, whether or not they work here
 find_backend: Callable[[object], Any]  # the Backend whose array this is, or None
 as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's kernel object
 

@@ -6,6 +6,7 @@ target. That call goes through the dispatcher like any other: only a Python fram
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 
 import numpy as np
@@ -31,6 +32,7 @@ cnp.import_array()
 
 
 @cython.final
+@cython.binding(False)
 cdef class Shortcut(Kernel):
     def before(self, Kernel general not None, Packet target=None):
         """A kernel that tries this shortcut, and otherwise runs `general`."""
@@ -113,6 +115,7 @@ cdef object try_unstack(Shortcut self, Operator _op, Keys _keys, PyObject** args
     if not is_tensor(args[0]) or (<Tensor>args[0]).ndim == 0 or <object>args[1] != 0:
         return None
     for i in range((<Tensor>args[0]).dims[0]):
+        PyErr_CheckSignals()  # a tensor that takes no memory may have any number of rows
         index = <object>i
         stack[0], stack[1] = args[0], <PyObject*>index
         slices.append(call_packet(self.target, stack, 2, NULL, False))

@@ -19,6 +19,7 @@ cdef slice EVERYTHING = slice(None)
 
 
 @cython.final
+@cython.binding(False)
 cdef class Subscripts:
     """`get` and `set` are `x[index]` and `x[index] = value`. `core` holds the operators."""
 

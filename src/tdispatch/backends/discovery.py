@@ -160,4 +160,4 @@ def as_kernel(fn: Any) -> Any:
 
 
 services.find_device, services.find_backend = find_device, find_backend
-services.as_kernel = as_kernel
+services.as_kernel, services.device_types = as_kernel, known_types

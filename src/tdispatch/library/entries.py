@@ -2,14 +2,40 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tdispatch._core.dispatch import Kernel
 from tdispatch.library import registry
 from tdispatch.library.keys import AUTOGRAD, EXPLICIT, IMPLICIT, MODE, NON_FUNCTIONAL, PORTABLE
 from tdispatch.library.registry import Registration
 
 if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
+    from tdispatch.library.sources import Source
+
+
+class KernelInfo(NamedTuple):
+    """What users see of a kernel.
+
+    A compiled kernel trusts its schema and its backend with raw memory, so none is handed out.
+    """
+
+    name: str
+    source: Source
+    takes_arrays: bool = False
+    fn: Any = None  # the function or ufunc that was registered, or else None
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.source})"
+
+
+class ShownEntry(NamedTuple):
+    """An `Entry` as tables and explanations give it."""
+
+    key: str
+    origin: str
+    kernel: KernelInfo | None = None
+    shadows: tuple[KernelInfo, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -17,6 +43,15 @@ class Entry(NamedTuple):
     origin: str  # "kernel", "fallback", "fallthrough", "missing", or the alias key that filled it
     kernel: Registration | None = None
     shadows: tuple[Registration, ...] = ()  # the older kernels at the same key, newest first
+
+    def shown(self) -> ShownEntry:
+        kernel = None if self.kernel is None else _info(self.kernel)
+        return ShownEntry(self.key, self.origin, kernel, tuple(map(_info, self.shadows)))
+
+
+def _info(kernel: Registration) -> KernelInfo:
+    fn = getattr(kernel.fn, "ufunc", None) if isinstance(kernel.fn, Kernel) else kernel.fn
+    return KernelInfo(kernel.name, kernel.source, kernel.takes_arrays, fn)
 
 
 class Resolver:

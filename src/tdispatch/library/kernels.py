@@ -16,6 +16,7 @@ from tdispatch._core.keys import Device
 from tdispatch._core.python_kernel import MissingKernel, PythonKernel
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import RegistrationError
+from tdispatch.library.entries import KernelInfo
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.schema import Schema
@@ -49,6 +50,7 @@ def registration_of(
     with_op: bool = False,
     keep_scalars: bool = False,
     any_backend: bool = False,
+    on_meta: bool = False,
 ) -> Registration:
     """`source` is where it is being registered, which stands in if `fn` has no line of its own.
 
@@ -62,6 +64,11 @@ def registration_of(
         return Registration("compiled kernel", source, lambda _op: fn, fn=fn)
     if type(fn).__name__ in ("PyCapsule", "CFunc") or isinstance(fn, CFuncPtr):
         raise TypeError("a C function needs its signature: tdispatch.library.native(fn, signature)")
+    if isinstance(fn, KernelInfo):
+        raise TypeError(
+            f"{fn} describes a table's entry, and can't be registered. To reuse what an operator "
+            "does, register the operator itself, or a function that calls it"
+        )
     if not callable(fn):
         raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
     fn = services.as_kernel(fn)
@@ -88,7 +95,7 @@ def registration_of(
             with_keyset=with_keyset,
             with_op=with_op,
             lists=_lists(op.schema, None if with_op else signature, skipped=with_keyset),
-            stays=any_backend and (takes_arrays or gives_arrays),
+            stays=on_meta or (any_backend and (takes_arrays or gives_arrays)),
         )
 
     return Registration(name, source, build, takes_arrays, fn)

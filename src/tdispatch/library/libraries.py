@@ -51,7 +51,8 @@ class Library:
         """
         if self.kind == "IMPL":
             raise RegistrationError(f'{self!r} can\'t define operators: use "DEF" or "FRAGMENT"')
-        parsed = schema if isinstance(schema, Schema) else parse_schema(schema)
+        # A Schema that was put together by hand has passed none of the parser's checks.
+        parsed = parse_schema(str(schema) if isinstance(schema, Schema) else schema)
         name = self._qualified(parsed.name)
         if not name.startswith(f"{self.ns}::"):
             raise RegistrationError(f"{self!r} can't define {name}, of another namespace")
@@ -191,7 +192,7 @@ class Library:
         # A layer hands the call on, so it gets Python's numbers as they came: still weak.
         keep_scalars = at_layer and (options.get("with_op") or options["with_keyset"])
         options |= {"keep_scalars": keep_scalars, "any_backend": not keys.is_backend_key(key)}
-        registration = registration_of(fn, self._source(), **options)
+        registration = registration_of(fn, self._source(), on_meta=key == "Meta", **options)
         if registration.build is None and not at_layer:
             raise RegistrationError(f"{key} can't fall through: there is no key beneath it")
         if registration.takes_arrays and (key == "Meta" or key.startswith(keys.AUTOGRAD)):

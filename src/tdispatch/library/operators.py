@@ -44,6 +44,10 @@ class Operator(dispatch.Operator):
     _source: Source
     _forms: Forms | None = None  # if it is structured
 
+    def __init_subclass__(cls) -> None:
+        # A subclass's `__del__` would be handed the remains of an operator that failed to be made.
+        raise TypeError("operators can't be subclassed: define one with tdispatch.library")
+
     def table(self) -> Table:
         """Which kernel runs at each key, and why."""
         with registry.lock:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tdispatch._core.keys import all_layers
 from tdispatch.errors import RegistrationError, did_you_mean
-from tdispatch.library.entries import Entry, Resolver
+from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, PROFILER, backend_key, canonical_key, is_backend_key
 from tdispatch.library.text import Grid
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
 
 
-class Table(Mapping[str, Entry]):
+class Table(Mapping[str, ShownEntry]):
     """What runs at each key, from high to low, as it stood when `table()` was called.
 
     Each entry has `origin`, `kernel` (with `name` and `source`) and `shadows`.
@@ -34,9 +34,9 @@ class Table(Mapping[str, Entry]):
             for backend in (backends if layer == AUTOGRAD else ["CPU"])
         ]
         entries += map(resolver.at_backend, backends)
-        self._entries = {entry.key: entry for entry in entries}
+        self._entries = {entry.key: entry.shown() for entry in entries}
 
-    def __getitem__(self, key: str) -> Entry:
+    def __getitem__(self, key: str) -> ShownEntry:
         if key in self._entries:
             return self._entries[key]
         try:
@@ -45,9 +45,10 @@ class Table(Mapping[str, Entry]):
             pass
         else:
             if name.startswith(AUTOGRAD):
-                return self._resolver.at_layer(AUTOGRAD, name.removeprefix(AUTOGRAD) or "CPU")
+                backend = name.removeprefix(AUTOGRAD) or "CPU"
+                return self._resolver.at_layer(AUTOGRAD, backend).shown()
             if is_backend_key(name):
-                return self._resolver.at_backend(name)
+                return self._resolver.at_backend(name).shown()
         raise KeyError(f"a table has no entry for {key!r}.{did_you_mean(str(key), self._entries)}")
 
     def __iter__(self) -> Iterator[str]:
@@ -69,7 +70,7 @@ class Table(Mapping[str, Entry]):
         printer.text(repr(self))
 
 
-def entry_grid(title: str, entries: list[Entry]) -> Grid:
+def entry_grid(title: str, entries: list[ShownEntry]) -> Grid:
     rows = []
     for key, origin, kernel, shadows in entries:
         rows.append((key, origin, *((kernel.name, str(kernel.source)) if kernel else ("", ""))))

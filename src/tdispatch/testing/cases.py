@@ -102,8 +102,7 @@ def case_for(name: str) -> Case:
     if name in _cases:
         return _cases[name]
     ufunc = getattr(get_operator(f"core::{name}").table()["CPU"].kernel, "fn", None)
-    ufunc = getattr(ufunc, "ufunc", None)
-    if ufunc is None:
+    if not isinstance(ufunc, np.ufunc):
         raise LookupError(f"core::{name} has no samples: add them in tdispatch/testing/samples/")
     orders = name.startswith(("less", "greater", "maximum", "minimum"))
     return Case(name, lambda draw: _elementwise_call(ufunc, draw), ufunc, orders=orders)

@@ -6,7 +6,7 @@ from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import is_grad_enabled
 from tdispatch._core.keys import KeySet, all_layers
 from tdispatch._core.modes import active_modes, included_and_excluded
-from tdispatch.library.entries import Entry, Resolver
+from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
 from tdispatch.library.sources import source_of
@@ -73,15 +73,15 @@ class Explanation:
                 dropped[layer] = f"{self._why(layer)}, but {reason}"
         return dropped
 
-    def _steps(self, layers: list[str], backend: str) -> list[Entry]:
+    def _steps(self, layers: list[str], backend: str) -> list[ShownEntry]:
         resolver, steps = Resolver(self.op), []
         for layer in layers:
-            entry = resolver.at_layer(layer, backend)
+            entry = resolver.at_layer(layer, backend).shown()
             is_modes = layer == MODE and entry.origin == "fallback" and active_modes()
             steps += _each_mode(entry) if is_modes else [entry]
             if entry.origin == IMPLICIT:
                 return steps
-        return [*steps, resolver.at_backend(backend)]
+        return [*steps, resolver.at_backend(backend).shown()]
 
     def _grids(self) -> list[Grid]:
         keys = [*self.keys.items(), *((f"(not {key})", why) for key, why in self.dropped.items())]
@@ -106,7 +106,7 @@ def _saying(names: list[str], singular: str, plural: str) -> str:
     return f"{', '.join(others)} and {last} {plural}" if others else f"{last} {singular}"
 
 
-def _each_mode(entry: Entry) -> list[Entry]:
+def _each_mode(entry: ShownEntry) -> list[ShownEntry]:
     """The one entry at the Mode key, as a step for each mode."""
     assert entry.kernel is not None
     steps = []

@@ -1,5 +1,6 @@
 """A ufunc's shape rule: broadcasting, and the loop that NumPy picks for some dtypes."""
 
+cimport cython
 cimport numpy as cnp
 
 from tdispatch._core.bind cimport as_tuple
@@ -25,6 +26,7 @@ cnp.import_umath()
 cdef tuple STAND_INS = (*dtypes, int, float, complex)  # for each code, what `resolve_dtypes` takes
 
 
+@cython.binding(False)
 cdef class UfuncKernel(Kernel):
     """What a kernel knows of its ufunc."""
 
