@@ -11,7 +11,7 @@ REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
 	print(*project['dependencies'], *extras[sys.argv[1]], sep='\n')"
 
 .NOTPARALLEL:  # two runs of pip must not share .venv. The compiler uses every core anyway.
-.PHONY: demo test test-peers test-install lint bench build clean FORCE
+.PHONY: demo test test-peers test-install lint bench sanitize build clean FORCE
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -33,6 +33,20 @@ lint: build .venv/dev.txt
 	$(BIN)/mypy
 
 bench: build .venv/dev.txt
+
+# The tests on a second build, under AddressSanitizer and UndefinedBehaviorSanitizer. It needs GCC.
+# Without freelists and Python's allocator, every object is a block that the sanitizer can watch.
+# Python itself frees too little at exit for a leak check: tests/robustness counts leaks.
+sanitize: .venv/dev.txt
+	CFLAGS="-fsanitize=address,undefined -O0 -g1 -fno-wrapv -DCYTHON_USE_FREELISTS=0" \
+		$(BIN)/python setup.py -q build --build-base build/sanitize --build-lib build/sanitize/lib
+	PYTHONPATH="$(CURDIR)/build/sanitize/lib" PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+		$(BIN)/python -m pytest -q --capture=sys $(TESTS)
+
+bench: build
 	$(BIN)/pytest -q benchmarks
 
 # With PYTHONDONTWRITEBYTECODE set, every import would otherwise compile the Python files anew.
