@@ -25,6 +25,7 @@ HOT = (
     "elementwise",
     "engine",
     "formulas",
+    "native",
     "python_kernel",
     "recording",
     "slicing",

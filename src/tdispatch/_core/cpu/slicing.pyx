@@ -16,6 +16,7 @@ from tdispatch._core.keys cimport Keys
 from tdispatch._core.slots cimport PySliceObject, is_basic_item
 from tdispatch._core.tensor cimport (
     MAX_DIMS,
+    NOT_FLAT,
     Tensor,
     allocate,
     finish_layout,
@@ -64,6 +65,30 @@ cdef inline Py_ssize_t read_slice(
         return max(clamped(stop, size) - start[0], 0)
     PySlice_Unpack(<object>item, start, &stop, step)
     return PySlice_AdjustIndices(size, start, &stop, step[0])
+
+
+cdef inline Tensor select_rows(Tensor base, PyObject* index):
+    """Whole rows that lie in one line, by an int or a slice alone. None for any other index."""
+    cdef Py_ssize_t start, step = 1, count = 1, rest = 1
+    cdef int axis, dropped = not is_slice(index)
+    if base.ndim <= dropped or base.data == NULL:
+        return None
+    if not dropped and is_basic_item(index):
+        count = read_slice(index, base.dims[0], &start, &step)
+    elif not small_int(index, &start) or not -base.dims[0] <= start < base.dims[0]:
+        return None
+    if count == 0 or step != 1 or base.step == NOT_FLAT or base.size == 0:
+        return None
+    cdef Tensor view = new_view(base, base.ndim - dropped)
+    view.dims[0], view.strides[0] = count, base.strides[0]
+    for axis in range(1, base.ndim):
+        view.dims[axis - dropped] = base.dims[axis]
+        view.strides[axis - dropped] = base.strides[axis]
+        rest *= base.dims[axis]
+    view.size = count * rest
+    view.step = base.step if view.size > 1 else itemsizes[base.code]
+    view.data += (start + base.dims[0] if start < 0 else start) * base.strides[0]
+    return view
 
 
 cdef Tensor select(Operator op, Tensor base, PyObject* index, bint* is_element):
@@ -137,10 +162,13 @@ cdef inline void copy_element(char* target, char* source, int code) noexcept:
 cdef object run_getitem(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef bint is_element
     cdef Tensor result, base = operand(args[0], keys)
-    cdef char* element = find_element(base, args[1])
+    cdef char* element = NULL if is_slice(args[1]) else find_element(base, args[1])
     if element != NULL:
         result = allocate(keys, base.code, 0, NULL)
         copy_element(result.data, element, base.code)
+        return result
+    result = select_rows(base, args[1])
+    if result is not None:
         return result
     result = select(op, base, args[1], &is_element)
     return converted(result, result.code, False) if is_element else result

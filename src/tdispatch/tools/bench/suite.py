@@ -1,5 +1,6 @@
 """Running the cases. A report is plain data, which `--json` stores as it is."""
 
+import gc
 import platform
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -18,6 +19,18 @@ Report = dict[str, Any]
 
 
 def run_suite(
+    cases: list[Case], libraries: list[Library], rounds: int, progress: Callable[[int, str], None]
+) -> Report:
+    # A full collection takes as long as the peers have objects, whoever's turn it falls in.
+    gc.collect()
+    gc.freeze()
+    try:
+        return _run(cases, libraries, rounds, progress)
+    finally:
+        gc.unfreeze()
+
+
+def _run(
     cases: list[Case], libraries: list[Library], rounds: int, progress: Callable[[int, str], None]
 ) -> Report:
     progress(0, "the layers of a + b")
