@@ -11,9 +11,12 @@ import pytest
 
 import tdispatch as td
 from tdispatch._core.dtypes import NAMES
+from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.draws import Draw
+from tdispatch.testing.outcomes import assert_same
 
 LARGE = 200_000
+ELEMENTWISE = [name for name in built_in_names() if isinstance(case_for(name).reference, np.ufunc)]
 
 
 def axis_order(array):
@@ -146,3 +149,23 @@ def test_a_temporary_that_a_mode_or_a_node_keeps_is_not_overwritten():
     assert mode.first.max() == 2
     ((a * 3) * w).sum().backward()
     assert w.grad.min() == w.grad.max() == 3
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_wide_strides_in_and_out_give_what_contiguous_operands_do(name):
+    op, ufunc = getattr(td.ops.core, name), case_for(name).reference
+    for dtype, width, rows in itertools.product("?ilfdD", (4, 8, 16), (70, 6000)):
+        if rows > 70 and (width, ufunc.nin) != (8, 1):
+            continue
+        table = (np.arange(rows * width).reshape(rows, width) % 13 + 1).astype(dtype)
+        if dtype in "fd":
+            table[::3] *= np.inf
+        with np.errstate(all="ignore"):
+            try:
+                expected = ufunc(*[table[:, :3].copy()] * ufunc.nin)
+            except TypeError:
+                continue
+            x, out = td.asarray(table), td.zeros((rows, 4), expected.dtype)
+            assert_same(op(*[x[:, :3]] * ufunc.nin), expected)
+            assert_same(op(*[x[:, 0]] * ufunc.nin, out=out[:, 0]), expected[:, 0])
+            assert_same(op(*[x[:, :3]] * ufunc.nin, out=out[:, :3]), expected)

@@ -25,7 +25,7 @@ BY_SIGNATURE = {
 
 # Compiling is nearly all of the time, so the seeds are few. The longest run comes first.
 RUNS = {
-    "cuda": ("cuda --import gpu --dtypes int8 float64 complex128 --seeds 2", {}),
+    "cuda": ("cuda --import gpu --dtypes int8 float64 complex64 --seeds 2", {}),
     "jax": (
         "jax --dtypes bool int8 float32 complex128 --seeds 1",
         {

@@ -13,7 +13,7 @@ from libc.stdint cimport uint64_t
 
 from tdispatch._core.capi cimport fp_clear, fp_errors, is_float
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, packs
+from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
 from tdispatch._core.cpu.walking cimport run_general
 from tdispatch._core.dispatch cimport KernelFunction, Operator
 from tdispatch._core.dtypes cimport (
@@ -112,6 +112,7 @@ cdef inline object run_line(
     out = <Tensor>args[first_written(self, op)]
     if (
         out.code != loop.codes[self.inputs] or out.step == NOT_FLAT
+        or (out.step != itemsizes[out.code] and not may_stride_out(self))
         or not has_shape(out, ndim, dims) or spoils_input(self, args, out)
     ):
         return run_general(self, op, keys, args, loop)

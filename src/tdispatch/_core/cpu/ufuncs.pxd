@@ -32,3 +32,11 @@ cdef bint packs(object value, int code, Item* item) except -1
 cdef inline int first_written(UfuncKernel kernel, Operator op) noexcept:
     """`out` follows the inputs. In place it is the first of them."""
     return kernel.inputs if op.count > kernel.inputs else 0
+
+
+cdef inline bint may_stride_out(UfuncKernel kernel) noexcept:
+    """Whether its loops may be given an output whose elements are not side by side.
+
+    In NumPy 2.4, `negative` and `isfinite` then give wrong values for some strides.
+    """
+    return kernel.inputs > 1

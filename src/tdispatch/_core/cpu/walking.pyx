@@ -6,8 +6,8 @@ from tdispatch._core.bind cimport pack_results
 from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.copying cimport converted, copy_into
 from tdispatch._core.cpu.loops cimport finish_loop
-from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, packs
-from tdispatch._core.dtypes cimport BOOL, UNSUPPORTED, Item, code_of_scalar, pack, strong
+from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
+from tdispatch._core.dtypes cimport BOOL, UNSUPPORTED, Item, code_of_scalar, itemsizes, pack, strong
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
 from tdispatch._core.keys cimport BACKEND, CPU_ID, device_id
 from tdispatch._core.outputs cimport check_out
@@ -34,7 +34,7 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     cdef Shape shape
     cdef Tensor out
     cdef list outs = [], results
-    cdef bint resize = False, by_numpy
+    cdef bint by_copy = False, by_numpy
     cdef int i, position
     cdef double size = 1
     self.shape_of(args, &shape)
@@ -42,7 +42,8 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
         position = first_written(self, op) + i
         out = <Tensor>args[position]
         outs.append(out)
-        resize |= check_out(
+        by_copy |= not may_stride_out(self) and out.step != itemsizes[out.code]
+        by_copy |= check_out(
             op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
         )
     for i in range(shape.ndim):
@@ -50,7 +51,7 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL)
     if by_numpy and not outs and self.outputs == 1 and keys == BACKEND:
         outs = offered_for(self, args, loop.codes[self.inputs], &shape)
-    if by_numpy and outs and not resize:
+    if by_numpy and outs and not by_copy:
         self.ufunc(*numpy_operands(self, args), out=tuple([as_ndarray(out) for out in outs]))
         return pack_results(op, outs)
     results = None if by_numpy else walk_operands(self, keys, args, loop, &shape)
@@ -119,7 +120,8 @@ cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop,
         results.append(tensor)
     if computes and tensor.size:
         merge_axes(&walk)
-        lengthen_inner_loop(&walk)
+        if may_stride_out(self):
+            lengthen_inner_loop(&walk)
         fp_clear()
         if tensor.size > HOLD_GIL:
             with nogil:

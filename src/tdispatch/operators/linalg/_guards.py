@@ -34,7 +34,9 @@ def unless(wrong: Tensor, value: Tensor, name: str, reason: str) -> Any:
     found = peek_any(wrong)
     if found:
         raise AutogradError(f"core::{name} has no gradient here: {reason}")
-    return value if found is False else core.where(core.any(wrong), np.nan, 1.0) * value
+    if found is False:
+        return value
+    return core.astype(core.where(core.any(wrong), np.nan, 1.0), value.dtype) * value
 
 
 def last_derivative(wrong: Tensor, gradient: Tensor, name: str, reason: str) -> Tensor:
