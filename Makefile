@@ -32,8 +32,6 @@ lint: build .venv/dev.txt
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 
-bench: build .venv/dev.txt
-
 # The tests on a second build, under AddressSanitizer and UndefinedBehaviorSanitizer. It needs GCC.
 # Without freelists and Python's allocator, every object is a block that the sanitizer can watch.
 # Python itself frees too little at exit for a leak check: tests/robustness counts leaks.
@@ -46,7 +44,7 @@ sanitize: .venv/dev.txt
 		UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 		$(BIN)/python -m pytest -q --capture=sys $(TESTS)
 
-bench: build
+bench: build .venv/dev.txt
 	$(BIN)/pytest -q benchmarks
 
 # With PYTHONDONTWRITEBYTECODE set, every import would otherwise compile the Python files anew.
