@@ -238,7 +238,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time every built-in against NumPy.")
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for names")
     parser.add_argument("--size", choices=SIZES, action="append", help="by default all")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     options = parser.parse_args()
     warnings.simplefilter("error")  # or a call would be timed with the cost of a warning
     summaries = [report(size, options.pattern, options.rounds) for size in options.size or SIZES]
