@@ -37,16 +37,20 @@ cdef extern from *:
     # The interpreter guards a Python function's recursion by itself.
     object call_function "td_call_function"(PyObject* function, PyObject** args, size_t count)
 
+cdef extern from "kernel_depth.h":
+    int enter_kernel "td_enter_kernel"() except -1
+    void leave_kernel "td_leave_kernel"()
+
 
 cdef object call_user(object fn, Keys keys, PyObject** args, Py_ssize_t count, tuple keywords):
     """Call code that may call operators. If the call has passed Autograd, that is excluded."""
     token = enter(current().beneath_autograd()) if keys & GRAD_KEYS == TRACKED else None
     try:
-        enter_recursion()
+        enter_kernel()
         try:
             return vectorcall(fn, args, count, NULL if keywords is None else <PyObject*>keywords)
         finally:
-            leave_recursion()
+            leave_kernel()
     finally:
         if token is not None:
             leave(token)

@@ -208,7 +208,7 @@ cdef int resample(Tensor source, Tensor dense, PyObject** scales, bint forward) 
     cdef Py_ssize_t* small = &plan.strided.dims[0] if forward else &plan.dense.dims[0]
     cdef Py_ssize_t* large = &plan.dense.dims[0] if forward else &plan.strided.dims[0]
     # A broadcast gradient can be longer than memory is.
-    if max(large[2], large[3]) > (<size_t>-1) // (4 * sizeof(Py_ssize_t)):
+    if <size_t>max(large[2], large[3]) > (<size_t>-1) // (4 * sizeof(Py_ssize_t)):
         raise MemoryError
     plan.rows = <Py_ssize_t*>PyMem_Malloc((large[2] + large[3]) * sizeof(Py_ssize_t))
     if plan.rows == NULL:
