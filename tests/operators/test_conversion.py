@@ -203,6 +203,7 @@ def test_an_ndarray_view_survives_the_resizing_of_its_tensor():
     assert (view.shape, out.numpy().shape, out.numpy().sum()) == ((0,), (500,), 1000)
 
 
+@pytest.mark.filterwarnings("ignore:Setting the (shape|dtype):DeprecationWarning")  # NumPy 2.5
 def test_reshaping_the_ndarray_in_place_does_not_change_the_tensor():
     values = grid()
     x = td.asarray(values)

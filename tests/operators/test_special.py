@@ -111,7 +111,8 @@ def test_softmax_over_an_empty_axis_is_refused_by_name():
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_expit_is_scipys_and_warns_no_one(dtype):
     x = np.array([*np.linspace(-800, 800, 321), -inf, inf, nan], dtype)
-    found, expected = td.special.expit(x).numpy(), scipy.special.expit(x)
+    wide = x if dtype == "float32" else x.astype(float)  # SciPy's releases differ for float16
+    found, expected = td.special.expit(x).numpy(), scipy.special.expit(wide)
     limits = np.finfo(expected.dtype)
     np.testing.assert_allclose(found, expected, 2 * limits.eps, limits.tiny, strict=True)
 

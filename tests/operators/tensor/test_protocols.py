@@ -112,7 +112,18 @@ def test_any_other_call_refuses_to_lose_a_gradient_or_to_move_data(call, strict)
         evaluate(call, lambda array: td.asarray(array, device=strict))
 
 
-@pytest.mark.parametrize("name", [name for name in ROUTES if not name.startswith("ndarray.")])
+def has_signature(name):
+    """NumPy's C functions have one only since 2.4."""
+    try:
+        inspect.signature(operator.attrgetter(name)(np))
+    except ValueError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ROUTES if not name.startswith("ndarray.") and has_signature(name)]
+)
 def test_each_route_has_numpys_names_in_numpys_order(name):
     parameters = inspect.signature(operator.attrgetter(name)(np)).parameters.values()
     by_position = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]

@@ -26,6 +26,13 @@ _WRITERS: dict[Function, str] = {
     np.put_along_axis: "arr",
     np.putmask: "a",
 }
+# Before NumPy 2.4, its C functions and methods have no signature that says where `out` stands.
+_OUT_OF_C_FUNCTIONS = {
+    **dict.fromkeys(["all", "any", "argmax", "argmin", "concatenate", "dot", "max", "min"], 2),
+    **dict.fromkeys(["clip", "cumprod", "cumsum", "mean", "prod", "std", "sum", "take", "var"], 3),
+    "round": 2,
+    "trace": 5,
+}
 
 
 def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -79,8 +86,8 @@ def _written(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tup
 def _position_of_out(fn: Function) -> int | None:
     try:
         parameters = inspect.signature(fn).parameters
-    except ValueError:  # a C function of an older NumPy
-        return None
+    except ValueError:
+        return _OUT_OF_C_FUNCTIONS.get(fn.__name__)
     out = parameters.get("out")
     if out is None or out.kind is out.KEYWORD_ONLY:
         return None

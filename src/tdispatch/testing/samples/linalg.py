@@ -144,8 +144,14 @@ def _(draw: Draw) -> Call:
     return call(_matrices(draw))
 
 
+def _matrix_rank(x: Any, rtol: Any) -> Any:
+    if x.ndim >= 2 and 0 in x.shape[-2:]:  # which NumPy 2.3 refuses
+        return np.count_nonzero(np.linalg.svdvals(x), axis=-1)
+    return np.linalg.matrix_rank(x, rtol=rtol)
+
+
 @samples("linalg_pinv", reference=_pinv)
-@samples("linalg_matrix_rank")
+@samples("linalg_matrix_rank", reference=_matrix_rank)
 def _(draw: Draw) -> Call:
     x = _matrices(draw)
     return call(x, rtol=draw.choice((None, None, 0.45, np.full(x.shape[:-2], 0.55))))
