@@ -1,0 +1,181 @@
+"""No call leaks memory or a reference, whether it works or fails."""
+
+import contextlib
+import gc
+import sys
+import tracemalloc
+from collections import deque
+from itertools import repeat, starmap
+
+import numpy as np
+import pytest
+from hostile import quietly
+
+import tdispatch as td
+from tdispatch._core.probes import EMPTY_KERNEL
+from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.draws import Draw
+
+MILLION = 1_000_000
+FEWER = 30_000  # for the paths that take many microseconds
+# Under `make sanitize` Python counts no blocks, so memory is traced, and each call is far slower.
+TRACED = sys.getallocatedblocks() == 0
+SHARED = [None, True, False, (), 0, 1, *map(np.dtype, "?bhilBHILefdFD"), td.ones(1).device]
+
+
+def growth(call, times, watched):
+    """How many more blocks there are after `times` calls, and references to what is watched."""
+
+    def measure():
+        gc.collect()  # a full one, which also empties Python's freelists
+        blocks = len(tracemalloc.take_snapshot().traces) if TRACED else sys.getallocatedblocks()
+        return np.array([blocks, sum(map(sys.getrefcount, watched))])
+
+    call()
+    with contextlib.ExitStack() as stack:
+        gc.freeze()  # so that it is quick
+        stack.callback(gc.unfreeze)
+        if TRACED:
+            tracemalloc.start()
+            stack.callback(tracemalloc.stop)
+        deque(starmap(call, repeat((), min(times, 100))), 0)  # fills the caches and the freelists
+        before = measure()
+        deque(starmap(call, repeat((), times)), 0)
+        return abs(measure() - before).max()
+
+
+def failing(error, fn, *args, **kwargs):
+    try:
+        fn(*args, **kwargs)
+    except error:
+        return
+    raise AssertionError(f"it did not raise {error.__name__}")
+
+
+class Passing(td.DispatchMode):
+    def __dispatch__(self, op, args, kwargs):
+        return op(*args, **kwargs)
+
+
+def raising(*_args):
+    raise KeyError
+
+
+# Each path's number of calls, and the call. Its names are those of the fixture `names`.
+PATHS = {
+    "operator": (MILLION, "x + x"),
+    "scalar": (MILLION, "td.multiply(x, 2.5)"),
+    "ndarray": (MILLION, "td.add(array, x)"),
+    "numpy's ufunc": (MILLION, "np.sin(x)"),
+    "boxed": (MILLION, "boxed([x, x])"),
+    "out and overloads": (MILLION, "td.add(x, x, out=out)"),
+    "keywords and conversion": (MILLION, "td.sum(x, axis=[0], keepdims=1)"),
+    "view": (MILLION, "x[1:]"),
+    "write": (MILLION, "out.__setitem__(0, 1.0)"),
+    "tensor list": (MILLION, "td.concat([x, x])"),
+    "no elements": (MILLION, "empty.copy()"),
+    "meta": (MILLION, "meta + meta"),
+    "factory": (MILLION, "td.zeros(3)"),
+    "python kernel": (MILLION, "on_tensors(x)"),
+    "array kernel": (MILLION, "on_arrays(x)"),
+    "native kernel": (MILLION, "native(x)"),
+    "backend fallback": (MILLION, "on_tensors(boxed_tensor)"),
+    "layer and redispatch": (MILLION, "under(layer, on_tensors)"),
+    "mode": (MILLION, "under(mode, on_tensors)"),
+    "recorded": (MILLION, "leaf * leaf"),
+    "autograd fallback": (MILLION, "on_tensors(leaf)"),
+    "structured": (FEWER, "filled(x)"),
+    "raising kernel": (MILLION, "failing(KeyError, raises, x, [1, 2])"),
+    "raising when recorded": (FEWER, "failing(KeyError, raises, leaf, [1, 2])"),
+    "wrong shapes": (MILLION, "failing(ValueError, td.add, x, empty)"),
+    "wrong index": (MILLION, "failing(IndexError, x.__getitem__, 9)"),
+    "backward": (FEWER, "td.sum(leaf * leaf[0]).backward()"),
+    "recorded write": (FEWER, "(leaf * x)[1:].__imul__(2.0)"),
+    "resize": (FEWER, "td.sin(x, out=td.empty(0))"),
+    "wrong type": (FEWER, "failing(TypeError, raises, array, 'text')"),
+    "wrong keyword": (FEWER, "failing(TypeError, on_tensors, y=x)"),
+    "no overload": (FEWER, "failing(TypeError, td.add, array)"),
+    "two devices": (FEWER, "failing(ValueError, td.add, array, meta)"),
+    "missing kernel": (FEWER, "failing(td.MissingKernelError, on_tensors, meta)"),
+    "wrong result": (FEWER, "failing(TypeError, returns_none, x)"),
+    "wrong out": (FEWER, "failing(ValueError, filled, empty, out=out)"),
+    "failing backward": (FEWER, "failing(td.AutogradError, on_tensors(leaf[0]).backward)"),
+}
+
+
+@pytest.fixture
+def names(define, lib, every, box, x, leaf):
+    @td.library.structured(f"{lib.ns}::filled(Tensor x) -> Tensor", lib=lib)
+    def filled(x):
+        return td.TensorSpec(x.shape, x.dtype)
+
+    def under(scope, op):
+        with scope:
+            op(x)
+
+    def hand_on(keyset, op, x):
+        return op.redispatch(keyset.below("Leaks"), x)
+
+    filled.register_kernel("cpu", lambda x, *, out: out.fill(1), arrays=True)
+    every.fallback(lambda op, x: x, "Box")
+    with td.register_key("Leaks", above="Autograd"):
+        every.fallback(hand_on, "Leaks", with_keyset=True)
+        yield {
+            "td": td,
+            "np": np,
+            "failing": failing,
+            "under": under,
+            "filled": filled,
+            "x": x,
+            "leaf": leaf,
+            "array": np.ones(3),
+            "out": td.ones(3),
+            "empty": td.ones(0),
+            "meta": td.ones(3, device="meta"),
+            "boxed_tensor": td.asarray(box([1.0])),
+            "boxed": td.add.default.call_boxed,
+            "layer": td.include_keys("Leaks"),
+            "mode": Passing(),
+            "on_tensors": define("on_tensors(Tensor x) -> Tensor", lambda x: x),
+            "on_arrays": define("on_arrays(Tensor x) -> Tensor", np.negative),
+            "native": define(
+                "native(Tensor x) -> ()", td.library.native(EMPTY_KERNEL, "(Tensor) -> ()")
+            ),
+            "raises": define("raises(Tensor x, int[] sizes) -> Tensor", raising),
+            "returns_none": define("returns_none(Tensor x) -> Tensor", lambda x: None),
+        }
+
+
+@pytest.mark.parametrize(("times", "code"), PATHS.values(), ids=PATHS)
+def test_no_path_of_the_dispatcher_leaks(times, code, names):
+    call = eval(f"lambda: {code}", names)
+    times = 1000 if TRACED else times
+    watched = [*gc.get_objects(), *names.values(), *SHARED]
+    assert growth(call, times, watched) < 300
+
+
+def test_a_leak_of_a_block_or_of_a_reference_would_be_seen(x):
+    kept = []
+    assert growth(lambda: kept.append(object()), 1000, []) >= 900
+    assert growth(lambda: kept.append(x), 1000, [x]) >= 900
+
+
+def as_tensors(value):
+    if isinstance(value, list):
+        return [as_tensors(item) for item in value]
+    return td.asarray(value) if isinstance(value, np.ndarray) else value
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_no_built_in_leaks(name):
+    case = case_for(name)
+    for dtype in ("float64", "int8"):
+        sample = case.sample(Draw(name, 0, dtype))
+        args = as_tensors(list(sample.args))
+
+        def call(args=args, kwargs=sample.kwargs, op=case.op):
+            with contextlib.suppress(TypeError, ValueError, IndexError, ArithmeticError):
+                op(*args, **kwargs)
+
+        with quietly():
+            assert growth(call, 60, [*args, *sample.kwargs.values(), case.op, *SHARED]) < 40
