@@ -59,6 +59,13 @@ def test_64_dimensions_work_and_65_are_refused(device):
             call()
 
 
+def test_indexing_refuses_a_result_of_more_than_64_dimensions():
+    x, indices = td.ones((1,) * 64), td.zeros((1,) * 63, dtype="int64")
+    for call in (lambda: td.take(x, indices, 1), lambda: x[indices], lambda: x[:, indices]):
+        with pytest.raises((IndexError, ValueError), match="dimensions"):
+            call()
+
+
 def test_a_size_that_overflows_is_refused():
     longest = td.broadcast_to(td.ones(1, dtype="int8"), (np.iinfo(np.intp).max,))
     for call in (

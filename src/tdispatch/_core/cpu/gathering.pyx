@@ -277,6 +277,8 @@ cdef object try_take(Shortcut _self, Operator _op, Keys keys, PyObject** args):
     cdef Tensor x = <Tensor>args[0], indices = <Tensor>args[1]
     if x.step != itemsizes[x.code] or is_inexact(indices.code):  # NumPy would copy all of x first
         return None
+    if x.ndim + indices.ndim > MAX_DIMS:  # NumPy's `take` would overrun the room for its shape
+        return None
     try:
         return from_ndarray(cnp.PyArray_FROM_O(
             as_ndarray(x).take(as_ndarray(indices), <object>args[2])
