@@ -210,3 +210,13 @@ def test_the_example_extension_builds_and_runs(tmp_path):
     assert "moving average: [0.5, 1.5, 4.0]" in printed
     assert f"rough tanh(1): {28 / 36:.4f}" in printed
     assert f"NumPy's again: {np.tanh(1):.4f}" in printed
+
+
+def test_one_native_kernel_that_was_registered_twice_is_undone_once_at_a_time(lib, c):
+    kernel = native(c.scale, SCALE)
+    with Library("native", "IMPL") as first:
+        first.impl("scale", kernel, "CPU")
+        with Library("native", "IMPL") as second:
+            second.impl("scale", kernel, "CPU")
+        assert td.ops.native.scale(1.5).item() == 3.0
+    assert td.ops.native.scale.table()["CPU"].origin == "missing"

@@ -126,6 +126,8 @@ def changed(name: str | None = None) -> None:
 
 
 def add_kernel(name: str, key: str, registration: Registration) -> Handle:
+    registration = registration._replace()  # its own, to be found by: one may be registered twice
+
     def remove() -> None:
         stacks = kernels[name]
         stacks[key] = tuple(other for other in stacks[key] if other is not registration)
