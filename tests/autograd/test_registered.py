@@ -318,3 +318,17 @@ def test_a_tensor_that_requires_grad_cannot_hide_in_an_argument_of_any_type(defi
     assert op(leaf(), hide(td.ones(3))).requires_grad
     with pytest.raises(td.AutogradError, match=r"grads::op.*'w'"):
         op(leaf(), hide(leaf()))
+
+
+def test_none_for_lib_and_arrays_is_their_default_as_in_the_other_registrations(define):
+    op = define("(Tensor x) -> Tensor", lambda x: 2 * x)
+    register_derivative(op, x=lambda grad: 2 * grad, lib=None, arrays=None)
+    x = td.asarray(1.0, requires_grad=True)
+    assert grad(op(x), x)[0].item() == 2
+
+
+def test_none_for_an_argument_named_arrays_declares_it_not_differentiable(define):
+    op = define("(Tensor x, Tensor arrays) -> Tensor", lambda x, arrays: 2 * x + td.sign(arrays))
+    register_derivative(op, x=lambda grad: 2 * grad, arrays=None)
+    x = td.asarray(1.0, requires_grad=True)
+    assert grad(op(x, x), x)[0].item() == 2

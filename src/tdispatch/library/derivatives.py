@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
 
 Slot = tuple[Need, int]
+# `register_derivative`'s own keywords. None for one is its default, unless a tensor has that name.
+_OPTIONS = ("lib", "arrays")
 
 
 def derivative_registration(
@@ -34,7 +36,8 @@ def derivative_registration(
                 f"Got {type(formula).__name__}"
             )
     written = filter(None, map(source_of, formulas.values()))
-    name = f"derivative for {', '.join(formulas)}"
+    names = [name for name, formula in formulas.items() if formula or name not in _OPTIONS]
+    name = f"derivative for {', '.join(names or formulas)}"
     return Registration(name, next(written, source), partial(_build, formulas, arrays), fn=formulas)
 
 
@@ -67,6 +70,8 @@ def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kerne
     slots: list[Slot] = []
     for name, formula in formulas.items():
         position = tensors.get(name, tensors.get(name.removesuffix("_"), -1))
+        if position < 0 and formula is None and name in _OPTIONS:
+            continue
         if position < 0:
             raise RegistrationError(
                 f"{op.name} has no tensor argument '{name}'.{did_you_mean(name, tensors)} "
