@@ -255,3 +255,12 @@ def test_numpy_can_write_to_a_tensor_in_no_other_way():
     with pytest.raises(ValueError, match="read-only"):
         np.add.at(td.broadcast_to(x, (2, 3)), 0, 1)
     assert x.tolist() == [3, 1, 2]
+
+
+@pytest.mark.parametrize("options", [{}, {"rcond": None}, {"rtol": None}, {"rtol": 1e-20}])
+@pytest.mark.parametrize(("small", "dtype"), [(6e-16, "float64"), (1e-9, "float32")])
+def test_numpys_pinv_keeps_its_own_cutoff(small, dtype, options):
+    matrix = np.diag([1, small]).astype(dtype)
+    found = np.linalg.pinv(td.asarray(matrix), **options)
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found.numpy(), np.linalg.pinv(matrix, **options), rtol=1e-6)

@@ -214,11 +214,17 @@ def _trace(x: Tensor, dtype: Any = None, **where: int) -> Any:
     return core.sum(core.diagonal(x, **where), -1, dtype)
 
 
-# Where NumPy's function is not one operator.
+def _pinv(a: Tensor, rtol: Any = 1e-15) -> Any:
+    """NumPy's default is not the standard's, which it takes as `rtol=None`."""
+    return ops.core.linalg_pinv(a, rtol)
+
+
+# Where NumPy's function is not one operator as it stands.
 _COMPOSED: dict[str, Callable[..., Any]] = {
     "array_equal": _array_equal,
     "cumprod": partial(_scan, core.cumulative_prod),
     "cumsum": partial(_scan, core.cumulative_sum),
+    "linalg_pinv": _pinv,
     "outer": lambda a, b: core.reshape(a, (-1, 1)) * core.reshape(b, -1),
     "swapaxes": _swapaxes,
     "trace": _trace,
