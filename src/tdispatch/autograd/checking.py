@@ -9,9 +9,9 @@ from tdispatch._core import leaves, services
 from tdispatch._core.context import GradMode
 from tdispatch._core.escapes import on_host
 from tdispatch._core.tensor import Tensor
-from tdispatch.autograd.passes import grad
+from tdispatch.autograd.passes import grad, recorded_copy
 from tdispatch.errors import AutogradError
-from tdispatch.library.contexts import is_array, leaves_of, map_leaves
+from tdispatch.library.trees import is_array, leaves_of, map_leaves
 
 Function = Callable[..., Any]
 Vector = np.ndarray[Any, Any]
@@ -45,12 +45,7 @@ def gradcheck(
     def evaluate(values: list[Vector]) -> tuple[list[Tensor], list[Tensor]]:
         fresh = [leaves.requires_grad_(_like(x, v)) for x, v in zip(tracked, values, strict=True)]
         by_id = {id(x): new for x, new in zip(tracked, fresh, strict=True)}
-
-        def argument(value: Any) -> Any:  # a copy, which `func` may write to
-            is_tensor = isinstance(value, Tensor)
-            return services.cast(by_id.get(id(value), value), value.dtype) if is_tensor else value
-
-        return fresh, _outputs(func(*map_leaves(argument, args)))
+        return fresh, _outputs(func, map_leaves(lambda x: by_id.get(id(x), x), args))
 
     with GradMode(True, force=True):
         fresh, outputs = evaluate(points)
@@ -81,10 +76,7 @@ def gradgradcheck(func: Function, inputs: Any, grad_outputs: Any = None, **optio
     rng = np.random.default_rng(0)
 
     def recorded_outputs(values: Any) -> list[Tensor]:
-        copies = map_leaves(
-            lambda x: services.cast(x, x.dtype) if isinstance(x, Tensor) else x, values
-        )
-        return [y for y in _outputs(func(*copies)) if leaves.get_requires_grad(y)]
+        return [y for y in _outputs(func, values) if leaves.get_requires_grad(y)]
 
     def gradient(values: Any, seeds: list[Tensor]) -> tuple[Tensor, ...]:
         outputs = recorded_outputs(values)
@@ -106,8 +98,9 @@ def _tracked(args: Any) -> list[Tensor]:
     return list({id(x): x for x in found}.values())
 
 
-def _outputs(returned: Any) -> list[Tensor]:
+def _outputs(func: Function, args: Any) -> list[Tensor]:
     """Arrays and floats count too: a function that has left the graph must fail the check."""
+    returned = func(*map_leaves(recorded_copy, args))
     numbers = (y for y in leaves_of(returned) if is_array(y) or isinstance(y, float | complex))
     return [y for y in map(services.asarray, numbers) if y.dtype.kind in "fc"]
 
@@ -148,9 +141,8 @@ def _as_reals(tensors: list[Tensor]) -> Vector:
 
 def _like(tensor: Tensor, reals: Vector) -> Tensor:
     values = reals.view(complex) if tensor.dtype.kind == "c" else reals
-    like: Tensor = services.asarray(
-        values.reshape(tensor.shape).astype(tensor.dtype), device=tensor.device
-    )
+    values = values.reshape(tensor.shape).astype(tensor.dtype)
+    like: Tensor = services.asarray(values, device=tensor.device)
     return like
 
 
@@ -158,11 +150,8 @@ def _mismatch(
     position: int, x: Tensor, analytic: Vector, numeric: Vector, wrong: Vector
 ) -> GradcheckError:
     row, column = map(int, np.argwhere(wrong)[0])
-    hint = (
-        ""
-        if x.dtype in (float, complex)
-        else f". {x.dtype} is too coarse for this check: use float64"
-    )
+    is_double = x.dtype in (float, complex)
+    hint = "" if is_double else f". {x.dtype} is too coarse for this check: use float64"
     error = GradcheckError(
         f"the gradient for input {position} is wrong in {wrong.sum()} of {wrong.size} places. "
         f"For output element {row} and input element {column}, backward gives "

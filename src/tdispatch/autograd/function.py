@@ -15,7 +15,8 @@ from tdispatch._core.history import check_write, edge_of
 from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
-from tdispatch.library.contexts import Context, is_array, leaves_of
+from tdispatch.library.contexts import Context
+from tdispatch.library.trees import is_array, leaves_of
 
 # An input, and a function that gives its old value if it has been written.
 _Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]

@@ -78,6 +78,11 @@ def grad(
     return tuple(grads)
 
 
+def recorded_copy(value: Any) -> Any:
+    """For a function that may write to its argument. Only a tensor is copied."""
+    return services.cast(value, value.dtype) if isinstance(value, Tensor) else value
+
+
 def _run(
     outputs: Tensors,
     given: Any,
@@ -98,17 +103,15 @@ def _run(
     roots = _nodes(tensors, "output")
     seeds = list(map(_seed, tensors, given))
     retain = create_graph if retain_graph is None else retain_graph
-    return run_backward(
-        roots, seeds, None if targets is None else set(targets), retain, create_graph
-    )
+    wanted = None if targets is None else set(targets)
+    return run_backward(roots, seeds, wanted, retain, create_graph)
 
 
 def _as_list(values: Tensors, what: str) -> list[Tensor]:
     if isinstance(values, Tensor):
         return [values]
-    found: list[Any] = (
-        list(values) if isinstance(values, Iterable) and not hasattr(values, "shape") else [values]
-    )
+    several = isinstance(values, Iterable) and not hasattr(values, "shape")
+    found: list[Any] = list(values) if several else [values]
     for value in found:
         if not isinstance(value, Tensor):
             raise TypeError(f"{what} must be Tensors, got {describe(value)}")
@@ -140,12 +143,10 @@ def _seed(output: Tensor, given: Any) -> Tensor:
             )
         one = leaves.unit_gradient(output)
         return one.reshape(output.shape) if output.ndim else one
-    is_number = isinstance(given, int | float | complex)
-    seed: Tensor = (
-        given
-        if isinstance(given, Tensor)
-        else services.asarray(given, device=output.device if is_number else None, copy=True)
-    )
+    seed: Tensor = given
+    if not isinstance(given, Tensor):
+        device = output.device if isinstance(given, int | float | complex) else None
+        seed = services.asarray(given, device=device, copy=True)
     if (seed.shape, seed.device) != (output.shape, output.device):
         raise AutogradError(
             f"the gradient has shape {seed.shape} on {seed.device}, "

@@ -11,12 +11,13 @@ from tdispatch._core.context import GradMode, is_recording
 from tdispatch._core.history import edge_of
 from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
-from tdispatch.autograd.passes import grad
+from tdispatch.autograd.passes import grad, recorded_copy
 from tdispatch.errors import AutogradError
-from tdispatch.library.contexts import map_leaves
 from tdispatch.library.namespaces import ops
+from tdispatch.library.trees import map_leaves
 
 Function = Callable[..., Any]
+_HOST_VALUES = (np.ndarray, np.generic, int, float, complex, list, tuple)
 
 
 class _Call:
@@ -33,8 +34,8 @@ class _Call:
         with GradMode(True, force=True):
             tracked = {i: self._track(args[i]) for i in {i % len(args) for i in positions}}
             self.tracked = [tracked[position % len(args)] for position in positions]
-            for position, value in tracked.items():  # copies, which `f` may write to
-                args[position] = map_leaves(_copy, value)
+            for position, value in tracked.items():
+                args[position] = map_leaves(recorded_copy, value)
             self.output = services.asarray(f(*args, **kwargs))
         if self.output.dtype.kind != "f":
             raise AutogradError(
@@ -54,16 +55,14 @@ class _Call:
         if isinstance(value, list | tuple) and not _is_vector(value):
             rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
             return rebuild(self._track(item) for item in value)
-        self.got_tensors |= not isinstance(
-            value, np.ndarray | np.generic | int | float | complex | list | tuple
-        )
+        self.got_tensors |= not isinstance(value, _HOST_VALUES)
         x = services.asarray(value)
         if x.dtype.kind not in "fc":
             raise AutogradError(f"can't differentiate with respect to {describe(x)}: use floats")
         if not self.was_recording or edge_of(x) is None:
             x = services.asarray(leaves.detach(x), requires_grad=True)
         else:
-            x = services.cast(x, x.dtype)
+            x = recorded_copy(x)
         self.inputs.append(x)
         return x
 
@@ -100,10 +99,6 @@ def _is_vector(items: Sequence[Any]) -> bool:
     """A plain list or tuple of numbers is one vector, as it is to SciPy."""
     is_plain = bool(items) and not hasattr(items, "_make")
     return is_plain and all(isinstance(item, int | float | complex | np.number) for item in items)
-
-
-def _copy(x: Tensor | None) -> Any:
-    return None if x is None else services.cast(x, x.dtype)
 
 
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Callable[..., tuple[Any, Any]]:

@@ -17,8 +17,8 @@ from tdispatch._core.keys import Device, KeySet, as_device
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends.backend import Array, Backend
 from tdispatch.backends.transfer import transfer
-from tdispatch.library.contexts import map_leaves
 from tdispatch.library.operators import Operator
+from tdispatch.library.trees import map_leaves
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _BASE = object()  # stands for a view's base among the arguments that made it

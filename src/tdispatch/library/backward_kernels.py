@@ -12,10 +12,11 @@ from tdispatch._core.dispatch import Kernel
 from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
-from tdispatch.library.contexts import Context, map_leaves
+from tdispatch.library.contexts import Context
 from tdispatch.library.derivatives import is_overwritten, refusing_hidden
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
+from tdispatch.library.trees import map_leaves
 from tdispatch.schema.annotations import signature_of, wants_arrays
 
 if TYPE_CHECKING:
@@ -43,13 +44,17 @@ def _with_four_arguments(setup: Function) -> Function:
     """`setup` as a function of ctx, inputs, keyword-only inputs and output, in that order."""
     signature = signature_of(setup)
     names = list(signature.parameters) if signature else []
-    if "keyword_only_inputs" in names and "output" in names:  # PyTorch passes these by name
-        return lambda ctx, inputs, named, output: setup(
-            ctx, inputs, keyword_only_inputs=named, output=output
-        )
-    return lambda ctx, inputs, named, output: setup(
-        ctx, inputs, *([named] if named and len(names) != 3 else []), output
-    )
+    by_name = "keyword_only_inputs" in names and "output" in names  # as PyTorch passes them
+
+    def with_four(ctx: Context, inputs: Any, named: dict[str, Any], output: Any) -> None:
+        if by_name:
+            setup(ctx, inputs, keyword_only_inputs=named, output=output)
+        elif named and len(names) != 3:
+            setup(ctx, inputs, named, output)
+        else:
+            setup(ctx, inputs, output)
+
+    return with_four
 
 
 class _OperatorContext(Context):
@@ -81,9 +86,9 @@ class _OperatorContext(Context):
     ) -> list[Any]:
         arguments = [a for a in self._op.schema.arguments if not is_overwritten(self._op, a)]
         given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
-        returned = self._backward_fn(
-            self, *(map_leaves(_as_array, given) if self._arrays else given)
-        )
+        if self._arrays:
+            given = map_leaves(_as_array, given)
+        returned = self._backward_fn(self, *given)
         unwritten = sum(not argument.is_out for argument in arguments)
         values = self._checked(returned, (len(self.needs_input_grad), unwritten, len(arguments)))
         for argument, is_wanted in list(zip(arguments, wanted, strict=False))[len(values) :]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from tdispatch._core.recording import raising_node
 from tdispatch._core.saved import Saved
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
+from tdispatch.library.trees import is_array, leaves_of, map_leaves
 
 
 class _Output:
@@ -25,32 +26,6 @@ class _Output:
 
     def __init__(self, position: int) -> None:
         self.position = position
-
-
-def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
-    """Apply `fn` through lists, dicts, and plain and named tuples."""
-    if type(value) in (tuple, list):
-        return type(value)(map_leaves(fn, item) for item in value)
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map_leaves(fn, item) for item in value)
-    if isinstance(value, dict):
-        mapped = value.copy()  # an ordered or a default dict stays one
-        for key, item in value.items():
-            mapped[key] = map_leaves(fn, item)
-        return mapped
-    return fn(value)
-
-
-def leaves_of(value: Any) -> list[Any]:
-    """All that `map_leaves` would reach, in its order."""
-    found: list[Any] = []
-    map_leaves(found.append, value)
-    return found
-
-
-def is_array(value: Any) -> bool:
-    """Whether this is a Tensor, or an array or a scalar of any library."""
-    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
 
 
 class Context(callbacks.CallbackNode):
@@ -98,11 +73,11 @@ class Context(callbacks.CallbackNode):
         self._materialize = value
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") or name not in Context.__slots__:
+        if name not in Context.__slots__:
             if self._kept is None and not name.startswith("__"):
                 raise freed_error(self.name())
-            if name in (self._kept or ()):
-                return map_leaves(self._restore, (self._kept or {})[name])
+            if self._kept and name in self._kept:
+                return map_leaves(self._restore, self._kept[name])
         raise AttributeError(f"ctx has no attribute {name!r}")
 
     def _seal_inputs(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[int]:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, overload
 
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
-from tdispatch.library.functions import keys_of
+from tdispatch.library.kernels import registration_at
+from tdispatch.library.keys import canonical_keys
 from tdispatch.library.libraries import Library, library_for, overload_name
 from tdispatch.library.operators import Operator, OverloadPacket, get_operator
-from tdispatch.library.sources import calling_frame
+from tdispatch.library.sources import caller, calling_frame
 from tdispatch.schema import infer_schema, parse_schema
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ def custom_op(
         raise TypeError(f"mutates_args is a list of argument names, got {mutates_args!r}")
     if not isinstance(schema, str | None):
         raise TypeError(f"a schema is a str, got {type(schema).__name__}")
-    name, targets = overload_name(name), keys_of(device_types)
+    name, targets = overload_name(name), canonical_keys(device_types)
     if isinstance(mutates_args, str) and mutates_args != "unknown":
         mutates_args = (mutates_args,)
     written = mutates_args if isinstance(mutates_args, str) else tuple(mutates_args)
@@ -117,10 +118,7 @@ def custom_op(
                 f"{sorted(declared)} as written, as in Tensor(a!)"
             )
         Operator(parsed)  # to refuse a default now, while any earlier definition still stands
-        kernels = {
-            key: Library("_", "IMPL")._registration(fn, key, arrays=arrays, with_keyset=False)
-            for key in targets
-        }
+        kernels = {key: registration_at(key, fn, caller(), arrays) for key in targets}
         with defining(name, [name], lib) as owner:
             owner.define(parsed)
             for key, kernel in kernels.items():

@@ -77,9 +77,8 @@ def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kerne
                 f"{op.name} has no tensor argument '{name}'.{did_you_mean(name, tensors)} "
                 f"Its schema is {op.schema}"
             )
-        built[position] = formula and _formula(
-            f"{op.name}'s formula for '{name}'", formula, names, slots, arrays
-        )
+        label = f"{op.name}'s formula for '{name}'"
+        built[position] = formula and _formula(label, formula, names, slots, arrays)
     return refusing_hidden(op, Formulas(op, built, slots))
 
 
@@ -114,11 +113,8 @@ def _formula(
         if parameter.name in names and not variadic:
             needed.append(parameter)
         elif parameter.default is parameter.empty:
-            plain = [
-                name
-                for name in names
-                if not name.endswith(("_", "_shape", "_dtype", "_device", "grads"))
-            ]
+            variants = ("_", "_shape", "_dtype", "_device", "grads")
+            plain = [name for name in names if not name.endswith(variants)]
             raise RegistrationError(
                 f"{label} asks for '{parameter}'.{did_you_mean(parameter.name, names)} "
                 f"It may name {', '.join(plain)}"

@@ -95,11 +95,8 @@ def schemas_of_forms(functional: Schema, inplace: bool, out_name: str = "out") -
     results = tuple(r._replace(alias_info=mark) for r, mark in zip(returns, marks, strict=False))
     schemas = [functional]
     if inplace:
-        if (
-            len(returns) > 1
-            or not arguments
-            or (arguments[0].type, arguments[0].kwarg_only) != ("Tensor", False)
-        ):
+        has_target = arguments and arguments[0].type == "Tensor" and not arguments[0].kwarg_only
+        if len(returns) > 1 or not has_target:
             raise RegistrationError(
                 f"{name} has no in-place form: that needs one result, and a Tensor first"
             )

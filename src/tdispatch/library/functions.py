@@ -13,7 +13,6 @@ import numpy as np
 
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
-from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
 from tdispatch.library.backward_kernels import backward_registration
 from tdispatch.library.derivatives import derivative_registration
@@ -81,7 +80,7 @@ def impl(
     if isinstance(qualname, Library):
         lib, key = qualname, func or qualname.dispatch_key
         qualname, types, func = lib._overload_name(types), key, None
-    name, targets = overload_name(qualname), keys_of(types)
+    name, targets = overload_name(qualname), keys.canonical_keys(types)
 
     def register(fn: Fn) -> Fn:
         owner = _owner(name, lib)
@@ -126,7 +125,7 @@ def register_kernel(
 
     On a structured operator, a kernel that takes `out` serves every form.
     """
-    name, targets = overload_name(op), keys_of(device_types)
+    name, targets = overload_name(op), keys.canonical_keys(device_types)
 
     def register(fn: Fn) -> Fn:
         owner, defined = _owner(name, lib), _defined(name)
@@ -188,9 +187,10 @@ def register_autograd(
     `setup_context(ctx, inputs, output)` saves what `backward(ctx, *grads)` needs. It also gets
     `keyword_only_inputs` if the schema has such. `backward` returns one gradient for each input.
     """
-    owner = _owner(overload_name(op), lib)
+    name = overload_name(op)
+    owner = _owner(name, lib)
     registration = backward_registration(backward, setup_context, owner._source(), arrays)
-    _register_at_autograd(overload_name(op), registration, owner)
+    _register_at_autograd(name, registration, owner)
 
 
 def register_derivative(op: Op, /, **formulas: Any) -> None:
@@ -204,18 +204,10 @@ def register_derivative(op: Op, /, **formulas: Any) -> None:
     # An argument may have either name too, so the value decides.
     lib = formulas.pop("lib") if isinstance(formulas.get("lib"), Library) else None
     arrays = formulas.pop("arrays") if isinstance(formulas.get("arrays"), bool) else None
-    owner = _owner(overload_name(op), lib)
+    name = overload_name(op)
+    owner = _owner(name, lib)
     registration = derivative_registration(formulas, owner._source(), arrays)
-    _register_at_autograd(overload_name(op), registration, owner)
-
-
-def keys_of(types: Keys) -> list[str]:
-    names = [types] if isinstance(types, str) or not isinstance(types, Iterable) else list(types)
-    if not names:
-        raise RegistrationError("a kernel needs at least one key or device type; None means all")
-    return [
-        keys.EXPLICIT if name in (None, "default") else keys.canonical_key(name) for name in names
-    ]
+    _register_at_autograd(name, registration, owner)
 
 
 def _defined(name: str) -> Operator | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from _ctypes import CFuncPtr
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from tdispatch._core.keys import Device
 from tdispatch._core.python_kernel import MissingKernel, PythonKernel
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import RegistrationError
+from tdispatch.library import keys
 from tdispatch.library.entries import KernelInfo
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
@@ -39,6 +39,39 @@ FORWARDS_TO = "_tdispatch_forwards_to"
 def fallthrough_kernel() -> None:
     """Register this at a layer to skip it. At Autograd it means: not differentiable."""
     raise RegistrationError("fallthrough_kernel is there to be registered, not called")
+
+
+def registration_at(
+    key: str,
+    fn: Any,
+    source: Source,
+    arrays: bool | None,
+    with_keyset: bool = False,
+    with_op: bool = False,
+) -> Registration:
+    """`fn` as a kernel for this key, which may refuse it."""
+    at_backend = keys.is_backend_key(key)
+    at_layer = key == keys.AUTOGRAD or not (at_backend or key in keys.ALIASES)
+    registration = registration_of(
+        fn,
+        source,
+        arrays=arrays,
+        with_keyset=with_keyset,
+        with_op=with_op,
+        # A layer hands the call on, so it gets Python's numbers as they came: still weak.
+        keep_scalars=at_layer and (with_op or with_keyset),
+        any_backend=not at_backend,
+        on_meta=key == "Meta",
+    )
+    if registration.build is None and not at_layer:
+        raise RegistrationError(f"{key} can't fall through: there is no key beneath it")
+    if registration.takes_arrays and (key == "Meta" or key.startswith(keys.AUTOGRAD)):
+        why = "has no arrays" if key == "Meta" else "would lose the gradient"
+        raise RegistrationError(
+            f"{registration.name} takes arrays, but a kernel at {key} {why}. "
+            "Annotate it with Tensor, or pass arrays=False"
+        )
+    return registration
 
 
 def registration_of(
@@ -73,21 +106,20 @@ def registration_of(
         raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
     fn = services.as_kernel(fn)
     signature = signature_of(fn)
-    takes_arrays = asks_for_arrays(fn, signature) if arrays is None else arrays
+    asks_for_arrays = isinstance(fn, np.ufunc) or wants_arrays(signature)
+    takes_arrays = asks_for_arrays if arrays is None else arrays
     gives_arrays = signature is not None and mentions_arrays(signature.return_annotation)
     name, source = name_of(fn), source_of(fn) or source
 
     def build(op: Operator) -> Kernel:
         if problem := _misfit(fn, op.schema, leading=with_keyset + with_op):
-            return MissingKernel(
-                partial(
-                    TypeError,
-                    f"{op.name} can't call its kernel {name} ({source}): {problem}. A kernel gets "
-                    f"{'the keyset, then ' * with_keyset}{'the operator, then ' * with_op}every "
-                    f"argument, defaults included, and keyword-only ones by name\n"
-                    f"  schema: {op.schema}",
-                )
+            first = "the keyset, then " * with_keyset + "the operator, then " * with_op
+            message = (
+                f"{op.name} can't call its kernel {name} ({source}): {problem}. A kernel gets "
+                f"{first}every argument, defaults included, and keyword-only ones by name\n"
+                f"  schema: {op.schema}"
             )
+            return MissingKernel(partial(TypeError, message))
         return PythonKernel(
             fn,
             arrays=takes_arrays,
@@ -114,10 +146,6 @@ def _misfit(fn: Any, schema: Schema, leading: int) -> str | None:
     except TypeError as error:
         return str(error)
     return None
-
-
-def asks_for_arrays(fn: Callable[..., Any], signature: inspect.Signature | None) -> bool:
-    return isinstance(fn, np.ufunc) or wants_arrays(signature)
 
 
 def _lists(schema: Schema, signature: inspect.Signature | None, skipped: int) -> int:

@@ -1,5 +1,6 @@
 """The names of keys, and new layers."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from tdispatch._core import keys as core
@@ -70,6 +71,14 @@ def canonical_key(name: object) -> str:
         f"unknown key {name!r}.{did_you_mean(name, known)} "
         "A new key comes from register_backend or register_key"
     )
+
+
+def canonical_keys(types: str | Iterable[str] | None) -> list[str]:
+    """The keys for one name or several. None and "default" stand for every backend."""
+    names = [types] if isinstance(types, str) or not isinstance(types, Iterable) else list(types)
+    if not names:
+        raise RegistrationError("a kernel needs at least one key or device type; None means all")
+    return [EXPLICIT if name in (None, "default") else canonical_key(name) for name in names]
 
 
 def check_new_name(name: object, kind: str) -> None:

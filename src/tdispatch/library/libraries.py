@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
-from tdispatch.library.kernels import registration_of
+from tdispatch.library.kernels import registration_at
 from tdispatch.library.operators import Operator, OverloadPacket, add_operator
-from tdispatch.library.registry import Handle, Registration
+from tdispatch.library.registry import Handle
 from tdispatch.library.sources import Source, caller
 from tdispatch.schema import Schema, parse_schema
 
@@ -77,7 +77,7 @@ class Library:
         """
         name = self._overload_name(op_name)
         key = keys.canonical_key(dispatch_key or self.dispatch_key)
-        registration = self._registration(fn, key, arrays=arrays, with_keyset=with_keyset)
+        registration = registration_at(key, fn, self._source(), arrays, with_keyset)
 
         def add() -> Handle:
             registry.load(name)
@@ -111,9 +111,7 @@ class Library:
         key = keys.canonical_key(dispatch_key or self.dispatch_key)
         if key in keys.ALIASES and key != keys.AUTOGRAD:
             raise RegistrationError(f"the alias key {key} can't have a fallback")
-        registration = self._registration(
-            fn, key, arrays=arrays, with_keyset=with_keyset, with_op=True
-        )
+        registration = registration_at(key, fn, self._source(), arrays, with_keyset, with_op=True)
         self._add(lambda: registry.add_fallback(key, registration))
 
     def load_yaml(self, path: str | PathLike[str], kernels: object, strict: bool = True) -> None:
@@ -184,24 +182,6 @@ class Library:
 
     def _overload_name(self, op: object) -> str:
         return overload_name(self._qualified(op) if isinstance(op, str) else op)
-
-    def _registration(self, fn: Any, key: str, **options: Any) -> Registration:
-        at_layer = not keys.is_backend_key(key) and (
-            key == keys.AUTOGRAD or key not in keys.ALIASES
-        )
-        # A layer hands the call on, so it gets Python's numbers as they came: still weak.
-        keep_scalars = at_layer and (options.get("with_op") or options["with_keyset"])
-        options |= {"keep_scalars": keep_scalars, "any_backend": not keys.is_backend_key(key)}
-        registration = registration_of(fn, self._source(), on_meta=key == "Meta", **options)
-        if registration.build is None and not at_layer:
-            raise RegistrationError(f"{key} can't fall through: there is no key beneath it")
-        if registration.takes_arrays and (key == "Meta" or key.startswith(keys.AUTOGRAD)):
-            why = "has no arrays" if key == "Meta" else "would lose the gradient"
-            raise RegistrationError(
-                f"{registration.name} takes arrays, but a kernel at {key} {why}. "
-                "Annotate it with Tensor, or pass arrays=False"
-            )
-        return registration
 
 
 def library_for(name: str, lib: object) -> Library:

@@ -13,6 +13,7 @@ from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import caller, name_of
 from tdispatch.schema import Argument
+from tdispatch.schema.model import returns_views
 from tdispatch.schema.types import canonical
 
 if TYPE_CHECKING:
@@ -62,14 +63,11 @@ def native(
 
     def build(op: Operator) -> Kernel:
         _check(op, signature, arguments, results)
-        slots = [
-            (Kind[_KINDS[_plain(type_)]], as_dtype(dtype) if dtype else None)
-            for type_ in (*arguments, *results)
-            for dtype in [_DTYPED.get(type_.rstrip("?"))]
-        ]
+        slots = [(Kind[_KINDS[_plain(type_)]], _dtype(type_)) for type_ in (*arguments, *results)]
         return NativeKernel(address, function, op, slots, contiguous, nogil)
 
-    return Registration(f"native {name_of(function)}", caller(), build, True, function, True)
+    name = f"native {name_of(function)}"
+    return Registration(name, caller(), build, takes_arrays=True, fn=function, checks_schema=True)
 
 
 def _address(function: Any, abi: int) -> tuple[int, int]:
@@ -129,9 +127,8 @@ def _parse(signature: str) -> tuple[list[str], list[str]]:
         raise RegistrationError(
             f'a signature is written "(Tensor[float64], int) -> Tensor", got {signature!r}'
         )
-    arguments, results = (
-        text.split(",") if text else [] for text in (parts[1], parts[2] or parts[3])
-    )
+    takes, gives = parts[1], parts[2] or parts[3]
+    arguments, results = (text.split(",") if text else [] for text in (takes, gives))
     for type_ in (*arguments, *results):
         if _plain(type_) not in _KINDS:
             raise RegistrationError(
@@ -152,6 +149,11 @@ def _plain(type_: str) -> str:
     return "Tensor" if type_ in _DTYPED else type_
 
 
+def _dtype(type_: str) -> Any:
+    name = _DTYPED.get(type_.removesuffix("?"))
+    return None if name is None else as_dtype(name)
+
+
 def _as_declared(argument: Argument) -> str:
     """A schema's type as a signature would spell it, but for any dtype."""
     rest = re.sub(r"\d", "", argument.type.removeprefix(argument.type.base))
@@ -166,5 +168,5 @@ def _check(op: Operator, signature: str, arguments: list[str], results: list[str
             f"the native kernel's signature {signature!r} does not match {op.schema}, which needs "
             f"({', '.join(wanted[0])}) -> ({', '.join(wanted[1])})"
         )
-    if any(result.alias_info and not result.is_write for result in op.schema.returns):
+    if returns_views(op.schema):
         raise RegistrationError(f"{op.name} returns a view, which a native kernel can't make")

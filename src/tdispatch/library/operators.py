@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
+from inspect import Parameter, Signature
 from keyword import iskeyword
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
@@ -19,13 +19,13 @@ from tdispatch.library import registry
 from tdispatch.library.namespaces import namespace, ops, unknown_operator
 from tdispatch.library.rows import compute_row
 from tdispatch.library.sources import Source
-from tdispatch.library.tables import Table
 from tdispatch.schema import Schema
 from tdispatch.schema.types import default_value
 
 if TYPE_CHECKING:
     from tdispatch.library.forms import Forms
     from tdispatch.library.libraries import Library
+    from tdispatch.library.tables import Table
 
 # Methods that are the functions of the same name, with the operator as their first argument.
 _REGISTRARS = ("register_kernel", "register_fake", "register_autograd", "register_derivative")
@@ -50,6 +50,8 @@ class Operator(dispatch.Operator):
 
     def table(self) -> Table:
         """Which kernel runs at each key, and why."""
+        from tdispatch.library.tables import Table
+
         with registry.lock:
             self._check_open()
             return Table(self)
@@ -75,8 +77,8 @@ class Operator(dispatch.Operator):
         return [*super().__dir__(), *_REGISTRARS]
 
     @property
-    def __signature__(self) -> inspect.Signature:
-        return inspect.Signature(_parameters(self.schema))
+    def __signature__(self) -> Signature:
+        return Signature(_parameters(self.schema))
 
     def __get__(self, _instance: object, _owner: object = None) -> Self:
         return self  # by which `help` knows a function
@@ -130,13 +132,13 @@ class OverloadPacket(dispatch.Packet):
         return list({*super().__dir__(), "name", "overloads", *_DELEGATED})
 
     @property
-    def __signature__(self) -> inspect.Signature:
+    def __signature__(self) -> Signature:
         main = self._main()
         parameters = _parameters(main.schema)
         if main._forms is not None and main._forms.out.schema.name == self._name:
             outs = _parameters(main._forms.out.schema)[len(parameters) :]
             parameters += [out.replace(default=None) for out in outs]
-        return inspect.Signature(parameters)
+        return Signature(parameters)
 
     def __get__(self, _instance: object, _owner: object = None) -> Self:
         return self
@@ -151,13 +153,12 @@ class OverloadPacket(dispatch.Packet):
         return self._name
 
 
-def _parameters(schema: Schema) -> list[inspect.Parameter]:
-    kind = inspect.Parameter
+def _parameters(schema: Schema) -> list[Parameter]:
     return [
-        inspect.Parameter(
+        Parameter(
             _python_name(argument.name, schema),
-            kind.KEYWORD_ONLY if argument.kwarg_only else kind.POSITIONAL_OR_KEYWORD,
-            default=default_value(argument) if argument.has_default else kind.empty,
+            Parameter.KEYWORD_ONLY if argument.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD,
+            default=default_value(argument) if argument.has_default else Parameter.empty,
         )
         for argument in schema.arguments
     ]

@@ -14,6 +14,7 @@ from tdispatch.errors import MissingKernelError, RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.entries import Entry, Resolver
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT
+from tdispatch.schema.model import returns_views, writes
 
 if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
@@ -53,10 +54,9 @@ def _row(op: Operator, device: Device) -> Row:
         error = partial(missing_kernel_error, op.name, backend, keys, why)
         return Row(layers, MissingKernel(error))
     # A composite's views are linked to their bases by the operators that it calls.
-    makes_views = any(result.alias_info and not result.is_write for result in op.schema.returns)
-    if makes_views and differentiable and entry.origin != IMPLICIT:
+    if returns_views(op.schema) and differentiable and entry.origin != IMPLICIT:
         kernel = Viewing(kernel)
-    if any(argument.is_write for argument in op.schema.arguments):
+    if writes(op.schema):
         kernel = Writing(kernel)
     return Row(layers, device.backend.guarded(kernel, device))
 

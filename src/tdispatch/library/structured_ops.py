@@ -58,9 +58,8 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ty
     text = f"{name}(Tensor {', Tensor '.join(inputs)}) -> ({', '.join(['Tensor'] * ufunc.nout)})"
     schemas = schemas_of_forms(parse_schema(text), inplace=ufunc.nout == 1)
     with defining(name, [form.full_name for form in schemas], lib) as owner:
-        loops = Registration(
-            f"ufunc {ufunc.__name__}", owner._source(), lambda _: kernel, fn=kernel
-        )
+        label = f"ufunc {ufunc.__name__}"
+        loops = Registration(label, owner._source(), lambda _op: kernel, fn=kernel)
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)

@@ -44,3 +44,13 @@ class Grid:
         title = f"<p><code>{escape(self.title)}</code></p>" if self.title else ""
         head = f"<thead><tr>{line('th', self.header)}</tr></thead>"
         return f"{title}<table>{head}<tbody>{body}</tbody></table>"
+
+
+def duration(seconds: float) -> str:
+    """Three digits and a unit."""
+    rounded = float(f"{seconds:.3g}")
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
+        if abs(rounded) >= size:
+            value = round(rounded / size, 2)
+            return f"{value:.{(abs(value) < 100) + (abs(value) < 10)}f} {unit}"
+    return f"{rounded * 1e9:.0f} ns"

@@ -14,6 +14,7 @@ from tdispatch.library.forms import Forms
 from tdispatch.library.kernels import registration_of
 from tdispatch.library.sources import Source
 from tdispatch.schema import Argument, Schema
+from tdispatch.schema.model import writes
 
 if TYPE_CHECKING:
     from tdispatch.library.libraries import Library
@@ -70,8 +71,8 @@ def _delegates(declared: dict[str, Declaration]) -> dict[str, list[Declaration]]
             _check_delegate(declaration, declared[name], line)
             found[name].append(declaration)
     for name, forms in found.items():
-        forms.sort(key=lambda form: _writes(form.schema))
-        if not forms or _writes(forms[0].schema):
+        forms.sort(key=lambda form: writes(form.schema))
+        if not forms or writes(forms[0].schema):
             raise declared[name].refusal(
                 "it is structured, but no functional form delegates to it. Declare one with "
                 f"'structured_delegate: {name.partition('::')[2]}'"
@@ -79,21 +80,16 @@ def _delegates(declared: dict[str, Declaration]) -> dict[str, list[Declaration]]
     return found
 
 
-def _writes(schema: Schema) -> bool:
-    return any(argument.is_write for argument in schema.arguments)
-
-
 def _check_out_form(declaration: Declaration) -> None:
     schema = declaration.schema
     outs = [argument for argument in schema.arguments if argument.is_out]
     inputs = schema.arguments[: len(schema.arguments) - len(outs)]
+    returned = [schema.aliased_argument(result) for result in schema.returns]
     if (
         not outs
         or any(argument.alias_info for argument in inputs)
-        or any(out.type != "Tensor" for out in outs)
-        or any(result.type != "Tensor" for result in schema.returns)
-        or [schema.aliased_argument(result) for result in schema.returns]
-        not in ([], list(range(len(inputs), len(schema.arguments))))
+        or any(value.type != "Tensor" for value in (*outs, *schema.returns))
+        or returned not in ([], list(range(len(inputs), len(schema.arguments))))
     ):
         raise declaration.refusal(
             "only an out form can be structured: one that ends '*, Tensor(a!) out) -> Tensor(a!)', "
@@ -136,9 +132,8 @@ def _difference(form: Schema, out: Schema) -> str:
     if arguments != inputs:
         return f"it takes ({_listed(arguments)}), and not ({_listed(inputs)})"
     sources = [(result.type, form.aliased_argument(result)) for result in form.returns]
-    if inplace and (
-        count > 1 or inputs[0].type != "Tensor" or sources not in ([], [("Tensor", 0)])
-    ):
+    returns_first = sources in ([], [("Tensor", 0)])
+    if inplace and (count > 1 or inputs[0].type != "Tensor" or not returns_first):
         return "an in-place form writes one result to a Tensor that comes first, and returns that"
     if not inplace and sources != [("Tensor", None)] * count:
         return f"it must return {count} new Tensor{'s' * (count > 1)}"

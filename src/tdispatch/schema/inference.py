@@ -100,6 +100,7 @@ def _type(annotation: Any, what: str) -> str:
     if annotation is inspect.Parameter.empty:
         raise SchemaError(f"{what} has no annotation. Annotate it, or pass schema=")
     cls, parameters = split(annotation)
+    is_sequence = cls in (list, collections.abc.Sequence) and bool(parameters)
     if cls is types.UnionType:
         members = {_type(item, what) for item in parameters if item is not types.NoneType}
         optional = "?" * (types.NoneType in parameters)
@@ -109,9 +110,7 @@ def _type(annotation: Any, what: str) -> str:
             return "Scalar" + optional
     elif is_array_type(cls):
         return "Tensor"
-    elif (cls in (list, collections.abc.Sequence) and parameters) or (
-        cls is tuple and parameters[1:] == (...,)
-    ):
+    elif is_sequence or (cls is tuple and parameters[1:] == (...,)):
         return _type(parameters[0], what) + "[]"
     elif cls is tuple and len(set(parameters)) == 1:
         return f"{_type(parameters[0], what)}[{len(parameters)}]"

@@ -145,6 +145,14 @@ class Schema(NamedTuple):
         return f"{self.full_name}({', '.join(parts)}) -> {returns}"
 
 
+def writes(schema: Schema) -> bool:
+    return any(argument.is_write for argument in schema.arguments)
+
+
+def returns_views(schema: Schema) -> bool:
+    return any(result.alias_info and not result.is_write for result in schema.returns)
+
+
 def format_default(value: object) -> str:
     """A default as a schema spells it."""
     if isinstance(value, Symbol):

@@ -10,7 +10,7 @@ import numpy as np
 import tdispatch as td
 from tdispatch._core.dtypes import NAMES
 from tdispatch.errors import MissingDtypeError
-from tdispatch.library.contexts import map_leaves
+from tdispatch.library.trees import map_leaves
 from tdispatch.testing.cases import Call, Case
 from tdispatch.testing.checks import Sample, as_function, assert_same_results, each_call
 from tdispatch.testing.outcomes import (

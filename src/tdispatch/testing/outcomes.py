@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tdispatch as td
-from tdispatch.library.contexts import map_leaves
+from tdispatch.library.trees import map_leaves
 from tdispatch.testing.cases import Call
 
 REFUSALS = (IndexError, TypeError, OverflowError, np.linalg.LinAlgError, ValueError)

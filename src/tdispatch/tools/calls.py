@@ -15,7 +15,8 @@ _MOST_REFUSALS = 6
 def find_operator(name: str) -> Operator | OverloadPacket:
     """As `get_operator`, but the namespace may be left out: "add", "linalg.inv", "blur.out"."""
     if "::" not in name:
-        short = name.replace(".", "_", name.startswith(("linalg.", "fft.", "special.")))
+        is_in_family = name.startswith(("linalg.", "fft.", "special."))
+        short = name.replace(".", "_", 1) if is_in_family else name
         registry.load(f"core::{short}")
         names = (op.schema.name.partition("::") for op in list(registry.operators.values()))
         spaces = sorted({space for space, _, own in names if own == short.partition(".")[0]})

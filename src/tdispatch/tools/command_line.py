@@ -44,19 +44,14 @@ def _parser() -> argparse.ArgumentParser:
         add_import(command, "modules")
         return command.add_argument
 
+    pattern = {"nargs": "?", "default": "", "metavar": "PATTERN"}
     add = add_command("ops", _ops)
-    add("pattern", nargs="?", default="", metavar="PATTERN", help="part of a name, or a glob")
+    add("pattern", **pattern, help="part of a name, or a glob")
     add = add_command("table", _table)
     add("op", metavar="OP", help="such as add, core::add or img::blur.out")
     add_command("backends", _backends)
     add = add_command("bench", _bench)
-    add(
-        "pattern",
-        nargs="?",
-        default="",
-        metavar="PATTERN",
-        help="such as scripts or 'small: a + b'",
-    )
+    add("pattern", **pattern, help="such as scripts or 'small: a + b'")
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON there, or else print it")
     add("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
     add("--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one")

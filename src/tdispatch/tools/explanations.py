@@ -10,7 +10,6 @@ from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
 from tdispatch.library.sources import source_of
-from tdispatch.library.tables import entry_grid
 from tdispatch.library.text import Grid
 from tdispatch.tools.calls import select_overload
 
@@ -25,9 +24,9 @@ class Explanation:
     def __init__(self, op: Operator, values: tuple[Any, ...], keyset: KeySet) -> None:
         self.op = op
         self._tensors = {
-            a.name: tensors_in(v)
-            for a, v in zip(op.schema.arguments, values, strict=True)
-            if a.type.base == "Tensor"
+            argument.name: tensors_in(value)
+            for argument, value in zip(op.schema.arguments, values, strict=True)
+            if argument.type.base == "Tensor"
         }
         *above, backend = (key for key in keyset if key != PROFILER)
         layers = [AUTOGRAD if key == AUTOGRAD + backend else key for key in above]
@@ -84,6 +83,8 @@ class Explanation:
         return [*steps, resolver.at_backend(backend).shown()]
 
     def _grids(self) -> list[Grid]:
+        from tdispatch.library.tables import entry_grid
+
         keys = [*self.keys.items(), *((f"(not {key})", why) for key, why in self.dropped.items())]
         return [Grid(str(self.op.schema), ("key", "because"), keys), entry_grid("", self.steps)]
 

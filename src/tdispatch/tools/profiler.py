@@ -10,7 +10,7 @@ from tdispatch._core.profiling import Line, Recording, Timing, recordings
 from tdispatch.library import registry
 from tdispatch.library.keys import PROFILER, register_key
 from tdispatch.library.sources import caller
-from tdispatch.library.text import Grid
+from tdispatch.library.text import Grid, duration
 
 _MOST_SHAPES = 10_000
 _SHAPES_WIDTH = 20
@@ -160,16 +160,6 @@ def _add_layer() -> None:
 
 def _running() -> tuple[Recording, ...]:
     return tuple(recording for recording in recordings.get() if recording.active)
-
-
-def duration(seconds: float) -> str:
-    """Three digits and a unit."""
-    rounded = float(f"{seconds:.3g}")
-    for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
-        if abs(rounded) >= size:
-            value = round(rounded / size, 2)
-            return f"{value:.{(abs(value) < 100) + (abs(value) < 10)}f} {unit}"
-    return f"{rounded * 1e9:.0f} ns"
 
 
 def _shapes(line: Line, width: int = _SHAPES_WIDTH) -> str:

@@ -60,12 +60,11 @@ def _numpy_may_try(error: Exception, tensors: list[Tensor]) -> bool:
     """Otherwise the operator's own error says more than a refusal to leave the device or graph."""
     if any(x.device != "cpu" for x in tensors):
         return False
-    return type(error) is TypeError or not (
-        is_recording() and any(x.requires_grad for x in tensors)
-    )
+    is_recorded = is_recording() and any(x.requires_grad for x in tensors)
+    return type(error) is TypeError or not is_recorded
 
 
-def call_by_route(name: str, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
+def _call_by_route(name: str, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
     route = route_of(name)
     call = route.translate(x, args, kwargs)
     return NotImplemented if call is None else route.target(*call[0], **call[1])
@@ -73,7 +72,7 @@ def call_by_route(name: str, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
 
 def call_like_numpy(name: str, fn: Function, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
     """`fn(*args, **kwargs)`, where `fn` has the route `name` and `x` is among the arguments."""
-    return _ours_or_numpys(lambda: call_by_route(name, x, args, kwargs), fn, args, kwargs)
+    return _ours_or_numpys(lambda: _call_by_route(name, x, args, kwargs), fn, args, kwargs)
 
 
 def _array_function(x: Tensor, fn: Function, _types: object, args: Args, kwargs: Kwargs) -> Any:
@@ -102,7 +101,7 @@ def _stand_in(value: Any) -> Any:
 
 
 def _where(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
-    return call_by_route("nonzero" if len(args) == 1 else "where", x, args, kwargs)
+    return _call_by_route("nonzero" if len(args) == 1 else "where", x, args, kwargs)
 
 
 def _einsum(x: Tensor, args: Args, kwargs: Kwargs) -> Any:
@@ -136,7 +135,7 @@ def _array_ufunc(x: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwa
         if (ufunc, method) in _REDUCTIONS and inputs[0] is x and x.ndim:
             options = {"axis": 0, **kwargs}
             if method == "reduce" or options["axis"] is not None:
-                return call_by_route(_REDUCTIONS[ufunc, method], x, inputs, options)
+                return _call_by_route(_REDUCTIONS[ufunc, method], x, inputs, options)
         return NotImplemented
 
     return _ours_or_numpys(ours, getattr(ufunc, method), inputs, kwargs)

@@ -46,18 +46,24 @@ def _item(item: Any) -> Any:
     elif isinstance(item, list | tuple | range | bool | np.bool):
         item = np.asarray(item)
         item = item if item.size else item.astype(np.intp)
-    elif isinstance(item, np.integer) or (
-        hasattr(item, "__index__") and not hasattr(item, "shape")
-    ):
+    elif _is_integer(item):
         return operator.index(item)
-    is_foreign = isinstance(item, np.ndarray) and item.dtype.kind not in "biu"
-    index = item if isinstance(item, Tensor) else None if is_foreign else wrap_bare(item)
+    if isinstance(item, np.ndarray) and item.dtype.kind not in "biu":
+        index = None  # a Tensor may not even hold its dtype
+    else:
+        index = item if isinstance(item, Tensor) else wrap_bare(item)
     if index is None or index.dtype.kind not in "biu":
         raise IndexError(
             "an index is made of integers, slices, None, ..., and integer or bool arrays. "
             f"Got {describe(item)}"
         )
     return index
+
+
+def _is_integer(item: Any) -> bool:
+    """An array has `__index__` too, but indexes as an array."""
+    is_plain = hasattr(item, "__index__") and not hasattr(item, "shape")
+    return is_plain or isinstance(item, np.integer)
 
 
 def _items(index: Any) -> tuple[Any, ...]:
@@ -98,9 +104,8 @@ def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
         source, target = source + len(found) * (not adds_axis), target + len(found)
     view = x if all(item == slice(None) for item in basic) else getitem(x, tuple(basic))
     if axes != list(range(len(axes))):
-        view = core.permute_dims(
-            view, axes + [axis for axis in range(view.ndim) if axis not in axes]
-        )
+        others = [axis for axis in range(view.ndim) if axis not in axes]
+        view = core.permute_dims(view, axes + others)
     side_by_side = places[-1][0] - places[0][0] == len(places) - 1
     return _Selection(view, indices, places[0][1] if side_by_side else 0, sources)
 

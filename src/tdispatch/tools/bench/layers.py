@@ -14,12 +14,13 @@ from tdispatch._core.copying import clone
 from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends import discovery
-from tdispatch.library.contexts import map_leaves
-from tdispatch.library.text import Grid
+from tdispatch.library.text import Grid, duration
+from tdispatch.library.trees import map_leaves
+from tdispatch.schema.model import writes
 from tdispatch.tools.bench.timing import Loop, best_times, loop_of
 from tdispatch.tools.calls import select_overload
 from tdispatch.tools.modes import DispatchMode
-from tdispatch.tools.profiler import duration, profile
+from tdispatch.tools.profiler import profile
 
 
 class Layers(Grid):
@@ -53,8 +54,7 @@ def measure_layers(
         "the profiler": _within(profile, plain),
         "boxing": loop_of("call(values)", {"call": overload.call_boxed, "values": list(values)}),
     }
-    writes = any(argument.is_write for argument in overload.schema.arguments)
-    if not writes and any(x.dtype.kind in "fc" for x in given):
+    if not writes(overload.schema) and any(x.dtype.kind in "fc" for x in given):
         recorded = _call(overload, *map_leaves(_requiring_grad, (args, kwargs)))
         loops["autograd"] = _within(lambda: GradMode(True), recorded)
     with warnings.catch_warnings(action="ignore"):  # a write that is repeated may well overflow

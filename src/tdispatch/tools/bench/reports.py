@@ -7,10 +7,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tdispatch.library.text import Grid
+from tdispatch.library.text import Grid, duration
 from tdispatch.tools.bench.layers import Layers
 from tdispatch.tools.bench.suite import FORMAT, Report
-from tdispatch.tools.profiler import duration
 
 _OURS = "tdispatch"
 _LEGEND = """A ratio is tdispatch's time to NumPy's, or to the time of what the column "to" names.

@@ -12,7 +12,7 @@ from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import GradMode
 from tdispatch._core.escapes import on_host
 from tdispatch._core.tensor import Tensor
-from tdispatch.library.contexts import map_leaves
+from tdispatch.library.trees import map_leaves
 from tdispatch.tools.opchecks.trial import Trial
 
 Array = np.ndarray[Any, Any]
@@ -53,9 +53,8 @@ def _check_input(trial: Trial, name: str, x: Tensor) -> bool:
         try:
             slopes = _compare(_Function(trial, x, widens))
         except Exception as error:
-            if isinstance(error, td.AutogradError) and (
-                trial.case or "has no derivative" in str(error)
-            ):
+            may_refuse = trial.case is not None or "has no derivative" in str(error)
+            if may_refuse and isinstance(error, td.AutogradError):
                 return False  # a refusal is not a wrong gradient
             if widens:
                 continue
@@ -164,7 +163,6 @@ def _slopes(function: _Function, point: Array, rng: np.random.Generator) -> _Slo
     if not np.isfinite(near + far):
         return None
     # The results' rounding errors are independent, so they add up as a norm does.
-    rounding = (
-        10 * step**2 * sum(float(np.linalg.norm(on_host(y).astype(complex))) for y in outputs)
-    )
+    magnitude = sum(float(np.linalg.norm(on_host(y).astype(complex))) for y in outputs)
+    rounding = 10 * step**2 * magnitude
     return _Slopes(slope, near, max(2 * step, 1e-4) * size + 3 * abs(near - far) + rounding)

@@ -10,8 +10,8 @@ from tdispatch._core.callbacks import same_storage, tensors_in
 from tdispatch._core.escapes import on_host
 from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
-from tdispatch.library.contexts import map_leaves
 from tdispatch.library.operators import Operator
+from tdispatch.library.trees import leaves_of, map_leaves
 from tdispatch.tools.opchecks.trial import Trial
 
 
@@ -23,8 +23,9 @@ def check_schema(trial: Trial) -> bool:
     declared = {trial.op.schema.aliased_argument(result) for result in trial.op.schema.returns}
     raw = _raw_aliases(trial)
     for position, (argument, value) in enumerate(zip(trial.arguments, values, strict=True)):
-        may_alias = position in declared or argument.is_write or argument.type.base != "Tensor"
-        for label, output in {} if may_alias else outputs.items():
+        if position in declared or argument.is_write or argument.type.base != "Tensor":
+            continue
+        for label, output in outputs.items():
             if position in raw or any(_share(output, given) for given in tensors_in(value)):
                 raise trial.error(
                     f"{label} is an alias of '{argument.name}', which the schema does not declare. "
@@ -38,8 +39,9 @@ def check_schema(trial: Trial) -> bool:
 
 def _check_writes(trial: Trial, form: Operator, values: list[Any]) -> None:
     for argument, before, after in zip(form.schema.arguments, trial.values, values, strict=False):
-        pairs = zip(tensors_in(before), tensors_in(after), strict=True)
-        for old, new in () if argument.is_write else pairs:
+        if argument.is_write:
+            continue
+        for old, new in zip(tensors_in(before), tensors_in(after), strict=True):
             if old.device != "meta" and on_host(old).tobytes() != on_host(new).tobytes():
                 raise trial.error(
                     f"the kernel of {form.name} writes to '{argument.name}', which the schema does "
@@ -80,9 +82,7 @@ def _raw_aliases(trial: Trial) -> set[int]:
 
 
 def _arrays_in(value: Any) -> list[Any]:
-    if isinstance(value, tuple | list):
-        return [array for item in value for array in _arrays_in(item)]
-    return [value] if isinstance(value, np.ndarray) else []
+    return [leaf for leaf in leaves_of(value) if isinstance(leaf, np.ndarray)]
 
 
 def with_outs(trial: Trial, form: Operator, filler: int) -> list[Any]:

@@ -15,8 +15,9 @@ from tdispatch._core.keys import Device
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import MissingDtypeError, MissingKernelError
 from tdispatch.library import registry
-from tdispatch.library.contexts import map_leaves
 from tdispatch.library.operators import Operator
+from tdispatch.library.trees import map_leaves
+from tdispatch.schema.model import writes
 from tdispatch.testing.cases import Case, built_in_names, case_for
 from tdispatch.tools.calls import select_overload
 from tdispatch.tools.opchecks import OpCheckError
@@ -54,9 +55,8 @@ class Trial:
         if self.case is not None:
             return not self.case.unset
         again = tensors_in(list(self.outputs(self.op, self.fresh()).values()))
-        return list(map(_form, again)) == list(map(_form, self.results)) and not any(
-            map(self._difference, again, self.results)
-        )
+        same_forms = list(map(_form, again)) == list(map(_form, self.results))
+        return same_forms and not any(map(self._difference, again, self.results))
 
     def fresh(self, change: Callable[[Tensor], Any] = clone) -> list[Any]:
         """The arguments with each tensor replaced by a copy, or by what `change` makes of it."""
@@ -119,9 +119,7 @@ class Trial:
     def _difference(self, found: Any, expected: Any) -> str:
         if isinstance(expected, Tensor) and expected.device == "meta":
             return ""
-        one, other = (
-            on_host(x) if isinstance(x, Tensor) else np.asarray(x) for x in (found, expected)
-        )
+        one, other = _values(found), _values(expected)
         if other.dtype.kind in "fc":
             tolerance = float(np.finfo(other.dtype).eps) ** 0.55
             scale = float(np.abs(other[np.isfinite(other)].astype(complex)).max(initial=0))
@@ -139,11 +137,13 @@ class Trial:
 
 
 def _spread(label: str, value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, list | tuple) and tensors_in(value):
-        return [
-            pair for i, item in enumerate(value) for pair in _spread(f"item {i} of {label}", item)
-        ]
-    return [(label, value)]
+    if not (isinstance(value, list | tuple) and tensors_in(value)):
+        return [(label, value)]
+    return [pair for i, item in enumerate(value) for pair in _spread(f"item {i} of {label}", item)]
+
+
+def _values(value: Any) -> np.ndarray[Any, Any]:
+    return on_host(value) if isinstance(value, Tensor) else np.asarray(value)
 
 
 def _form(value: Any) -> str:
@@ -163,7 +163,7 @@ def _forms(op: Operator) -> tuple[list[Operator], list[Operator]]:
         for other in list(registry.operators.values())
         if other.schema.name in names and inputs(other) == inputs(op)
         if len(other.schema.returns) in (0, len(op.schema.returns))
-        if any(a.is_write for a in other.schema.arguments) or other is op
+        if writes(other.schema) or other is op
     ]
     outs = [form for form in siblings if any(a.is_out for a in form.schema.arguments)]
     return outs, [form for form in siblings if form not in outs and form is not op]

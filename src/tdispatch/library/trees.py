@@ -1,0 +1,30 @@
+"""The values within nested lists, tuples and dicts."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `fn` through lists, dicts, and plain and named tuples."""
+    if type(value) in (tuple, list):
+        return type(value)(map_leaves(fn, item) for item in value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map_leaves(fn, item) for item in value)
+    if isinstance(value, dict):
+        mapped = value.copy()  # an ordered or a default dict stays one
+        for key, item in value.items():
+            mapped[key] = map_leaves(fn, item)
+        return mapped
+    return fn(value)
+
+
+def leaves_of(value: Any) -> list[Any]:
+    """All that `map_leaves` would reach, in its order."""
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
+def is_array(value: Any) -> bool:
+    """Whether this is a Tensor, or an array or a scalar of any library."""
+    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
