@@ -1,4 +1,4 @@
-"""Running the Python examples of the README and the manual.
+"""Running the Python examples of the README and the manual, and following their links.
 
 A page's ```python blocks run in order, as one program. A line `<!-- needs: cupy, torch -->` before
 a block names the modules that it needs beyond the test environment's. Such a block is left out
@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +21,10 @@ _BLOCK = re.compile(
     r"^(?:[ \t]*<!--\s*needs:(?P<needs>[^>]*)-->\s*\n)?"
     r"(?P<indent>[ \t]*)```python[ \t]*\n(?P<code>.*?)^(?P=indent)```",
     re.MULTILINE | re.DOTALL,
+)
+_FENCED = re.compile(r"^[ \t]*```.*?^[ \t]*```", re.MULTILINE | re.DOTALL)
+_TARGET = re.compile(
+    r'\]\(([^)\s]+)[^)]*\)|^\[[^]]+\]: +(\S+)|(?:src|href)="([^"]+)"', re.MULTILINE
 )
 
 
@@ -60,3 +65,34 @@ def run(
         text=True,
         check=False,
     )
+
+
+def _prose(page: Path) -> str:
+    return _FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page: Path) -> set[str]:
+    """Those that GitHub gives the headings. A repeated one gets -1, -2 and so on."""
+    found: set[str] = set()
+    for heading in re.findall(r"(?m)^#+ +(.*?) *$", _prose(page)):
+        anchor = slug = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        repeats = 0
+        while anchor in found:
+            repeats += 1
+            anchor = f"{slug}-{repeats}"
+        found.add(anchor)
+    return found
+
+
+def broken_links(page: Path) -> list[str]:
+    """The relative links and images whose file or heading is not there."""
+    broken = []
+    for match in _TARGET.finditer(re.sub(r"`[^`]*`", "", _prose(page))):
+        link = urlsplit(match[match.lastindex])
+        if link.scheme or link.netloc:
+            continue
+        target = page.parent / unquote(link.path) if link.path else page
+        has_headings = link.fragment and target.suffix == ".md"
+        if not target.exists() or (has_headings and link.fragment not in anchors(target)):
+            broken.append(link.geturl())
+    return broken
