@@ -1,5 +1,6 @@
 """Small array libraries, one of each kind that a backend can be."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import array_api_strict
@@ -28,6 +29,28 @@ def bare(cls=Opaque, **fields):
     return td.register_backend(
         "Toy", array_type=cls, from_host=cls, to_host=lambda array: array.values, **fields
     )
+
+
+@contextmanager
+def boxed(give):
+    """A bare backend with one fallback, which hands each new ndarray to `give`."""
+
+    def moved(value):
+        if isinstance(value, list):
+            return list(map(moved, value))
+        is_ours = isinstance(value, td.Tensor) and value.device == "toy"
+        return td.asarray(value.array.values) if is_ours else value
+
+    def fallback(op, *args, **kwargs):
+        named = {key: "cpu" if key == "device" else moved(value) for key, value in kwargs.items()}
+        result = op(*map(moved, args), **named)
+        if any(argument.is_write for argument in op.schema.arguments):
+            return None
+        return [give(x.numpy()) for x in result] if type(result) is list else give(result.numpy())
+
+    with bare(), td.library.Library("_", "IMPL") as lib:
+        lib.fallback(fallback, "Toy")
+        yield
 
 
 def strict(**fields):

@@ -16,6 +16,9 @@ KINDS = {
     ),
     "opaque, by the host": partial(libraries.bare, fallback="cpu"),
     "writable, by the host": partial(libraries.bare, libraries.Writable, fallback="cpu"),
+    "boxed, with shared arrays": partial(libraries.boxed, libraries.Opaque),
+    "boxed, with copied arrays": partial(libraries.boxed, lambda a: libraries.Opaque(a.copy())),
+    "boxed, with tensors": partial(libraries.boxed, lambda a: td.asarray(a, device="toy")),
     "partly by the host": partial(
         libraries.subclass, fallback="cpu", overrides=dict.fromkeys(["permute_dims", "add", "take"])
     ),
@@ -40,10 +43,25 @@ def test_gradients_flow_through_views_and_writes(device):
     assert found.tolist() == pytest.approx(programs.expected_gradient_through_writes())
 
 
-def test_an_empty_out_is_resized(device):
-    out = td.empty(0, device=device)
-    assert td.add(td.ones(3, device=device), 1, out=out) is out
-    assert out.tolist() == [2, 2, 2]
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.startswith("boxed")])
+def test_an_empty_out_is_resized(kind):
+    with KINDS[kind]():
+        out = td.empty(0, device="toy")
+        assert td.add(td.ones(3, device="toy"), 1, out=out) is out
+        assert out.tolist() == [2, 2, 2]
+
+
+def test_writes_reach_the_base_through_every_kind_of_view(device):
+    def script(xp, x):
+        xp.flip(x, axis=0)[0] += 1
+        xp.unstack(x, axis=1)[1][...] = 7
+        xp.squeeze(xp.expand_dims(x, axis=0), axis=0)[0] *= 2
+        xp.reshape(x[0, 0, ...], (1, 1))[...] = 9
+        xp.reshape(x.T, (-1,))[0] = 5  # a copy
+        return x.tolist()
+
+    values = np.arange(6.0).reshape(2, 3)
+    assert script(td, td.asarray(values, device=device)) == script(np, values)
 
 
 def test_a_broadcast_view_follows_its_base_and_is_read_only(device):

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 from tdispatch._core.dispatch import Kernel
 
 class Writing(Kernel):
@@ -5,3 +8,6 @@ class Writing(Kernel):
 
 class Viewing(Kernel):
     def __init__(self, inner: Kernel) -> None: ...
+
+class Amended(Kernel):
+    def __init__(self, inner: Kernel, amend: Callable[..., Any]) -> None: ...

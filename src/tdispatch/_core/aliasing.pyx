@@ -16,7 +16,7 @@ from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
 from tdispatch._core.capi cimport items_of, lowest_bit, refcount, small_int
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.keys cimport Keys
+from tdispatch._core.keys cimport Keys, new_keyset
 from tdispatch._core.saved cimport copy_out
 from tdispatch._core.tensor cimport Tensor, alias, is_strided, is_tensor, requires_grad, track
 from tdispatch._core.windows cimport current_array, is_around, write_array
@@ -105,6 +105,23 @@ cdef object run_viewing(Viewing self, Operator op, Keys keys, PyObject** args):
     if source < 0:
         return result
     return link(op, args, source, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
+
+
+@cython.final
+cdef class Amended(Kernel):
+    """Returns `amend(keyset, op, arguments, result)` in place of what a kernel returned."""
+
+    cdef Kernel inner
+    cdef object amend
+
+    def __cinit__(self, Kernel inner not None, amend):
+        self.function = <KernelFunction>run_amended
+        self.inner, self.amend = inner, amend
+
+
+cdef object run_amended(Amended self, Operator op, Keys keys, PyObject** args):
+    result = self.inner.function(self.inner, op, keys, args)
+    return self.amend(new_keyset(keys), op, [<object>args[i] for i in range(op.count)], result)
 
 
 cdef object link_results(Operator op, PyObject** args, object result):

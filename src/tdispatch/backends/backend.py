@@ -111,6 +111,18 @@ class Backend:
 
         return "" if self.xp is None else why_missing(self, op)
 
+    def keeping_views(self, op: Operator, fallback: Kernel) -> Kernel:
+        """A fallback's kernel for an operator that makes views, which may come back as copies."""
+        if self.fallback or self.array_type is None or self.type == "cpu":
+            return fallback
+        from tdispatch.backends.boxed_views import keeping_views
+
+        return keeping_views(op, fallback)
+
+    @property
+    def can_tell_sharing(self) -> bool:
+        return self.shares_memory is not _presumably
+
     # Devices
 
     def device(self, index: int | None = None) -> Device:

@@ -81,16 +81,20 @@ def _call(op: Operator, keys: KeySet, keywords: tuple[str, ...], arguments: list
     return op.redispatch(keys, *arguments[:split], **named)
 
 
+def zeros_with_strides(
+    shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...]
+) -> Array:
+    if 0 in shape:
+        return np.zeros(shape, dtype)
+    reaches = [(size - 1) * step for size, step in zip(shape, strides, strict=True)]
+    memory = np.zeros(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)
+    return np.ndarray(shape, dtype, memory, -sum(r for r in reaches if r < 0), strides)
+
+
 def _laid_out(values: Array, strides: tuple[int, ...], frozen: bool = False) -> Tensor:
     """A CPU copy with these strides, so that the same calls give views as would in NumPy."""
-    reaches = [(size - 1) * step for size, step in zip(values.shape, strides, strict=True)]
-    if values.size:
-        memory = np.empty(sum(map(abs, reaches)) + values.itemsize, np.uint8)
-        start = -sum(reach for reach in reaches if reach < 0)
-        copy = np.ndarray(values.shape, values.dtype, memory, start, strides)
-        copy[...] = values
-    else:
-        copy = np.empty(values.shape, values.dtype)
+    copy = zeros_with_strides(values.shape, values.dtype, strides)
+    copy[...] = values
     copy.flags.writeable = not frozen
     return wrap(copy)
 

@@ -55,6 +55,8 @@ def _row(op: Operator, device: Device) -> Row:
         return Row(layers, MissingKernel(error))
     # A composite's views are linked to their bases by the operators that it calls.
     if returns_views(op.schema) and differentiable and entry.origin != IMPLICIT:
+        if entry.origin == "fallback":
+            kernel = device.backend.keeping_views(op, kernel)
         kernel = Viewing(kernel)
     if writes(op.schema):
         kernel = Writing(kernel)
