@@ -134,3 +134,13 @@ def _wrong_default(n: int = 0.5) -> None: ...
 def test_what_spells_no_schema_is_refused(fn, written, words):
     with pytest.raises(td.SchemaError, match=words):
         infer_schema(fn, mutates_args=written)
+
+
+def test_a_string_annotation_may_name_a_variable_of_the_enclosing_function():
+    from tdispatch import Tensor as Local
+
+    Sizes = list[int]
+
+    def f(x: "Local", sizes: "Sizes") -> "Local": ...
+
+    assert td.library.infer_schema(f) == "(Tensor x, int[] sizes) -> Tensor"

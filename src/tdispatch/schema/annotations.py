@@ -58,7 +58,20 @@ def _evaluate(annotation: Any, fn: Any) -> Any:
     for _ in range(2):  # a quoted annotation is quoted again by `from __future__`
         if isinstance(annotation, str):
             annotation = _value_of(annotation, usual | scope)
+        if isinstance(annotation, str):
+            annotation = _value_of(annotation, usual | scope | _locals_around(fn))
     return annotation
+
+
+def _locals_around(fn: Any) -> dict[str, Any]:
+    """The variables of the function that defined `fn`, if that one is still running."""
+    code = getattr(fn, "__code__", None)
+    frame = inspect.currentframe() if code else None
+    while frame is not None:
+        if any(constant is code for constant in frame.f_code.co_consts):
+            return dict(frame.f_locals)
+        frame = frame.f_back
+    return {}
 
 
 def _value_of(text: str, scope: dict[str, Any]) -> Any:
