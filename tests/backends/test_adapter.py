@@ -84,7 +84,7 @@ def test_a_default_kernel_that_answers_from_the_host_is_refused():
         lib.define("erf(Tensor x) -> Tensor")
         erf = lambda x: scipy.special.erf(np.from_dlpack(x))  # noqa: E731
         lib.impl("erf", erf, "CompositeExplicitAutograd", arrays=True)
-        with pytest.raises(TypeError, match=r"stray::erf .* on toy"):
+        with pytest.raises(ValueError, match=r"stray::erf .* on toy.* Register a kernel"):
             td.ops.stray.erf(toy([1.0]))
 
 

@@ -30,19 +30,22 @@ class ExportError(AutogradError, BufferError):
     """The refusal of a buffer or of DLPack, whose consumers know only BufferError."""
 
 
-cpdef int refuse_if_recorded(Tensor tensor, str way_out, error=AutogradError) except -1:
+cpdef int refuse_if_recorded(
+    Tensor tensor, str way_out, error=AutogradError, str instead=""
+) except -1:
+    """`instead` says how to keep the gradient."""
     if tensor is not None and requires_grad(tensor) and is_recording():
         raise error(
             f"{way_out} would lose the gradient of a tensor that requires grad. If that is meant, "
-            "use .detach() first, or .item() for a number"
+            "use .detach() first, or .item() for a number" + (instead and f". If not, {instead}")
         )
     return 0
 
 
-cpdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out):
+cpdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out, str instead=""):
     if tensor is None:
         raise TypeError("expected a Tensor, got None")
-    refuse_if_recorded(tensor, way_out)
+    refuse_if_recorded(tensor, way_out, AutogradError, instead)
     if not on_cpu(tensor):
         native_of(tensor)  # on meta this says that there is no data
         raise TypeError(
@@ -64,7 +67,8 @@ def get_array(Tensor tensor not None):
 
 
 def to_array(Tensor tensor not None, dtype=None, copy=None):
-    return np.array(shared_ndarray(tensor, "np.asarray(x)"), dtype, copy=copy)
+    instead = "tdispatch.asarray keeps it, also for a list of tensors"
+    return np.array(shared_ndarray(tensor, "np.asarray(x)", instead), dtype, copy=copy)
 
 
 cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.messages import describe
+from tdispatch._core.messages import describe, moved_error
 from tdispatch.schema.model import Type
 
 from tdispatch._core.bind cimport has, pack_results, tensors_among
@@ -137,7 +137,7 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
         return MISMATCH
     if on_cpu(tensor) and not is_strided(keys) and op.device_argument < 0:
         if device_of(keys).backend.xp is not None:  # NumPy took the library's array to the host
-            raise wrong_result(op, keys, "a tensor on the call's device", value)
+            raise moved_error(op.name, device_of(keys), tensor.device)
     if source >= 0 and not on_cpu(tensor) and not device_of(tensor.keys).backend.aliases:
         tensor = clone(tensor)
         tensor.frozen = True  # a write to it could not be replayed on its base

@@ -264,3 +264,16 @@ def test_numpys_pinv_keeps_its_own_cutoff(small, dtype, options):
     found = np.linalg.pinv(td.asarray(matrix), **options)
     assert found.dtype == dtype
     np.testing.assert_allclose(found.numpy(), np.linalg.pinv(matrix, **options), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda w: np.zeros(2).__iadd__(w), "add into an ndarray.*make that ndarray a tensor"),
+        (lambda w: np.array([w[0], w[1]]), "tdispatch.asarray keeps it"),
+        (np.cbrt, "NumPy's cbrt, which.*custom_op"),
+    ],
+)
+def test_a_refusal_to_lose_a_gradient_says_how_to_keep_it(call, words):
+    with pytest.raises(td.AutogradError, match=words):
+        call(td.asarray([1.0, 2.0], requires_grad=True))

@@ -37,8 +37,8 @@ _OUT_OF_C_FUNCTIONS = {
 
 def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What `fn` returns for the same values as ndarrays. An `out` that is a tensor comes back."""
-    label = f"NumPy's {_name(fn)}, which has no operator for these arguments,"
     written = _written(fn, args, kwargs)
+    label, instead = _refusal(fn, kwargs.get("out"))
     copies: list[tuple[Tensor, np.ndarray[Any, Any]]] = []
 
     def unwrapped(value: Any, is_written: bool) -> Any:
@@ -47,7 +47,7 @@ def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             return tuple(items) if isinstance(value, tuple) else items
         if not isinstance(value, Tensor):
             return value
-        array = shared_ndarray(value, label).view()
+        array = shared_ndarray(value, label, instead).view()
         if is_written and array.flags.writeable:
             copies.append((value, array.copy("K")))
             return copies[-1][1]
@@ -68,9 +68,24 @@ def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return tuple(map(wrapped, result)) if type(result) is tuple else wrapped(result)
 
 
+def _refusal(fn: Function, out: Any) -> tuple[str, str]:
+    """What would lose a gradient in this call, and how to keep it."""
+    if any(isinstance(item, np.ndarray) for item in (out if type(out) is tuple else (out,))):
+        return (
+            f"NumPy's {_name(fn)} into an ndarray, as by `out=` or `+=`,",
+            "make that ndarray a tensor first, with tdispatch.asarray",
+        )
+    return (
+        f"NumPy's {_name(fn)}, which has no operator for these arguments,",
+        "write it with tdispatch's operators, or wrap it by custom_op and give it a derivative",
+    )
+
+
 def _name(fn: Function) -> str:
     owner = getattr(fn, "__self__", None)
-    return f"{owner.__name__}.{fn.__name__}" if isinstance(owner, np.ufunc) else fn.__name__
+    if not isinstance(owner, np.ufunc):
+        return fn.__name__
+    return f"{owner.__name__}.{fn.__name__}".removesuffix(".__call__")
 
 
 def _written(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
