@@ -80,6 +80,14 @@ def moved_error(name: str, expected: object, found: object) -> ValueError:
     )
 
 
+def lost_write_error(name: str, argument: str, device: object) -> TypeError:
+    return TypeError(
+        f"{name} writes to '{argument}', but its kernel left that array as it was: on {device}, "
+        "`+=` and the like make a new array. Register a kernel that takes Tensors, which can be "
+        "written on every backend"
+    )
+
+
 def freed_error(label: str) -> AutogradError:
     return AutogradError(
         f"backward has passed through {label} before, and freed the values that it saved. "

@@ -4,7 +4,7 @@ cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.messages import moved_error
+from tdispatch._core.messages import lost_write_error, moved_error
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport MAX_ARGUMENTS, flatten, has
@@ -27,7 +27,7 @@ from tdispatch._core.keys cimport (
     new_keyset,
 )
 from tdispatch._core.results cimport check_results
-from tdispatch._core.tensor cimport Tensor, is_tensor
+from tdispatch._core.tensor cimport Tensor, is_strided, is_tensor
 
 cdef extern from *:
     """
@@ -125,7 +125,10 @@ cdef inline bint only_tensors(Operator op, PyObject** args) noexcept:
 
 cdef object run_python(PythonKernel self, Operator op, Keys keys, PyObject** args):
     if not self.plain or not only_tensors(op, args):
-        returned = call_prepared(self, op, keys, args)
+        if self.arrays and op.written and not is_strided(keys):
+            returned = call_watched(self, op, keys, args)
+        else:
+            returned = call_prepared(self, op, keys, args)
     elif keys & TRACKED or op.keywords is not None or not is_function(<PyObject*>self.fn):
         returned = call_user(self.fn, keys, args, op.positional, op.keywords)
     else:
@@ -154,6 +157,26 @@ cdef int check_device(Operator op, Keys keys, PyObject** args, object returned) 
         ):
             raise moved_error(op.name, device_of(keys), tensor.device)
     return 0
+
+
+cdef object call_watched(PythonKernel self, Operator op, Keys keys, PyObject** args):
+    """Where `x *= 2` only rebinds the kernel's own variable, the write would be lost unseen."""
+    cdef int position
+    mark = device_of(keys).backend.write_mark
+    if mark is None:
+        return call_prepared(self, op, keys, args)
+    watched = []
+    for position in range(op.count):
+        if has(op.written, position):
+            for tensor in flatten(<object>args[position], []):
+                if (<Tensor>tensor).size:
+                    array = native_of(<Tensor>tensor)
+                    watched.append((op.names[position], array, mark(array)))
+    returned = call_prepared(self, op, keys, args)
+    for name, array, before in watched:
+        if mark(array) == before:
+            raise lost_write_error(op.name, name, device_of(keys))
+    return returned
 
 
 cdef object call_prepared(PythonKernel self, Operator op, Keys keys, PyObject** args):

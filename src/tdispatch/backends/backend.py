@@ -38,6 +38,8 @@ class Backend:
     - `fallback`: "cpu" to run what has no kernel on the host, with a warning.
     - `set_at(array, index, value)`: writes an array or a number at a basic index, and returns that
       array or a new one.
+    - `write_mark(array)`: a value that every write to the array changes, for a library whose `+=`
+      makes a new array. It shows when a kernel that takes arrays has lost its write.
     - `aliases`: whether its slices share memory with their base, as `shares_memory(a, b)` can
       confirm. If not, views are kept in step by replaying reads and writes.
     - `lazy`: whether looking at a value would compute it.
@@ -60,6 +62,7 @@ class Backend:
         move: Callable[[Array], Array] | None = None,
         fallback: str | None = None,
         set_at: Callable[[Array, Any, Array], Array] | None = None,
+        write_mark: Callable[[Array], object] | None = None,
         aliases: bool | None = None,
         shares_memory: Callable[[Array, Array], bool] | None = None,
         lazy: bool = False,
@@ -75,6 +78,7 @@ class Backend:
         self._from_host, self._to_host = from_host, to_host
         self.transfers_copy, self.move = transfers_copy, move
         self.set_at = set_at or _default_set_at(array_type)
+        self.write_mark = write_mark
         is_ndarray = array_type is not None and issubclass(array_type, np.ndarray)
         if aliases is None:
             # A bare backend's views come from its own kernels, whose schemas are taken at their

@@ -33,6 +33,7 @@ def register() -> Handle:
         from_host=dask_blocks.from_host,
         to_host=da.Array.compute,
         set_at=dask_blocks.set_at,
+        write_mark=lambda array: array.name,
         lazy=True,
     )
 

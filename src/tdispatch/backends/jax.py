@@ -25,6 +25,7 @@ def register() -> Handle:
         overrides=_OVERRIDES,
         from_host=jax.device_put,
         set_at=_set_at,
+        write_mark=id,  # nothing can write to its arrays
         can_peek=lambda array: not isinstance(array, jax.core.Tracer),
         check_dtype=_check_dtype,
         **_several_devices(jax.local_devices()),
