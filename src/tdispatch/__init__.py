@@ -6,6 +6,9 @@ Operators are spelled as in the Array API standard, and behave as NumPy's do. Re
 
 import typing as _typing
 
+# First, since NumPy takes a tenth longer to import from deep within our own imports.
+import numpy as _numpy  # noqa: F401
+
 from tdispatch import autograd as autograd
 from tdispatch import backends as backends
 from tdispatch import fft as fft
