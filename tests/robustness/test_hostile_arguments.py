@@ -66,6 +66,21 @@ def test_indexing_refuses_a_result_of_more_than_64_dimensions():
             call()
 
 
+def test_a_message_does_not_repeat_all_of_a_very_long_argument(x):
+    many = (0,) * 10_000
+    for call in (
+        lambda: td.sum(x, many),
+        lambda: td.flip(x, many),
+        lambda: td.permute_dims(x, many),
+        lambda: td.roll(x, many, many[1:]),
+        lambda: td.ops.core.getitem(x, list(many)),
+        lambda: td.zeros((10**30,) * 60),
+    ):
+        with pytest.raises((TypeError, ValueError), match=r", \.\.\.[])]") as refusal:
+            call()
+        assert len(str(refusal.value)) < 500
+
+
 def test_a_size_that_overflows_is_refused():
     longest = td.broadcast_to(td.ones(1, dtype="int8"), (np.iinfo(np.intp).max,))
     for call in (

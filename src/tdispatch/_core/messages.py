@@ -10,6 +10,13 @@ from tdispatch.errors import AutogradError
 from tdispatch.schema.model import Argument, Schema
 
 _MOST_OVERLOADS = 6
+_BRIEF = reprlib.Repr()
+_BRIEF.maxtuple, _BRIEF.maxlevel, _BRIEF.maxother = 12, 2, 60
+
+
+def brief(value: Any) -> str:
+    """A shape, some axes or an index as the caller gave it, unless that would fill the screen."""
+    return _BRIEF.repr(value)
 
 
 def describe(value: Any) -> str:

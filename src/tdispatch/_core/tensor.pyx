@@ -10,6 +10,8 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
+from tdispatch._core.messages import brief
+
 from tdispatch._core.capi cimport (
     CYTHON_USE_FREELISTS,
     PyObject_GC_UnTrack,
@@ -318,5 +320,5 @@ cdef int read_any_shape(tuple items, Shape* shape) except -1:
         for axis in range(shape.ndim):
             shape.dims[axis] = items[axis]
     except OverflowError:
-        raise ValueError(f"shape {items} is too big for a tensor") from None
+        raise ValueError(f"shape {brief(items)} is too big for a tensor") from None
     return 0

@@ -3,6 +3,8 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
+from tdispatch._core.messages import brief
+
 from tdispatch._core.copying cimport converted, copy_into
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
 from tdispatch._core.dispatch cimport Kernel, Operator
@@ -25,7 +27,7 @@ cdef int read_axes(Operator op, tuple axes, int ndim, uint64_t* mask) except -1:
     for item in axes:
         axis = axis_index(op, item, ndim)
         if mask[0] >> axis & 1:
-            raise ValueError(f"{op.name}: axis {axis} is repeated in {axes}")
+            raise ValueError(f"{op.name}: axis {axis} is repeated in {brief(axes)}")
         mask[0] |= 1ULL << axis
     return 0
 
@@ -94,7 +96,8 @@ cdef object run_moveaxis(Kernel _self, Operator op, Keys keys, PyObject** args):
     read_axes(op, destinations, base.ndim, &taken)
     if len(sources) != len(destinations):
         raise ValueError(
-            f"{op.name}: source {sources} and destination {destinations} differ in length"
+            f"{op.name}: source {brief(sources)} and destination {brief(destinations)} "
+            "differ in length"
         )
     for axis in range(len(sources)):
         copy_axis(

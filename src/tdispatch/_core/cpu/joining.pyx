@@ -5,6 +5,8 @@ from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
+from tdispatch._core.messages import brief
+
 from tdispatch._core.capi cimport tuple_items
 from tdispatch._core.copying cimport copy_into
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
@@ -242,7 +244,7 @@ cdef object run_roll(Kernel _self, Operator op, Keys keys, PyObject** args):
     if count == 1:
         count = len(axes)
     elif len(axes) not in (1, count):
-        raise ValueError(f"{op.name}: shift {steps} and axis {axes} differ in length")
+        raise ValueError(f"{op.name}: shift {brief(steps)} and axis {brief(axes)} differ in length")
     memset(shifts, 0, result.ndim * sizeof(Py_ssize_t))
     for i in range(count):
         axis = axis_index(op, axes[i % len(axes)], result.ndim)

@@ -6,6 +6,8 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from tdispatch._core.messages import brief
+
 from tdispatch._core.capi cimport fp_clear, fp_errors
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport axis_index, operand
@@ -67,7 +69,7 @@ cdef uint64_t axis_mask(Operator op, tuple axes, int ndim) except? 1:
     for axis in axes:
         bit = 1ULL << axis_index(op, axis, ndim)
         if mask & bit:
-            raise ValueError(f"{op.name}: an axis is repeated in {axes}")
+            raise ValueError(f"{op.name}: an axis is repeated in {brief(axes)}")
         mask |= bit
     return mask
 

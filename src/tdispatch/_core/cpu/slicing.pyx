@@ -6,6 +6,8 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.string cimport memcpy
 
+from tdispatch._core.messages import brief
+
 from tdispatch._core.capi cimport is_int, is_slice, is_tuple, items_of, size_of, small_int
 from tdispatch._core.copying cimport converted, copy_into, fill
 from tdispatch._core.cpu.common cimport compiled, operand
@@ -100,7 +102,7 @@ cdef Tensor select(Operator op, Tensor base, PyObject* index, bint* is_element):
     for i in range(count):
         if not is_basic_item(items[i]):
             raise TypeError(
-                f"{op.name} takes ints, slices of ints, None and ...: not {<object>index}"
+                f"{op.name} takes ints, slices of ints, None and ...: not {brief(<object>index)}"
             )
         ints += is_int(items[i])
         slices += is_slice(items[i])

@@ -3,6 +3,8 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
+from tdispatch._core.messages import brief
+
 from tdispatch._core.copying cimport converted
 from tdispatch._core.cpu.common cimport axis_index, compiled, operand
 from tdispatch._core.dispatch cimport Kernel, Operator
@@ -86,11 +88,13 @@ cdef object run_permute(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef uint64_t used = 0
     cdef int i, axis
     if axes is not None and len(axes) != base.ndim:
-        raise ValueError(f"{op.name}: axes {axes} don't match a tensor of shape {base.shape}")
+        raise ValueError(
+            f"{op.name}: axes {brief(axes)} don't match a tensor of shape {base.shape}"
+        )
     for i in range(base.ndim):
         axis = base.ndim - 1 - i if axes is None else axis_index(op, axes[i], base.ndim)
         if used >> axis & 1:
-            raise ValueError(f"{op.name}: axis {axis} is repeated in {axes}")
+            raise ValueError(f"{op.name}: axis {axis} is repeated in {brief(axes)}")
         used |= 1ULL << axis
         view.dims[i], view.strides[i] = base.dims[axis], base.strides[axis]
     finish_layout(view)
