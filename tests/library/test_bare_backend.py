@@ -70,3 +70,15 @@ def test_a_backend_that_clashes_is_refused(box, name, array_type, words):
     with pytest.raises(td.RegistrationError, match=words):
         td.register_backend(name, array_type=array_type)
     assert td.asarray(Box([1.0])).device == "box"
+
+
+def test_backward_runs_by_a_fallback_alone_where_no_data_can_move(every):
+    def fallback(op, *args, **kwargs):
+        kwargs.pop("device", None)
+        return Box(op(*(x.values if isinstance(x, Box) else x for x in args), **kwargs).numpy())
+
+    with td.register_backend("Box", array_type=Box):
+        every.fallback(fallback, "Box", arrays=True)
+        w = td.asarray(Box([1.0, 2.0]), requires_grad=True)
+        td.sum(td.sin(w) * 2).backward()
+        assert w.grad.array.values == pytest.approx(2 * np.cos([1, 2]))

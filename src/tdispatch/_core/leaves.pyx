@@ -2,15 +2,16 @@
 
 from _thread import RLock
 
+from tdispatch._core import services
 from tdispatch._core.messages import describe
-from tdispatch.errors import AutogradError
+from tdispatch.errors import AutogradError, MissingKernelError
 
 from tdispatch._core.dtypes cimport is_inexact
 from tdispatch._core.engine cimport private_copy
 from tdispatch._core.exchange cimport from_any_array, scalar_tensor
 from tdispatch._core.graph cimport Leaf, Node, Output, set_history
 from tdispatch._core.history cimport node_of
-from tdispatch._core.keys cimport GRAD_KEYS
+from tdispatch._core.keys cimport BACKEND, GRAD_KEYS
 from tdispatch._core.tensor cimport Tensor, alias, keys_of, track
 
 cdef object accumulating = RLock()
@@ -137,7 +138,13 @@ def accumulate(dict grads not None):
 
 def unit_gradient(Tensor tensor not None):
     """A 0-d one with this tensor's dtype and device."""
-    return scalar_tensor(1.0, tensor.code, tensor.keys)
+    cdef Tensor one = scalar_tensor(1.0, tensor.code, tensor.keys)
+    if one.keys & BACKEND:
+        return one
+    try:  # the backend takes no data from the host
+        return services.ones((), tensor.dtype, device=tensor.device)
+    except MissingKernelError:
+        return one  # which goes with any device
 
 
 def depends_on_others(Tensor output not None, list inputs not None):

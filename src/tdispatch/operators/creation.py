@@ -249,4 +249,4 @@ def meshgrid(
     return grids
 
 
-services.empty, services.zeros = empty, zeros
+services.empty, services.ones, services.zeros = empty, ones, zeros
