@@ -66,6 +66,15 @@ def test_indexing_refuses_a_result_of_more_than_64_dimensions():
             call()
 
 
+@pytest.mark.parametrize("ndim", [32, 33, 64])
+def test_an_index_has_a_gradient_in_any_number_of_dimensions(ndim):
+    ones = (1,) * (ndim - 1)
+    for shape, index_shape in (((2, *ones), (3,)), ((2,), (3, *ones))):
+        x = td.ones(shape, dtype="float16").requires_grad_()
+        td.sum(td.take(x, td.asarray([1, 0, -1]).reshape(index_shape), 0)).backward()
+        assert x.grad.reshape(-1).tolist() == [1, 2]
+
+
 def test_a_message_does_not_repeat_all_of_a_very_long_argument(x):
     many = (0,) * 10_000
     for call in (

@@ -45,6 +45,7 @@ cdef extern from "copying.h":
 cnp.import_array()
 
 cdef enum:
+    AT_DIMS = 32  # with more, NumPy's `add.at` crashes
     MAX_ROWS = 1024  # beyond these, NumPy's fixed cost no longer shows
 
 ctypedef fused Real:
@@ -333,6 +334,14 @@ cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
     return None
 
 
+cdef object add_row_by_row(object x, tuple indices, object values, Selection* selection):
+    shape = values.shape[:selection.index_ndim]
+    indices = tuple([np.broadcast_to(index, shape) for index in indices])
+    for place in np.ndindex(shape) if values.size else ():
+        row = x[(*[int(index[place]) for index in indices], ...)]
+        row += values[place]
+
+
 cdef object scatter_on_numpy(
     Operator op, Tensor x, tuple indices, Selection* selection, Tensor value, bint adds
 ):
@@ -345,6 +354,9 @@ cdef object scatter_on_numpy(
         np.array(as_ndarray(index), order="C", copy=may_overlap(x, index) or None)
         for index in indices
     ])
+    if adds and max(x.ndim, len(shape)) > AT_DIMS:
+        check_bounds(op, x, indices, selection)
+        return add_row_by_row(as_ndarray(x), arrays, np.broadcast_to(values, shape), selection)
     try:
         if adds:  # NumPy 2.4's `add.at` reads past the end of a vector that it should broadcast
             np.add.at(as_ndarray(x), arrays, np.broadcast_to(values, shape))
