@@ -53,8 +53,11 @@ def unreduce(reduced: Tensor, shape: Shape, axis: Sequence[int] | None) -> Tenso
     """A reduction's result or gradient, with size 1 along the axes of `shape` that it reduced."""
     if axis is None:
         return reduced
-    axes = {index % len(shape) for index in axis}
-    return reduced.reshape(tuple(1 if i in axes else size for i, size in enumerate(shape)))
+    sizes = list(shape)
+    for index in axis:
+        sizes[index] = 1
+    kept: Tensor = core.reshape(reduced, sizes)
+    return kept
 
 
 def nonzero_or_one(x: Tensor) -> Tensor:

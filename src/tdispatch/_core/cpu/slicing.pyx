@@ -210,7 +210,21 @@ cdef int assign_selection(Operator op, Tensor base, PyObject* index, PyObject* s
 
 def getitem_derivative(grad, index):
     """Scripts read elements at every step, so this formula is compiled. It calls operators only."""
+    if type(index) is tuple and only_adds_axes(<tuple>index):
+        return grad[tuple([0 if item is None else item for item in <tuple>index])]
     return Addend.__new__(Addend, PyMethod_New(add_at, (index, grad)))
+
+
+cdef bint only_adds_axes(tuple index) except -1:
+    cdef PySliceObject* bounds
+    for item in index:
+        bounds = <PySliceObject*>item
+        if type(item) is int:
+            return False
+        if type(item) is slice:
+            if not bounds.start == bounds.stop == bounds.step == <PyObject*>None:
+                return False
+    return True
 
 
 @cython.binding(False)
