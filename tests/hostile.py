@@ -38,6 +38,8 @@ class Emptying:
         self.items.clear()
         return 1
 
+    __int__ = __index__
+
     def __array__(self, dtype=None, copy=None):
         return np.array(self.__index__(), dtype)
 

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hostile import quietly
+from hostile import Emptying, quietly
 
 import tdispatch as td
 
@@ -154,13 +154,19 @@ def test_a_view_may_be_cut_from_its_base_while_its_history_is_rebuilt(define):
 
 
 def test_an_index_that_empties_its_list_is_read_as_the_list_was():
-    class Emptying:
-        def __index__(self):
-            sizes.clear()
-            return 2
+    sizes = []
+    sizes += [Emptying(sizes), 3, 4]
+    assert td.zeros(sizes).shape == (1, 3, 4)
 
-    sizes = [Emptying(), 3, 4]
-    assert td.zeros(sizes).shape == (2, 3, 4)
+
+def test_an_item_that_empties_its_list_is_converted_as_the_list_was(x):
+    def emptied():
+        items = []
+        items += [Emptying(items), 2, 0]
+        return items
+
+    assert td.asarray([emptied()], "float32").tolist() == [[1, 2, 0]]
+    assert x[emptied()].tolist() == [2, 3, 1]
 
 
 def test_an_ndarray_can_be_reshaped_retyped_or_frozen_without_changing_its_tensor():

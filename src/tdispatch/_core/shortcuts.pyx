@@ -11,7 +11,7 @@ from cpython.object cimport PyObject
 
 import numpy as np
 
-from tdispatch._core.nesting import first_array
+from tdispatch._core.nesting import is_plain
 
 from tdispatch._core.capi cimport vectorcall
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator, Packet, call_packet
@@ -152,7 +152,7 @@ cdef object try_asarray(Shortcut self, Operator _op, Keys _keys, PyObject** args
 
 
 cdef Tensor from_numbers(object nested, object dtype):
-    if type(nested) not in (list, tuple) or first_array(nested) is not None:
+    if type(nested) not in (list, tuple) or not is_plain(nested):
         return None
     try:
         return from_ndarray(np.asarray(nested, dtype))

@@ -11,7 +11,7 @@ from tdispatch._core.cpu import creation as compiled
 from tdispatch._core.exchange import wrap
 from tdispatch._core.keys import Device, as_device
 from tdispatch._core.messages import describe
-from tdispatch._core.nesting import first_array
+from tdispatch._core.nesting import first_array, pinned
 from tdispatch._core.tensor import Tensor
 from tdispatch.backends.transfer import transfer
 from tdispatch.library import keys
@@ -150,7 +150,7 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
         raise TypeError(f"core::asarray can't make a tensor of {describe(obj)}")
     is_new = isinstance(obj, list | tuple | range | int | float | complex | np.generic)
     try:
-        values = np.asarray(obj, dtype) if is_new else np.asanyarray(obj)
+        values = np.asarray(pinned(obj), dtype) if is_new else np.asanyarray(obj)
         is_new = is_new or (values.base is None and not hasattr(obj, "__array__"))
         return wrap(values), is_new or not _can_share(values)
     except (TypeError, ValueError) as error:

@@ -8,6 +8,7 @@ import numpy as np
 from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.exchange import wrap_bare
 from tdispatch._core.messages import describe
+from tdispatch._core.nesting import pinned
 from tdispatch._core.slots import fill_indexing
 from tdispatch._core.subscripting import Subscripts
 from tdispatch._core.tensor import Tensor
@@ -44,7 +45,7 @@ def _item(item: Any) -> Any:
     if isinstance(item, list | tuple) and tensors_in(item):
         item = core.asarray(item)
     elif isinstance(item, list | tuple | range | bool | np.bool):
-        item = np.asarray(item)
+        item = np.asarray(pinned(item))
         item = item if item.size else item.astype(np.intp)
     elif _is_integer(item):
         return operator.index(item)
