@@ -20,6 +20,8 @@ MILLION = 1_000_000
 FEWER = 30_000  # for the paths that take many microseconds
 # Under `make sanitize` Python counts no blocks, so memory is traced, and each call is far slower.
 TRACED = sys.getallocatedblocks() == 0
+# Python's cache of attributes keeps thousands of the names that C code makes anew for each look-up.
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 SHARED = [None, True, False, (), 0, 1, *map(np.dtype, "?bhilBHILefdFD"), td.ones(1).device]
 
 
@@ -27,6 +29,7 @@ def growth(call, times, watched):
     """How many more blocks there are after `times` calls, and references to what is watched."""
 
     def measure():
+        clear_caches()
         gc.collect()  # a full one, which also empties Python's freelists
         blocks = len(tracemalloc.take_snapshot().traces) if TRACED else sys.getallocatedblocks()
         return np.array([blocks, sum(map(sys.getrefcount, watched))])
