@@ -37,7 +37,7 @@ def test_a_built_in_gives_a_readable_result_or_refuses(op):
                 continue
         for result in results if isinstance(results, tuple | list) else [results]:
             if isinstance(result, td.Tensor) and result.device == "cpu" and result.size < 10_000:
-                assert len(result.detach().numpy().tobytes()) == result.size * result.dtype.itemsize
+                assert result.detach().numpy().copy().nbytes == result.size * result.dtype.itemsize
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])

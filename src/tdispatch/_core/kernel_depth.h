@@ -11,7 +11,9 @@
 
 #else
 /* Since 3.12 Python allows C code up to 10,000 levels, whatever sys.getrecursionlimit() says. That
-   suits frames smaller than a dispatch's, so the Python limit is applied here too. */
+   suits frames smaller than a dispatch's, so the Python limit is applied here too, with a kernel
+   counted as several frames: a structured one keeps over 8 KB on the stack. */
+#define TD_FRAMES_PER_KERNEL 4
 
 #if defined(_MSC_VER)
 static __declspec(thread) int td_kernel_depth;
@@ -20,7 +22,7 @@ static _Thread_local int td_kernel_depth;
 #endif
 
 static inline int td_enter_kernel(void) {
-    if (td_kernel_depth >= Py_GetRecursionLimit()) {
+    if (TD_FRAMES_PER_KERNEL * td_kernel_depth >= Py_GetRecursionLimit()) {
         PyErr_SetString(PyExc_RecursionError, "maximum recursion depth exceeded in an operator");
         return -1;
     }
