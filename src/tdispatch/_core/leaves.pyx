@@ -1,5 +1,6 @@
 """A tensor's own part in autograd: `requires_grad`, `grad`, `grad_fn` and hooks."""
 
+import sys
 from _thread import RLock
 
 from tdispatch._core import services
@@ -14,7 +15,7 @@ from tdispatch._core.history cimport node_of
 from tdispatch._core.keys cimport BACKEND, GRAD_KEYS
 from tdispatch._core.tensor cimport Tensor, alias, keys_of, track
 
-cdef object accumulating = RLock()
+cdef object accumulating = RLock(), is_finalizing = sys.is_finalizing
 
 
 cdef Leaf leaf_of(Tensor tensor):
@@ -127,7 +128,8 @@ def grad_holder(Tensor tensor not None):
 def accumulate(dict grads not None):
     """Add to each Leaf's gradient: to all of them, or on an error to none."""
     cdef Leaf leaf
-    with accumulating:
+    # At exit a daemon thread may have been stopped with the lock held, and no other thread runs.
+    with RLock() if is_finalizing() else accumulating:
         totals = [
             (leaf, <Tensor?>(grad if leaf.grad is None else leaf.grad + grad))
             for leaf, grad in grads.items() if leaf is not None and leaf.active
