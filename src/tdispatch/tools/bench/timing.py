@@ -7,6 +7,7 @@ from typing import Any
 Loop = Callable[[int], float]  # runs something this many times, and returns the seconds taken
 
 _ROUND = 0.002  # seconds: short, so that some rounds fall between the machine's other work
+_WORTH_WARMING = 0.05  # seconds
 
 
 def loop_of(statement: str, names: Mapping[str, Any]) -> Loop:
@@ -31,5 +32,7 @@ def best_times(loops: Mapping[str, Loop], rounds: int) -> dict[str, float]:
     for done in range(rounds):
         for name, loop in loops.items():
             if done < 3 or done * best[name] < 1:  # something very slow gets fewer rounds
+                if best[name] < _WORTH_WARMING:
+                    loop(1)  # the last one to run has left the caches full of its own data
                 best[name] = min(best[name], loop(numbers[name]) / numbers[name])
     return best
