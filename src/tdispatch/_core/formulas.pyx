@@ -14,10 +14,11 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.bind cimport has
 from tdispatch._core.capi cimport enter_recursion, leave_recursion, vectorcall
 from tdispatch._core.copying cimport clone
+from tdispatch._core.cycles cimport HideableNode, hide, is_plain
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport COMPLEX64, code_of_scalar, strong
 from tdispatch._core.exchange cimport scalar_tensor
-from tdispatch._core.graph cimport SEVERAL, Node, Pass
+from tdispatch._core.graph cimport SEVERAL, Node, Pass, inherit_acyclic
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.python_kernel cimport as_arrays, scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, gradients_of, layout_of, regroup
@@ -96,6 +97,7 @@ cdef class Formulas(Recorder):
         if op is not self.op:
             raise TypeError(f"these formulas are for {self.op.name}, not {op.name}")
         node.kernel = self
+        inherit_acyclic(node, edges)
         for position in range(op.count):
             if edges[position] is not None and self.formulas[position] is not None:
                 node.filled |= (<Formula>self.formulas[position]).mask & self.stored
@@ -115,6 +117,8 @@ cdef class Formulas(Recorder):
                         )
                     value = keep(value, self.needs[slot], edges[position])
                     node.holds_tensors |= self.needs[slot] == VALUE
+                elif not is_plain(value):
+                    node.acyclic_in = 0
             Py_INCREF(value)
             PyTuple_SET_ITEM(saved, slot, value)
         node.saved = saved
@@ -130,6 +134,7 @@ cdef class Formulas(Recorder):
             else:
                 node.result = keep_result(outputs, 0)
             node.holds_tensors = True
+        hide(node)
         return 0
 
 
@@ -173,10 +178,8 @@ cdef object keep_results(object value, list seen):
 
 
 @cython.final
-cdef class FormulaNode(Node):
+cdef class FormulaNode(HideableNode):
     cdef Formulas kernel
-    cdef tuple saved
-    cdef object result
     cdef uint64_t filled
     cdef bint holds_tensors
     cdef object layout

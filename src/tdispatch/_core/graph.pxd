@@ -35,6 +35,7 @@ cdef class Node:
     cdef Py_ssize_t dims[INLINE_DIMS]
     # Its shape if that has more axes. For SEVERAL: each result's (shape, dtype, device), or None.
     cdef tuple details
+    cdef uint64_t acyclic_in  # see `cycles`
 
     cdef int backward(self, object grad, Pass run) except -1
     cdef int release(self) except -1
@@ -47,6 +48,7 @@ cdef class Node:
 cdef class Leaf(Node):
     cdef Tensor grad
     cdef bint active
+    cdef bint may_cycle  # it has had a hook, or a gradient with a history
 
 
 @cython.final
@@ -66,6 +68,10 @@ cdef class Edited:
     cdef object edit
 
 
+cdef uint64_t era
+
+cdef void inherit_acyclic(Node node, tuple edges) noexcept
+cdef void begin_era() noexcept
 cdef Node new_output(Node node, Py_ssize_t index)
 cdef Node new_bundle(tuple edges)
 cdef int set_history(Tensor tensor, Node node) except -1

@@ -8,6 +8,7 @@ from tdispatch._core.keys cimport DEVICE_BITS, GRAD_KEYS
 from tdispatch._core.tensor cimport has_shape, shape_tuple, track
 
 cdef uint64_t nodes_made = 0
+era = 1
 
 
 cdef class Pass:
@@ -92,15 +93,33 @@ cdef class Output(Node):
         return run.send_output(<Node>self.edges[0], self.index, <Tensor>grad)
 
 
+cdef void inherit_acyclic(Node node, tuple edges) noexcept:
+    """For a node that holds no object of a user's: it is on no cycle if its edges are on none."""
+    for edge in edges:
+        if type(edge) is Leaf:
+            if (<Leaf>edge).may_cycle:
+                return
+        elif edge is not None and (<Node>edge).acyclic_in != era:
+            return
+    node.acyclic_in = era
+
+
+cdef void begin_era() noexcept:
+    global era
+    era += 1
+
+
 cdef Node new_output(Node node, Py_ssize_t index):
     cdef Output output = Output.__new__(Output)
     output.edges, output.label, output.index = (node,), node.label, index
+    inherit_acyclic(output, output.edges)
     return output
 
 
 cdef Node new_bundle(tuple edges):
     cdef Node bundle = Node.__new__(Node)
     bundle.kind, bundle.edges = BUNDLE, edges
+    inherit_acyclic(bundle, edges)
     return bundle
 
 

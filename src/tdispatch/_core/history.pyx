@@ -15,9 +15,18 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.bind cimport flatten
 from tdispatch._core.capi cimport enter_recursion, leave_recursion, tuple_items
 from tdispatch._core.context cimport DEFAULTS, enter, leave
+from tdispatch._core.cycles cimport expect_cycles, is_plain
 from tdispatch._core.dispatch cimport Operator, extract_keys, run
 from tdispatch._core.dtypes cimport is_inexact
-from tdispatch._core.graph cimport Edited, Leaf, Output, Pass, new_bundle, set_history
+from tdispatch._core.graph cimport (
+    Edited,
+    Leaf,
+    Output,
+    Pass,
+    inherit_acyclic,
+    new_bundle,
+    set_history,
+)
 from tdispatch._core.tensor cimport alias, is_stale, requires_grad
 
 
@@ -109,10 +118,14 @@ cdef int record_write(Tensor tensor, Node node) except -1:
         write.edges, write.label = (base.node, tensor.node), node.label
         write.op, write.index = tensor.view[1], tensor.view[2]
         write.arguments = tuple([write.op if item is base else item for item in tensor.view[3:]])
+        if all([is_plain(item) for item in write.arguments if item is not write.op]):
+            inherit_acyclic(write, write.edges)
         write.covers_base = tensor.size == base.size and tensor.code == base.code
         set_history(base, write)
         tensor = base
     tensor.storage.version += 1
+    if tensor.leaf is not None:  # it may be a `.grad`, which now has a history
+        expect_cycles()
     return 0
 
 

@@ -7,6 +7,7 @@ from tdispatch._core import services
 from tdispatch._core.messages import describe
 from tdispatch.errors import AutogradError, MissingKernelError
 
+from tdispatch._core.cycles cimport expect_cycles
 from tdispatch._core.dtypes cimport is_inexact
 from tdispatch._core.engine cimport private_copy
 from tdispatch._core.exchange cimport from_any_array, scalar_tensor
@@ -23,6 +24,16 @@ cdef Leaf leaf_of(Tensor tensor):
         track(tensor)
         tensor.leaf = Leaf.__new__(Leaf)
     return <Leaf>tensor.leaf
+
+
+cdef int keep_grad(Leaf leaf, Tensor grad) except -1:
+    if grad is not None:
+        leaf_of(grad)  # by which a recorded write to it is known to matter to `cycles`
+        if keys_of(grad) & GRAD_KEYS:
+            leaf.may_cycle = True
+            expect_cycles()
+    leaf.grad = grad
+    return 0
 
 
 def get_requires_grad(Tensor tensor not None):
@@ -80,7 +91,7 @@ def set_grad(Tensor tensor not None, value):
             )
         if grad is not leaf_of(tensor).grad:
             grad = private_copy(grad)
-    leaf_of(tensor).grad = grad
+    keep_grad(leaf_of(tensor), grad)
 
 
 def get_grad_fn(Tensor tensor not None):
@@ -116,6 +127,9 @@ def hooks_of(Tensor tensor not None):
     cdef Node node = required_node(tensor, "register a hook on")
     if node.hooks is None:
         node.hooks = {}
+        if type(node) is Leaf:
+            (<Leaf>node).may_cycle = True
+        expect_cycles()
     return node.hooks
 
 
@@ -135,7 +149,7 @@ def accumulate(dict grads not None):
             for leaf, grad in grads.items() if leaf is not None and leaf.active
         ]
         for leaf, total in totals:
-            leaf.grad = total
+            keep_grad(leaf, total)
 
 
 def unit_gradient(Tensor tensor not None):

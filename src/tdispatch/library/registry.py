@@ -11,6 +11,7 @@ from _thread import RLock
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
+from tdispatch._core.cycles import expect_cycles
 from tdispatch._core.profiling import untimed
 from tdispatch.errors import RegistrationError
 
@@ -60,6 +61,7 @@ class Handle:
             undo, self._undo = self._undo, None
             if undo is not None:
                 undo()
+                expect_cycles()  # a formula may now be held only by the graphs that it refers to
 
     def __enter__(self) -> Self:
         return self
