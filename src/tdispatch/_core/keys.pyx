@@ -97,13 +97,14 @@ cpdef Keys layer_bit(object name) except 0:
     backends = {(<Device>device).backend.name for device in devices}
     if name == "Variable" or (name.startswith("Autograd") and name[8:] in backends):
         return AUTOGRAD
+    shown = [layer for layer in layers if not layer.startswith("_")]  # not the profiler's
     if name in backends:
         raise ValueError(
-            f"{name!r} is a backend's key, where a layer is needed: {', '.join(layers)}. "
+            f"{name!r} is a backend's key, where a layer is needed: {', '.join(shown)}. "
             "A call's backend comes from its arguments"
         )
     raise ValueError(
-        f"unknown key {name!r}. The layers are {', '.join(layers)}.{did_you_mean(name, layers)}"
+        f"unknown key {name!r}. The layers are {', '.join(shown)}.{did_you_mean(name, shown)}"
     )
 
 

@@ -104,6 +104,7 @@ class Backend:
         return Namespace(self)
 
     def adapt(self, op: Operator, portable: registry.Registration) -> registry.Registration | None:
+        """This backend's kernel from a portable one, or None if it can't have one."""
         if self.xp is None:
             return None
         from tdispatch.backends.adapter import adapt
@@ -111,6 +112,7 @@ class Backend:
         return adapt(self, op, portable)
 
     def why_missing(self, op: Operator) -> str:
+        """What to add to the error for an operator that has no kernel here."""
         from tdispatch.backends.adapter import why_missing
 
         return "" if self.xp is None else why_missing(self, op)
@@ -145,9 +147,11 @@ class Backend:
         return self._devices[index]
 
     def device_of(self, array: Array) -> Device:
+        """The device that one of this backend's arrays is on."""
         return self.device(self.device_index(array))
 
     def guarded(self, kernel: Kernel, device: Device) -> Kernel:
+        """`kernel`, run with this device as the library's current one."""
         if self.guard is None:
             return kernel
         from tdispatch._core.adapted import Guarded
@@ -172,6 +176,7 @@ class Backend:
         return {ours: _as_instance(own, ours) for ours, own in found.items() if own is not None}
 
     def own_dtype(self, dtype: np.dtype[Any]) -> Any:
+        """The library's own object for a NumPy dtype. A TypeError if it has none."""
         if self._check_dtype is not None:
             try:
                 self._check_dtype(dtype)
@@ -201,6 +206,7 @@ class Backend:
     # What the core does with an array
 
     def describe(self, array: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        """An array's shape, and its dtype as NumPy's."""
         shape = tuple(array.shape)
         if any(size is None or size != size for size in shape):
             raise ValueError(f"a tensor needs known sizes, and this {self.name} array has {shape}")
@@ -233,14 +239,17 @@ class Backend:
         return None if self._from_host is None else self.from_host(value, device)
 
     def cast(self, array: Array, own_dtype: Any) -> Array:
+        """An array in another of the library's dtypes."""
         return self.namespace.cast(array, own_dtype)
 
     def copy(self, array: Array) -> Array:
+        """A copy of an array, on its device."""
         if self.xp is not None:
             return self.on(self.device_of(array), self.namespace.duplicate, array)
         return array.copy() if hasattr(array, "copy") else copy.deepcopy(array)
 
     def assign(self, tensor: Tensor, array: Array) -> None:
+        """Write an array of the same shape over a tensor's elements."""
         if self.xp is not None:
             array = self.cast(array, self.own_dtype(tensor.dtype))
         elif self.numpy_dtype(array.dtype) != tensor.dtype:

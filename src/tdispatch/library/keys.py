@@ -130,5 +130,6 @@ def _position(neighbour: str, below: bool) -> int:
         return len(layers)
     raise RegistrationError(
         f"no layer can go {'below' if below else 'above'} {neighbour}. "
-        f"The layers are {', '.join(layers)}, and then comes the backend"
+        f"The layers are {', '.join(layer for layer in layers if layer != PROFILER)}, "
+        "and then comes the backend"
     )

@@ -30,6 +30,8 @@ from tdispatch._core.tensor cimport MAX_DIMS, Tensor, allocate, is_tensor
 
 cdef dict found = {}  # on first use, since `numpy.fft` takes time to import
 
+cdef tuple NORMS = (None, "backward", "ortho", "forward")
+
 
 cdef Loop loop_of(bytes name, bint inverse, bint real):
     if name not in found:
@@ -57,7 +59,7 @@ cdef Tensor transform(Keys keys, PyObject** args, bytes name, bint inverse, bint
     if source == FLOAT64 and points % 2:
         name = b"rfft_n_odd"
     cdef Loop loop = loop_of(name, inverse, real)
-    if loop is None or points == 0 or norm not in (None, "backward", "ortho", "forward"):
+    if loop is None or points == 0 or norm not in NORMS:
         return None
 
     cdef Tensor scale = allocate(keys, FLOAT64, 0, NULL)
