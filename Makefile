@@ -17,7 +17,7 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -p no:benchmark -n auto --maxprocesses 4 --dist loadfile
 
 test-peers: build .venv/dev.txt .venv/peers.txt
 	$(BIN)/pytest -q tests/peers

@@ -25,11 +25,19 @@ clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_c
 SHARED = [None, True, False, (), 0, 1, *map(np.dtype, "?bhilBHILefdFD"), td.ones(1).device]
 
 
+def fill_freelists():
+    """So that they hold as much at each count, whatever ran before."""
+    x = td.asarray([1.0], requires_grad=True)
+    return len([(x * x, td.zeros(40)) for _ in range(2100)])
+
+
 def growth(call, times, watched):
     """How many more blocks there are after `times` calls, and references to what is watched."""
 
     def measure():
         clear_caches()
+        if not TRACED:  # the sanitizer's build has no freelists
+            fill_freelists()
         gc.collect()  # a full one, which also empties Python's freelists
         blocks = len(tracemalloc.take_snapshot().traces) if TRACED else sys.getallocatedblocks()
         return np.array([blocks, sum(map(sys.getrefcount, watched))])

@@ -55,7 +55,7 @@ def test_a_call_that_fails_raises_its_own_error(x):
 
 
 def test_the_best_of_interleaved_rounds_is_kept_for_each():
-    order, slow = [], iter([1, 1, 3e-3, 2e-3, 4e-3])
+    order, slow = [], iter([1, 1, 3e-3, 1e-9, 2e-3, 1e-9, 4e-3])  # a warm-up never counts
 
     def loop(name, seconds):
         order.append(name)
@@ -63,7 +63,7 @@ def test_the_best_of_interleaved_rounds_is_kept_for_each():
 
     loops = {"a": lambda n: loop("a", n * next(slow)), "b": lambda n: loop("b", n * 1e-3)}
     assert timing.best_times(loops, 3) == {"a": 2e-3, "b": 1e-3}
-    assert order[-6:] == ["a", "b"] * 3
+    assert order[-10:] == ["a", "b", *["a", "a", "b", "b"] * 2]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.group}: {case.name}")
