@@ -10,12 +10,7 @@ forward from nodes that already exist calls `expect_cycles`, which begins a new 
 
 from cpython.object cimport PyObject
 
-from tdispatch._core.capi cimport (
-    PyObject_GC_IsTracked,
-    PyObject_GC_Track,
-    PyObject_GC_UnTrack,
-    refcount,
-)
+from tdispatch._core.capi cimport PyObject_GC_IsTracked, PyObject_GC_Track, PyObject_GC_UnTrack
 from tdispatch._core.graph cimport begin_era, era
 from tdispatch._core.keys cimport Device
 from tdispatch._core.saved cimport Saved
@@ -26,21 +21,20 @@ cdef extern from "Python.h":
 cdef void* newest = NULL
 
 
-cdef class HideableNode(Node):
-    def __dealloc__(self):
-        if self.hidden:
-            unlink(self)
-
-
-cdef inline void unlink(HideableNode node) noexcept:
+cdef void forget(PyObject* node) noexcept:
+    """Called first when a node of a class that may be hidden is freed."""
     global newest
-    if node.next != NULL:
-        (<HideableNode>node.next).previous = node.previous
-    if node.previous != NULL:
-        (<HideableNode>node.previous).next = node.next
+    cdef void* previous = (<Node>node).previous
+    cdef void* following = (<Node>node).next
+    if not (<Node>node).hidden:
+        return
+    (<Node>node).hidden = False
+    if following != NULL:
+        (<Node>following).previous = previous
+    if previous != NULL:
+        (<Node>previous).next = following
     else:
-        newest = node.next
-    node.hidden = False
+        newest = following
 
 
 cdef inline void set_tracked(PyObject* value, bint tracked) noexcept:
@@ -50,7 +44,7 @@ cdef inline void set_tracked(PyObject* value, bint tracked) noexcept:
         PyObject_GC_Track(value)
 
 
-cdef inline void set_all_tracked(HideableNode node, bint tracked) noexcept:
+cdef inline void set_all_tracked(Node node, bint tracked) noexcept:
     """The node, and the objects that are its alone."""
     set_tracked(<PyObject*>node, tracked)
     set_tracked(<PyObject*>node.edges, tracked)
@@ -63,7 +57,7 @@ cdef inline void set_all_tracked(HideableNode node, bint tracked) noexcept:
                 set_tracked(<PyObject*>value, tracked)
 
 
-cdef void hide(HideableNode node) noexcept:
+cdef void hide(Node node) noexcept:
     """Called once a node is complete. It has at least one edge, and any `saved` is not empty."""
     global newest
     if node.acyclic_in != era or node.hidden:
@@ -71,7 +65,7 @@ cdef void hide(HideableNode node) noexcept:
     set_all_tracked(node, False)
     node.hidden, node.previous, node.next = True, NULL, newest
     if newest != NULL:
-        (<HideableNode>newest).previous = <void*>node
+        (<Node>newest).previous = <void*>node
     newest = <void*>node
 
 
@@ -94,7 +88,6 @@ cpdef void expect_cycles() noexcept:
     global newest
     begin_era()
     while newest != NULL:
-        if refcount(<PyObject*>newest):  # or else it is being freed, and must stay untracked
-            set_all_tracked(<HideableNode>newest, True)
-        (<HideableNode>newest).hidden = False
-        newest = (<HideableNode>newest).next
+        set_all_tracked(<Node>newest, True)
+        (<Node>newest).hidden = False
+        newest = (<Node>newest).next

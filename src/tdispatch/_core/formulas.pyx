@@ -12,9 +12,15 @@ from tdispatch._core.messages import freed_error
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport has
-from tdispatch._core.capi cimport enter_recursion, leave_recursion, vectorcall
+from tdispatch._core.capi cimport (
+    destructor,
+    enter_recursion,
+    leave_recursion,
+    swap_dealloc,
+    vectorcall,
+)
 from tdispatch._core.copying cimport clone
-from tdispatch._core.cycles cimport HideableNode, hide, is_plain
+from tdispatch._core.cycles cimport forget, hide, is_plain
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport COMPLEX64, code_of_scalar, strong
 from tdispatch._core.exchange cimport scalar_tensor
@@ -178,7 +184,7 @@ cdef object keep_results(object value, list seen):
 
 
 @cython.final
-cdef class FormulaNode(HideableNode):
+cdef class FormulaNode(Node):
     cdef Formulas kernel
     cdef uint64_t filled
     cdef bint holds_tensors
@@ -261,6 +267,15 @@ cdef class FormulaNode(HideableNode):
             finally:
                 leave_recursion()
         return value
+
+
+cdef void free_node(PyObject* node) noexcept:
+    """FormulaNode's tp_dealloc. A `__dealloc__` would cost each node a save of the exception."""
+    forget(node)
+    free_fields(node)
+
+
+cdef destructor free_fields = swap_dealloc(FormulaNode, free_node)
 
 
 cdef inline void guard(object grad, int change) noexcept:

@@ -35,7 +35,14 @@ cdef class Node:
     cdef Py_ssize_t dims[INLINE_DIMS]
     # Its shape if that has more axes. For SEVERAL: each result's (shape, dtype, device), or None.
     cdef tuple details
-    cdef uint64_t acyclic_in  # see `cycles`
+    # What a formula's node has saved.
+    cdef tuple saved
+    cdef object result
+    # For `cycles`. The links are to the other hidden nodes, and are borrowed.
+    cdef uint64_t acyclic_in
+    cdef bint hidden
+    cdef void* previous
+    cdef void* next
 
     cdef int backward(self, object grad, Pass run) except -1
     cdef int release(self) except -1
