@@ -262,3 +262,21 @@ def test_the_10_000th_operator_takes_no_more_work_than_the_first(lib, x):
     for i in range(9_997):
         lib.impl(lib.define(schema._replace(name=f"f{i}")), fn, "CPU")
     assert work("last") <= first
+
+
+def test_a_change_between_autograd_and_the_backend_waits_for_the_next_call(lib):
+    lib.define("which(Tensor x) -> Tensor")
+    lib.impl("which", lambda x: x * 1, "CPU")
+    op = td.library.get_operator(f"{lib.ns}::which")
+    base = td.ones(2)
+    stale = base[:1]
+    base.requires_grad_()  # so Autograd has to make the view again, through the override below
+
+    def getitem(x, index):
+        lib.impl("which", lambda x: x * 2, "CPU")
+        overrides.close()
+        return x[index]
+
+    with Library("core", "IMPL") as overrides:
+        overrides.impl("getitem", getitem, "AutogradCPU")
+        assert [op(stale).item(), op(stale).item()] == [1, 2]

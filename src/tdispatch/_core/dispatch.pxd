@@ -42,6 +42,10 @@ cdef class Packet:
 
 cdef Keys extract_keys(Operator op, PyObject** args) except 0
 cdef object run(Operator op, Keys keys, PyObject** args)
+# A layer of ours goes on in the row that it was found in, so that no call sees half of each of
+# two tables. It must take `entered_row()` first of all, before another call or thread can run.
+cdef Row entered_row()
+cdef object run_in(Row row, Operator op, Keys keys, PyObject** args)
 cdef object call_packet(
     Packet packet, PyObject** args, Py_ssize_t count, PyObject* keywords, bint by_position
 )

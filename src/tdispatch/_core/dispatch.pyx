@@ -36,6 +36,8 @@ from tdispatch._core.keys cimport (
 )
 from tdispatch._core.tensor cimport Tensor, is_tensor, keys_of, on_cpu
 
+cdef PyObject* latest_row  # borrowed, and so valid only as an entry's function begins
+
 cdef struct Seen:
     Keys by_any
     Keys by_all
@@ -150,10 +152,24 @@ cdef inline object look_up(Operator op, Keys keys, PyObject** args):
         row = <Row>list_item(rows, device_id(keys))
     else:
         row = compute_row(op, keys)
+    return enter_row(row, op, keys, args)
+
+
+cdef inline object enter_row(Row row, Operator op, Keys keys, PyObject** args):
+    global latest_row
     cdef Entry* entry = row.entries
     while not keys & entry.key:
         entry += 1
+    latest_row = <PyObject*>row
     return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
+
+
+cdef Row entered_row():
+    return <Row>latest_row
+
+
+cdef object run_in(Row row, Operator op, Keys keys, PyObject** args):
+    return enter_row(row, op, keys, args)
 
 
 cdef Row compute_row(Operator op, Keys keys):

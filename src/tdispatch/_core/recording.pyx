@@ -10,7 +10,7 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
 from tdispatch._core.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.copying cimport clone
-from tdispatch._core.dispatch cimport KernelFunction, run
+from tdispatch._core.dispatch cimport KernelFunction, Row, entered_row, run_in
 from tdispatch._core.dtypes cimport is_inexact
 from tdispatch._core.exchange cimport is_exclusive
 from tdispatch._core.graph cimport SEVERAL, Pass, new_output, set_history
@@ -52,14 +52,15 @@ cdef tuple edges_of(Operator op, PyObject** args):
 
 
 cdef object record(Recorder self, Operator op, Keys keys, PyObject** args):
+    cdef Row row = entered_row()
     cdef tuple edges = edges_of(op, args)
     if edges is None:
-        return run(op, keys & ~AUTOGRAD, args)
+        return run_in(row, op, keys & ~AUTOGRAD, args)
     if op.written or not op.returns_tensor:
-        return record_any(self, op, keys, args, edges)
+        return record_any(self, row, op, keys, args, edges)
     cdef Node node = self.start(op, keys, args, edges)
     node.edges, node.label = edges, op.name
-    cdef Tensor result = <Tensor?>run(op, keys & ~AUTOGRAD, args)
+    cdef Tensor result = <Tensor?>run_in(row, op, keys & ~AUTOGRAD, args)
     if is_inexact(result.code):
         if result.view is not None and not op.returns_fresh_tensor:
             result.seen = result.storage.version
@@ -83,13 +84,15 @@ cdef list results_of(Operator op, object returned):
     return list(returned) if op.sources else []
 
 
-cdef object record_any(Recorder self, Operator op, Keys keys, PyObject** args, tuple edges):
+cdef object record_any(
+    Recorder self, Row row, Operator op, Keys keys, PyObject** args, tuple edges
+):
     """The general case: several results, lists, views and writes."""
     cdef list outputs, views = [], written = checked_writes(op, args)
     cdef int position
     cdef Node node = self.start(op, keys, args, edges)
     node.edges, node.label = edges, op.name
-    outputs = results_of(op, run(op, keys & ~AUTOGRAD, args))
+    outputs = results_of(op, run_in(row, op, keys & ~AUTOGRAD, args))
     for position in range(len(op.sources)):
         if op.sources[position] >= 0:
             views += [t for t in flatten(outputs[position], []) if (<Tensor>t).view is not None]
@@ -230,13 +233,14 @@ cdef class NotDifferentiable(Kernel):
 
 
 cdef object run_constant(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef Row row = entered_row()
     cdef Node constant
     cdef list overwritten = [
         tensor for tensor in tensors_among(args, op.written) if requires_grad(<Tensor>tensor)
     ] if op.written else []
     for tensor in overwritten:
         check_write(op.name, <Tensor>tensor)
-    returned = run(op, keys & ~AUTOGRAD, args)
+    returned = run_in(row, op, keys & ~AUTOGRAD, args)
     if op.returns_fresh_tensor and not op.written:
         return without_history(returned)
     for tensor in overwritten:
