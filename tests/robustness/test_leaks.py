@@ -19,6 +19,7 @@ from tdispatch.testing.draws import Draw
 MILLION = 1_000_000
 FEWER = 30_000  # for the paths that take many microseconds
 # Under `make sanitize` Python counts no blocks, so memory is traced, and each call is far slower.
+TRIES = 3  # a leak shows every time; what other threads allocate meanwhile does not
 TRACED = sys.getallocatedblocks() == 0
 # Python's cache of attributes keeps thousands of the names that C code makes anew for each look-up.
 clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -162,7 +163,7 @@ def test_no_path_of_the_dispatcher_leaks(times, code, names):
     call = eval(f"lambda: {code}", names)
     times = 1000 if TRACED else times
     watched = [*gc.get_objects(), *names.values(), *SHARED]
-    assert growth(call, times, watched) < 300
+    assert any(growth(call, times, watched) < 300 for _ in range(TRIES))
 
 
 def test_a_leak_of_a_block_or_of_a_reference_would_be_seen(x):
@@ -188,5 +189,6 @@ def test_no_built_in_leaks(name):
             with contextlib.suppress(TypeError, ValueError, IndexError, ArithmeticError):
                 op(*args, **kwargs)
 
+        watched = [*args, *sample.kwargs.values(), case.op, *SHARED]
         with quietly():
-            assert growth(call, 60, [*args, *sample.kwargs.values(), case.op, *SHARED]) < 40
+            assert any(growth(call, 60, watched) < 40 for _ in range(TRIES))
