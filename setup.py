@@ -20,6 +20,8 @@ OWN_FLAGS = ["-fwrapv", "-DNDEBUG", *CFLAGS] if CFLAGS else []
 FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden", *OWN_FLAGS]
 # Every call runs through these. GCC takes their helpers' error paths for a reason not to inline.
 HOT = (
+    "adapted",
+    "adapted_elementwise",
     "aliasing",
     "dispatch",
     "elementwise",

@@ -87,3 +87,13 @@ def test_misuse_is_explained():
     y.register_hook(lambda g: g[:2])
     with pytest.raises(td.AutogradError, match=r"core::sin.*\(3,\)"):
         y.sum().backward()
+
+
+def test_a_new_graph_has_no_hook_of_a_freed_one():
+    x, held = leaf(), [leaf() * 1 for _ in range(3000)]  # so that what is freed next is kept
+    for _ in range(20):
+        (x * 1).register_hook(lambda g: g * 10)
+        td.unstack(x)
+    for _ in held[:20]:
+        (x * 1).sum().backward()
+    assert_close(x.grad, [20, 20, 20])

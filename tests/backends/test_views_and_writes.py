@@ -130,3 +130,13 @@ def test_the_strides_of_a_wrapped_array_decide_what_a_reshape_is():
         td.asarray(array.T).reshape(-1)[0] = 1
         td.asarray(array).reshape(-1)[1] = 2
         assert array.tolist() == [[0, 2, 0], [0, 0, 0]]
+
+
+def test_a_new_tensor_has_nothing_of_a_freed_one_that_was_written():
+    with libraries.immutable():
+        ones = td.ones(3, device="toy")
+        written = [ones + 1 for _ in range(50)]
+        for tensor in written:
+            tensor[0] = 9
+        del written, tensor
+        assert [fresh.tolist() for fresh in [ones + 2 for _ in range(50)]] == [[3, 3, 3]] * 50

@@ -56,6 +56,13 @@ def test_an_operand_that_a_warning_resizes_is_not_read_at_its_old_address():
     assert (empty.size, result.size) == (2_000_000, 0)
 
 
+def test_a_target_that_a_warning_resizes_is_not_assigned_to():
+    empty = td.empty(0, dtype="float32")
+    with on_warning(lambda: grow(empty, (5,))):
+        empty[...] = 1e300
+    assert empty.tolist() == [1] * 5
+
+
 def test_an_out_that_a_warning_has_resized_is_not_resized_again():
     out = td.empty(0)
     with on_warning(lambda: grow(out, (5,))), pytest.raises(ValueError, match="changed by other"):
@@ -81,6 +88,10 @@ CALLS_ON_EMPTY = {
     "add": lambda e: e + td.ones(1, dtype="int8"),
     "transpose": lambda e: e.mT,
     "getitem": lambda e: e[..., None],
+    "setitem": lambda e: e.__setitem__(..., e),
+    "permute": lambda e: td.permute_dims(e, (4, 3, 2, 1, 0)),
+    "reshape": lambda e: td.reshape(e, (0, 1, 1, 1, 2), copy=True),
+    "broadcast": lambda e: td.broadcast_to(e, (2, 1, 1, 1, 1, 0)),
     "gather": lambda e: td.ops.core.gather(e, [0]),
     "sum": lambda e: e.sum(0),
     "sort": lambda e: td.sort(e, axis=0),

@@ -11,7 +11,7 @@ from functools import partial
 from tdispatch.errors import MissingDtypeError, MissingKernelError
 
 from tdispatch._core.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, pack_results
-from tdispatch._core.capi cimport lowest_bit, vectorcall
+from tdispatch._core.capi cimport lowest_bit, unlikely, vectorcall
 from tdispatch._core.dispatch cimport KernelFunction
 from tdispatch._core.dtypes cimport DTYPES, Item, code_of, dtypes, pack, unpack
 from tdispatch._core.exchange cimport from_native, native_of, scalar_tensor
@@ -30,9 +30,11 @@ cdef class LibraryKernel(Kernel):
         self.backend, self.fn, self.own_dtypes = backend, fn, [None] * DTYPES
         self.copy, self.checks_dtypes = backend.namespace.duplicate, not backend.has_fixed_dtypes
 
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
     cdef object own_dtype(self, int code):
         dtype = self.own_dtypes[code]
-        if dtype is None:
+        if unlikely(dtype is None):
             dtype = self.backend.own_dtype(dtypes[code])  # or it says that it lacks this one
             if not self.checks_dtypes:
                 self.own_dtypes[code] = dtype
@@ -54,7 +56,7 @@ cdef class LibraryKernel(Kernel):
     cdef Tensor fresh(self, Operator op, Keys keys, PyObject** args, Tensor result, object array):
         """Put an array into a tensor that has only its shape and dtype so far."""
         cdef uint64_t mask = op.tensors | op.tensor_lists
-        if isinstance(array, cnp.generic):
+        if result.ndim == 0 and isinstance(array, cnp.generic):
             array = self.backend.namespace.asarray(array)
         array = self.as_code(array, result.code)
         while mask:

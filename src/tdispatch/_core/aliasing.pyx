@@ -13,7 +13,7 @@ from libc.stdint cimport uint64_t
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
-from tdispatch._core.capi cimport items_of, lowest_bit, refcount, small_int
+from tdispatch._core.capi cimport likely, lowest_bit, refcount, unlikely
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.keys cimport Keys, new_keyset
@@ -34,7 +34,7 @@ cdef class Writing(Kernel):
 cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
     cdef uint64_t mask = op.written
     while mask:
-        if not is_ready(args[lowest_bit(mask)]):
+        if unlikely(not is_ready(args[lowest_bit(mask)])):
             for tensor in flatten(<object>args[lowest_bit(mask)], []):
                 prepare_write(op, lowest_bit(mask), <Tensor>tensor)
         mask &= mask - 1
@@ -97,14 +97,12 @@ cdef class Viewing(Kernel):
 
 
 cdef object run_viewing(Viewing self, Operator op, Keys keys, PyObject** args):
-    cdef Py_ssize_t source = -1
     result = self.inner.function(self.inner, op, keys, args)
-    if not op.returns_tensor or type(result) is not Tensor:
+    if unlikely(op.viewed < 0) or unlikely(type(result) is not Tensor):
         return link_results(op, args, result)
-    small_int(items_of(<PyObject*>op.sources)[0], &source)
-    if source < 0:
+    if not is_view_of(<Tensor>result, args[op.viewed]):
         return result
-    return link(op, args, source, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
+    return link(op, args, op.viewed, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
 
 
 @cython.final
@@ -142,25 +140,28 @@ cdef object link_all(Operator op, PyObject** args, int source, object value, lis
     if type(value) is not Tensor:
         return value
     seen.append(value)
+    if not is_view_of(<Tensor>value, args[source]):
+        return value
     return link(op, args, source, <Tensor>value, len(seen) - 1, False)
 
 
-cdef inline Tensor link(
-    Operator op, PyObject** args, int source, Tensor view, object index, bint new
-):
-    """Record how `view` follows from its base, unless the kernel made a copy after all."""
+cdef inline bint is_view_of(Tensor result, PyObject* source) noexcept:
+    """A kernel may have made a copy after all."""
+    return likely(is_tensor(source)) and result.storage is (<Tensor>source).storage
+
+
+cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object index, bint new):
+    """Record how `view` follows from its base."""
     cdef int position
     cdef uint64_t others = (op.tensors | op.tensor_lists) & ~(1ULL << source)
-    if not is_tensor(args[source]) or view.storage is not (<Tensor>args[source]).storage:
-        return view
-    if not new or view.node is not None:
+    if unlikely(not new) or unlikely(view.node is not None):
         view = alias(view)
     cdef tuple recipe = PyTuple_New(3 + op.count)
     put(recipe, 0, <object>args[source])
     put(recipe, 1, op)
     put(recipe, 2, index)
     for position in range(op.count):
-        if has(others, position):
+        if unlikely(has(others, position)):
             put(recipe, 3 + position, snapshot(<object>args[position]))
         else:
             put(recipe, 3 + position, <object>args[position])

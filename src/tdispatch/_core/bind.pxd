@@ -8,8 +8,10 @@ from tdispatch._core.capi cimport (
     is_int,
     is_tuple,
     items_of,
+    likely,
     lowest_bit,
     size_of,
+    unlikely,
 )
 from tdispatch._core.tensor cimport is_tensor
 
@@ -61,6 +63,7 @@ cdef class Signature:
     cdef tuple sources
     cdef bint returns_tensor  # and nothing else
     cdef bint returns_fresh_tensor  # one that aliases no argument
+    cdef int viewed  # the argument that this one Tensor aliases, or -1
     cdef object result_type  # a named tuple's class, or None
 
 
@@ -82,7 +85,7 @@ cdef inline bint refuse(Binding* binding, Problem problem, int position, PyObjec
 
 cdef inline bint is_taken(unsigned char takes, PyObject* value) noexcept:
     cdef Py_ssize_t i
-    if is_tensor(value):
+    if likely(is_tensor(value)):
         return takes & (TAKES_TENSOR | TAKES_ANY)
     if takes & TAKES_ANY:
         return True
@@ -104,20 +107,20 @@ cdef inline bint bind(
 ) except -1:
     """Fill the stack, or return False and say why. `positional` arguments may come unnamed."""
     cdef int position, unsure = signature.count
-    if count > positional:
+    if unlikely(count > positional):
         return refuse(binding, TOO_MANY, positional, NULL)
     binding.converted = 0
     for position in range(count - 1, -1, -1):
         binding.stack[position] = args[position]
-        if not is_taken(signature.takes[position], args[position]):
+        if unlikely(not is_taken(signature.takes[position], args[position])):
             unsure = position
     for position in range(count, signature.count):
         binding.stack[position] = items_of(<PyObject*>signature.defaults)[position]
-    if keywords != NULL or count < signature.required:
+    if unlikely(keywords != NULL) or unlikely(count < signature.required):
         if keywords != NULL and not place_keywords(signature, args, count, keywords, binding):
             return False
         unsure = min(unsure, count)
-    return unsure == signature.count or convert_from(signature, unsure, binding)
+    return likely(unsure == signature.count) or convert_from(signature, unsure, binding)
 
 
 cdef inline void unbind(Binding* binding) noexcept:

@@ -78,7 +78,8 @@ cdef class Signature:
             source if source is not None and has(self.tensors, source) else -1 for source in sources
         ])
         self.returns_tensor = len(returns) == 1 and returns[0].type == "Tensor"
-        self.returns_fresh_tensor = self.returns_tensor and self.sources == (-1,)
+        self.viewed = self.sources[0] if self.returns_tensor else -1
+        self.returns_fresh_tensor = self.returns_tensor and self.viewed < 0
         self.result_type = result_type_of(schema)
 
 

@@ -28,6 +28,9 @@ cdef extern from "capi.h":
     bint is_slice "PySlice_Check"(PyObject*)
     bint small_int "td_small_int"(PyObject*, Py_ssize_t*)
     bint CYTHON_USE_FREELISTS
+    # Cython's own macros. They make the common call one straight run of instructions.
+    bint likely(bint) nogil
+    bint unlikely(bint) nogil
 
     int lowest_bit "td_lowest_bit"(uint64_t) nogil
     void enable_vectorcall "td_enable_vectorcall"(object, Py_ssize_t)

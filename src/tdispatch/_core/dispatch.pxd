@@ -20,6 +20,7 @@ cdef struct Entry:
 
 cdef class Kernel:
     cdef KernelFunction function
+    cdef bint steady  # it needs no help from `steadying`
 
 
 @cython.final

@@ -15,10 +15,12 @@ from tdispatch._core.capi cimport (
     enable_vectorcall,
     is_tuple,
     items_of,
+    likely,
     list_item,
     lowest_bit,
     size_of,
     tuple_items,
+    unlikely,
 )
 from tdispatch._core.context cimport State, current
 from tdispatch._core.dtypes cimport is_inexact
@@ -77,7 +79,7 @@ cdef class Row:
 
 cdef inline void see(Seen* seen, PyObject* value) noexcept:
     cdef Keys keys
-    if is_tensor(value):
+    if likely(is_tensor(value)):
         keys = keys_of(<Tensor>value)
         seen.by_any |= keys
         seen.by_all &= keys
@@ -106,13 +108,13 @@ cdef inline Keys extract(Operator op, PyObject** args) except 0:
     while mask:
         see(&seen, args[lowest_bit(mask)])
         mask &= mask - 1
-    if op.tensor_lists:
+    if unlikely(op.tensor_lists != 0):
         seen = see_lists(seen, op.tensor_lists, args)
-    if not seen.by_any:
+    if unlikely(not seen.by_any):
         if op.device_argument >= 0 and args[op.device_argument] != <PyObject*>None:
             return (<Device>args[op.device_argument]).keys
         return BACKEND
-    if (seen.by_any ^ seen.by_all) & DEVICE_BITS:
+    if unlikely((seen.by_any ^ seen.by_all) & DEVICE_BITS != 0):
         check_devices(op, args)
     return seen.by_any | BACKEND
 
@@ -148,8 +150,9 @@ cdef inline object look_up(Operator op, Keys keys, PyObject** args):
     """Run the kernel of the highest key."""
     cdef PyObject* rows = <PyObject*>op.rows
     cdef Row row  # holding it keeps its kernels alive, whatever is registered or closed meanwhile
-    if device_id(keys) < size_of(rows) and list_item(rows, device_id(keys)) != <PyObject*>None:
-        row = <Row>list_item(rows, device_id(keys))
+    cdef Py_ssize_t number = device_id(keys)
+    if likely(number < size_of(rows)) and likely(list_item(rows, number) != <PyObject*>None):
+        row = <Row>list_item(rows, number)
     else:
         row = compute_row(op, keys)
     return enter_row(row, op, keys, args)
@@ -188,7 +191,7 @@ cdef inline Keys keys_of_call(Operator op, PyObject** args) except 0:
 
 
 cdef inline object dispatch(Operator op, Binding* binding):
-    if binding.converted or op._gives_tuple:
+    if unlikely(binding.converted != 0) or unlikely(op._gives_tuple):
         return dispatch_and_tidy(op, binding)
     return look_up(op, keys_of_call(op, binding.stack), binding.stack)
 
@@ -289,10 +292,10 @@ cdef object call_packet(
 ):
     """Call the first overload that binds. `by_position` lets keyword-only arguments come so."""
     cdef Binding binding
-    if size_of(<PyObject*>packet.overloads) == 0:
+    if unlikely(size_of(<PyObject*>packet.overloads) == 0):
         return try_overloads(packet, 0, args, count, keywords, by_position)
     cdef Operator op = <Operator>items_of(<PyObject*>packet.overloads)[0]
-    if bind_overload(op, args, count, keywords, by_position, &binding):
+    if likely(bind_overload(op, args, count, keywords, by_position, &binding)):
         return dispatch(op, &binding)
     return try_overloads(packet, 1, args, count, keywords, by_position)
 

@@ -13,9 +13,13 @@ from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport has
 from tdispatch._core.capi cimport (
+    CYTHON_USE_FREELISTS,
+    PyObject_GC_Track,
+    PyObject_GC_UnTrack,
     destructor,
     enter_recursion,
     leave_recursion,
+    revive,
     swap_dealloc,
     vectorcall,
 )
@@ -24,7 +28,7 @@ from tdispatch._core.cycles cimport forget, hide, is_plain
 from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.dtypes cimport COMPLEX64, code_of_scalar, strong
 from tdispatch._core.exchange cimport scalar_tensor
-from tdispatch._core.graph cimport SEVERAL, Node, Pass, inherit_acyclic
+from tdispatch._core.graph cimport ONE, SEVERAL, Node, Pass, inherit_acyclic, next_order
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.python_kernel cimport as_arrays, scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, gradients_of, layout_of, regroup
@@ -33,6 +37,10 @@ from tdispatch._core.tensor cimport Tensor
 
 cdef enum:
     MAX_NAMES = 64
+    FREELIST = 2048
+
+cdef PyObject* spare[FREELIST]
+cdef int spares = 0
 
 cpdef enum Need:
     # What a parameter of a formula stands for.
@@ -98,7 +106,7 @@ cdef class Formulas(Recorder):
                 self.stored |= <uint64_t>1 << <int>i
 
     cdef Node start(self, Operator op, Keys keys, PyObject** args, tuple edges):
-        cdef FormulaNode node = FormulaNode.__new__(FormulaNode)
+        cdef FormulaNode node = new_node()
         cdef int position, slot
         if op is not self.op:
             raise TypeError(f"these formulas are for {self.op.name}, not {op.name}")
@@ -269,10 +277,35 @@ cdef class FormulaNode(Node):
         return value
 
 
+cdef inline FormulaNode new_node():
+    global spares
+    if not spares:
+        return FormulaNode.__new__(FormulaNode)
+    spares -= 1
+    cdef FormulaNode node = <FormulaNode>revive(spare[spares])
+    node.order, node.kind, node.acyclic_in = next_order(), ONE, 0
+    node.filled, node.holds_tensors = 0, False
+    PyObject_GC_Track(<void*>node)
+    return node
+
+
 cdef void free_node(PyObject* node) noexcept:
-    """FormulaNode's tp_dealloc. A `__dealloc__` would cost each node a save of the exception."""
+    """FormulaNode's tp_dealloc: empties a plain one and keeps it for `new_node`."""
+    global spares
     forget(node)
+    PyObject_GC_UnTrack(node)
+    if CYTHON_USE_FREELISTS and is_ordinary(<FormulaNode>node):
+        (<FormulaNode>node).saved = (<FormulaNode>node).result = (<FormulaNode>node).kernel = None
+        (<FormulaNode>node).edges = ()
+        if spares < FREELIST:
+            spare[spares] = node
+            spares += 1
+            return
     free_fields(node)
+
+
+cdef inline bint is_ordinary(FormulaNode node) noexcept:
+    return node.hooks is None and node.retained is None and node.details is None
 
 
 cdef destructor free_fields = swap_dealloc(FormulaNode, free_node)

@@ -77,6 +77,7 @@ cdef class Edited:
 
 cdef uint64_t era
 
+cdef uint64_t next_order() noexcept
 cdef void inherit_acyclic(Node node, tuple edges) noexcept
 cdef void begin_era() noexcept
 cdef Node new_output(Node node, Py_ssize_t index)

@@ -11,6 +11,12 @@ cdef uint64_t nodes_made = 0
 era = 1
 
 
+cdef uint64_t next_order() noexcept:
+    global nodes_made
+    nodes_made += 1
+    return nodes_made
+
+
 cdef class Pass:
     """What a node sees of a running backward pass. `engine` implements it."""
 
@@ -35,9 +41,7 @@ cdef class Node:
     """
 
     def __cinit__(self):
-        global nodes_made
-        nodes_made += 1
-        self.order, self.edges, self.label = nodes_made, (), ""
+        self.order, self.edges, self.label = next_order(), (), ""
 
     cdef int backward(self, object grad, Pass run) except -1:
         """Send the inputs' gradients along the edges. By default there are none."""

@@ -2,7 +2,8 @@
 
 Only a tensor without elements can be resized, as an `out`. That could happen in the middle of a
 kernel, from a warning's handler, a finalizer or another thread. So the kernel gets an alias of
-each such tensor, which nobody else can reach.
+each such tensor, which nobody else can reach. A kernel is `steady`, and is spared this step, if no
+other code can run between its reading an empty operand's shape and its last use of that.
 """
 
 cimport cython
@@ -18,13 +19,16 @@ from tdispatch._core.tensor cimport Tensor, alias, is_tensor
 
 @cython.final
 cdef class Steadied(Kernel):
-    """For a kernel that has no `out`, and whose lists of tensors are flat."""
-
     cdef Kernel inner
 
     def __cinit__(self, Kernel inner not None):
         self.function = <KernelFunction>run_steadied
         self.inner = inner
+
+
+def steadied(Kernel kernel not None):
+    """For a kernel that has no `out`, and whose lists of tensors are flat."""
+    return kernel if kernel.steady else Steadied(kernel)
 
 
 cdef inline bint is_empty(PyObject* value) noexcept:

@@ -1,7 +1,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from tdispatch._core.capi cimport PyObject_GC_IsTracked, PyObject_GC_Track
+from tdispatch._core.capi cimport PyObject_GC_IsTracked, PyObject_GC_Track, unlikely
 from tdispatch._core.keys cimport AUTOGRAD, CPU_ID, META_ID, Keys, device_id
 from tdispatch._core.storage cimport Storage
 
@@ -64,7 +64,7 @@ cdef inline bint is_strided(Keys keys) noexcept:
 
 cdef inline bint is_stale(Tensor tensor) noexcept:
     """Whether this is a view whose base may have changed its history since it was looked at."""
-    return tensor.view is not None and tensor.seen != tensor.storage.version
+    return unlikely(tensor.view is not None) and tensor.seen != tensor.storage.version
 
 
 cdef inline Keys keys_of(Tensor tensor) noexcept:

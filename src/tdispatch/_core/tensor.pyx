@@ -8,6 +8,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from tdispatch._core.messages import brief
@@ -24,6 +25,7 @@ from tdispatch._core.capi cimport (
     size_of,
     small_int,
     swap_dealloc,
+    unlikely,
 )
 from tdispatch._core.dtypes cimport dtypes, itemsizes
 from tdispatch._core.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, device_id, device_of
@@ -35,6 +37,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     FREELIST = 2048
+    SAFE_SIZE = 1 << 14  # an item's size times INLINE_DIMS such sizes fits in 64 bits
 
 cdef PyObject* spare[FREELIST]
 cdef int spares = 0
@@ -86,7 +89,7 @@ cdef inline bint is_reusable(Tensor tensor) noexcept:
     return (
         refcount(<PyObject*>tensor.storage) == 1 and tensor.storage is not None
         and tensor.storage.start == <char*>tensor.storage.small
-        and tensor.storage.nbytes and not tensor.storage.bare
+        and tensor.storage.rebound is None and not tensor.storage.bare
     )
 
 
@@ -168,24 +171,27 @@ cdef Tensor new_header(Keys keys, int code, int ndim):
 cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint zeroed=False):
     """A contiguous tensor. It has memory only if it is on the CPU."""
     global furnisheds
-    cdef Py_ssize_t stride = itemsizes[code], size = 1
+    cdef int64_t stride = itemsizes[code], size = 1
     cdef int axis
-    if not furnisheds or ndim > INLINE_DIMS or device_id(keys) != CPU_ID:
+    if not furnisheds or ndim > INLINE_DIMS:
         return allocate_anew(keys, code, ndim, dims, zeroed)
     cdef PyObject* small = furnished[furnisheds - 1]
     cdef Py_ssize_t* room = (<Tensor>small).inline_dims
     for axis in range(ndim - 1, -1, -1):
-        if <size_t>dims[axis] - 1 >= INLINE_BYTES:
+        if unlikely(<size_t>dims[axis] - 1 >= SAFE_SIZE):
             return allocate_anew(keys, code, ndim, dims, zeroed)
         room[axis], room[INLINE_DIMS + axis] = dims[axis], stride
         stride, size = stride * dims[axis], size * dims[axis]
-    if stride > INLINE_BYTES:
+    if stride > INLINE_BYTES and device_id(keys) == CPU_ID:
         return allocate_anew(keys, code, ndim, dims, zeroed)
     furnisheds -= 1
     cdef Tensor tensor = <Tensor>revive(small)
     tensor.dims, tensor.strides, tensor.ndim = room, room + INLINE_DIMS, ndim
-    tensor.keys, tensor.code, tensor.frozen = BACKEND, code, False
+    tensor.keys, tensor.code, tensor.frozen = keys & DEVICE_BITS | BACKEND, code, False
     tensor.size, tensor.step = size, itemsizes[code]
+    if unlikely(device_id(keys) != CPU_ID):
+        tensor.data, tensor.storage.nbytes = NULL, 0
+        return tensor
     tensor.data, tensor.storage.nbytes = tensor.storage.start, stride
     if zeroed:
         memset(tensor.data, 0, INLINE_BYTES)

@@ -16,7 +16,7 @@ from tdispatch import library as registration
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.python_kernel import Explained
 from tdispatch._core.shortcuts import Shortcut
-from tdispatch._core.steadying import Steadied
+from tdispatch._core.steadying import steadied
 from tdispatch.backends.portable import Portable
 from tdispatch.library import keys, registry
 from tdispatch.library.kernels import registration_of
@@ -157,8 +157,8 @@ def primitive(
             op, registry.Registration(portable.name, source, _never, fn=portable), keys.PORTABLE
         )
         if compiled is not None:
-            lib.impl(op, Steadied(compiled), "CPU")
-            lib.impl(op, Steadied(compiled), "Meta")
+            lib.impl(op, steadied(compiled), "CPU")
+            lib.impl(op, steadied(compiled), "Meta")
         else:
             _register_in_python(op, cpu or portable.bound_to(np), rule, shortcut)
         differentiate(op, derivative)
@@ -194,14 +194,14 @@ def _after(
     if shortcut is None or build is None:
         return general
     if computes:
-        return general._replace(build=lambda op: Steadied(shortcut.before(build(op))))
+        return general._replace(build=lambda op: steadied(shortcut.before(build(op))))
     return general._replace(build=lambda op: shortcut.before(build(op), target))
 
 
 def _register_in_python(
     op: Operator, fn: Any, rule: Function | None, shortcut: Shortcut | None
 ) -> None:
-    fn = Steadied(fn) if isinstance(fn, Kernel) else fn
+    fn = steadied(fn) if isinstance(fn, Kernel) else fn
     on_cpu = registration_of(fn, lib._source(), arrays=True)
     if any(argument.name == "device" for argument in op.schema.arguments):
         with_device = registration_of(partial(_without_device, fn), on_cpu.source, arrays=True)

@@ -9,10 +9,10 @@ from tdispatch._core.keys cimport Keys
 from tdispatch._core.tensor cimport Tensor, is_tensor
 
 
-cdef inline Kernel compiled(KernelFunction function):
+cdef inline Kernel compiled(KernelFunction function, bint steady=False):
     """A kernel that needs no data. It trusts the schema that `operators` registers it under."""
     cdef Kernel kernel = Kernel.__new__(Kernel)
-    kernel.function = function
+    kernel.function, kernel.steady = function, steady
     return kernel
 
 

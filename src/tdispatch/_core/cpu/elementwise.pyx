@@ -11,7 +11,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.capi cimport fp_clear, fp_errors, is_float
+from tdispatch._core.capi cimport fp_clear, fp_errors, is_float, small_int
 from tdispatch._core.cpu.loops cimport Loop, finish_loop
 from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
 from tdispatch._core.cpu.walking cimport run_general
@@ -94,10 +94,14 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
 
 
 cdef inline bint add_scalar(Line* line, int i, PyObject* value, int code) except -1:
+    cdef Py_ssize_t whole
     line.data[i], line.steps[i] = <char*>&line.scalars[i], 0
-    if code != FLOAT64 or not is_float(value):
+    if code == FLOAT64 and is_float(value):
+        line.scalars[i].real = PyFloat_AS_DOUBLE(<object>value)
+    elif code == FLOAT64 and small_int(value, &whole):
+        line.scalars[i].real = whole
+    else:
         return packs(<object>value, code, &line.scalars[i])
-    line.scalars[i].real = PyFloat_AS_DOUBLE(<object>value)
     return True
 
 

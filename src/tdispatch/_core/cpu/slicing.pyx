@@ -236,5 +236,6 @@ def add_at(tuple part not None, total, /):
     selected += grad
 
 
-getitem = compiled(run_getitem)  # (x, index)
-setitem = compiled(run_setitem)  # (x, index, value)
+# Steady: what can warn comes after `select`, and works on its view and on a value with elements.
+getitem = compiled(run_getitem, steady=True)  # (x, index)
+setitem = compiled(run_setitem, steady=True)  # (x, index, value)

@@ -103,6 +103,12 @@ cdef object run_permute(Kernel _self, Operator op, Keys keys, PyObject** args):
 
 cdef int check_size(Operator op, Shape* shape, int code) except -1:
     """Refuse negative sizes, and shapes too big to count, as making such a tensor would."""
+    cdef double roughly = 1
+    cdef int i
+    for i in range(shape.ndim):
+        roughly *= <size_t>shape.dims[i] or 1  # a negative size counts as a huge one
+    if roughly < 1e17:
+        return 0
     try:
         allocate(<Keys>META_ID << DEVICE_SHIFT, code, shape.ndim, shape.dims)
     except ValueError as error:
@@ -134,16 +140,13 @@ cdef int complete_shape(Operator op, Tensor base, tuple sizes, Shape* shape) exc
     """Read a shape that must hold all of `base`, and work out the one size that may be -1."""
     cdef int i, unknown = -1
     cdef Py_ssize_t known = 1
-    cdef double roughly = 1
     read_shape(sizes, shape)
     for i in range(shape.ndim):
         if shape.dims[i] == -1 and unknown < 0:
             unknown, shape.dims[i] = i, 1
         elif shape.dims[i] < 0:
             raise ValueError(f"{op.name}: shape {sizes} may have one -1, and no other size below 0")
-        roughly *= max(shape.dims[i], 1)
-    if roughly > 1e17:
-        check_size(op, shape, base.code)
+    check_size(op, shape, base.code)
     for i in range(shape.ndim):
         known *= shape.dims[i]
     if unknown >= 0 and known and base.size % known == 0:
@@ -203,6 +206,7 @@ cdef object run_reshape(Kernel _self, Operator op, Keys keys, PyObject** args):
 
 real = shortcut(try_real)  # (x)
 imag = shortcut(try_imag)  # (x)
-permute = compiled(run_permute)  # (x, axes or None for their reverse)
-broadcast_to = compiled(run_broadcast)  # (x, shape)
-reshape = compiled(run_reshape)  # (x, shape, copy)
+# Steady: these run no Python code but to raise an error, and copy only a tensor with elements.
+permute = compiled(run_permute, steady=True)  # (x, axes or None for their reverse)
+broadcast_to = compiled(run_broadcast, steady=True)  # (x, shape)
+reshape = compiled(run_reshape, steady=True)  # (x, shape, copy)
