@@ -29,6 +29,7 @@ HOT = (
     "formulas",
     "native",
     "python_kernel",
+    "recipes",
     "recording",
     "slicing",
     "slots",

@@ -123,3 +123,15 @@ def test_a_cycle_through_a_saved_argument_is_collected():
         del x, note
         gc.collect()
         assert alive() is None
+
+
+def test_a_cycle_through_a_views_base_is_collected_after_other_views_have_come_and_gone():
+    td.ones(2)[:]
+    gc.collect()
+    base, kept = leaf(), []
+    base.register_hook(lambda _grad, kept=kept: None)
+    kept.append(base[:])
+    watch = weakref.ref(base)
+    del base, kept
+    gc.collect()
+    assert watch() is None

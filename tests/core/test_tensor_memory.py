@@ -111,3 +111,16 @@ def test_a_tensor_is_not_made_by_its_class():
     with pytest.raises(TypeError, match="asarray"):
         td.Tensor([1.0])
     assert (td.Tensor.__new__(td.Tensor) + 1).tolist() == []
+
+
+def test_a_tuple_that_the_collector_showed_is_not_changed_by_later_views(x):
+    gc.collect()
+    gc.disable()
+    try:
+        x[:]
+        shown = [(item, list(item)) for item in gc.get_objects() if type(item) is tuple]
+        view = x[:]
+    finally:
+        gc.enable()
+    assert view.shape == x.shape
+    assert all(a is b for item, before in shown for a, b in zip(item, before, strict=True))

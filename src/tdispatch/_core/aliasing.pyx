@@ -6,17 +6,17 @@ A table holds these wrappers only for the operators whose schemas need them.
 
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t
 
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
-from tdispatch._core.capi cimport likely, lowest_bit, refcount, unlikely
+from tdispatch._core.capi cimport items_of, likely, lowest_bit, refcount, unlikely
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.keys cimport Keys, new_keyset
+from tdispatch._core.recipes cimport blank_recipe
 from tdispatch._core.saved cimport copy_out
 from tdispatch._core.tensor cimport Tensor, alias, is_strided, is_tensor, requires_grad, track
 from tdispatch._core.windows cimport current_array, is_around, write_array
@@ -156,7 +156,7 @@ cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object i
     cdef uint64_t others = (op.tensors | op.tensor_lists) & ~(1ULL << source)
     if unlikely(not new) or unlikely(view.node is not None):
         view = alias(view)
-    cdef tuple recipe = PyTuple_New(3 + op.count)
+    cdef tuple recipe = blank_recipe(3 + op.count)
     put(recipe, 0, <object>args[source])
     put(recipe, 1, op)
     put(recipe, 2, index)
@@ -176,7 +176,8 @@ cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object i
 
 cdef inline void put(tuple recipe, Py_ssize_t index, object value) noexcept:
     Py_INCREF(value)
-    PyTuple_SET_ITEM(recipe, index, value)
+    Py_XDECREF(items_of(<PyObject*>recipe)[index])
+    items_of(<PyObject*>recipe)[index] = <PyObject*>value
 
 
 cdef object snapshot(object value):

@@ -29,6 +29,7 @@ from tdispatch._core.capi cimport (
 )
 from tdispatch._core.dtypes cimport dtypes, itemsizes
 from tdispatch._core.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, device_id, device_of
+from tdispatch._core.recipes cimport recycle
 from tdispatch._core.storage cimport INLINE_BYTES, new_storage
 
 cdef extern from "Python.h":
@@ -105,6 +106,7 @@ cdef void release(PyObject* self) noexcept:
     if (<Tensor>self).node is not None or (<Tensor>self).leaf is not None:
         (<Tensor>self).node = (<Tensor>self).leaf = None
     if (<Tensor>self).view is not None:
+        recycle(<PyObject*>(<Tensor>self).view)
         (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
     elif CYTHON_USE_FREELISTS and furnisheds < FREELIST and is_reusable(<Tensor>self):
         furnished[furnisheds] = self

@@ -1,0 +1,58 @@
+"""Reuses the tuple in which a view keeps its base and its call, as `zip` reuses its own.
+
+Most views are gone before the next is made, and a new tuple is a sixth of a view's cost.
+"""
+
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+
+from tdispatch._core.capi cimport (
+    CYTHON_USE_FREELISTS,
+    PyObject_GC_IsTracked,
+    PyObject_GC_Track,
+    items_of,
+    refcount,
+    size_of,
+)
+
+cdef extern from "Python.h":
+    tuple PyTuple_New(Py_ssize_t)
+    tuple steal "(PyObject*)"(PyObject*)
+
+cdef enum:
+    SIZES = 8
+
+cdef PyObject* blanks[SIZES]  # by size; each holds only None
+cdef bint emptying = False  # one at a time: the rest of a chain is left to the tuples' own guard
+
+
+cdef tuple blank_recipe(Py_ssize_t size):
+    """A tuple that nobody else has, whose items are None or NULL."""
+    if size >= SIZES or blanks[size] == NULL:
+        return PyTuple_New(size)
+    cdef PyObject* blank = blanks[size]
+    blanks[size] = NULL
+    if refcount(blank) > 1:  # `gc.get_objects` shows it to anyone
+        Py_XDECREF(blank)
+        return PyTuple_New(size)
+    if not PyObject_GC_IsTracked(<object>blank):  # the collector lets go of a tuple of Nones
+        PyObject_GC_Track(blank)
+    return steal(blank)
+
+
+cdef void recycle(PyObject* recipe) noexcept:
+    """Called as a view is freed, before it lets go of its recipe."""
+    global emptying
+    cdef PyObject** items = items_of(recipe)
+    cdef PyObject* item
+    cdef Py_ssize_t i, size = size_of(recipe)
+    if not CYTHON_USE_FREELISTS or size >= SIZES or blanks[size] != NULL or refcount(recipe) > 1:
+        return
+    if emptying:
+        return
+    emptying = True
+    for i in range(size):
+        item, items[i] = items[i], <PyObject*>None
+        Py_INCREF(None)
+        Py_XDECREF(item)
+    Py_INCREF(<object>recipe)
+    blanks[size], emptying = recipe, False
