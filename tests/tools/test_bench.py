@@ -1,5 +1,6 @@
 """`benchmark`, the cases, and reports. No test here asserts how long anything takes."""
 
+import itertools
 from contextlib import ExitStack
 
 import numpy as np
@@ -63,7 +64,14 @@ def test_the_best_of_interleaved_rounds_is_kept_for_each():
 
     loops = {"a": lambda n: loop("a", n * next(slow)), "b": lambda n: loop("b", n * 1e-3)}
     assert timing.best_times(loops, 3) == {"a": 2e-3, "b": 1e-3}
-    assert order[-10:] == ["a", "b", *["a", "a", "b", "b"] * 2]
+    assert sorted(order[-8:-4]) == sorted(order[-4:]) == ["a", "a", "b", "b"]
+
+
+def test_each_loop_gets_to_run_after_each_other_one():
+    order = []
+    loops = {name: lambda n, name=name: order.append(name) or n * 1e-3 for name in "abc"}
+    timing.best_times(loops, 20)
+    assert set(itertools.pairwise(order)) >= set(itertools.permutations("abc", 2))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.group}: {case.name}")

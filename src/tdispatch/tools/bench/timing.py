@@ -1,5 +1,6 @@
 """Timing several things against each other on a machine whose speed drifts."""
 
+import random
 import timeit
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -26,11 +27,16 @@ def calibrate(loop: Loop) -> int:
 
 
 def best_times(loops: Mapping[str, Loop], rounds: int) -> dict[str, float]:
-    """Seconds per repeat: the minimum of interleaved rounds."""
+    """Seconds per repeat: the minimum of interleaved rounds.
+
+    Their order is shuffled, since a loop runs faster in memory that the one before has just freed.
+    """
+    turns, shuffle = list(loops.items()), random.Random(0).shuffle
     numbers = {name: calibrate(loop) for name, loop in loops.items()}
     best = dict.fromkeys(loops, float("inf"))
     for done in range(rounds):
-        for name, loop in loops.items():
+        shuffle(turns)
+        for name, loop in turns:
             if done < 3 or done * best[name] < 1:  # something very slow gets fewer rounds
                 if best[name] < _WORTH_WARMING:
                     loop(1)  # the last one to run has left the caches full of its own data
