@@ -125,9 +125,11 @@ def test_a_cycle_through_a_saved_argument_is_collected():
         assert alive() is None
 
 
-def test_a_cycle_through_a_views_base_is_collected_after_other_views_have_come_and_gone():
+@pytest.mark.parametrize("between", [gc.collect, gc.freeze])
+def test_a_cycle_through_a_views_base_is_collected_after_other_views_have_gone(between, request):
+    request.addfinalizer(gc.unfreeze)
     td.ones(2)[:]
-    gc.collect()
+    between()
     base, kept = leaf(), []
     base.register_hook(lambda _grad, kept=kept: None)
     kept.append(base[:])

@@ -7,8 +7,8 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from tdispatch._core.capi cimport (
     CYTHON_USE_FREELISTS,
-    PyObject_GC_IsTracked,
     PyObject_GC_Track,
+    PyObject_GC_UnTrack,
     items_of,
     refcount,
     size_of,
@@ -31,11 +31,7 @@ cdef tuple blank_recipe(Py_ssize_t size):
         return PyTuple_New(size)
     cdef PyObject* blank = blanks[size]
     blanks[size] = NULL
-    if refcount(blank) > 1:  # `gc.get_objects` shows it to anyone
-        Py_XDECREF(blank)
-        return PyTuple_New(size)
-    if not PyObject_GC_IsTracked(<object>blank):  # the collector lets go of a tuple of Nones
-        PyObject_GC_Track(blank)
+    PyObject_GC_Track(blank)
     return steal(blank)
 
 
@@ -50,6 +46,7 @@ cdef void recycle(PyObject* recipe) noexcept:
     if emptying:
         return
     emptying = True
+    PyObject_GC_UnTrack(recipe)  # or the collector would show it to anyone, and age or freeze it
     for i in range(size):
         item, items[i] = items[i], <PyObject*>None
         Py_INCREF(None)
