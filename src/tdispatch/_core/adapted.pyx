@@ -30,8 +30,6 @@ cdef class LibraryKernel(Kernel):
         self.backend, self.fn, self.own_dtypes = backend, fn, [None] * DTYPES
         self.copy, self.checks_dtypes = backend.namespace.duplicate, not backend.has_fixed_dtypes
 
-    @cython.boundscheck(False)
-    @cython.wraparound(False)
     cdef object own_dtype(self, int code):
         dtype = self.own_dtypes[code]
         if unlikely(dtype is None):
