@@ -11,6 +11,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CORE = Path("src/tdispatch/_core")
+INCLUDE = "src/tdispatch/include"
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 JOBS = min(CORES, 8)
 # These come after CFLAGS on the command line, so it is repeated to have the last word. It also
@@ -46,7 +47,7 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts[1:]),
         [str(source)],
-        include_dirs=[numpy.get_include(), str(CORE)],
+        include_dirs=[numpy.get_include(), str(CORE), INCLUDE],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
@@ -72,7 +73,7 @@ class BuildExtensions(build_ext):
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",
-            include_path=["src"],
+            include_path=["src", INCLUDE],
             nthreads=JOBS,
             compiler_directives={"language_level": 3, "auto_pickle": False, "cdivision": True},
         )

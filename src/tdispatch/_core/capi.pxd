@@ -38,6 +38,7 @@ cdef extern from "capi.h":
     int set_type_attribute "td_set_type_attribute"(object, object, object) except -1
     destructor swap_dealloc "td_swap_dealloc"(object, destructor)
     void clear_weakrefs "td_clear_weakrefs"(PyObject*)
+    object steal "(PyObject*)"(PyObject*)  # takes over a reference
     object revive "td_revive"(PyObject*)
     void fp_clear "td_fp_clear"() nogil
     int fp_errors "td_fp_errors"() nogil

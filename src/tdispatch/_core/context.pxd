@@ -1,12 +1,12 @@
 from cpython.object cimport PyObject
 
+from tdispatch._core.capi cimport steal
 from tdispatch._core.keys cimport Keys
 
 cdef extern from "Python.h":
     int PyContextVar_Get(object, PyObject*, PyObject**) except -1
     object PyContextVar_Set(object, object)
     int PyContextVar_Reset(object, object) except -1
-    object steal "(PyObject*)"(PyObject*)
 
 
 cdef class State:

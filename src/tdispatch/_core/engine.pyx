@@ -13,7 +13,8 @@ from tdispatch._core import services
 from tdispatch._core.messages import describe
 from tdispatch.errors import AutogradError
 
-from tdispatch._core.context cimport State, current, enter, leave, steal
+from tdispatch._core.capi cimport steal
+from tdispatch._core.context cimport State, current, enter, leave
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, dtypes, strong
 from tdispatch._core.exchange cimport from_any_array, is_exclusive, scalar_tensor

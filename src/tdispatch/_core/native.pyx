@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t
+from tdispatch_abi cimport TD_ABI_VERSION, TDCall, TDLayout
 
 from array import array
 
@@ -19,23 +20,8 @@ from tdispatch._core.keys cimport CPU_ID, Keys, device_id, device_of
 from tdispatch._core.python_kernel cimport scalars_as_tensors
 from tdispatch._core.tensor cimport MAX_DIMS, Tensor, allocate, is_tensor
 
-cdef extern from "../include/tdispatch.h":
-    enum: TD_ABI_VERSION
-
-    ctypedef struct TDLayout:
-        const int64_t* shape
-        const int64_t* strides
-        int32_t ndim
-        int32_t dtype
-
-    ctypedef struct TDCall:
-        int32_t abi_version
-        int32_t count
-        const TDLayout* layouts
-        void* (*allocate)(TDCall*, int32_t, int32_t, int32_t, const int64_t*) noexcept nogil
-        const char* error
-
-    ctypedef int (*TDKernel)(void**, const int64_t*, TDCall*) noexcept nogil
+# The header's TDKernel, which we may call without the GIL.
+ctypedef int (*Target)(void**, const int64_t*, TDCall*) noexcept nogil
 
 cpdef enum Kind:
     TENSOR, INT, FLOAT, BOOL, DTYPE, INTS, FLOATS, STR
@@ -61,7 +47,7 @@ cdef dict ERRORS = {1: ValueError, 2: TypeError, 3: IndexError}
 cdef class NativeKernel(Kernel):
     """`slots` has (Kind, dtype or None) for each argument of `op`, and then for each result."""
 
-    cdef TDKernel target
+    cdef Target target
     cdef object owner  # keeps the code alive
     cdef Operator op
     cdef bint contiguous
@@ -77,7 +63,7 @@ cdef class NativeKernel(Kernel):
         if address == 0 or len(slots) != op.count + len(op.sources) or sizeof(Py_ssize_t) != 8:
             raise ValueError(f"this is no native kernel for {op.name} on a 64-bit machine")
         self.function = <KernelFunction>run_native
-        self.target, self.owner, self.op = <TDKernel><void*>address, owner, op
+        self.target, self.owner, self.op = <Target><void*>address, owner, op
         self.contiguous, self.nogil, self.results = contiguous, nogil, len(op.sources)
         for i, (kind, dtype) in enumerate(slots):
             self.kinds[i], self.codes[i] = kind, -1 if dtype is None else code_of(dtype)

@@ -2,15 +2,13 @@
 
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
+from tdispatch_abi cimport TD_CAPSULE, TDCall
 
 from tdispatch._core.bind cimport Binding, bind, unbind
 from tdispatch._core.capi cimport tuple_items
 from tdispatch._core.context cimport State, current
 from tdispatch._core.dispatch cimport Kernel, Operator, Row, extract_keys, run
 from tdispatch._core.keys cimport Device, Keys
-
-cdef extern from "../include/tdispatch.h":
-    object TD_CAPSULE(void* kernel)
 
 
 cdef object do_nothing(Kernel _self, Operator _op, Keys _keys, PyObject** _args):
@@ -45,8 +43,8 @@ def repeat_look_up(Operator twin not None, tuple args not None, dict kwargs not 
         run(twin, keys, tuple_items(bound))
 
 
-cdef int empty_kernel(void** _data, const int64_t* _sizes, void* _call) noexcept nogil:
+cdef int empty_kernel(void** _data, const int64_t* _sizes, TDCall* _call) noexcept nogil:
     return 0
 
 
-EMPTY_KERNEL = TD_CAPSULE(<void*>empty_kernel)  # so that timing a native kernel needs no compiler
+EMPTY_KERNEL = TD_CAPSULE(empty_kernel)  # so that timing a native kernel needs no compiler

@@ -8,8 +8,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from contextvars import ContextVar
 
 from tdispatch._core.bind cimport tensors_among
-from tdispatch._core.capi cimport is_tuple, items_of, lowest_bit, size_of
-from tdispatch._core.context cimport PyContextVar_Get, steal
+from tdispatch._core.capi cimport is_tuple, items_of, lowest_bit, size_of, steal
+from tdispatch._core.context cimport PyContextVar_Get
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator, run
 from tdispatch._core.keys cimport Keys, device_id, device_of
 from tdispatch._core.tensor cimport Tensor, is_tensor

@@ -4,6 +4,7 @@ Most views are gone before the next is made, and a new tuple is a sixth of a vie
 """
 
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.tuple cimport PyTuple_New
 
 from tdispatch._core.capi cimport (
     CYTHON_USE_FREELISTS,
@@ -12,11 +13,8 @@ from tdispatch._core.capi cimport (
     items_of,
     refcount,
     size_of,
+    steal,
 )
-
-cdef extern from "Python.h":
-    tuple PyTuple_New(Py_ssize_t)
-    tuple steal "(PyObject*)"(PyObject*)
 
 cdef enum:
     SIZES = 8
@@ -32,7 +30,7 @@ cdef tuple blank_recipe(Py_ssize_t size):
     cdef PyObject* blank = blanks[size]
     blanks[size] = NULL
     PyObject_GC_Track(blank)
-    return steal(blank)
+    return <tuple>steal(blank)
 
 
 cdef void recycle(PyObject* recipe) noexcept:

@@ -10,8 +10,6 @@ cdef extern from "Python.h":
         PyObject* stop
         PyObject* step
 
-cpdef bint is_basic_index(object index) noexcept
-
 
 cdef inline bint is_bound(PyObject* value) noexcept:
     return is_int(value) or value == <PyObject*>None

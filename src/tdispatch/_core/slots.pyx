@@ -142,10 +142,6 @@ cdef inline bint is_basic(PyObject* index) noexcept:
     return True
 
 
-cpdef bint is_basic_index(object index) noexcept:
-    return is_basic(<PyObject*>index)
-
-
 cdef object on_getitem(object tensor, object index):
     cdef PyObject* args[2]
     if not is_basic(<PyObject*>index):

@@ -30,6 +30,10 @@ cdef inline Tensor operand(PyObject* value, Keys keys):
     return scalar_tensor(<object>value, strong(code_of_scalar(<object>value)), keys)
 
 
+cdef inline int code_of_operand(PyObject* value) noexcept:
+    return (<Tensor>value).code if is_tensor(value) else code_of_scalar(<object>value)
+
+
 cdef inline int axis_index(Operator op, object axis, int ndim) except -1:
     cdef int index
     if not -ndim <= axis < ndim:

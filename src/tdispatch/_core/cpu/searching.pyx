@@ -14,7 +14,7 @@ from tdispatch._core.internals import private_ufunc
 
 from tdispatch._core.bind cimport as_tuple
 from tdispatch._core.copying cimport converted
-from tdispatch._core.cpu.common cimport compiled, operand
+from tdispatch._core.cpu.common cimport code_of_operand, compiled, operand
 from tdispatch._core.cpu.reduction cimport BUFFER
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.dtypes cimport (
@@ -57,10 +57,6 @@ cdef extern from "numpy/arrayobject.h":
     cnp.npy_intp PyArray_CountNonzero(cnp.ndarray) except -1
 
 cnp.import_array()
-
-
-cdef inline int code_of_operand(PyObject* value) noexcept:
-    return (<Tensor>value).code if is_tensor(value) else code_of_scalar(<object>value)
 
 
 cdef inline void choose_items(

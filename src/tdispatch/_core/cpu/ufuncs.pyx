@@ -5,6 +5,7 @@ cimport numpy as cnp
 
 from tdispatch._core.bind cimport as_tuple
 from tdispatch._core.capi cimport tuple_items
+from tdispatch._core.cpu.common cimport code_of_operand
 from tdispatch._core.cpu.loops cimport find_loop
 from tdispatch._core.dtypes cimport (
     CODES,
@@ -93,10 +94,6 @@ cdef class UfuncKernel(Kernel):
         sizes = shape_tuple(shape.ndim, shape.dims)
         specs = [new_spec(sizes, loop.codes[self.inputs + i]) for i in range(self.outputs)]
         return specs[0] if self.outputs == 1 else tuple(specs)
-
-
-cdef inline int code_of_operand(PyObject* value) noexcept:
-    return (<Tensor>value).code if is_tensor(value) else code_of_scalar(<object>value)
 
 
 cdef bint packs(object value, int code, Item* item) except -1:
