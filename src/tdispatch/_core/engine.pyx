@@ -20,6 +20,7 @@ from tdispatch._core.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, dtyp
 from tdispatch._core.exchange cimport from_any_array, is_exclusive, scalar_tensor
 from tdispatch._core.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, Node, Pass
 from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, device_of
+from tdispatch._core.summing cimport summed
 from tdispatch._core.tensor cimport (
     INLINE_DIMS,
     MAX_DIMS,
@@ -263,9 +264,9 @@ cdef Tensor conform(Node source, Node node, object value):
         if dims[axis] != grad.dims[extra + axis]:
             stretched += (axis,)
     if extra:
-        grad = services.sum(grad, LEADING_AXES[extra] if node.ndim else None)
+        grad = summed(grad, LEADING_AXES[extra] if node.ndim else None)
     if stretched:
-        grad = services.sum(grad, stretched, keepdims=True)
+        grad = summed(grad, stretched, True)
     if node.code < COMPLEX64 <= grad.code:
         grad = services.real(grad)
     return grad if grad.code == node.code else services.cast(grad, dtypes[node.code])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdispatch._core.cpu import joining
+from tdispatch._core.summing import summed
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, axis_index
@@ -76,7 +77,7 @@ def _repeat(xp: Any, x: Array, repeats: int, axis: int | None) -> Array:
 def _repeat_derivative(grad: Tensor, x_shape: Shape, repeats: int, axis: int | None) -> Any:
     before, size, after = _split_at(x_shape, axis)
     runs = grad.reshape((*before, size, repeats, *after))
-    return core.sum(runs, len(before) + 1).reshape(x_shape)
+    return summed(runs, (len(before) + 1,)).reshape(x_shape)
 
 
 repeat = primitive(

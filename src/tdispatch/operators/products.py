@@ -10,17 +10,34 @@ import numpy as np
 from tdispatch._core.cpu import products as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import widened
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._declare import Function, composite, core, primitive
 from tdispatch.operators._einsum import einsum
 from tdispatch.operators._rules import Shape, axis_index, axis_indices, broadcast_shape
 
 __all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 
+_LONG, _LONG_IF_LARGE, _LARGE_SIDE = 1 << 10, 1 << 16, 32
+
 
 def adjoint(x: Tensor) -> Tensor:
     """The conjugate transpose of each matrix."""
     return conjugate(core.permute_dims(x) if x.ndim == 2 else core.matrix_transpose(x))
+
+
+def long_product(x1: Tensor, x2: Tensor) -> Any:
+    """`x1 @ x2` for a formula: accurate however many terms it sums, as `summed` is.
+
+    BLAS keeps many partial sums, and most in a product of large matrices. So widening, which
+    doubles the time, starts later than it does for a plain sum.
+    """
+    terms = x1.shape[-1]
+    if terms > _LONG:
+        is_large = min(x1.ndim, x2.ndim) > 1 and min(x1.shape[-2], x2.shape[-1]) >= _LARGE_SIDE
+        if terms > _LONG_IF_LARGE or not is_large:
+            x1, x2 = widened(x1, terms), widened(x2, terms)
+    return matmul(x1, x2)
 
 
 def _summable(xp: Any, x: Any) -> Any:
@@ -52,10 +69,10 @@ def _matmul_for_x1(grad: Tensor, x2: Tensor, x1_shape: Shape) -> Any:
     if x2.ndim == 1:
         return grad[..., None] * conjugate(x2)
     if len(x1_shape) > 1:
-        return matmul(grad, adjoint(x2))
+        return long_product(grad, adjoint(x2))
     if x2.ndim == 2:
-        return matmul(conjugate(x2), grad)
-    return matmul(conjugate(x2), grad[..., None])[..., 0]
+        return long_product(conjugate(x2), grad)
+    return long_product(conjugate(x2), grad[..., None])[..., 0]
 
 
 def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
@@ -66,7 +83,9 @@ def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
     if x1.ndim > 2 and len(x2_shape) <= 2:  # one tall product, not a stack of them to be summed
         rows = prod(x1.shape[:-1])
         x1, grad = x1.reshape((rows, x2_shape[0])), grad.reshape((rows, *x2_shape[1:]))
-    return matmul(grad, conjugate(x1)) if len(x2_shape) == 1 else matmul(adjoint(x1), grad)
+    if len(x2_shape) == 1:
+        return long_product(grad, conjugate(x1))
+    return long_product(adjoint(x1), grad)
 
 
 matmul = primitive(
@@ -139,7 +158,8 @@ def _dot_for_a(grad: Tensor, b: Tensor, a_shape: Shape) -> Any:
         return grad * conjugate(b)
     if b.ndim <= 2:
         return _matmul_for_x1(grad, b, a_shape)
-    return _by_count(grad, conjugate(core.matrix_transpose(b)), b.ndim - 1)
+    axes = range(grad.ndim - b.ndim + 1, grad.ndim), range(b.ndim - 1)
+    return _contract(grad, conjugate(core.matrix_transpose(b)), *axes, long_product)
 
 
 def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
@@ -148,7 +168,7 @@ def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
     if len(b_shape) <= 2:
         return _matmul_for_x2(grad, a, b_shape)
     leading = range(a.ndim - 1)
-    return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading))
+    return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading, long_product))
 
 
 dot = primitive(
@@ -178,16 +198,14 @@ def _contraction(
     return (*free1, *axes1), left, (*axes2, *free2), right, (*rows, *columns)
 
 
-def _contract(x1: Tensor, x2: Tensor, axes1: Shape | range, axes2: Shape | range) -> Tensor:
+def _contract(
+    x1: Tensor, x2: Tensor, axes1: Shape | range, axes2: Shape | range, multiply: Function = dot
+) -> Tensor:
     order1, shape1, order2, shape2, shape = _contraction(x1.shape, x2.shape, axes1, axes2)
     left = core.reshape(core.permute_dims(x1, order1), shape1)
     right = core.reshape(core.permute_dims(x2, order2), shape2)
-    product: Tensor = core.reshape(dot(left, right), shape)
+    product: Tensor = core.reshape(multiply(left, right), shape)
     return product
-
-
-def _by_count(x1: Tensor, x2: Tensor, count: int) -> Tensor:
-    return _contract(x1, x2, range(x1.ndim - count, x1.ndim), range(count))
 
 
 @composite("tensordot(Tensor x1, Tensor x2, int axes=2) -> Tensor")
@@ -197,7 +215,7 @@ def tensordot(x1: Tensor, x2: Tensor, axes: int) -> Tensor:
         raise (ValueError if axes < 0 else np.exceptions.AxisError)(
             f"core::tensordot can't sum over {axes} axes of shapes {x1.shape} and {x2.shape}"
         )
-    return _by_count(x1, x2, axes)
+    return _contract(x1, x2, range(x1.ndim - axes, x1.ndim), range(axes))
 
 
 @composite("tensordot.lists(Tensor x1, Tensor x2, int[1][] axes) -> Tensor")
