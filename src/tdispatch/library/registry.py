@@ -31,6 +31,7 @@ class Registration(NamedTuple):
     takes_arrays: bool = False
     fn: Any = None
     checks_schema: bool = False  # `build` may refuse, so it is tried when this is registered
+    built_in: bool = False  # `add_kernel` sets it: a built-in's own kernel, and no user's
 
     def __str__(self) -> str:
         return f"{self.name} ({self.source})"
@@ -84,20 +85,26 @@ backends: dict[str, Backend] = {}
 # What registers each built-in when it is first needed, by name without overload. A name
 # such as "core::fft_*" stands for a whole family, whose module has yet to be imported.
 deferred: dict[str, Callable[[], None]] = {}
+loading: tuple[Callable[[], None], ...] = ()  # those that the lock's holder is in the middle of
 
 
 def load(name: str) -> None:
     """Carry out the deferred registration of this operator, if there is one."""
+    global loading
     with lock:
         name = name.partition(".")[0]
         for key in (f"{name.partition('_')[0]}_*", name):
             register = deferred.pop(key, None)
             if register is not None:
+                outer = loading
                 try:
+                    loading = (*outer, register)
                     untimed(register)
                 except BaseException:
                     deferred[key] = register
                     raise
+                finally:
+                    loading = outer
 
 
 def load_families() -> None:
@@ -128,8 +135,6 @@ def changed(name: str | None = None) -> None:
 
 
 def add_kernel(name: str, key: str, registration: Registration) -> Handle:
-    registration = registration._replace()  # its own, to be found by: one may be registered twice
-
     def remove() -> None:
         stacks = kernels[name]
         stacks[key] = tuple(other for other in stacks[key] if other is not registration)
@@ -141,6 +146,8 @@ def add_kernel(name: str, key: str, registration: Registration) -> Handle:
 
     with lock:
         load(name)
+        # A copy of its own, to be found by: one may be registered twice.
+        registration = registration._replace(built_in=bool(loading))
         stacks = kernels.setdefault(name, {})
         stacks[key] = (*stacks.get(key, ()), registration)
         changed(name)
