@@ -184,10 +184,3 @@ def test_a_chain_of_unrecorded_views_follows_each_change_of_its_base():
         x.requires_grad_(requires_grad)
         assert view.requires_grad is view.requires_grad is requires_grad
     assert_close(grad(view.sum(), x)[0], [0, 1, 0])
-
-
-def test_a_saved_temporary_is_not_reused_for_a_result():
-    values = np.linspace(0.5, 1, 100_000)
-    x, c = leaf(values), td.asarray(values)
-    y = (c + 1) * x - td.exp(x) + td.exp(x).detach() * 2 * x
-    np.testing.assert_allclose(grad(y.sum(), x)[0], values + 1 + np.exp(values))

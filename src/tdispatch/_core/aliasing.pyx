@@ -1,6 +1,6 @@
 """The two things that happen around a backend's kernel, whatever the keys and the grad mode.
 
-Before a declared write, saved values are copied out. After a declared view, it learns its base.
+Before a declared write, saved values in its way are copied. After a view, it learns its base.
 A table holds these wrappers only for the operators whose schemas need them.
 """
 
@@ -11,14 +11,15 @@ from libc.stdint cimport uint64_t
 
 from tdispatch.errors import AutogradError
 
-from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
+from tdispatch._core.bind cimport as_tuple, flatten, has, pack_results, tensors_among
 from tdispatch._core.capi cimport items_of, likely, lowest_bit, refcount, unlikely
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.keys cimport Keys, new_keyset
+from tdispatch._core.overwriting cimport copy_all_out, copy_out, may_spare_some
 from tdispatch._core.recipes cimport blank_recipe
-from tdispatch._core.saved cimport copy_out
 from tdispatch._core.tensor cimport Tensor, alias, is_strided, is_tensor, requires_grad, track
+from tdispatch._core.view_paths cimport PRUNE_AFTER, prune
 from tdispatch._core.windows cimport current_array, is_around, write_array
 
 
@@ -36,7 +37,7 @@ cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
     while mask:
         if unlikely(not is_ready(args[lowest_bit(mask)])):
             for tensor in flatten(<object>args[lowest_bit(mask)], []):
-                prepare_write(op, lowest_bit(mask), <Tensor>tensor)
+                prepare_write(op, args, lowest_bit(mask), <Tensor>tensor)
         mask &= mask - 1
     if is_strided(keys):
         return self.inner.function(self.inner, op, keys, args)
@@ -72,7 +73,7 @@ cdef object write_elsewhere(Writing self, Operator op, Keys keys, PyObject** arg
     return returned
 
 
-cdef int prepare_write(Operator op, int position, Tensor tensor) except -1:
+cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor) except -1:
     if tensor.storage.guards:
         raise AutogradError(
             f"{op.name} would write to the gradient that this formula was given, which others "
@@ -82,9 +83,11 @@ cdef int prepare_write(Operator op, int position, Tensor tensor) except -1:
         raise ValueError(
             f"{op.name}: '{op.names[position]}' is read-only. Write to a .copy() of it"
         )
-    if tensor.storage.saved != NULL:
-        copy_out(tensor.storage)
-    return 0
+    if not may_spare_some(tensor):
+        return copy_all_out(tensor.storage)
+    if op._written_part is None:
+        return copy_out(tensor, tensor)
+    return copy_out(<Tensor?>op._written_part(*as_tuple(args, op.count)), tensor)
 
 
 @cython.final
@@ -154,10 +157,14 @@ cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object i
     """Record how `view` follows from its base."""
     cdef int position
     cdef uint64_t others = (op.tensors | op.tensor_lists) & ~(1ULL << source)
+    cdef PyObject* base = args[source]
+    cdef bint is_nested = (<Tensor>base).view is not None
+    if is_nested and unlikely((<Tensor>base).until_pruned == 0):
+        prune(<Tensor>base)
     if unlikely(not new) or unlikely(view.node is not None):
         view = alias(view)
     cdef tuple recipe = blank_recipe(3 + op.count)
-    put(recipe, 0, <object>args[source])
+    put(recipe, 0, <object>base)
     put(recipe, 1, op)
     put(recipe, 2, index)
     for position in range(op.count):
@@ -167,9 +174,10 @@ cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object i
             put(recipe, 3 + position, <object>args[position])
     track(view)
     view.view = recipe
+    view.until_pruned = (<Tensor>base).until_pruned - 1 if is_nested else PRUNE_AFTER
     # If the base requires grad, the view stays stale until it is given a node.
     view.seen = view.storage.version
-    if requires_grad(<Tensor>args[source]):
+    if requires_grad(<Tensor>base):
         view.seen = ~view.seen
     return view
 

@@ -10,7 +10,7 @@ from collections import namedtuple
 from keyword import iskeyword
 
 from tdispatch._core import services
-from tdispatch._core.messages import describe_mismatch
+from tdispatch._core.messages import describe_mismatch, numpy_spelling
 from tdispatch.errors import SchemaError, did_you_mean
 from tdispatch.schema.types import canonical, default_value
 
@@ -205,7 +205,8 @@ cdef str explain(Signature signature, Binding* binding, Py_ssize_t count):
         return text
     if binding.problem == UNKNOWN_KEYWORD:
         name = <str>binding.culprit
-        return f"has no argument {name!r}.{did_you_mean(name, signature.names)}"
+        hint = numpy_spelling(name, signature.names) or did_you_mean(name, signature.names)
+        return f"has no argument {name!r}.{hint}"
     argument = signature.schema.arguments[binding.position]
     if binding.problem == GIVEN_TWICE:
         return f"got argument '{argument.name}' both by position and by name"

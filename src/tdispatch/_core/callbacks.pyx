@@ -8,12 +8,14 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.bind cimport flatten, has
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.engine cimport private_copy
+from tdispatch._core.gradients cimport private_copy
 from tdispatch._core.graph cimport Node, Pass, set_history
 from tdispatch._core.keys cimport GRAD_KEYS, Keys
+from tdispatch._core.overwriting cimport copy_all_out
 from tdispatch._core.python_kernel cimport scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, attach, gradients_of, layout_of, regroup
-from tdispatch._core.saved cimport Saved, copy_out, save
+from tdispatch._core.saved cimport Saved, save
+from tdispatch._core.storage cimport Storage
 from tdispatch._core.tensor cimport Tensor, requires_grad
 
 
@@ -162,15 +164,16 @@ def restore(Saved saved not None, Node owner not None, bint with_history):
 
 
 def watch(Tensor tensor not None):
-    """A function that gives None until a declared write to its storage, then the old value."""
+    """A function that gives None until a declared write may touch it, then the old value."""
     cdef Saved saved = Saved.__new__(Saved)
+    cdef Storage storage = tensor.storage
     saved.hold(tensor)
-    return lambda: None if saved.tensor is tensor else saved.tensor
+    return lambda: None if saved.storage is storage else saved.tensor
 
 
 def expect_write(Tensor tensor not None):
     """Copy the saved values out of this tensor's storage, as a declared write would."""
-    copy_out(tensor.storage)
+    copy_all_out(tensor.storage)
 
 
 def same_storage(Tensor first not None, Tensor second not None):

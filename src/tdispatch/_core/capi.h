@@ -80,6 +80,9 @@ static inline int td_small_int(PyObject *obj, Py_ssize_t *value) {
     return 1;
 }
 
+/* For Cython, a call that has failed with the exception that is already set. */
+#define td_raise_pending() (-1)
+
 #define td_tuple_items(obj) (((PyTupleObject *)(obj))->ob_item)
 
 static inline int td_enter_recursion(void) {

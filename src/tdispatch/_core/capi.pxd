@@ -39,6 +39,7 @@ cdef extern from "capi.h":
     destructor swap_dealloc "td_swap_dealloc"(object, destructor)
     void clear_weakrefs "td_clear_weakrefs"(PyObject*)
     object steal "(PyObject*)"(PyObject*)  # takes over a reference
+    int raise_pending "td_raise_pending"() except -1
     object revive "td_revive"(PyObject*)
     void fp_clear "td_fp_clear"() nogil
     int fp_errors "td_fp_errors"() nogil

@@ -16,6 +16,7 @@ cdef struct Entry:
     Keys kept  # and gets the call's keys under this mask: its own and those beneath it
     KernelFunction function
     PyObject* kernel
+    bint built_in
 
 
 cdef class Kernel:
@@ -32,6 +33,7 @@ cdef class Row:
 cdef class Operator(Signature):
     cdef vectorcallfunc entry_point
     cdef public bint _gives_tuple  # for its one result, a list: the Array API standard wants that
+    cdef public object _written_part  # from its arguments, a view that holds all that it writes
     cdef list rows  # by device number; None where not computed
 
 

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tdispatch._core.keys import Device, KeySet
@@ -9,10 +9,13 @@ _Class = TypeVar("_Class", bound=type)
 class Kernel: ...
 
 class Row:
-    def __init__(self, layers: list[tuple[int, Kernel]], backend: Kernel) -> None: ...
+    def __init__(
+        self, layers: list[tuple[int, Kernel]], backend: Kernel, built_in: Sequence[Kernel] = ()
+    ) -> None: ...
 
 class Operator:
     _gives_tuple: bool
+    _written_part: Callable[..., Any] | None
     def __init__(self, schema: Schema) -> None: ...
     @property
     def schema(self) -> Schema: ...

@@ -18,7 +18,9 @@ from tdispatch._core.capi cimport (
     likely,
     list_item,
     lowest_bit,
+    raise_pending,
     size_of,
+    steal,
     tuple_items,
     unlikely,
 )
@@ -36,7 +38,10 @@ from tdispatch._core.keys cimport (
     keys_from,
     new_keyset,
 )
+from tdispatch._core.refusals cimport note_error
 from tdispatch._core.tensor cimport Tensor, is_tensor, keys_of, on_cpu
+
+ctypedef PyObject* (*Unchecked)(Kernel, Operator, Keys, PyObject**) noexcept
 
 cdef PyObject* latest_row  # borrowed, and so valid only as an entry's function begins
 
@@ -59,9 +64,12 @@ cdef class Kernel:
 @cython.final
 @cython.no_gc_clear  # the entries borrow from `kernels`
 cdef class Row:
-    """An operator's table for one backend: each layer that does not fall through, then its own."""
+    """An operator's table for one backend: each layer that does not fall through, then its own.
 
-    def __cinit__(self, list layers not None, Kernel backend not None):
+    `built_in` are those among the kernels that a built-in registered for itself.
+    """
+
+    def __cinit__(self, list layers not None, Kernel backend not None, built_in=()):
         cdef Py_ssize_t i
         cdef Keys key
         cdef Kernel kernel
@@ -71,7 +79,9 @@ cdef class Row:
         if self.entries == NULL:
             raise MemoryError
         for i, (key, kernel) in enumerate(steps):
-            self.entries[i] = Entry(key, keys_from(key), kernel.function, <PyObject*>kernel)
+            self.entries[i] = Entry(
+                key, keys_from(key), kernel.function, <PyObject*>kernel, kernel in built_in
+            )
 
     def __dealloc__(self):
         PyMem_Free(self.entries)
@@ -164,7 +174,21 @@ cdef inline object enter_row(Row row, Operator op, Keys keys, PyObject** args):
     while not keys & entry.key:
         entry += 1
     latest_row = <PyObject*>row
-    return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
+    # Not in a `try`, which would cost every call that succeeds.
+    cdef PyObject* result = (<Unchecked>entry.function)(
+        <Kernel>entry.kernel, op, keys & entry.kept, args
+    )
+    if unlikely(result == NULL):
+        return raise_from(entry, op, args)
+    return steal(result)
+
+
+cdef object raise_from(Entry* entry, Operator op, PyObject** args):
+    try:
+        raise_pending()
+    except (TypeError, ValueError) as error:
+        note_error(error, op, as_tuple(args, op.count), entry.built_in)
+        raise
 
 
 cdef Row entered_row():

@@ -9,28 +9,16 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint64_t
 
-from tdispatch._core import services
 from tdispatch._core.messages import describe
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.capi cimport steal
 from tdispatch._core.context cimport State, current, enter, leave
-from tdispatch._core.copying cimport clone
-from tdispatch._core.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, dtypes, strong
-from tdispatch._core.exchange cimport from_any_array, is_exclusive, scalar_tensor
+from tdispatch._core.exchange cimport is_exclusive
+from tdispatch._core.gradients cimport conform, laid_out, private_copy, rounded, zeros_for
 from tdispatch._core.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, Node, Pass
-from tdispatch._core.keys cimport BACKEND, DEVICE_BITS, device_of
-from tdispatch._core.summing cimport summed
-from tdispatch._core.tensor cimport (
-    INLINE_DIMS,
-    MAX_DIMS,
-    Shape,
-    Tensor,
-    alias,
-    on_cpu,
-    read_shape,
-    requires_grad,
-)
+from tdispatch._core.summing cimport drifts, most_repeats, widened
+from tdispatch._core.tensor cimport Tensor, alias, on_cpu, requires_grad
 
 cdef extern from "Python.h":
     int PyErr_CheckSignals() except -1
@@ -38,22 +26,56 @@ cdef extern from "Python.h":
 cdef enum:
     SUM_IN_PLACE = 256  # elements; below this a new tensor costs less than the checks on a write
 
-cdef tuple LEADING_AXES = tuple([tuple(range(count)) for count in range(MAX_DIMS + 1)])
-
 
 @cython.final
 @cython.no_gc  # a slot lives only while its pass is running
 @cython.freelist(64)
 cdef class Slot:
-    """The sum so far of one node's gradient, in one pass."""
+    """The sum so far of one node's gradient, in one pass.
+
+    A view of which only parts are read gets no sum of its own. It gets a window: the same view of
+    the sum of a base, its lender, to which those parts are added directly.
+    """
 
     cdef Node node
     cdef object grad
     cdef void* owner
+    cdef Py_ssize_t roundings  # in `grad`, with those of the sums that it was passed on from
+    cdef bint lent  # `grad` is ours to write, though windows refer to it
+    cdef Slot lender
+    cdef Tensor window  # stale once the lender's sum has moved to other memory
 
     def __dealloc__(self):
         if self.node is not None and self.node.slot == <void*>self:
             self.node.slot = NULL
+
+    cdef inline int add(self, Tensor term) except -1:
+        cdef Tensor total = <Tensor>self.grad
+        self.grad = None
+        if drifts(total.code, self.roundings + 1):
+            total = widened(total, self.roundings + 1)
+        if term.code <= total.code and (
+            self.lent or (total.size > SUM_IN_PLACE and on_cpu(total) and is_exclusive(total))
+        ):
+            total += term
+        else:
+            total, self.lent = total + term, False
+        self.grad = total
+        return 0
+
+    cdef Tensor writable(self, Py_ssize_t terms, bint lends):
+        """The sum, ready to have so many more terms added in place."""
+        cdef Tensor total = zeros_for(self.node) if self.grad is None else <Tensor>self.grad
+        self.grad, self.roundings = None, self.roundings + terms
+        if drifts(total.code, self.roundings):
+            total = widened(total, self.roundings)
+        if not self.lent:
+            if lends:
+                total = laid_out(self.node, total)
+            if not is_exclusive(total):
+                total = private_copy(total)
+        self.grad, self.lent = total, self.lent or lends
+        return total
 
 
 cdef struct Waiting:
@@ -68,7 +90,9 @@ cdef class Backward(Pass):
     cdef Py_ssize_t capacity
     cdef dict elsewhere  # the slots of nodes on which another pass is running too
     cdef set needed  # the nodes from which a target can be reached; None if all leaves are targets
+    cdef set targets
     cdef list edits
+    cdef Py_ssize_t passed_on  # the roundings in what the running node sends
 
     def __cinit__(self):
         self.elsewhere, self.edits = {}, []
@@ -126,33 +150,69 @@ cdef class Backward(Pass):
     cdef bint wants(self, object edge) except -1:
         return edge is not None and (self.needed is None or edge in self.needed)
 
+    cdef bint watches(self, Node node) except -1:
+        if node.hooks or node.retained is not None:
+            return True
+        return self.targets is not None and node in self.targets
+
+    cdef bint has_reached(self, Node node) except -1:
+        if node.slot != NULL and (<Slot>node.slot).owner == <void*>self:
+            return True
+        return node in self.elsewhere
+
     cdef int send(self, Node source, object edge, object grad) except -1:
         cdef Node node = <Node>edge
-        cdef Slot slot
-        cdef Tensor total
         if node.kind == BUNDLE:
             return self.send_each(source, node.edges, grad)
         if type(grad) is Edited:
             self.edits.append((source, node, grad))  # until the source has let go of the gradient
             return 0
-        if type(grad) is not Addend and not (type(grad) is Tensor and node.fits(<Tensor>grad)):
-            grad = conform(source, node, grad)
-        slot = self.slot_of(node)
-        total, slot.grad = <Tensor>slot.grad, None
         if type(grad) is Addend:
-            if total is None:
-                total = zeros_for(node)
-            elif not is_exclusive(total):
-                total = private_copy(total)
-            (<Addend>grad).add_to(total)
-        elif total is None:
-            total = <Tensor>grad
-        elif total.size > SUM_IN_PLACE and on_cpu(total) and is_exclusive(total):
-            total += grad
-        else:
-            total = total + grad
-        slot.grad = total
+            return self.add_part(self.slot_of(node), <Addend>grad)
+        if not (type(grad) is Tensor and node.fits(<Tensor>grad)):
+            grad = conform(source, node, grad)
+        cdef Slot slot = self.slot_of(node)
+        if slot.grad is None:
+            slot.grad, slot.roundings = grad, self.passed_on
+            return 0
+        slot.roundings = max(slot.roundings, self.passed_on) + 1
+        return slot.add(<Tensor>grad)
+
+    cdef int add_part(self, Slot slot, Addend addend) except -1:
+        cdef Slot lender = self.lender_of(slot)
+        cdef Py_ssize_t terms = 1
+        if addend.indices is not None:
+            terms = most_repeats(addend.indices, slot.node.code, lender is slot)
+        cdef Tensor total = lender.writable(terms, lender is not slot)
+        addend.add_to(total if lender is slot else self.window_of(slot, lender, terms))
         return 0
+
+    cdef inline Slot lender_of(self, Slot slot):
+        """The nearest of a view's bases that needs a sum of its own, or the view itself."""
+        while slot.grad is None and slot.node.selects() and not self.watches(slot.node):
+            if slot.lender is not None:
+                return slot.lender
+            slot = self.slot_of(<Node>slot.node.edges[0])
+        return slot
+
+    cdef Tensor window_of(self, Slot slot, Slot lender, Py_ssize_t terms):
+        cdef list missing = []
+        cdef Tensor part, window = <Tensor>lender.grad
+        while slot is not lender:
+            if slot.lender is lender and slot.window.storage is window.storage:
+                window = slot.window
+                break
+            missing.append(slot)
+            slot = self.slot_of(<Node>slot.node.edges[0])
+        for slot in reversed(missing):
+            part = slot.node.part_of(window)
+            if on_cpu(part) and not self.create_graph:
+                part.frozen = False  # an Addend can add to elements that are repeated
+            if part.storage is window.storage and not part.frozen:
+                slot.lender, slot.window, window = lender, part, part
+            else:
+                slot.lender, lender, window = None, slot, slot.writable(terms, True)
+        return window
 
     cdef int send_each(self, Node source, tuple edges, object grads) except -1:
         if not isinstance(grads, (tuple, list)) or len(grads) != len(edges):
@@ -189,16 +249,24 @@ cdef class Backward(Pass):
             self.send(<Node>source, node, grad)
         return 0
 
-    cdef dict run(self, set targets, bint retain_graph):
+    cdef dict run(self):
         """The gradient of each target; or of each Leaf, retained ones too, if there are none."""
         cdef dict found = {}
         cdef Slot slot
         cdef Node node
+        cdef set targets = self.targets
         cdef unsigned steps = 0
         while self.size:
             slot = self.pop()
             node, grad, slot.grad = slot.node, slot.grad, None
+            self.passed_on = slot.roundings if slot.roundings and node.passes_on() else 0
+            slot.window = None
             slot = None
+            if grad is None:
+                continue  # all went through its window
+            if node.kind == ONE and (<Tensor>grad).code != node.code:
+                if not node.passes_on() or self.watches(node):
+                    grad = rounded(node, <Tensor>grad)
             if node.hooks:
                 grad = run_hooks(node, <Tensor>grad)
             if targets is not None:
@@ -212,7 +280,7 @@ cdef class Backward(Pass):
                 found[node.retained] = grad
             node.backward(grad, self)
             grad = None
-            if not retain_graph:
+            if not self.retain_graph:
                 node.release()
             if self.edits:
                 self.apply_edits()
@@ -220,56 +288,6 @@ cdef class Backward(Pass):
             if steps % 1024 == 0:
                 PyErr_CheckSignals()
         return found
-
-
-cdef Tensor zeros_for(Node node):
-    return services.zeros(node.shape(), dtypes[node.code], device=device_of(node.device))
-
-
-cpdef Tensor private_copy(Tensor grad):
-    """A copy that may be written, through which gradients flow if they flow through `grad`."""
-    if grad is not None and requires_grad(grad):
-        return services.cast(grad, grad.dtype)
-    return clone(grad)
-
-
-cdef Tensor conform(Node source, Node node, object value):
-    """Undo the forward call's broadcasting and promotion; refuse anything else that differs."""
-    cdef Tensor grad
-    cdef Shape shape
-    if type(value) is Tensor:
-        grad = <Tensor>value
-    elif code_of_scalar(value) != UNSUPPORTED:
-        grad = scalar_tensor(value, strong(code_of_scalar(value)), node.device)
-    else:
-        grad = from_any_array(value)
-    if grad is None:
-        raise AutogradError(f"the gradient from {source.label} is {describe(value)}, not a Tensor")
-    if grad.keys & BACKEND and grad.keys & DEVICE_BITS != node.device:
-        raise AutogradError(
-            f"the gradient from {source.label} is on {grad.device}, "
-            f"for a tensor on {device_of(node.device)}"
-        )
-    cdef int axis, extra = grad.ndim - node.ndim
-    cdef tuple stretched = ()
-    if node.ndim > INLINE_DIMS:
-        read_shape(node.shape(), &shape)
-    cdef Py_ssize_t* dims = &shape.dims[0] if node.ndim > INLINE_DIMS else &node.dims[0]
-    for axis in range(node.ndim):
-        if extra < 0 or (dims[axis] != 1 and dims[axis] != grad.dims[extra + axis]):
-            raise AutogradError(
-                f"the gradient from {source.label} has shape {grad.shape}, "
-                f"for a tensor of shape {node.shape()}"
-            )
-        if dims[axis] != grad.dims[extra + axis]:
-            stretched += (axis,)
-    if extra:
-        grad = summed(grad, LEADING_AXES[extra] if node.ndim else None)
-    if stretched:
-        grad = summed(grad, stretched, True)
-    if node.code < COMPLEX64 <= grad.code:
-        grad = services.real(grad)
-    return grad if grad.code == node.code else services.cast(grad, dtypes[node.code])
 
 
 cdef Tensor run_hooks(Node node, Tensor grad):
@@ -282,7 +300,7 @@ cdef Tensor run_hooks(Node node, Tensor grad):
                     f"a hook on the result of {node.label} returned {describe(value)}, "
                     f"for a gradient of shape {grad.shape}"
                 )
-            grad = conform(node, node, value)
+            grad = rounded(node, conform(node, node, value))
     return grad
 
 
@@ -338,7 +356,8 @@ def run_backward(
     for node in roots + list(targets or ()):
         if node is None or node.kind != ONE:
             raise TypeError("expected a tensor's node")
-    backward.create_graph = create_graph
+    backward.create_graph, backward.retain_graph = create_graph, retain_graph
+    backward.targets = targets
     if targets is not None:
         backward.needed = leading_to(roots, targets)
     token = enter(state_of_pass(create_graph))
@@ -347,7 +366,7 @@ def run_backward(
             if backward.wants(node):
                 backward.send(node, node, seed)
         backward.apply_edits()
-        found = backward.run(targets, retain_graph)
+        found = backward.run()
         for node in targets or ():
             if node in backward.needed and node not in found:
                 found[node] = zeros_for(node)  # reached only through constants

@@ -1,9 +1,13 @@
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from numpy.typing import NDArray
 
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
+
+reader: ContextVar[Callable[[Tensor, Any], None] | None]
 
 class ExportError(AutogradError, BufferError): ...
 

@@ -3,6 +3,8 @@
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_GetBuffer
 
+from contextvars import ContextVar
+
 import numpy as np
 
 from tdispatch.errors import AutogradError
@@ -25,9 +27,21 @@ cdef extern from *:
 
 cnp.import_array()
 
+# While a transform runs a function: its `note_read(tensor, value)`, told of each read of floats.
+reader = ContextVar("tdispatch reader", default=None)
+cdef object get_reader = reader.get
+
 
 class ExportError(AutogradError, BufferError):
     """The refusal of a buffer or of DLPack, whose consumers know only BufferError."""
+
+
+cdef object noted(Tensor tensor, object value):
+    if is_inexact(tensor.code):
+        note = get_reader()
+        if note is not None:
+            note(tensor, value)
+    return value
 
 
 cpdef int refuse_if_recorded(
@@ -52,7 +66,7 @@ cpdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out, str instead=""):
             f"{way_out} needs a tensor on the CPU, and this one is on {tensor.device}. "
             "Data moves only when asked: use .to_device('cpu')"
         )
-    return as_ndarray(tensor)
+    return noted(tensor, as_ndarray(tensor))
 
 
 def numpy(Tensor tensor not None):
@@ -63,7 +77,7 @@ def numpy(Tensor tensor not None):
 def get_array(Tensor tensor not None):
     """The backend's own array, not a copy."""
     refuse_if_recorded(tensor, ".array")
-    return native_of(tensor)
+    return noted(tensor, native_of(tensor))
 
 
 def to_array(Tensor tensor not None, dtype=None, copy=None):
@@ -79,7 +93,7 @@ cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:
             "Data moves only when asked: use .to_device('cpu')"
         )
     # The buffer belongs to an ndarray, which keeps the memory alive whatever becomes of the tensor.
-    return PyObject_GetBuffer(as_ndarray(<Tensor>tensor), view, flags)
+    return PyObject_GetBuffer(noted(<Tensor>tensor, as_ndarray(<Tensor>tensor)), view, flags)
 
 
 set_getbuffer(Tensor, get_buffer)
@@ -94,10 +108,12 @@ cpdef object on_host(Tensor tensor):
     return device_of(tensor.keys).backend.to_host(native_of(tensor))
 
 
-cpdef object item(Tensor tensor):
+def item(Tensor tensor not None):
     """The one element, as a Python number."""
-    if tensor is None:
-        raise TypeError("expected a Tensor, got None")
+    return noted(tensor, element(tensor))
+
+
+cdef object element(Tensor tensor):
     if tensor.size != 1:
         raise ValueError(f"item() needs a tensor of one element, got shape {tensor.shape}")
     return unpack(tensor.data, tensor.code) if on_cpu(tensor) else on_host(tensor).item()
@@ -105,7 +121,7 @@ cpdef object item(Tensor tensor):
 
 def tolist(Tensor tensor not None):
     """The values as nested lists of Python numbers."""
-    return on_host(tensor).tolist()
+    return noted(tensor, on_host(tensor).tolist())
 
 
 cdef object number(Tensor tensor, str kind):
@@ -115,7 +131,7 @@ cdef object number(Tensor tensor, str kind):
         )
     if tensor.code >= COMPLEX64 and kind != "complex":
         raise TypeError(f"a {tensor.dtype} tensor does not convert to {kind}: take its real part")
-    return item(tensor)
+    return element(tensor)
 
 
 def to_bool(Tensor tensor not None):
@@ -124,7 +140,7 @@ def to_bool(Tensor tensor not None):
             f"the truth value of a tensor of shape {tensor.shape} is ambiguous. "
             "Use .any(), .all() or .size"
         )
-    return bool(item(tensor))
+    return bool(element(tensor))
 
 
 def to_int(Tensor tensor not None):
@@ -139,9 +155,9 @@ def to_index(Tensor tensor not None):
 
 def to_float(Tensor tensor not None):
     refuse_if_recorded(tensor, "float(x)")
-    return float(number(tensor, "float"))
+    return noted(tensor, float(number(tensor, "float")))
 
 
 def to_complex(Tensor tensor not None):
     refuse_if_recorded(tensor, "complex(x)")
-    return complex(number(tensor, "complex"))
+    return noted(tensor, complex(number(tensor, "complex")))

@@ -202,6 +202,12 @@ def wrap_on(Device device not None, array):
     return from_native(device.keys, array)
 
 
+def as_bare(Tensor tensor not None):
+    """Mark a tensor that was just made of the caller's own memory, as `wrap_bare` does."""
+    tensor.storage.bare = True
+    return tensor
+
+
 def wrap_bare(array):
     """`wrap` for an operand that the caller gave as an array, and so may reuse unseen."""
     cdef Tensor tensor = from_any_array(array)

@@ -1,9 +1,11 @@
 import enum
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from tdispatch._core.dispatch import Kernel, Operator
 from tdispatch._core.tensor import Tensor
+
+_Formula = TypeVar("_Formula", bound=Callable[..., Any])
 
 class Need(enum.IntEnum):
     GRAD = ...
@@ -23,4 +25,6 @@ class Formulas(Kernel):
     ) -> None: ...
 
 def conjugate(tensor: Tensor, /) -> Tensor: ...
+def passes_on(formula: _Formula) -> _Formula: ...
+def selects(formula: _Formula) -> _Formula: ...
 def unchanged(grad: Tensor) -> Tensor: ...

@@ -33,6 +33,7 @@ from tdispatch._core.keys cimport Keys
 from tdispatch._core.python_kernel cimport as_arrays, scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, gradients_of, layout_of, regroup
 from tdispatch._core.saved cimport Saved, save
+from tdispatch._core.snapshots cimport with_arrays_copied
 from tdispatch._core.tensor cimport Tensor
 
 cdef enum:
@@ -41,6 +42,8 @@ cdef enum:
 
 cdef PyObject* spare[FREELIST]
 cdef int spares = 0
+# The formulas that are marked so, by id.
+cdef dict passing_on = {}, selecting = {}
 
 cpdef enum Need:
     # What a parameter of a formula stands for.
@@ -88,9 +91,22 @@ cdef class Formulas(Recorder):
     cdef int positions[MAX_NAMES]
     cdef uint64_t stored  # the slots that are filled in the forward call
     cdef int result_slot
+    cdef uint64_t untyped  # the arguments of type Any, which may hold arrays
+    cdef bint passes_on
+    cdef tuple view_slots  # for a formula that `selects`: those of the arguments after the first
 
     def __cinit__(self, Operator op not None, list formulas not None, list slots not None):
         cdef Formula formula
+        given = [formula for formula in formulas if formula is not None]
+        self.passes_on = all([id(formula.fn) in passing_on for formula in given])
+        if len(given) == 1 and id((<Formula>given[0]).fn) in selecting:
+            others = [(VALUE, position) for position in range(1, op.count)]
+            slots = slots + [other for other in others if other not in slots]
+            self.view_slots = tuple([slots.index(other) for other in others])
+            (<Formula>given[0]).mask |= sum([1 << slot for slot in self.view_slots])
+        if not op.name.startswith("core::"):
+            for position, argument in enumerate(op.schema.arguments):
+                self.untyped |= <uint64_t>(argument.type.base == "Any") << <int>position
         self.op, self.count, self.result_slot = op, len(slots), -1
         self.formulas = tuple([formula for formula in formulas])
         if len(formulas) != op.count or len(slots) > MAX_NAMES or not all(
@@ -131,6 +147,8 @@ cdef class Formulas(Recorder):
                         )
                     value = keep(value, self.needs[slot], edges[position])
                     node.holds_tensors |= self.needs[slot] == VALUE
+                elif has(self.untyped, position):
+                    value, node.acyclic_in = with_arrays_copied(value), 0
                 elif not is_plain(value):
                     node.acyclic_in = 0
             Py_INCREF(value)
@@ -203,6 +221,16 @@ cdef class FormulaNode(Node):
             self.saved = self.result = None
         return 0
 
+    cdef bint passes_on(self) noexcept:
+        return self.kernel.passes_on and self.kind == ONE
+
+    cdef bint selects(self) noexcept:
+        return self.kernel.view_slots is not None
+
+    cdef Tensor part_of(self, Tensor total):
+        others = [self.saved[slot] for slot in self.kernel.view_slots]
+        return <Tensor?>self.kernel.op.call_boxed([total, *others])
+
     cdef int backward(self, object grad, Pass run) except -1:
         cdef tuple formulas = self.kernel.formulas
         cdef Py_ssize_t position
@@ -257,9 +285,9 @@ cdef class FormulaNode(Node):
                 count += 1
             return vectorcall(formula.fn, stack, count, NULL)
         except AutogradError as error:
-            if self.label in str(error):
-                raise
-            raise AutogradError(f"in the derivative of {self.label}: {error}") from error
+            prefix = "" if self.label in str(error) else f"in the derivative of {self.label}: "
+            error.args = (f"{prefix}{error}",)
+            raise
         finally:
             guard(grad, -1)
             for slot in range(count):
@@ -331,6 +359,25 @@ cdef object copied(object value):
     return None if value is None else clone(<Tensor>value)
 
 
+def passes_on(formula):
+    """Marks a formula that only hands its gradient on, whole or in parts, and saves no values.
+
+    It may get a gradient that is more precise than its result: a running sum is not rounded for it.
+    """
+    passing_on[id(formula)] = formula
+    return formula
+
+
+def selects(formula):
+    """Marks the formula of a view, whose gradient belongs in the same view of its base's.
+
+    The engine may add it there directly, and so spares a tensor of the view's size.
+    """
+    selecting[id(formula)] = formula
+    return formula
+
+
+@passes_on
 def unchanged(grad):
     """The formula of an argument that passes its gradient on as it is."""
     return grad

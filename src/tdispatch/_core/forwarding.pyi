@@ -5,8 +5,6 @@ import numpy as np
 
 _Function = Callable[..., Any]
 
-def is_refusal(error: Exception) -> bool: ...
-
 class Forwarder:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

@@ -6,8 +6,6 @@ from cpython.object cimport PyObject
 
 from types import MethodType
 
-from numpy.exceptions import AxisError
-
 from tdispatch._core.capi cimport (
     PyVectorcall_NARGS,
     enable_vectorcall,
@@ -17,14 +15,10 @@ from tdispatch._core.capi cimport (
 )
 from tdispatch._core.dispatch cimport Packet, call_packet
 from tdispatch._core.dtypes cimport UNSUPPORTED, code_of_number, code_of_scalar
+from tdispatch._core.refusals cimport is_refusal
 from tdispatch._core.tensor cimport Tensor, is_tensor, on_cpu
 
 cnp.import_array()
-
-
-cpdef bint is_refusal(error) except -1:
-    """Whether a built-in turned its arguments down, as opposed to a user's kernel failing."""
-    return type(error) in (TypeError, ValueError, AxisError) and "core::" in str(error)
 
 
 cdef class Forwarder:

@@ -14,8 +14,11 @@ cdef class Node
 
 cdef class Pass:
     cdef bint create_graph
+    cdef bint retain_graph
 
     cdef bint wants(self, object edge) except -1
+    cdef bint watches(self, Node node) except -1
+    cdef bint has_reached(self, Node node) except -1
     cdef int send(self, Node source, object edge, object grad) except -1
     cdef int send_output(self, Node node, Py_ssize_t index, Tensor grad) except -1
 
@@ -32,6 +35,7 @@ cdef class Node:
     cdef Keys device
     cdef int code
     cdef int ndim
+    cdef unsigned int axes_order  # 0 for C order; else a byte for each axis, the outermost lowest
     cdef Py_ssize_t dims[INLINE_DIMS]
     # Its shape if that has more axes. For SEVERAL: each result's (shape, dtype, device), or None.
     cdef tuple details
@@ -46,6 +50,9 @@ cdef class Node:
 
     cdef int backward(self, object grad, Pass run) except -1
     cdef int release(self) except -1
+    cdef bint passes_on(self) noexcept
+    cdef bint selects(self) noexcept
+    cdef Tensor part_of(self, Tensor total)
     cdef tuple shape(self)
     cdef bint fits(self, Tensor grad) except -1
     cdef int describe(self, Tensor tensor) except -1
@@ -67,6 +74,7 @@ cdef class Output(Node):
 @cython.final
 cdef class Addend:
     cdef object add_to
+    cdef tuple indices
 
 
 @cython.final

@@ -2,10 +2,11 @@
 """The graph's nodes. Each tensor that requires grad has one node, which is also its edge."""
 
 cimport cython
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from tdispatch._core.keys cimport DEVICE_BITS, GRAD_KEYS
-from tdispatch._core.tensor cimport has_shape, shape_tuple, track
+from tdispatch._core.tensor cimport NOT_FLAT, has_shape, on_cpu, shape_tuple, track
 
 cdef uint64_t nodes_made = 0
 era = 1
@@ -22,6 +23,14 @@ cdef class Pass:
 
     cdef bint wants(self, object edge) except -1:
         """Whether this edge's gradient is worth computing."""
+        raise NotImplementedError
+
+    cdef bint watches(self, Node node) except -1:
+        """Whether anyone gets to see this node's gradient, so that all of it must come there."""
+        raise NotImplementedError
+
+    cdef bint has_reached(self, Node node) except -1:
+        """Whether something has been sent to this node."""
         raise NotImplementedError
 
     cdef int send(self, Node source, object edge, object grad) except -1:
@@ -51,8 +60,21 @@ cdef class Node:
         """Let go of the saved values."""
         return 0
 
+    cdef bint passes_on(self) noexcept:
+        """Whether backward only hands its gradient on, whole or in parts, in any precision."""
+        return False
+
+    cdef bint selects(self) noexcept:
+        """Whether this is a view whose gradient is to be added to the same view of its base's."""
+        return False
+
+    cdef Tensor part_of(self, Tensor total):
+        """That view of the base's gradient. It may turn out to be a copy."""
+        raise NotImplementedError
+
     cdef int describe(self, Tensor tensor) except -1:
         self.device, self.code, self.ndim = tensor.keys & DEVICE_BITS, tensor.code, tensor.ndim
+        self.axes_order = order_of_axes(tensor) if tensor.step == NOT_FLAT else 0
         if tensor.ndim > INLINE_DIMS:
             self.details = tensor.shape
         else:
@@ -75,6 +97,23 @@ cdef class Node:
 
     def __repr__(self):
         return f"<backward of {self.label}>"
+
+
+cdef unsigned int order_of_axes(Tensor tensor) noexcept:
+    cdef unsigned int order = 0
+    cdef int axis, other, place
+    cdef Py_ssize_t excess
+    cdef bint is_c_order = True
+    if tensor.ndim > INLINE_DIMS or not on_cpu(tensor):
+        return 0
+    for axis in range(tensor.ndim):
+        place = 0
+        for other in range(tensor.ndim):
+            excess = llabs(tensor.strides[other]) - llabs(tensor.strides[axis])
+            place += excess > 0 or (excess == 0 and other < axis)
+        order |= axis << 8 * place
+        is_c_order &= place == axis
+    return 0 if is_c_order else order
 
 
 @cython.final
@@ -132,10 +171,11 @@ cdef class Addend:
     """A formula's answer: the gradient that `add_to(total)` adds in place.
 
     The engine passes its own running sum, so reading one row costs a row and not a matrix.
+    `indices` are the index arrays that it adds by, which may name one place many times.
     """
 
-    def __cinit__(self, add_to):
-        self.add_to = add_to
+    def __cinit__(self, add_to, tuple indices=None):
+        self.add_to, self.indices = add_to, indices
 
 
 @cython.final

@@ -4,10 +4,7 @@ A view's node is rebuilt, when next needed, by calling its operator on its base 
 through a view gives each base above it a WriteBack node.
 """
 
-cimport cython
 from cpython.object cimport PyObject
-
-from functools import partial
 
 from tdispatch._core import services
 from tdispatch.errors import AutogradError
@@ -15,19 +12,16 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.bind cimport flatten
 from tdispatch._core.capi cimport enter_recursion, leave_recursion, tuple_items
 from tdispatch._core.context cimport DEFAULTS, enter, leave
-from tdispatch._core.cycles cimport expect_cycles, is_plain
+from tdispatch._core.cycles cimport expect_cycles
 from tdispatch._core.dispatch cimport Operator, extract_keys, run
 from tdispatch._core.dtypes cimport is_inexact
-from tdispatch._core.graph cimport (
-    Edited,
-    Leaf,
-    Output,
-    Pass,
-    inherit_acyclic,
-    new_bundle,
-    set_history,
-)
-from tdispatch._core.tensor cimport alias, is_stale, requires_grad
+from tdispatch._core.graph cimport Leaf, Output, new_bundle, set_history
+from tdispatch._core.tensor cimport is_stale, requires_grad
+from tdispatch._core.view_paths cimport root_of, shorten
+from tdispatch._core.write_backs cimport write_back
+
+cdef enum:
+    MOST_BASES = 8  # that a write, and the refreshing after it, go through one by one
 
 
 cdef object node_of(Tensor tensor):
@@ -52,8 +46,26 @@ cpdef object edge_of(object value):
     return None
 
 
+cdef int hang_from_root(Tensor view, Tensor root) except -1:
+    """At a write, leave out a deep view's bases, or a loop of both would go through them all.
+
+    Not if the root is a leaf or a constant: a base may yet be made a leaf, for the view to follow.
+    """
+    cdef Tensor base = view
+    for _ in range(MOST_BASES):
+        if base.view is None:
+            return 0
+        base = <Tensor>base.view[0]
+    return 0 if root.node is None or type(root.node) is Leaf else shorten(view, root)
+
+
 cdef int refresh(Tensor view) except -1:
     cdef list stale = []
+    cdef Tensor root
+    if view.node is not None:
+        root = root_of(view)
+        if root.node is not None and (<Node>root.node).order > (<Node>view.node).order:
+            hang_from_root(view, root)
     while is_stale(view):
         stale.append(view)
         view = <Tensor>view.view[0]
@@ -84,13 +96,14 @@ cdef Tensor replay(tuple recipe):
     return flatten(run(op, extract_keys(op, args), args), [])[recipe[2]]
 
 
-cpdef int check_write(str label, Tensor tensor) except -1:
-    """Refuse a recorded write whose gradient would have nowhere to go."""
-    cdef Tensor root = <Tensor?>tensor
-    if root is None:
+cpdef int check_write(str label, Tensor tensor, part_of=None) except -1:
+    """Refuse a recorded write whose gradient would have nowhere to go.
+
+    `part_of(tensor)` is the view of it that is written, if not all of it is.
+    """
+    if tensor is None:
         raise TypeError("expected a Tensor, got None")
-    while root.view is not None:
-        root = <Tensor>root.view[0]
+    cdef Tensor root = root_of(tensor)
     if type(root.node) is Leaf:
         what = "a leaf" if root is tensor else "a view of a leaf"
         raise AutogradError(
@@ -102,73 +115,28 @@ cpdef int check_write(str label, Tensor tensor) except -1:
             f"{label} would write a value that requires grad to a plain array, which can't carry "
             "a gradient. Make the target a Tensor with asarray(...), or .detach() the value"
         )
+    if root.storage.carved is not None:
+        services.check_carved(root.storage.carved, label, root, tensor, part_of)
+    if tensor is not root:  # now, since nothing may fail between a write and its record
+        hang_from_root(tensor, root)
+        while tensor.view is not None:
+            tensor = <Tensor>tensor.view[0]
+            node_of(tensor)
     return 0
 
 
 cdef int record_write(Tensor tensor, Node node) except -1:
     """`node` is the history of what `tensor` holds now. Tell its bases, and their other views."""
     cdef Tensor base
-    cdef WriteBack write
-    if tensor.view is not None:
-        node_of(<Tensor>tensor.view[0])  # the bases' histories from before the write
+    before = tensor.node
     set_history(tensor, node)
     while tensor.view is not None:
         base = <Tensor>tensor.view[0]
-        write = WriteBack.__new__(WriteBack)
-        write.edges, write.label = (base.node, tensor.node), node.label
-        write.op, write.index = tensor.view[1], tensor.view[2]
-        write.arguments = tuple([write.op if item is base else item for item in tensor.view[3:]])
-        if all([is_plain(item) for item in write.arguments if item is not write.op]):
-            inherit_acyclic(write, write.edges)
-        write.covers_base = tensor.size == base.size and tensor.code == base.code
-        set_history(base, write)
-        tensor = base
+        base_before = node_of(base)
+        node = write_back(tensor, before, node, base_before)
+        set_history(base, node)
+        tensor, before = base, base_before
     tensor.storage.version += 1
     if tensor.leaf is not None:  # it may be a `.grad`, which now has a history
         expect_cycles()
     return 0
-
-
-@cython.final
-cdef class WriteBack(Node):
-    """A base after a write through a view: the view's elements are new, the rest are as before."""
-
-    cdef object op
-    cdef tuple arguments  # with `op` standing in for the base, which refers to this node
-    cdef Py_ssize_t index
-    cdef bint covers_base
-
-    cdef int backward(self, object grad, Pass backward) except -1:
-        cdef Tensor part
-        before, view = self.edges
-        if backward.wants(view):
-            # No two references to `grad`'s memory go on, so the engine may edit each in place.
-            part = select(self.op, self.arguments, self.index, grad)
-            if not self.covers_base:
-                part = services.cast(part, part.dtype)
-            backward.send(self, view, without_base(part, backward.create_graph))
-        if backward.wants(before) and not self.covers_base:
-            edit = partial(clear, self.op, self.arguments, self.index)
-            backward.send(self, before, Edited(grad, edit))
-        return 0
-
-
-cdef Tensor without_base(Tensor view, bint with_history):
-    cdef Tensor tensor = alias(view)
-    if with_history and node_of(view) is not None:
-        set_history(tensor, <Node>view.node)
-    return tensor
-
-
-cdef Tensor select(op, tuple arguments, Py_ssize_t index, base):
-    return flatten(op.call_boxed([base if item is op else item for item in arguments]), [])[index]
-
-
-def clear(op, tuple arguments not None, Py_ssize_t index, Tensor grad not None):
-    cdef Tensor part = select(op, arguments, index, grad)
-    if part.storage is not grad.storage:
-        raise AutogradError(
-            f"can't differentiate a write through {op.name}, which copies the gradient where it "
-            "made a view of the value. Assign to the base instead"
-        )
-    part[...] = 0

@@ -1,5 +1,6 @@
 """A tensor's own part in autograd: `requires_grad`, `grad`, `grad_fn` and hooks."""
 
+import os
 import sys
 from _thread import RLock
 
@@ -9,14 +10,25 @@ from tdispatch.errors import AutogradError, MissingKernelError
 
 from tdispatch._core.cycles cimport expect_cycles
 from tdispatch._core.dtypes cimport is_inexact
-from tdispatch._core.engine cimport private_copy
 from tdispatch._core.exchange cimport from_any_array, scalar_tensor
+from tdispatch._core.gradients cimport private_copy
 from tdispatch._core.graph cimport Leaf, Node, Output, set_history
 from tdispatch._core.history cimport node_of
 from tdispatch._core.keys cimport BACKEND, GRAD_KEYS
 from tdispatch._core.tensor cimport Tensor, alias, keys_of, track
+from tdispatch._core.view_paths cimport root_of
 
 cdef object accumulating = RLock(), is_finalizing = sys.is_finalizing
+
+
+def renew_lock():
+    """In a child, the thread that held it is gone. It changed every `.grad`, or none."""
+    global accumulating
+    accumulating = RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=renew_lock)
 
 
 cdef Leaf leaf_of(Tensor tensor):
@@ -63,6 +75,8 @@ def requires_grad_(Tensor tensor not None, requires_grad=True):
             "Convert it with .astype(...)"
         )
     else:
+        if tensor.view is not None:
+            tensor.storage.carved = services.carve(tensor.storage.carved, root_of(tensor), tensor)
         leaf = leaf_of(tensor)
         leaf.active = True
         tensor.view = None  # a view that becomes a leaf is its own base from now on
@@ -161,6 +175,15 @@ def unit_gradient(Tensor tensor not None):
         return services.ones((), tensor.dtype, device=tensor.device)
     except MissingKernelError:
         return one  # which goes with any device
+
+
+def was_number(Tensor tensor not None):
+    return tensor.storage.was_number != 0
+
+
+def set_was_number(Tensor tensor not None, bint value):
+    """While this is set, `op=` on the tensor warns that a number would not have changed."""
+    tensor.storage.was_number = value
 
 
 def depends_on_others(Tensor output not None, list inputs not None):

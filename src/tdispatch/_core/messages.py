@@ -10,6 +10,19 @@ from tdispatch.errors import AutogradError
 from tdispatch.schema.model import Argument, Schema
 
 _MOST_OVERLOADS = 6
+_SIGNS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
+    "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>",
+}  # fmt: skip
+# What PyTorch calls an argument, and what NumPy may call it.
+_NUMPY_NAMES = {
+    "dim": ("axis", "axes"),
+    "dims": ("axes", "axis"),
+    "keepdim": ("keepdims",),
+    "dim1": ("axis1",),
+    "dim2": ("axis2",),
+    "unbiased": ("ddof",),
+}
 _BRIEF = reprlib.Repr()
 _BRIEF.maxtuple, _BRIEF.maxlevel, _BRIEF.maxother = 12, 2, 60
 
@@ -38,6 +51,12 @@ def describe(value: Any) -> str:
             name = f"{package}.{name}"
         return f"{name} of shape {value.shape} and dtype {value.dtype}{grad}"
     return name
+
+
+def numpy_spelling(keyword: str, names: Sequence[str]) -> str:
+    """A sentence to append if this is PyTorch's name for one of `names`, and else nothing."""
+    ours = [name for name in _NUMPY_NAMES.get(keyword, ()) if name in names]
+    return f" PyTorch's {keyword!r} is spelled {ours[0]!r} here, as in NumPy." if ours else ""
 
 
 def describe_mismatch(argument: Argument, value: Any) -> str:
@@ -99,4 +118,13 @@ def freed_error(label: str) -> AutogradError:
     return AutogradError(
         f"backward has passed through {label} before, and freed the values that it saved. "
         "Pass retain_graph=True to the earlier backward, or run the forward calls again"
+    )
+
+
+def changed_number_warning(slot: str) -> UserWarning:
+    """`slot` is "iadd" for `+=`, and so on."""
+    sign = _SIGNS[slot.removeprefix("i")]
+    return UserWarning(
+        f"`{sign}=` on an argument that was given as a number: here it is a 0-d tensor, so every "
+        f"name for it sees the change, unlike in plain Python. Write `s = s {sign} k`"
     )

@@ -4,10 +4,12 @@ cimport cython
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
+from functools import partial
+
 from tdispatch._core import services
 from tdispatch.errors import AutogradError
 
-from tdispatch._core.bind cimport flatten, has, pack_results, tensors_among
+from tdispatch._core.bind cimport as_tuple, flatten, has, pack_results, tensors_among
 from tdispatch._core.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.copying cimport clone
 from tdispatch._core.dispatch cimport KernelFunction, Row, entered_row, run_in
@@ -71,11 +73,18 @@ cdef object record(Recorder self, Operator op, Keys keys, PyObject** args):
     return result
 
 
-cdef list checked_writes(Operator op, PyObject** args):
-    cdef list written = tensors_among(args, op.written)
-    for tensor in written:
-        check_write(op.name, <Tensor>tensor)
-    return written
+cdef int check_writes(Operator op, PyObject** args, list tensors) except -1:
+    cdef Tensor tensor
+    for tensor in tensors:
+        part_of = None
+        if tensor.storage.carved is not None and op._written_part is not None:
+            part_of = partial(with_first, op._written_part, as_tuple(args + 1, op.count - 1))
+        check_write(op.name, tensor, part_of)
+    return 0
+
+
+def with_first(fn, others, first):
+    return fn(first, *others)
 
 
 cdef list results_of(Operator op, object returned):
@@ -88,11 +97,18 @@ cdef object record_any(
     Recorder self, Row row, Operator op, Keys keys, PyObject** args, tuple edges
 ):
     """The general case: several results, lists, views and writes."""
-    cdef list outputs, views = [], written = checked_writes(op, args)
+    cdef list outputs, views = [], written = tensors_among(args, op.written)
     cdef int position
+    check_writes(op, args, written)
     cdef Node node = self.start(op, keys, args, edges)
     node.edges, node.label = edges, op.name
-    outputs = results_of(op, run_in(row, op, keys & ~AUTOGRAD, args))
+    try:
+        outputs = results_of(op, run_in(row, op, keys & ~AUTOGRAD, args))
+    except (KeyboardInterrupt, FloatingPointError, Warning):  # these can come after the write
+        for tensor in written:
+            if is_inexact((<Tensor>tensor).code):
+                record_write(<Tensor>tensor, raising_node(op.name, half_written, edges))
+        raise
     for position in range(len(op.sources)):
         if op.sources[position] >= 0:
             views += [t for t in flatten(outputs[position], []) if (<Tensor>t).view is not None]
@@ -102,6 +118,13 @@ cdef object record_any(
     attach(node, outputs, written, views)
     self.finish(node, op, args, outputs[0] if len(outputs) == 1 else tuple(outputs))
     return pack_results(op, outputs[:len(op.sources)])
+
+
+def half_written(label):
+    return (
+        f"{label} was stopped by an exception when it may already have written its target, so "
+        "that tensor's history is unknown. Compute it anew"
+    )
 
 
 cdef inline bint is_among(Tensor tensor, list tensors) noexcept:
@@ -238,8 +261,7 @@ cdef object run_constant(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef list overwritten = [
         tensor for tensor in tensors_among(args, op.written) if requires_grad(<Tensor>tensor)
     ] if op.written else []
-    for tensor in overwritten:
-        check_write(op.name, <Tensor>tensor)
+    check_writes(op, args, overwritten)
     returned = run_in(row, op, keys & ~AUTOGRAD, args)
     if op.returns_fresh_tensor and not op.written:
         return without_history(returned)

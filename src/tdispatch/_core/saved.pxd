@@ -17,6 +17,8 @@ cdef class Saved:
     cdef Storage storage
     cdef void* previous
     cdef void* next
+    cdef bint settled  # it has outlived a write to its storage; such ones come last in the list
+    cdef Tensor shared  # a snapshot that later calls can find for as long as it lives
 
     cdef int hold(self, Tensor tensor) except -1
     cdef int mark_result(self, Py_ssize_t index) except -1
@@ -24,4 +26,3 @@ cdef class Saved:
 
 
 cdef Saved save(Tensor tensor, object edge)
-cdef int copy_out(Storage storage) except -1

@@ -1,12 +1,12 @@
-"""Values saved for backward. Each is copied only if its storage is about to be written."""
+"""Values saved for backward. Each is copied only if its elements are about to be written."""
 
 cimport cython
 from cpython.weakref cimport PyWeakref_NewRef
 
-from tdispatch._core.copying cimport clone
 from tdispatch._core.dtypes cimport is_inexact
 from tdispatch._core.graph cimport SEVERAL, Output, new_output
 from tdispatch._core.keys cimport GRAD_KEYS
+from tdispatch._core.snapshots cimport snapshot
 from tdispatch._core.tensor cimport alias, is_stale, track
 
 
@@ -16,7 +16,7 @@ from tdispatch._core.tensor cimport alias, is_stale, track
 cdef class Saved:
     cdef int hold(self, Tensor tensor) except -1:
         unlink(self)
-        self.storage = tensor.storage
+        self.storage, self.settled = tensor.storage, False
         self.next = self.storage.saved
         if self.next != NULL:
             (<Saved>self.next).previous = <void*>self
@@ -70,18 +70,10 @@ cdef inline void unlink(Saved saved) noexcept:
 cdef Saved save(Tensor tensor, object edge):
     # A write through the caller's own array can't be seen. Operands that came as bare arrays, and
     # indices and masks on shared memory, are what scripts reuse: those are copied now.
-    if tensor.storage.bare or (not is_inexact(tensor.code) and tensor.storage.owner is not None):
-        tensor = clone(tensor)
     cdef Saved saved = Saved.__new__(Saved)
+    if tensor.storage.bare or (not is_inexact(tensor.code) and tensor.storage.owner is not None):
+        saved.shared = snapshot(tensor)
+        tensor = alias(saved.shared)
     saved.edge, saved.result = edge, NOT_A_RESULT
     saved.hold(tensor)
     return saved
-
-
-cdef int copy_out(Storage storage) except -1:
-    """Give each value that points into this storage a copy of its own."""
-    cdef Saved saved
-    while storage.saved != NULL:
-        saved = <Saved>storage.saved
-        saved.hold(clone(saved.tensor))
-    return 0

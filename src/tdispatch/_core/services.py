@@ -11,10 +11,15 @@ as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's 
 
 # From `operators`: what the Tensor's slots and the backward pass compute with.
 asarray: Callable[..., Any]
+carve: Callable[..., Any]  # notes that a view is made a leaf
+check_carved: Callable[..., None]  # refuses a recorded write that reaches such a leaf
+shortened: Callable[..., list[Any]]  # fewer steps to the same view
 cast: Callable[..., Any]
 conj: Callable[..., Any]
+copy: Callable[..., Any]
 empty: Callable[..., Any]
 ones: Callable[..., Any]
+permute_dims: Callable[..., Any]
 real: Callable[..., Any]
 sum: Callable[..., Any]
 zeros: Callable[..., Any]

@@ -1,4 +1,4 @@
-/* A C function for each of the Tensor's number slots. All call one handler with their number. */
+/* A C function for each of the Tensor's number slots. They call a handler with their number. */
 #include <Python.h>
 #include <string.h>
 
@@ -18,15 +18,17 @@
 enum { TD_NUMBER_SLOTS(TD_ENUMERATE) TD_SLOT_COUNT };
 
 static PyObject *(*td_on_binary)(int, PyObject *, PyObject *);
+static PyObject *(*td_on_inplace)(int, PyObject *, PyObject *);
 static PyObject *(*td_on_unary)(int, PyObject *);
 static PyNumberMethods td_number_methods;
 
+#define TD_ON_TWO(NAME, a, b) (#NAME[0] == 'i' ? td_on_inplace : td_on_binary)(td_slot_##NAME, a, b)
 #define TD_DEFINE_BINARY(NAME, FIELD) \
-    static PyObject *td_##NAME(PyObject *a, PyObject *b) { return td_on_binary(td_slot_##NAME, a, b); }
+    static PyObject *td_##NAME(PyObject *a, PyObject *b) { return TD_ON_TWO(NAME, a, b); }
 #define TD_DEFINE_POWER(NAME, FIELD)                                            \
     static PyObject *td_##NAME(PyObject *a, PyObject *b, PyObject *modulus) {   \
         if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;                       \
-        return td_on_binary(td_slot_##NAME, a, b);                              \
+        return TD_ON_TWO(NAME, a, b);                                           \
     }
 #define TD_DEFINE_UNARY(NAME, FIELD) \
     static PyObject *td_##NAME(PyObject *a) { return td_on_unary(td_slot_##NAME, a); }

@@ -6,8 +6,10 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 
 from types import MethodType
+from warnings import warn
 
 from tdispatch._core import services
+from tdispatch._core.messages import changed_number_warning
 
 from tdispatch._core.capi cimport (
     PyVectorcall_NARGS,
@@ -15,19 +17,18 @@ from tdispatch._core.capi cimport (
     is_tuple,
     items_of,
     mark_method_descriptor,
-    refcount,
     set_type_attribute,
     size_of,
     tuple_items,
     vectorcallfunc,
 )
 from tdispatch._core.dispatch cimport Packet, call_packet
-from tdispatch._core.temporaries cimport REUSABLE, call_offering
-from tdispatch._core.tensor cimport Tensor, is_tensor
+from tdispatch._core.tensor cimport Tensor
 
 cdef extern from "slots.h":
     enum: TD_SLOT_COUNT
     object (*td_on_binary)(int, object, object)
+    object (*td_on_inplace)(int, object, object)
     object (*td_on_unary)(int, object)
     int td_fill_number_slot(const char*)
     void td_own_number_slots(type)
@@ -40,6 +41,7 @@ cnp.import_array()
 COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")  # in the order of Py_LT and the rest
 
 cdef PyObject* packets[TD_SLOT_COUNT + 6]  # never released, since a call borrows its packet
+cdef dict names = {}  # by slot
 cdef Packet get_basic, set_basic
 cdef object get_any, set_any
 
@@ -69,6 +71,12 @@ cdef object on_binary(int slot, object left, object right):
     return call_operator(slot, args, 2)
 
 
+cdef object on_inplace(int slot, object left, object right):
+    if type(left) is Tensor and (<Tensor>left).storage.was_number:
+        warn(changed_number_warning(names[slot]))
+    return on_binary(slot, left, right)
+
+
 cdef object on_other_operand(int slot, object left, object right):
     cdef PyObject* args[2]
     if not is_operand(left):
@@ -82,12 +90,8 @@ cdef object on_other_operand(int slot, object left, object right):
 
 
 cdef inline object call_operator(int slot, PyObject** args, int count):
-    cdef int i
     if packets[slot] == NULL:
         return NotImplemented
-    for i in range(count):
-        if refcount(args[i]) == 1 and is_tensor(args[i]) and (<Tensor>args[i]).size >= REUSABLE:
-            return call_offering(<Packet>packets[slot], args, count, <void*>on_binary)
     return call_packet(<Packet>packets[slot], args, count, NULL, False)
 
 
@@ -100,7 +104,7 @@ cdef object on_compare(object left, object right, int comparison):
     return on_binary(TD_SLOT_COUNT + comparison, left, right)
 
 
-td_on_binary, td_on_unary = on_binary, on_unary
+td_on_binary, td_on_inplace, td_on_unary = on_binary, on_inplace, on_unary
 td_own_number_slots(Tensor)
 
 
@@ -109,7 +113,7 @@ def fill_operator(str name not None, Packet packet not None):
     cdef int slot
 
     def forward(Tensor self not None, other, /):
-        return on_binary(slot, self, other)
+        return (on_inplace if name.startswith("i") else on_binary)(slot, self, other)
 
     def reflected(Tensor self not None, other, /):
         return on_binary(slot, other, self)
@@ -128,7 +132,7 @@ def fill_operator(str name not None, Packet packet not None):
             set_attribute(f"__r{name}__", reflected)
         slot = td_fill_number_slot(name.encode())
     Py_INCREF(packet)
-    packets[slot] = <PyObject*>packet
+    packets[slot], names[slot] = <PyObject*>packet, name
 
 
 cdef inline bint is_basic(PyObject* index) noexcept:

@@ -14,12 +14,15 @@ cdef class Storage:
     cdef void* allocation  # what to free, if the memory is neither inline nor an owner's
     cdef object owner  # the ndarray whose memory this is, if any
     cdef void* saved  # the first of the Saved values that point into this storage
+    cdef object gaps  # where the settled ones are not; see `overwriting`
+    cdef object carved  # the views that were made leaves, if any; see `carving`
     cdef size_t version  # counts the changes to the history of the tensors on this storage
     # Off the CPU: the array that has replaced the first one, if any, and a count of the writes.
     cdef object rebound
     cdef size_t writes
     cdef int guards  # positive while a derivative formula is reading this as its gradient
-    cdef bint bare  # the caller gave an array, not a Tensor, and may reuse it unseen
+    cdef unsigned char bare  # the caller gave an array, not a Tensor, and may reuse it unseen
+    cdef unsigned char was_number  # a running transform made it of its caller's number
     cdef Item small[INLINE_ITEMS]
 
 

@@ -4,6 +4,8 @@ from tdispatch._core.tensor cimport Tensor
 cdef int wide_code(Tensor x) except -1
 cpdef Tensor widened(Tensor x, Py_ssize_t terms)
 cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=*)
+cdef int add_into(Tensor total, object term) except -1
+cdef Py_ssize_t most_repeats(tuple indices, int code, bint distinct) except -1
 
 
 cdef inline bint drifts(int code, Py_ssize_t terms) noexcept:

@@ -5,12 +5,16 @@ terms drift by 1%. Past a few terms a sum is therefore taken in double precision
 the engine rounds a gradient to its tensor's dtype when it is complete.
 """
 
+import numpy as np
+
 from tdispatch._core import services
 from tdispatch.errors import MissingDtypeError
 
 from tdispatch._core.dtypes cimport COMPLEX128, FLOAT64, dtypes
+from tdispatch._core.exchange cimport as_ndarray
 from tdispatch._core.keys cimport device_of
-from tdispatch._core.tensor cimport is_strided
+from tdispatch._core.strided cimport broadcast
+from tdispatch._core.tensor cimport Shape, is_strided, on_cpu
 
 
 cdef int wide_code(Tensor x) except -1:
@@ -50,3 +54,36 @@ cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=False):
     if drifts(x.code, terms):
         return services.sum(x, axes, dtypes[wide_code(x)], keepdims=keepdims)
     return services.sum(x, axes, keepdims=True) if keepdims else services.sum(x, axes)
+
+
+cdef int add_into(Tensor total, object term) except -1:
+    """`total += term`. Along an axis that is broadcast, the one element gets the sum."""
+    cdef int axis
+    cdef tuple repeated = ()
+    for axis in range(total.ndim if on_cpu(total) else 0):
+        if total.strides[axis] == 0 and total.dims[axis] > 1:
+            repeated += (axis,)
+    if repeated:
+        total = total[tuple([slice(1 if axis in repeated else None) for axis in range(total.ndim)])]
+        term = summed(<Tensor?>term, repeated, True)
+    total += term
+    return 0
+
+
+cdef Py_ssize_t most_repeats(tuple indices, int code, bint distinct) except -1:
+    """At most how many terms these index arrays send to one place.
+
+    If `distinct` indices are known to name distinct places, a sort may show that they are few.
+    """
+    cdef Shape shape
+    cdef Tensor index
+    cdef Py_ssize_t count = 1
+    cdef int axis
+    shape.ndim = 0
+    for index in indices:
+        broadcast(&shape, index)
+    for axis in range(shape.ndim):
+        count *= shape.dims[axis]
+    if distinct and len(indices) == 1 and drifts(code, count) and on_cpu(index):
+        return np.unique_counts(as_ndarray(index)).counts.max()
+    return count

@@ -28,6 +28,7 @@ cdef class Tensor:
     cdef readonly int ndim
     cdef unsigned char code
     cdef unsigned char frozen  # read-only
+    cdef unsigned short until_pruned  # of a view: how many more may hang beneath it until then
     cdef Storage storage
     cdef object native  # the backend's array; on the CPU the last ndarray view made, or None
     cdef object node  # where this tensor's gradient goes; None if it requires none

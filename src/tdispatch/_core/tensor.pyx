@@ -90,7 +90,8 @@ cdef inline bint is_reusable(Tensor tensor) noexcept:
     return (
         refcount(<PyObject*>tensor.storage) == 1 and tensor.storage is not None
         and tensor.storage.start == <char*>tensor.storage.small
-        and tensor.storage.rebound is None and not tensor.storage.bare
+        and tensor.storage.rebound is None and tensor.storage.carved is None
+        and not tensor.storage.bare
     )
 
 

@@ -16,4 +16,5 @@ cdef class Window:
 cdef Window new_window(Tensor base, object array, object read, object inverse, tuple arguments)
 cdef object current_array(Tensor tensor)
 cdef bint is_around(Tensor tensor, object array) noexcept
+cdef int read_through(Tensor view, Tensor twin, Tensor ancestor) except -1
 cpdef int write_array(Tensor tensor, object array) except -1

@@ -72,6 +72,19 @@ cdef bint is_around(Tensor tensor, object array) noexcept:
     return tensor.native is array
 
 
+cdef int read_through(Tensor view, Tensor twin, Tensor ancestor) except -1:
+    """Have a view reach its elements through its twin, another view of them from this ancestor.
+
+    The Window itself changes, since the views beneath hold it too.
+    """
+    cdef Window window
+    if type(view.native) is Window and view.native is not ancestor.native:
+        window = <Window>view.native
+        window.base, window.arguments = alias(twin), ()
+        window.read, window.inverse = (lambda array: array), (lambda _array, value: value)
+    return 0
+
+
 cpdef int write_array(Tensor tensor, object array) except -1:
     """Give a tensor a new value of its shape and dtype, which may be its own array, changed."""
     cdef Window window

@@ -1,12 +1,13 @@
 """Turning a function into another that gives its derivatives, as in JAX."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from tdispatch._core import leaves, services
+from tdispatch._core import escapes, leaves, services
 from tdispatch._core.context import GradMode, is_recording
 from tdispatch._core.history import edge_of
 from tdispatch._core.messages import describe
@@ -14,10 +15,34 @@ from tdispatch._core.tensor import Tensor
 from tdispatch.autograd.passes import grad, recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
-from tdispatch.library.trees import map_leaves
+from tdispatch.library.trees import leaves_of, map_leaves
 
 Function = Callable[..., Any]
 _HOST_VALUES = (np.ndarray, np.generic, int, float, complex, list, tuple)
+_NUMBERS = (np.generic, int, float, complex)
+
+
+class _Reads:
+    """The values that `f` took out of tensors, by `.item()` and its kin."""
+
+    def __init__(self) -> None:
+        self.any = False
+        self.items: dict[int, float] = {}  # those that had a gradient, by id
+
+    def note(self, tensor: Tensor, value: object) -> None:
+        self.any = True
+        if type(value) is float and leaves.get_requires_grad(tensor):
+            self.items[id(value)] = value
+
+    def lose_gradient(self, returned: Any, output: Tensor) -> bool:
+        """A constant is a fair answer where `f` read nothing, and so is an infinity or NaN."""
+        if not self.any:
+            return False
+        if edge_of(output) is not None:
+            return any(id(item) in self.items for item in leaves_of(returned))
+        if isinstance(returned, Tensor) and not self.items:
+            return False  # as by `.detach()`, which says that it is meant
+        return output.device != "cpu" or bool(np.isfinite(escapes.on_host(output)).any())
 
 
 class _Call:
@@ -29,20 +54,50 @@ class _Call:
         if not all(-len(args) <= position < len(args) for position in positions):
             raise TypeError(f"argnums is {argnums}, but the call has {len(args)} arguments")
         self.inputs: list[Tensor] = []
+        self.numbers: set[int] = set()  # the ids of the inputs that stand for numbers
         self.got_tensors, self.was_recording = False, is_recording()
         args = list(args)
         with GradMode(True, force=True):
             tracked = {i: self._track(args[i]) for i in {i % len(args) for i in positions}}
             self.tracked = [tracked[position % len(args)] for position in positions]
-            for position, value in tracked.items():
-                args[position] = map_leaves(recorded_copy, value)
-            self.output = services.asarray(f(*args, **kwargs))
+            returned, reads = self._run(f, args, kwargs, tracked)
+            self.output = services.asarray(returned)
         if self.output.dtype.kind != "f":
             raise AutogradError(
                 f"the function must return real floats, got {describe(self.output)}"
             )
+        if reads.lose_gradient(returned, self.output):
+            warnings.warn(
+                f"{getattr(f, '__name__', 'the function')} returned a value that has left its "
+                "tensor, as by .item(), so its gradient is taken to be 0. Return the tensor itself",
+                stacklevel=3,
+            )
         # Whether `f` used anything with a gradient of its own to get, as under another transform.
         self.nested = self.was_recording and leaves.depends_on_others(self.output, self.inputs)
+
+    def _run(
+        self, f: Function, args: list[Any], kwargs: Any, tracked: dict[int, Any]
+    ) -> tuple[Any, _Reads]:
+        """`f` gets copies, which it may write."""
+        numbers, reads = [], _Reads()
+
+        def copy(x: Any) -> Any:
+            given = recorded_copy(x)
+            if id(x) in self.numbers:
+                numbers.append(given)
+                leaves.set_was_number(given, True)
+            return given
+
+        outer = escapes.reader.get()
+        try:
+            for position, value in tracked.items():
+                args[position] = map_leaves(copy, value)
+            escapes.reader.set(reads.note)
+            return f(*args, **kwargs), reads
+        finally:
+            escapes.reader.set(outer)
+            for given in numbers:
+                leaves.set_was_number(given, False)
 
     def _track(self, value: Any) -> Any:
         if value is None:
@@ -63,6 +118,8 @@ class _Call:
             x = services.asarray(leaves.detach(x), requires_grad=True)
         else:
             x = recorded_copy(x)
+        if isinstance(value, _NUMBERS) or (isinstance(value, Tensor) and leaves.was_number(value)):
+            self.numbers.add(id(x))
         self.inputs.append(x)
         return x
 

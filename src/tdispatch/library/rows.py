@@ -39,14 +39,16 @@ def compute_row(op: Operator, device: Device) -> Row:
 
 def _row(op: Operator, device: Device) -> Row:
     resolver, backend = Resolver(op), device.backend.name
-    layers = []
+    layers, built_in = [], []
     differentiable = True
     for layer, bit in all_layers().items():
-        kernel = _build(op, resolver.at_layer(layer, backend))
+        entry = resolver.at_layer(layer, backend)
+        kernel = _build(op, entry)
         if kernel is None and layer == AUTOGRAD:
             kernel, differentiable = NotDifferentiable(), False
         if kernel is not None:
             layers.append((bit, kernel))
+            built_in += [kernel] * _is_built_in(entry)
     entry = resolver.at_backend(backend)
     kernel = _build(op, entry)
     if kernel is None:
@@ -60,7 +62,12 @@ def _row(op: Operator, device: Device) -> Row:
         kernel = Viewing(kernel)
     if writes(op.schema):
         kernel = Writing(kernel)
-    return Row(layers, device.backend.guarded(kernel, device))
+    kernel = device.backend.guarded(kernel, device)
+    return Row(layers, kernel, built_in + [kernel] * _is_built_in(entry))
+
+
+def _is_built_in(entry: Entry) -> bool:
+    return entry.kernel is not None and entry.kernel.built_in
 
 
 def _build(op: Operator, entry: Entry) -> Kernel | None:

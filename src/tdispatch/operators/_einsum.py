@@ -12,7 +12,7 @@ import numpy as np
 
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import Function, composite, core
-from tdispatch.operators._rules import Shape
+from tdispatch.operators._rules import Shape, as_tensors
 
 _LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
@@ -242,7 +242,7 @@ Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 
 def _cast(x: Any, dtype: Any, casting: Casting) -> Any:
-    x = core.asarray(x)
+    (x,) = as_tensors([x])
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(
             f"core::einsum can't cast {x.dtype} to {np.dtype(dtype)} with casting={casting!r}"

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tdispatch._core.callbacks import tensors_in
+from tdispatch._core.exchange import as_bare
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
 
@@ -73,15 +74,23 @@ def flat(grad: Tensor) -> Tensor:
 
 
 def as_tensors(values: Sequence[object]) -> list[Tensor]:
-    """Tensors as they are. A number or a list gets its own dtype, and the tensors' device."""
+    """Tensors as they are. A number or a list gets its own dtype, and the tensors' device.
+
+    An array becomes an operand as it would in a call: backward is safe from later writes to it.
+    """
     found = tensors_in(values)
     if set(map(type, values)) == {Tensor}:
         return found
     device = found[0].device if found else None
     return [
-        x if type(x) is Tensor else core.asarray(x, device=None if _has_device(x) else device)
+        x if type(x) is Tensor else _as_operand(x, None if _has_device(x) else device)
         for x in values
     ]
+
+
+def _as_operand(value: object, device: object) -> Tensor:
+    tensor: Tensor = core.asarray(value, device=device)
+    return tensor if isinstance(value, list | tuple | int | float | complex) else as_bare(tensor)
 
 
 def _has_device(value: object) -> bool:

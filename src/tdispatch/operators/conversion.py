@@ -9,6 +9,7 @@ from tdispatch._core.context import is_recording
 from tdispatch._core.copying import clone
 from tdispatch._core.cpu import creation as compiled
 from tdispatch._core.exchange import wrap
+from tdispatch._core.formulas import unchanged
 from tdispatch._core.keys import Device, as_device
 from tdispatch._core.messages import describe
 from tdispatch._core.nesting import first_array, pinned
@@ -32,14 +33,14 @@ cast = primitive(
     "A copy of x with this dtype.",
     compiled=compiled.cast,
     kernel=lambda xp, x, dtype: xp.cast(x, dtype),
-    derivative={"x": lambda grad: grad},
+    derivative={"x": unchanged},
 )
 copy = primitive(
     "copy(Tensor x) -> Tensor",
     "A copy of x, in C order.",
     compiled=compiled.copy,
     kernel=lambda xp, x: xp.asarray(x, copy=True),
-    derivative={"x": lambda grad: grad},
+    derivative={"x": unchanged},
 )
 
 
@@ -175,4 +176,4 @@ def _stacked(obj: Any, dtype: Any, device: Device, moves: bool) -> Any:
     return asarray(obj, dtype, device if moves or not is_array else None)
 
 
-services.asarray, services.cast = asarray, cast
+services.asarray, services.cast, services.copy = asarray, cast, copy

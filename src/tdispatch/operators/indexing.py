@@ -6,16 +6,23 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.cpu import gathering, slicing
+from tdispatch._core.escapes import on_host
+from tdispatch._core.exchange import unwrap
+from tdispatch._core.formulas import passes_on, selects, unchanged
 from tdispatch._core.graph import Addend, Edited
 from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch.library.operators import Operator
+from tdispatch.operators._declare import Function, core, primitive
 from tdispatch.operators._rules import Shape, broadcast_shapes
 
 __all__: list[str] = []
 
 Array = Any
 
+_FEW_ROWS = 16  # a write to under one row in so many is sorted, rather than replayed on a table
 
+
+@passes_on
 def _value_derivative(grad: Tensor, index: Any, value_shape: Shape) -> Any:
     # Not a view, so that the engine may go on to edit `grad`.
     return _padded(core.copy(grad[index]), value_shape)
@@ -33,16 +40,17 @@ getitem = primitive(
     compiled=slicing.getitem,
     kernel="get_at",
     inverse=lambda xp, x, value, index: xp.put_at(x, index, value),
-    derivative={"x": slicing.getitem_derivative},
+    derivative={"x": selects(slicing.getitem_derivative)},
 )
 setitem = primitive(
     "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",
     "x[index] = value, for the same indices.",
     compiled=slicing.setitem,
+    written_part=slicing.selection,
     kernel="put_at",
     promotes=("value",),
     derivative={
-        "x": lambda grad, index: Edited(grad, lambda edited: setitem(edited, index, 0)),
+        "x": passes_on(lambda grad, index: Edited(grad, lambda old: setitem(old, index, 0))),
         "value": _value_derivative,
     },
 )
@@ -89,16 +97,51 @@ def _scatter(how: str, xp: Any, x: Array, indices: list[Array], value: Array) ->
     return xp.reshape(getattr(xp, how)(table, rows, values), x.shape)
 
 
+def _bounding_box(op: Operator, x: Tensor, indices: tuple[Any, ...], value: Any) -> Tensor:
+    bounds = []
+    for index, size in zip(indices, x.shape, strict=False):
+        is_unknown = isinstance(index, Tensor) and index.device == "meta"
+        places = np.array(() if is_unknown else on_host(index) if type(index) is Tensor else index)
+        if not (size and places.size and places.dtype.kind in "iu"):
+            return x  # nothing is written, or nothing is known
+        places = places.astype(np.int64) % size
+        bounds.append(slice(int(places.min()), int(places.max()) + 1))
+    return slicing.selection(op, x, tuple(bounds), value)
+
+
+def _last_by_table(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> Any:
+    order = core.asarray(np.arange(math.prod(shape)).reshape(shape), device=grad.device)
+    last = core.empty(grad.shape[: len(indices)], dtype=order.dtype, device=grad.device)
+    scatter_(last, indices, order)
+    return gather(last, indices) == order
+
+
+def _last_by_sorting(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> Any:
+    places = [unwrap(index).astype(np.intp) for index in indices]
+    rows = np.ravel_multi_index(places, grad.shape[: len(indices)], mode="wrap").ravel()
+    is_last = np.zeros(rows.size, bool)
+    is_last[::-1][np.unique(rows[::-1], return_index=True)[1]] = True
+    return core.asarray(is_last.reshape(shape), device=grad.device)
+
+
+@passes_on
 def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...], value_shape: Shape) -> Any:
     """Of the values that went to one place, only the last is still there."""
     picked = gather(grad, indices)
     rest = grad.ndim - len(indices)
     shape = picked.shape[: picked.ndim - rest]
-    order = core.asarray(np.arange(math.prod(shape)).reshape(shape), device=grad.device)
-    last = core.empty(grad.shape[: len(indices)], dtype=order.dtype, device=grad.device)
-    scatter_(last, indices, order)
-    won = (gather(last, indices) == order).reshape(shape + (1,) * rest)
-    return _padded(core.where(won, picked, 0), value_shape)
+    if math.prod(shape) > 1:
+        is_few = picked.size * _FEW_ROWS < grad.size and all(i.device == "cpu" for i in indices)
+        won = (_last_by_sorting if is_few else _last_by_table)(grad, indices, shape)
+        picked = core.where(won.reshape(shape + (1,) * rest), picked, 0)
+    return _padded(picked, value_shape)
+
+
+def scattered(grad: Tensor, indices: tuple[Tensor, ...], view: Function | None = None) -> Addend:
+    """The gradient of a tensor from that of a gather from it, or from `view` of it."""
+    if view is None:
+        return Addend(lambda total: scatter_add_(total, indices, grad), indices)
+    return Addend(lambda total: scatter_add_(view(total), indices, grad), indices)
 
 
 gather = primitive(
@@ -106,19 +149,17 @@ gather = primitive(
     "x[*indices]: a copy, by integer tensors for the leading axes, which broadcast together.",
     compiled=gathering.gather,
     kernel=_gather,
-    derivative={
-        "x": lambda grad, indices: Addend(lambda total: scatter_add_(total, indices, grad)),
-        "indices": None,
-    },
+    derivative={"x": lambda grad, indices: scattered(grad, indices), "indices": None},
 )
 scatter_ = primitive(
     "scatter_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] = value. Of the values for one place, the last wins.",
     compiled=gathering.scatter,
+    written_part=_bounding_box,
     kernel=lambda xp, x, indices, value: _scatter("put_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
-        "x": lambda grad, indices: Edited(grad, lambda edited: scatter_(edited, indices, 0)),
+        "x": passes_on(lambda grad, indices: Edited(grad, lambda old: scatter_(old, indices, 0))),
         "indices": None,
         "value": _winners_derivative,
     },
@@ -127,11 +168,14 @@ scatter_add_ = primitive(
     "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] += value, where a repeated index adds each of its values.",
     compiled=gathering.scatter_add,
+    written_part=_bounding_box,
     kernel=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
-        "x": lambda grad: grad,
+        "x": unchanged,
         "indices": None,
-        "value": lambda grad, indices, value_shape: _padded(gather(grad, indices), value_shape),
+        "value": passes_on(
+            lambda grad, indices, value_shape: _padded(gather(grad, indices), value_shape)
+        ),
     },
 )

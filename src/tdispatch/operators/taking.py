@@ -1,13 +1,14 @@
 """Picking elements by index tensors."""
 
-import math
 from typing import Any
 
+import numpy as np
+
 from tdispatch._core.cpu import gathering
-from tdispatch._core.graph import Addend
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, explicit
 from tdispatch.operators._rules import Shape, axis_index
+from tdispatch.operators.indexing import scattered
 
 __all__ = ["take", "take_along_axis"]
 
@@ -30,15 +31,25 @@ def _positions(indices: Any) -> Any:
 
 def _take_derivative(grad: Tensor, indices: Any, axis: int | None, x_shape: Shape) -> Any:
     indices = _positions(indices)
-    if len(x_shape) != 1 and (axis is None or not x_shape):
-        flat = core.zeros(math.prod(x_shape), grad.dtype, device=grad.device)
-        core.scatter_add_(flat, [indices], grad)
-        return flat.reshape(x_shape)
+    if not x_shape:
+        return grad
+    if axis is None and len(x_shape) > 1:
+        return scattered(grad, _unravelled(indices, x_shape))
     first, count = (axis or 0) % len(x_shape), indices.ndim
     if first == 0:
-        return Addend(lambda total: core.scatter_add_(total, [indices], grad))
+        return scattered(grad, (indices,))
     rows = core.moveaxis(grad, range(first, first + count), range(count))
-    return Addend(lambda total: core.scatter_add_(core.moveaxis(total, first, 0), [indices], rows))
+    return scattered(rows, (indices,), lambda total: core.moveaxis(total, first, 0))
+
+
+def _unravelled(flat: Tensor, shape: Shape) -> tuple[Tensor, ...]:
+    """Negative places work too: the first index is then negative, and no other."""
+    if np.iinfo(flat.dtype).max < max(shape):
+        flat = core.cast(flat, np.int32 if max(shape) < 2**31 else np.int64)
+    indices: tuple[Tensor, ...] = ()
+    for size in shape[:0:-1]:
+        flat, indices = flat // max(size, 1), (flat % max(size, 1), *indices)
+    return (flat, *indices)
 
 
 @explicit(

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tdispatch._core import shortcuts
+import numpy as np
+
+from tdispatch._core import services, shortcuts
 from tdispatch._core.cpu import axes as on_axes
 from tdispatch._core.cpu import views as compiled
+from tdispatch._core.formulas import selects
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators import _rules
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
-from tdispatch.operators.indexing import getitem
+from tdispatch.operators.indexing import getitem, scattered
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "diag", "expand_dims", "flip",
@@ -39,7 +42,7 @@ reshape = primitive(
     compiled=compiled.reshape,
     kernel=_reshape,
     inverse=lambda xp, x, value, _shape, copy: xp.reshape(value, x.shape),
-    derivative={"x": lambda grad, x_shape: reshape(grad, x_shape)},
+    derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
 )
 permute_dims = primitive(
     "permute_dims(Tensor(a) x, int[1]? axes=None) -> Tensor(a)",
@@ -47,13 +50,15 @@ permute_dims = primitive(
     compiled=compiled.permute,
     kernel=lambda xp, x, axes: xp.permute_dims(x, _axes(axes, x.ndim)),
     inverse=lambda xp, x, value, axes: xp.permute_dims(value, _inverted(axes, x.ndim)),
-    derivative={"x": lambda grad, axes: permute_dims(grad, axes and _inverted(axes, grad.ndim))},
+    derivative={
+        "x": selects(lambda grad, axes: permute_dims(grad, axes and _inverted(axes, grad.ndim)))
+    },
 )
 broadcast_to = primitive(
     "broadcast_to(Tensor(a) x, int[1] shape) -> Tensor(a)",
     "A read-only view of x, repeated to fill this shape.",
     compiled=compiled.broadcast_to,
-    derivative={"x": lambda grad: grad},
+    derivative={"x": selects(lambda grad: grad)},
 )
 
 
@@ -97,7 +102,7 @@ expand_dims = primitive(
     compiled=on_axes.expand_dims,
     kernel=_expand_dims,
     inverse=_in_shape_of,
-    derivative={"x": lambda grad, axis: squeeze(grad, axis)},
+    derivative={"x": selects(lambda grad, axis: squeeze(grad, axis))},
 )
 squeeze = primitive(
     "squeeze(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
@@ -105,14 +110,16 @@ squeeze = primitive(
     compiled=on_axes.squeeze,
     kernel=_squeeze,
     inverse=_in_shape_of,
-    derivative={"x": lambda grad, x_shape: reshape(grad, x_shape)},
+    derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
 )
 moveaxis = primitive(
     "moveaxis(Tensor(a) x, int[1] source, int[1] destination) -> Tensor(a)",
     "A view with these axes at new places, and the others in their old order.",
     compiled=on_axes.moveaxis,
     inverse=lambda xp, _x, value, source, destination: xp.moveaxis(value, destination, source),
-    derivative={"x": lambda grad, source, destination: moveaxis(grad, destination, source)},
+    derivative={
+        "x": selects(lambda grad, source, destination: moveaxis(grad, destination, source))
+    },
 )
 matrix_transpose = primitive(
     "matrix_transpose(Tensor(a) x) -> Tensor(a)",
@@ -120,7 +127,7 @@ matrix_transpose = primitive(
     compiled=on_axes.matrix_transpose,
     kernel=lambda xp, x: xp.moveaxis(x, -1, -2),
     inverse=lambda xp, _x, value: xp.moveaxis(value, -1, -2),
-    derivative={"x": lambda grad: matrix_transpose(grad)},
+    derivative={"x": selects(lambda grad: matrix_transpose(grad))},
 )
 flip = primitive(
     "flip(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
@@ -128,7 +135,7 @@ flip = primitive(
     compiled=on_axes.flip,
     kernel=lambda xp, x, axis: xp.flip(x, axis=axis) if x.ndim else x,
     inverse=lambda xp, _x, value, axis: xp.flip(value, axis=axis),
-    derivative={"x": lambda grad, axis: flip(grad, axis)},
+    derivative={"x": selects(lambda grad, axis: flip(grad, axis))},
 )
 
 
@@ -161,7 +168,7 @@ ravel = primitive(
     compiled=on_axes.ravel,
     kernel=_ravel,
     inverse=lambda xp, x, value, order: _unravel(xp, value, x.shape, order),
-    derivative={"x": lambda grad, x_shape, order: _unravel(core, grad, x_shape, order)},
+    derivative={"x": selects(lambda grad, x_shape, order: _unravel(core, grad, x_shape, order))},
 )
 flatten = primitive(
     'flatten(Tensor x, str order="C") -> Tensor',
@@ -172,24 +179,18 @@ flatten = primitive(
 )
 
 
-def _diagonal_slice(length: int, columns: int, offset: int) -> slice:
-    """Where a diagonal of this length lies in a flattened matrix."""
-    start = offset if offset >= 0 else -offset * columns
-    return slice(start, start + (length - 1) * (columns + 1) + 1, columns + 1)
-
-
 def _diagonal(xp: Any, x: Array, offset: int, axis1: int, axis2: int) -> Array:
     offset = max(-x.shape[axis1], min(offset, x.shape[axis2]))
     return xp.linalg.diagonal(xp.moveaxis(x, (axis1, axis2), (-2, -1)), offset=offset)
 
 
-def _diagonal_derivative(grad: Tensor, x_shape: Shape, offset: int, axis1: int, axis2: int) -> Any:
-    *batch, length = grad.shape
-    rows, columns = x_shape[axis1], x_shape[axis2]
-    matrices = core.zeros((*batch, rows * columns), grad.dtype, device=grad.device)
-    if length:
-        matrices[..., _diagonal_slice(length, columns, offset)] = grad
-    return moveaxis(reshape(matrices, (*batch, rows, columns)), (-2, -1), (axis1, axis2))
+@selects
+def diagonal_derivative(grad: Tensor, offset: int, axis1: int, axis2: int) -> Any:
+    starts = (max(-offset, 0), max(offset, 0)) if grad.shape[-1] else (0, 0)
+    places = tuple(core.asarray(np.arange(grad.shape[-1]) + start) for start in starts)
+    return scattered(
+        moveaxis(grad, -1, 0), places, lambda total: moveaxis(total, (axis1, axis2), (0, 1))
+    )
 
 
 def _diag(xp: Any, v: Array, k: int) -> Array:
@@ -202,7 +203,7 @@ def _diag(xp: Any, v: Array, k: int) -> Array:
 
 
 def _diag_derivative(grad: Tensor, v_shape: Shape, k: int) -> Any:
-    return diagonal(grad, k) if len(v_shape) == 1 else _diagonal_derivative(grad, v_shape, k, 0, 1)
+    return diagonal(grad, k) if len(v_shape) == 1 else diagonal_derivative(grad, k, 0, 1)
 
 
 diagonal = primitive(
@@ -210,7 +211,7 @@ diagonal = primitive(
     "A read-only view of the diagonals over two axes, which give way to a new last one.",
     compiled=on_axes.diagonal,
     kernel=_diagonal,
-    derivative={"x": _diagonal_derivative},
+    derivative={"x": diagonal_derivative},
 )
 diag = primitive(
     "diag(Tensor(a) v, int k=0) -> Tensor(a)",
@@ -219,3 +220,5 @@ diag = primitive(
     kernel=_diag,
     derivative={"v": _diag_derivative},
 )
+
+services.permute_dims = permute_dims

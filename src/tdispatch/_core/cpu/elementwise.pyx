@@ -26,9 +26,8 @@ from tdispatch._core.dtypes cimport (
     code_of_scalar,
     itemsizes,
 )
-from tdispatch._core.keys cimport BACKEND, CPU_ID, Keys, device_id
+from tdispatch._core.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.strided cimport MAX_OPERANDS, may_overlap, same_elements
-from tdispatch._core.temporaries cimport REUSABLE, is_offered
 from tdispatch._core.tensor cimport INLINE_DIMS, NOT_FLAT, Tensor, allocate, has_shape, is_tensor
 
 cdef extern from "lines.h":
@@ -86,10 +85,6 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
             return run_lined_up(self, op, keys, args, loop)
     if widest == NULL:
         return run_line(self, op, keys, args, loop, &line, 0, NULL)
-    if (<Tensor>widest).size >= REUSABLE and keys == BACKEND and not op.written:
-        for i in range(self.inputs):
-            if is_offered(args, i) and (<Tensor>args[i]).code == loop.codes[self.inputs]:
-                return fill_line(self, loop, &line, <Tensor>args[i])
     return run_line(self, op, keys, args, loop, &line, (<Tensor>widest).ndim, (<Tensor>widest).dims)
 
 

@@ -1,8 +1,9 @@
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.dispatch import Kernel, Operator
 from tdispatch._core.graph import Addend
 from tdispatch._core.tensor import Tensor
 
 getitem: Kernel
 setitem: Kernel
 
+def selection(op: Operator, x: Tensor, index: object, value: object, /) -> Tensor: ...
 def getitem_derivative(grad: Tensor, index: object) -> Addend | Tensor: ...

@@ -16,6 +16,7 @@ from tdispatch._core.dtypes cimport FLOAT64, Item, itemsizes, pack
 from tdispatch._core.graph cimport Addend
 from tdispatch._core.keys cimport Keys
 from tdispatch._core.slots cimport PySliceObject, is_basic_item
+from tdispatch._core.summing cimport add_into
 from tdispatch._core.tensor cimport (
     MAX_DIMS,
     NOT_FLAT,
@@ -208,6 +209,13 @@ cdef int assign_selection(Operator op, Tensor base, PyObject* index, PyObject* s
     return copy_into(view, value)
 
 
+@cython.binding(False)
+def selection(Operator op not None, Tensor x not None, index, _value, /):
+    """The part of x that `setitem` writes."""
+    cdef bint is_element
+    return select(op, x, <PyObject*>index, &is_element)
+
+
 def getitem_derivative(grad, index):
     """Scripts read elements at every step, so this formula is compiled. It calls operators only."""
     if type(index) is tuple and only_adds_axes(<tuple>index):
@@ -233,7 +241,7 @@ def add_at(tuple part not None, total, /):
     if type(index) is not tuple:
         index = (index,)
     selected = total[index if ... in <tuple>index else <tuple>index + (...,)]  # always a view
-    selected += grad
+    add_into(<Tensor?>selected, grad)
 
 
 # Steady: what can warn comes after `select`, and works on its view and on a value with elements.

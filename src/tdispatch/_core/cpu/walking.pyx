@@ -9,7 +9,7 @@ from tdispatch._core.cpu.loops cimport finish_loop
 from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
 from tdispatch._core.dtypes cimport BOOL, UNSUPPORTED, Item, code_of_scalar, itemsizes, pack, strong
 from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
-from tdispatch._core.keys cimport BACKEND, CPU_ID, device_id
+from tdispatch._core.keys cimport CPU_ID, device_id
 from tdispatch._core.outputs cimport check_out
 from tdispatch._core.strided cimport (
     MAX_OPERANDS,
@@ -24,7 +24,6 @@ from tdispatch._core.strided cimport (
     sort_axes,
     start_walk,
 )
-from tdispatch._core.temporaries cimport is_offered
 from tdispatch._core.tensor cimport Shape, Tensor, allocate, become, has_shape, is_tensor
 
 cnp.import_array()
@@ -49,8 +48,6 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     for i in range(shape.ndim):
         size *= shape.dims[i]
     by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL)
-    if by_numpy and not outs and self.outputs == 1 and keys == BACKEND:
-        outs = offered_for(self, args, loop.codes[self.inputs], &shape)
     if by_numpy and outs and not by_copy:
         self.ufunc(*numpy_operands(self, args), out=tuple([as_ndarray(out) for out in outs]))
         return pack_results(op, outs)
@@ -63,16 +60,6 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
             become(out, allocate(keys, out.code, shape.ndim, shape.dims))
         copy_into(out, <Tensor>results[i])
     return pack_results(op, outs or results)
-
-
-cdef list offered_for(UfuncKernel self, PyObject** args, int code, Shape* shape):
-    """A temporary operand that can take the result, if there is one."""
-    cdef int i
-    for i in range(self.inputs):
-        if is_offered(args, i) and (<Tensor>args[i]).code == code:
-            if has_shape(<Tensor>args[i], shape.ndim, shape.dims):
-                return [<object>args[i]]
-    return []
 
 
 cdef list numpy_operands(UfuncKernel self, PyObject** args):

@@ -1,3 +1,0 @@
-from tdispatch._core.tensor cimport Tensor
-
-cpdef Tensor private_copy(Tensor grad)

@@ -1,0 +1,136 @@
+"""Copies that keep values for backward, made once however many calls need the same elements."""
+
+cimport numpy as cnp
+from libc.string cimport memcmp, memcpy
+
+from weakref import WeakValueDictionary
+
+from tdispatch._core.capi cimport enter_recursion, leave_recursion
+from tdispatch._core.copying cimport clone
+from tdispatch._core.dtypes cimport itemsizes
+from tdispatch._core.footprints cimport Span, extent_of
+from tdispatch._core.storage cimport Storage, new_storage
+from tdispatch._core.strided cimport Walk, add_tensor, merge_axes, run_walk, sort_axes, start_walk
+from tdispatch._core.tensor cimport alias, is_strided, on_cpu, shape_tuple
+from tdispatch._core.view_paths cimport follow, path_of, root_of
+
+cdef enum:
+    WORTH_SHARING = 1024  # bytes; a smaller copy takes about as much as its node
+
+cdef struct Comparison:
+    Py_ssize_t itemsize
+    bint differs
+
+cdef object latest = WeakValueDictionary()  # by `place_of` the original
+
+
+cdef tuple place_of(Tensor tensor):
+    return <size_t>tensor.data, tensor.code, tensor.shape, shape_tuple(tensor.ndim, tensor.strides)
+
+
+cdef void compare_line(
+    char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* state
+) noexcept nogil:
+    cdef Comparison* comparison = <Comparison*>state
+    cdef Py_ssize_t i, size = comparison.itemsize
+    if comparison.differs:
+        return
+    if steps[0] == steps[1] == size:
+        comparison.differs = memcmp(data[0], data[1], count[0] * size) != 0
+        return
+    for i in range(count[0]):
+        if memcmp(data[0] + i * steps[0], data[1] + i * steps[1], size):
+            comparison.differs = True
+            return
+
+
+cdef bint same_bits(Tensor first, Tensor second) noexcept:
+    cdef Walk walk
+    cdef Comparison comparison = Comparison(itemsizes[first.code], False)
+    start_walk(&walk, first.ndim, first.dims)
+    add_tensor(&walk, first)
+    add_tensor(&walk, second)
+    sort_axes(&walk)
+    merge_axes(&walk)
+    run_walk(&walk, compare_line, &comparison)
+    return not comparison.differs
+
+
+cdef Tensor snapshot(Tensor tensor):
+    """A copy of memory that can change unseen: the last one, if that lives and is still equal."""
+    if not on_cpu(tensor) or tensor.size * itemsizes[tensor.code] < WORTH_SHARING:
+        return clone(tensor)
+    place = place_of(tensor)
+    cdef Tensor copy = latest.get(place)
+    if copy is None or not same_bits(copy, tensor):
+        copy = latest[place] = clone(tensor)
+    return copy
+
+
+cdef object with_arrays_copied(object value):
+    """For an argument of any type. A list, tuple or dict without arrays stays the same object."""
+    if type(value) is Tensor:
+        return clone(<Tensor>value)
+    if isinstance(value, cnp.ndarray):
+        return value.copy("K")
+    if type(value) not in (tuple, list, dict):
+        return value
+    cdef list items = list(value.values() if type(value) is dict else value)
+    enter_recursion()
+    try:
+        copies = [with_arrays_copied(item) for item in items]
+    finally:
+        leave_recursion()
+    if all([copy is item for copy, item in zip(copies, items)]):
+        return value
+    return type(value)(zip(value, copies) if type(value) is dict else copies)
+
+
+cdef list copies_of(list tensors):
+    """For tensors on one storage. Together the copies are no larger than that storage."""
+    cdef Tensor first = <Tensor>tensors[0]
+    if len(tensors) == 1 or (is_strided(first.keys) and not on_cpu(first)):
+        return [clone(<Tensor>tensor) for tensor in tensors]
+    return copies_on_cpu(tensors) if on_cpu(first) else copies_by_root(tensors)
+
+
+cdef list copies_on_cpu(list tensors):
+    cdef Tensor tensor
+    cdef Span span, whole = extent_of(<Tensor>tensors[0])
+    cdef list places = [place_of(tensor) for tensor in tensors]
+    cdef dict distinct = dict(zip(places, tensors))
+    cdef double apart = 0
+    for tensor in distinct.values():
+        span = extent_of(tensor)
+        whole.low, whole.high = min(whole.low, span.low), max(whole.high, span.high)
+        apart += <double>tensor.size * itemsizes[tensor.code]
+    if apart <= whole.high - whole.low:
+        distinct = {place: clone(tensor) for place, tensor in distinct.items()}
+        return [alias(<Tensor>distinct[place]) for place in places]
+    cdef char* start = tensor.storage.start + whole.low
+    cdef Py_ssize_t padding = <size_t>start % 16  # so that every element stays aligned
+    cdef Storage storage = new_storage(padding + whole.high - whole.low, False)
+    cdef list copies = [alias(tensor) for tensor in tensors]
+    memcpy(storage.start + padding, start, whole.high - whole.low)
+    for tensor in copies:
+        tensor.data, tensor.storage = storage.start + padding + (tensor.data - start), storage
+    return copies
+
+
+cdef list copies_by_root(list tensors):
+    """Without addresses: views that add up to more than their root are taken from its copy."""
+    cdef Tensor tensor, root
+    cdef dict sizes = {}, roots = {}
+    cdef list copies = []
+    for tensor in tensors:
+        key = id(root_of(tensor))
+        sizes[key] = sizes.get(key, 0) + tensor.size
+    for tensor in tensors:
+        root = root_of(tensor)
+        if sizes[id(root)] <= root.size:
+            copies.append(clone(tensor))
+            continue
+        if id(root) not in roots:
+            roots[id(root)] = clone(root)
+        copies.append(alias(follow(<Tensor>roots[id(root)], path_of(tensor))))
+    return copies
