@@ -1,6 +1,6 @@
 """The gradient of a logistic loss over data several times larger than the workers' memory.
 
-    pip install 'tdispatch[dask]' distributed
+    pip install 'dask[array]' array-api-compat distributed
     python examples/larger_than_memory.py
 
 Forward and backward only add to Dask's graph. One pass over the blocks then computes the loss and

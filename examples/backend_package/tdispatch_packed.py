@@ -1,6 +1,6 @@
 """A backend as a package of its own: tensors that stay compressed in memory.
 
-    pip install examples/backend_package
+    pip install . ./examples/backend_package
     python -c "import tdispatch as td; print(len(td.zeros(10**6, device='packed').array.data))"
     python -m tdispatch.testing packed
 

@@ -96,13 +96,13 @@ def test_a_broken_plug_in_says_why_and_harms_no_other(site):
     )
 
 
-def test_a_missing_library_is_named_with_its_extra(tmp_path):
+def test_a_missing_library_is_named_with_what_to_install(tmp_path):
     run(
         tmp_path,
         """
-        assert "CuPy: pip install 'tdispatch[cuda12]'" in refusal("cuda")
-        assert "pip install 'tdispatch[dask]'" in refusal("dask")
-        assert "pip install 'tdispatch[jax]'" in refusal("jax")
+        assert "CuPy: pip install cupy-cuda12x" in refusal("cuda")
+        assert "pip install 'dask[array]' array-api-compat" in refusal("dask")
+        assert "pip install jax" in refusal("jax")
         """,
     )
 

@@ -326,5 +326,5 @@ def test_wrong_arguments_are_refused(lib, load, tmp_path):
 
 def test_without_pyyaml_the_error_says_how_to_get_it(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "yaml", None)
-    with pytest.raises(ImportError, match=r"needs PyYAML.*tdispatch\[yaml\]"):
+    with pytest.raises(ImportError, match=r"needs PyYAML.*pip install PyYAML"):
         load(FILE)

@@ -171,11 +171,13 @@ def test_bench_plots_and_compares_with_a_file_that_it_wrote(run, tmp_path):
         (("bench", "--compare", "absent.json"), "can't read absent.json"),
         (("bench", "--compare", "exits.py"), "is not from `tdispatch bench --json`"),
         (("bench", "--compare", "old.json"), "it has no 'cases'"),
+        (("bench", "--compare", "text.json"), 'its format is "1", not 1'),
     ],
 )
 def test_bad_input_gives_one_line_and_a_failing_status_at_once(run, tmp_path, arguments, message):
     (tmp_path / "exits.py").write_text("raise SystemExit(0)")
     (tmp_path / "old.json").write_text('{"format": 1}')
+    (tmp_path / "text.json").write_text('{"format": "1"}')
     status, out, err = run(*arguments)
     assert (status in (1, 2), out, err.count("\n")) == (True, "", 1)
     assert err.startswith("tdispatch: ")

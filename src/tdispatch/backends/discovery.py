@@ -21,9 +21,9 @@ GROUP = "tdispatch.backends"
 _SHIPPED = {"cupy": "cuda", "dask": "dask", "jax": "jax", "jaxlib": "jax"}
 
 _EXTRAS = {
-    "cuda": "CuPy: pip install 'tdispatch[cuda12]' or 'tdispatch[cuda13]', as your driver allows",
-    "dask": "Dask and array-api-compat: pip install 'tdispatch[dask]'",
-    "jax": "JAX: pip install 'tdispatch[jax]'",
+    "cuda": "CuPy: pip install cupy-cuda12x or cupy-cuda13x, as your driver allows",
+    "dask": "Dask and array-api-compat: pip install 'dask[array]' array-api-compat",
+    "jax": "JAX: pip install jax",
 }
 
 by_type: dict[str, Backend] = {}

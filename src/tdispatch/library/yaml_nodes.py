@@ -48,7 +48,7 @@ def read_documents(path: str) -> list[Node]:
         import yaml
     except ImportError as error:
         raise ImportError(
-            "load_yaml needs PyYAML. Install it with: pip install 'tdispatch[yaml]'", name="yaml"
+            "load_yaml needs PyYAML. Install it with: pip install PyYAML", name="yaml"
         ) from error
     text = _read_text(path)
     if found := yaml.reader.Reader.NON_PRINTABLE.search(text):

@@ -23,7 +23,7 @@ def read_ratios(path: Path) -> dict[tuple[str, str], float]:
     try:
         report = json.loads(path.read_text(encoding="utf-8-sig"))
         if report["format"] != FORMAT:
-            raise ValueError(f"its format is {report['format']}, not {FORMAT}")
+            raise ValueError(f"its format is {json.dumps(report['format'])}, not {FORMAT}")
         return {(c["group"], c["name"]): float(c["ratio"]) for c in report["cases"] if c["ratio"]}
     except OSError as error:
         raise ValueError(f"can't read {path}: {error.strerror}") from None
@@ -83,7 +83,7 @@ def check_can_plot(path: Path) -> None:
     if path.suffix.lower() not in _PLOT_FORMATS:
         raise ValueError(f"a plot's file ends in {', '.join(_PLOT_FORMATS)}, got {path.name!r}")
     if find_spec("matplotlib") is None:
-        raise ValueError("--plot needs Matplotlib: pip install 'tdispatch[plot]'")
+        raise ValueError("--plot needs Matplotlib: pip install matplotlib")
 
 
 def plot(report: Report, path: Path) -> None:
