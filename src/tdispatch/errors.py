@@ -23,6 +23,10 @@ class AutogradError(RuntimeError):
     """A gradient that would otherwise be wrong or missing."""
 
 
+class MissingDerivativeError(AutogradError):
+    """Backward reached a call that was given no derivative."""
+
+
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence to append to a message, with the nearest known names; empty if none is near."""
     import difflib

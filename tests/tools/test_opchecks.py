@@ -178,6 +178,55 @@ def test_only_tensors_that_require_grad_are_differentiated_if_any_does(define, x
     assert_finds("test_derivative", "'b' is wrong", op, x, leaf)
 
 
+@pytest.mark.parametrize("in_formula", [False, True])
+def test_a_missing_derivative_is_told_by_its_type_and_not_by_its_words(define, x, in_formula):
+    inner = define("inner(Tensor x) -> Tensor", td.sin)
+    if in_formula:
+
+        @td.enable_grad()
+        def formula(grad, x):
+            x = x.detach().requires_grad_()
+            return td.autograd.grad(inner(x), x, grad)[0]
+
+        op = define("f(Tensor x) -> Tensor", td.sin)
+        op.register_derivative(x=formula)
+    else:
+        op = define("f(Tensor x) -> Tensor", lambda x: inner(x), "CompositeImplicitAutograd")
+    assert "test_derivative" not in opcheck(op, (x,))
+
+    def broken(grad):
+        raise td.AutogradError("my table has no derivative in it")
+
+    inner.register_derivative(x=broken)
+    assert_finds("test_derivative", "raises AutogradError", inner, x)
+
+
+@pytest.mark.parametrize(
+    ("names", "verdicts"),
+    [
+        ("test_schema", [True]),
+        (["test_derivative", "test_schema"], [False, True]),
+        (("test_faketensor", "test_autograd_registration"), [False, False]),
+        ("ALL", [True, False, False, False, False]),
+        ((), []),
+    ],
+)
+def test_test_utils_picks_checks_by_our_names_or_pytorchs(unary, x, names, verdicts):
+    op = unary(np.sin, lambda grad: grad)
+    results = opcheck(op, (x,), test_utils=names, raise_exception=False)
+    assert [result == "SUCCESS" for result in results.values()] == verdicts
+    assert names == "ALL" or list(results) == ([names] if isinstance(names, str) else list(names))
+    op.register_fake(lambda x: td.empty_like(x))
+    op.register_derivative(x=lambda grad, x: grad * td.cos(x))
+    assert opcheck(op, (x,), test_utils=names) == dict.fromkeys(results, "SUCCESS")
+
+
+@pytest.mark.parametrize("names", ["test_schemas", ["test_schema", []], 3])
+def test_an_unknown_check_is_refused(x, names):
+    with pytest.raises(ValueError, match="names among test_schema"):
+        opcheck(td.sin, (x,), test_utils=names)
+
+
 def only_float32(x):
     assert x.dtype == np.float32
     return np.exp(x)

@@ -1,14 +1,17 @@
 """The Autograd key's fallback: the call works, and backward through it raises."""
 
+from typing import NoReturn
+
 from tdispatch._core.recording import Fallback
+from tdispatch.errors import MissingDerivativeError
 from tdispatch.library import registry
 from tdispatch.library.derivatives import refusing_hidden
 from tdispatch.library.keys import AUTOGRAD
 from tdispatch.library.sources import caller
 
 
-def _no_derivative(name: str) -> str:
-    return (
+def _no_derivative(name: str) -> NoReturn:
+    raise MissingDerivativeError(
         f"{name} has no derivative, so backward can't pass through it. Give it one with "
         f"tdispatch.library.register_derivative({name!r}, <argument>=lambda grad, ...: ...) or "
         "register_autograd, or .detach() its inputs if it is to be a constant"

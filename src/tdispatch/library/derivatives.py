@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tdispatch._core.callbacks import RefusingHidden
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.formulas import Formula, Formulas, Need
-from tdispatch.errors import AutogradError, RegistrationError, did_you_mean
+from tdispatch.errors import MissingDerivativeError, RegistrationError, did_you_mean
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, source_of
 from tdispatch.schema import Argument, Schema
@@ -131,7 +131,7 @@ def _by_name(fn: Callable[..., Any], names: list[str], *values: Any) -> Any:
 
 
 def _unknown(op: str, argument: str) -> NoReturn:
-    raise AutogradError(
+    raise MissingDerivativeError(
         f"{op} has no derivative for '{argument}'. Give register_derivative a formula for it too, "
         f"or {argument}=None if it is not differentiable"
     )

@@ -92,7 +92,8 @@ def _backends(_options: argparse.Namespace) -> None:
             backend = discovery.find_device(device_type).backend
         except Exception as error:
             rows.append((device_type, "", "", "no"))
-            reason = _one_line(error).split("is not available: ", 1)[-1]
+            cause = error.__cause__  # says why, without naming the device again
+            reason = _one_line(f"{type(cause).__name__}: {cause}" if cause else error)
             reasons.append(textwrap.fill(f"{device_type}: {reason}", 79, subsequent_indent="  "))
         else:
             rows.append((device_type, backend.name, _class_name(backend.array_type), "yes"))

@@ -1,8 +1,13 @@
 """`opcheck`: does an operator do what its schema, shape function and derivative say?"""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tdispatch.tools.opchecks.trial import Trial
+
+Check = Callable[["Trial"], bool]  # returns whether it applied
 
 
 class OpCheckError(AssertionError):
@@ -16,6 +21,7 @@ def opcheck(
     args: Sequence[Any],
     kwargs: dict[str, Any] | None = None,
     *,
+    test_utils: str | Sequence[str] | None = None,
     raise_exception: bool = True,
     rtol: float | None = None,
     atol: float | None = None,
@@ -26,6 +32,7 @@ def opcheck(
     `out` left unfilled, forms or loaded backends that disagree, and a wrong derivative. The result
     has "SUCCESS" for each check that applied. A failed one raises `OpCheckError`, or without
     `raise_exception` has that error in the result. `rtol` and `atol` are for forms and backends.
+    `test_utils` names the checks to run, by the result's names or by PyTorch's.
     """
     from tdispatch.tools.opchecks import agreement, derivative, memory
     from tdispatch.tools.opchecks.trial import Trial
@@ -35,7 +42,7 @@ def opcheck(
     if not isinstance(kwargs, dict | None):
         raise TypeError(f"opcheck takes the keywords as a dict, got {type(kwargs).__name__}")
     trial = Trial(op, tuple(args), dict(kwargs or {}), rtol, atol)
-    checks = {
+    checks: dict[str, Check] = {
         "test_schema": memory.check_schema,
         "test_out_is_filled": memory.check_out_is_filled,
         "test_shape_function": agreement.check_shape_function,
@@ -44,7 +51,7 @@ def opcheck(
         "test_derivative": derivative.check_derivative,
     }
     results: dict[str, Any] = {}
-    for name, check in checks.items():
+    for name, check in (checks if test_utils is None else _chosen(test_utils, checks)).items():
         try:
             with warnings.catch_warnings(action="ignore"):  # the user's own call would give them
                 if check(trial):
@@ -54,3 +61,32 @@ def opcheck(
                 raise
             results[name] = error
     return results
+
+
+def _chosen(names: str | Sequence[str], ours: dict[str, Check]) -> dict[str, Check]:
+    from tdispatch.tools.opchecks import agreement
+
+    def together(*checks: Check) -> Check:
+        def run(trial: "Trial") -> bool:
+            for check in checks:
+                check(trial)
+            return True  # PyTorch's result has every name that was asked for
+
+        return run
+
+    # What PyTorch compiles must agree with the plain call, as every other way to make it must here.
+    other_ways = together(*(check for name, check in ours.items() if name != "test_schema"))
+    pytorchs = {
+        "test_schema": ours["test_schema"],
+        "test_autograd_registration": together(ours["test_derivative"]),
+        "test_faketensor": together(agreement.check_on_meta),
+        "test_aot_dispatch_static": other_ways,
+        "test_aot_dispatch_dynamic": other_ways,
+    }
+    if names == "ALL":
+        return pytorchs
+    known = ours | pytorchs
+    names = [names] if isinstance(names, str) else names
+    if not isinstance(names, tuple | list) or not all(name in list(known) for name in names):
+        raise ValueError(f"test_utils is 'ALL', or names among {', '.join(known)}. Got {names!r}")
+    return {name: known[name] for name in names}

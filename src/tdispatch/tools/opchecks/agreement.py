@@ -19,6 +19,18 @@ def check_shape_function(trial: Trial) -> bool:
     return True
 
 
+def check_on_meta(trial: Trial) -> bool:
+    """Unlike `check_shape_function`, this fails if results can't be had on meta at all."""
+    if not trial.op.schema.returns:
+        return check_shape_function(trial)
+    try:
+        found = trial.attempt("the call on meta", trial.op, trial.on(as_device("meta")))
+    except MissingKernelError as error:
+        raise trial.error(f"it does not run on meta: {error}") from error
+    trial.compare(found, "the call on meta", values=False)
+    return True
+
+
 def check_forms(trial: Trial) -> bool:
     outs = [form for form in runnable(trial, trial.out_forms) if form is not trial.op]
     calls = [(form, with_outs(trial, form, 0)) for form in outs]

@@ -12,6 +12,7 @@ from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import GradMode
 from tdispatch._core.escapes import on_host
 from tdispatch._core.tensor import Tensor
+from tdispatch.errors import AutogradError, MissingDerivativeError
 from tdispatch.library.trees import map_leaves
 from tdispatch.tools.opchecks.trial import Trial
 
@@ -53,8 +54,7 @@ def _check_input(trial: Trial, name: str, x: Tensor) -> bool:
         try:
             slopes = _compare(_Function(trial, x, widens))
         except Exception as error:
-            may_refuse = trial.case is not None or "has no derivative" in str(error)
-            if may_refuse and isinstance(error, td.AutogradError):
+            if _is_refusal(trial, error):
                 return False  # a refusal is not a wrong gradient
             if widens:
                 continue
@@ -69,6 +69,15 @@ def _check_input(trial: Trial, name: str, x: Tensor) -> bool:
             f"{wrong[0].by_backward:.6g}, and finite differences give "
             f"{wrong[0].by_differences:.6g}.\n  autograd.gradcheck finds the element"
         )
+    return False
+
+
+def _is_refusal(trial: Trial, error: BaseException | None) -> bool:
+    """A built-in may refuse a point. Any operator may call one that has no derivative."""
+    while isinstance(error, AutogradError):
+        if trial.case is not None or isinstance(error, MissingDerivativeError):
+            return True
+        error = error.__cause__  # an error inside a formula is raised again with the formula's name
     return False
 
 
