@@ -213,3 +213,26 @@ def test_a_way_out_of_the_graph_refuses_only_while_recording(way_out):
     with td.exclude_keys("Autograd"):
         way_out(x)
     assert (x.item(), x.tolist(), bool(x > 0)) == (1, 1, True)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_materialized_zeros_require_grad_with_create_graph(device, create_graph):
+    x, unused = leaf(device=device), leaf(device=device)
+    (zeros,) = grad((x * x).sum(), unused, create_graph=create_graph, materialize_grads=True)
+    assert (zeros.tolist(), zeros.requires_grad) == ([0, 0, 0], create_graph)
+    if create_graph:
+        assert grad(zeros.sum(), x, materialize_grads=True)[0].tolist() == [0, 0, 0]
+        zeros.sum().backward()
+    zeros += x
+    zeros.sum().backward()
+    assert (x.grad.tolist(), unused.grad) == ([1, 1, 1], None)
+
+
+def test_materialized_zeros_are_no_variable_to_a_transform():
+    def slope_for_unused(x):
+        other = x * 1
+        return x + grad((x * x).sum(), other, create_graph=True, materialize_grads=True)[0]
+
+    found = td.autograd.jacobian(slope_for_unused)([1.0, 2.0])
+    assert (type(found).__name__, found.tolist()) == ("ndarray", [[1, 0], [0, 1]])
+    assert td.autograd.gradgradcheck(lambda x, unused: x**3, (leaf(), leaf()))

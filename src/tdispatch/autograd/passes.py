@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tdispatch._core import leaves, services
+from tdispatch._core.callbacks import CallbackNode
 from tdispatch._core.context import GradMode
 from tdispatch._core.engine import run_backward
 from tdispatch._core.graph import Node
@@ -13,6 +14,24 @@ from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
 
 Tensors = Tensor | Iterable[Tensor]
+
+
+class _Constant(CallbackNode):
+    """The history of a tensor that requires grad and depends on nothing.
+
+    A leaf would not do: it can't be written, and a transform would take it for a variable.
+    """
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self._connect("materialize_grads", ())
+
+    def _backward(self, *_: Any) -> list[Any]:
+        return []
+
+    def _release(self) -> None:
+        pass
 
 
 def backward(
@@ -52,7 +71,7 @@ def grad(
     """The gradient of `outputs` for each of `inputs`. No `.grad` changes.
 
     An input that the outputs don't depend on is an error, unless `allow_unused` gives None for it
-    or `materialize_grads` gives zeros.
+    or `materialize_grads` gives zeros. With `create_graph`, those require grad.
     """
     wanted = _as_list(inputs, "inputs")
     nodes = _nodes(wanted, "input")
@@ -67,7 +86,10 @@ def grad(
             given_out.add(node)
             grads.append(found[node])
         elif materialize_grads:
-            grads.append(services.zeros(x.shape, dtype=x.dtype, device=x.device))
+            zeros = [services.zeros(x.shape, dtype=x.dtype, device=x.device)]
+            if create_graph:
+                _Constant()._attach(zeros, [])
+            grads += zeros
         elif allow_unused:
             grads.append(None)
         else:
