@@ -313,3 +313,8 @@ def test_misuse_is_explained():
         function(lambda ctx, x: ctx.save_for_backward(3))(leaf())
     with pytest.raises(TypeError, match="mark_dirty takes Tensors"):
         function(lambda ctx, x: ctx.mark_dirty(3))(leaf())
+
+
+def test_vjp_is_another_name_for_backward_which_wins_over_it():
+    check_twice(function(lambda ctx, x: 2 * x, vjp=lambda ctx, g: 2 * g), leaf())
+    check_twice(function(lambda ctx, x: 2 * x, lambda ctx, g: 2 * g, vjp=lambda: 1 / 0), leaf())

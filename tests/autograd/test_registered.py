@@ -265,13 +265,49 @@ def test_a_derivative_on_arrays_is_right_once_and_then_raises(define, by_formula
         grad(grad((op(x) + x * x).sum(), x, create_graph=True)[0].sum(), x)
 
 
-def test_the_count_of_gradients_is_the_schemas_whichever_defaults_were_used(define):
-    op = define("(Tensor x, float k=2) -> Tensor", td.multiply)
-    register_autograd(op, lambda ctx, g: 2 * g)
-    with pytest.raises(td.AutogradError, match="grads::op must return 2 gradients"):
-        op(leaf()).sum().backward()
-    register_autograd(op, lambda ctx, g: (2 * g, None))
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+@pytest.mark.parametrize("kind", [tuple, list])
+def test_backward_may_leave_out_trailing_defaults_or_add_nones(define, count, kind):
+    op = define("(Tensor x, float k=2, Tensor? b=None) -> Tensor", lambda x, k, b: x * k)
+    register_autograd(op, lambda ctx, g: kind([2 * g, None, None, None][:count]))
     check_twice(op, leaf())
+
+
+@pytest.mark.parametrize(
+    ("signature", "backward", "rest"),
+    [
+        ("(Tensor x, float k)", lambda ctx, g: g, [2]),
+        ("(Tensor x, float k=2)", lambda ctx, g: None, []),
+        ("(Tensor x, Tensor? b=None)", lambda ctx, g: g, [td.ones(3)]),
+        ("(Tensor x, Tensor? b=None)", lambda ctx, g: g, [leaf()]),
+    ],
+)
+def test_backward_may_leave_out_nothing_else(define, signature, backward, rest):
+    op = define(f"{signature} -> Tensor", lambda x, _: x + 1)
+    register_autograd(op, backward)
+    with pytest.raises(td.AutogradError, match="grads::op must return 2 gradients"):
+        op(leaf(), *rest).sum().backward()
+
+
+@pytest.mark.parametrize("pack", [lambda gs: gs, lambda gs: [gs, None], lambda gs: (gs,)])
+def test_a_list_of_gradients_is_told_from_the_gradient_of_a_list(define, pack):
+    op = define("(Tensor[] xs, float k=2) -> Tensor", lambda xs, k: xs[0] + k * xs[1])
+    register_autograd(op, lambda ctx, g: pack([g, 2 * g]))
+    check_twice(lambda a, b: op([a, b]), leaf(), leaf())
+
+
+@pytest.mark.parametrize("writes", ["", "(a!)"])
+@pytest.mark.parametrize("needs", [[True, False], [False, False], []])
+def test_needs_input_grad_of_a_list_is_a_list_that_also_serves_as_one_bool(define, writes, needs):
+    op = define(f"(Tensor x, Tensor{writes}[] xs, int[] ns) -> Tensor", lambda x, xs, ns: x + 1)
+    seen = []
+    register_autograd(op, lambda ctx, g, *_: seen.append(ctx.needs_input_grad) or (g, None, None))
+    op(leaf(), [leaf() * 1 if need else td.ones(3) for need in needs], [1]).sum().backward()
+    ((_, of_list, _),) = seen
+    assert (list(of_list), bool(of_list)) == (needs, any(needs))
+    assert seen[0] == (True, needs, False)
+    assert seen[0] in {(True, any(needs), False)}
+    assert (of_list != any(needs), of_list != needs) == (False, False)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ from tdispatch._core.exchange import wrap
 from tdispatch._core.history import check_write, edge_of
 from tdispatch._core.messages import describe
 from tdispatch._core.tensor import Tensor
-from tdispatch.errors import AutogradError
+from tdispatch.errors import AutogradError, MissingDerivativeError
 from tdispatch.library.contexts import Context
+from tdispatch.library.gradient_order import outline
 from tdispatch.library.trees import is_array, leaves_of
 
 # An input, and a function that gives its old value if it has been written.
@@ -27,11 +28,12 @@ class Function:
 
     `forward(ctx, *args)` runs unrecorded. Or write `forward(*args)` and `setup_context(ctx, inputs,
     output)`. `backward(ctx, *grads)` returns one gradient for each argument, or None; for a list of
-    tensors, a list.
+    tensors, a list. `vjp` is another name for `backward`.
     """
 
     forward: Callable[..., Any]
     backward: Callable[..., Any]
+    vjp: Callable[..., Any]
     setup_context: Callable[..., Any] | None = None
 
     def __init__(self) -> None:
@@ -48,9 +50,11 @@ class Function:
         edges = tuple(map(edge_of, args)) if is_recording() else (None,) * len(args)
         if is_recording():
             _refuse_hidden_tensors(cls, args, inputs)
-        ctx = _FunctionContext(cls, args)  # after its edges, since a node is newer than those
+        ctx = _FunctionContext(cls)  # after its edges, since a node is newer than those
         ctx.needs_input_grad = tuple(edge is not None for edge in edges)
         is_recorded = any(ctx.needs_input_grad)
+        if is_recorded:
+            ctx._outlines = list(map(outline, args))
         if _mentions_mark_dirty(cls):
             for tensor in inputs:
                 callbacks.expect_write(tensor)
@@ -81,31 +85,29 @@ class Function:
 
 
 class _FunctionContext(Context):
-    __slots__ = ("_function", "_lists")
+    __slots__ = ("_function",)
 
-    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+    def __init__(self, function: type[Function]) -> None:
         super().__init__()
         self._function = function
-        self._lists = [isinstance(arg, list | tuple) for arg in args]
 
-    def _backward(
-        self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool
-    ) -> list[Any]:
-        if not hasattr(self._function, "backward"):
-            raise AutogradError(f"{self.name()} has no backward, so backward can't pass through it")
-        given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
-        returned = self._function.backward(self, *given)
-        if isinstance(returned, tuple):  # as in PyTorch, None for defaults that the call left out
-            while len(returned) > len(wanted) and returned[-1] is None:
-                returned = returned[:-1]
-        values = self._checked(returned, (len(wanted),))
+    def _call_backward(self, grads: list[Any], wanted: list[bool]) -> list[Any]:
+        backward = getattr(self._function, "backward", None) or getattr(self._function, "vjp", None)
+        if backward is None:
+            raise MissingDerivativeError(
+                f"{self.name()} has no backward, so backward can't pass through it"
+            )
+        returned = backward(self, *grads)
+        if isinstance(returned, list) and len(wanted) != 1:
+            returned = tuple(returned)
+        values = self._checked(returned, (len(wanted),), wanted)
         for position, value in enumerate(values):
-            if value is None and wanted[position] and self._lists[position]:
+            if value is None and wanted[position] and isinstance(self._outlines[position], list):
                 raise AutogradError(
                     f"the backward of {self.name()} returned None for argument {position}, a list "
                     "with tensors that require grad. Return a list with a gradient for each"
                 )
-        return self._for_graph(values, grads) if create_graph else values
+        return values
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,18 +6,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tdispatch._core.callbacks import Callbacks
+from tdispatch._core.callbacks import Callbacks, restore, save_input, tensors_in
 from tdispatch._core.context import GradMode
 from tdispatch._core.dispatch import Kernel
 from tdispatch._core.exchange import unwrap
+from tdispatch._core.graph import Node
+from tdispatch._core.history import edge_of
+from tdispatch._core.saved import Saved
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.library.contexts import Context
 from tdispatch.library.derivatives import is_overwritten, refusing_hidden
+from tdispatch.library.gradient_order import outline
+from tdispatch.library.kept_arrays import KeptArray
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.library.trees import map_leaves
 from tdispatch.schema.annotations import signature_of, wants_arrays
+from tdispatch.schema.model import NO_DEFAULT, Argument
 
 if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
@@ -57,8 +63,30 @@ def _with_four_arguments(setup: Function) -> Function:
     return with_four
 
 
+class _Needs(list[bool]):
+    """`needs_input_grad` for a list of tensors. Taken as one bool, whether any of them needs it."""
+
+    def __bool__(self) -> bool:
+        return any(self)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self) == other if isinstance(other, int) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(bool(self))
+
+
+def _needs(argument: Argument, value: Any, edge: Node | None) -> bool | _Needs:
+    if isinstance(value, list) and argument.type.base == "Tensor":
+        return _Needs(edge is not None and edge_of(item) is not None for item in value)
+    return edge is not None
+
+
 class _OperatorContext(Context):
-    __slots__ = ("_arrays", "_backward_fn", "_op", "_setup_fn")
+    __slots__ = ("_arrays", "_backward_fn", "_fewest", "_op", "_setup_fn")
 
     def __init__(
         self, op: Operator, backward: Function, setup: Function | None, arrays: bool
@@ -71,33 +99,62 @@ class _OperatorContext(Context):
         arguments = list(zip(self._op.schema.arguments, values, strict=True))
         inputs = tuple(value for argument, value in arguments if not argument.kwarg_only)
         named = {a.name: value for a, value in arguments if a.kwarg_only and not a.is_out}
-        self.needs_input_grad = tuple(edge is not None for edge in self._edges[: len(inputs)])
+        self.needs_input_grad = tuple(map(_needs, self._op.schema.arguments, inputs, self._edges))
+        self._outlines = list(map(outline, values))
+        self._fewest = len(inputs)
+        while self._fewest and _may_be_left_out(*arguments[self._fewest - 1]):
+            self._fewest -= 1
         if self._setup_fn is not None:
             with GradMode(False):
                 self._setup_fn(self, inputs, named, outputs)
         self._seal_outputs([outputs], self._seal_inputs(values, [outputs]))
 
+    def _save_input(self, tensor: Tensor, edge: Node | None) -> Saved | KeptArray:
+        saved = save_input(tensor, edge)
+        # A copy that was made at once may be other calls' too, and this backward gets ndarrays.
+        if self._arrays and tensor.device == "cpu" and restore(saved, self, False) is not tensor:
+            return KeptArray(saved, tensor.dtype)
+        return saved
+
     def _restore(self, value: Any) -> Any:
         value = super()._restore(value)
         return _as_array(value) if self._arrays else value
 
-    def _backward(
-        self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool
-    ) -> list[Any]:
+    def _call_backward(self, grads: list[Any], wanted: list[bool]) -> list[Any]:
         arguments = [a for a in self._op.schema.arguments if not is_overwritten(self._op, a)]
-        given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
         if self._arrays:
-            given = map_leaves(_as_array, given)
-        returned = self._backward_fn(self, *given)
+            grads = map_leaves(_as_array, grads)
+        returned = self._backward_fn(self, *grads)
         unwritten = sum(not argument.is_out for argument in arguments)
-        values = self._checked(returned, (len(self.needs_input_grad), unwritten, len(arguments)))
+        counts = (len(self.needs_input_grad), unwritten, len(arguments))
+        if isinstance(returned, list) and 1 not in counts and not self._is_for_first(returned):
+            returned = tuple(returned)
+        # A bare None is more likely a forgotten `return` than the only gradient.
+        fewer = () if returned is None else range(self._fewest, counts[0])
+        values = self._checked(returned, (*counts, *fewer), wanted)
         for argument, is_wanted in list(zip(arguments, wanted, strict=False))[len(values) :]:
             if is_wanted:
                 raise AutogradError(
                     f"the backward of {self.name()} returned no gradient for the keyword-only "
                     f"'{argument.name}'. Return one for each of its {len(arguments)} arguments"
                 )
-        return self._for_graph(values, grads) if create_graph else values
+        return values
+
+    def _is_for_first(self, returned: list[Any]) -> bool:
+        """Whether a list is the gradient of a `Tensor[]` alone, and not one for each argument."""
+        is_flat = not any(isinstance(item, list | tuple) for item in returned)
+        first = self._outlines[0]
+        return (
+            self._fewest == 1
+            and is_flat
+            and isinstance(first, list)
+            and len(first) == len(returned)
+        )
+
+
+def _may_be_left_out(argument: Argument, value: Any) -> bool:
+    """PyTorch's backward returns no gradient for the defaults that a call did not pass."""
+    return argument.default is not NO_DEFAULT and not tensors_in(value)
 
 
 def _as_array(value: Any) -> Any:

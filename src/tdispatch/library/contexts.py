@@ -18,6 +18,8 @@ from tdispatch._core.recording import raising_node
 from tdispatch._core.saved import Saved
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
+from tdispatch.library.gradient_order import Outline, check_order
+from tdispatch.library.kept_arrays import KeptArray, keep_array
 from tdispatch.library.trees import is_array, leaves_of, map_leaves
 
 
@@ -31,12 +33,23 @@ class _Output:
 class Context(callbacks.CallbackNode):
     """What forward hands to backward. Tensors and arrays on it are safe from later writes."""
 
-    __slots__ = ("__dict__", "_constants", "_dirty", "_inputs", "_kept", "_opaque", "_saved")
-    needs_input_grad: tuple[bool, ...]
+    __slots__ = (
+        "__dict__",
+        "_constants",
+        "_dirty",
+        "_kept",
+        "_lent",
+        "_opaque",
+        "_outlines",
+        "_saved",
+    )
+    needs_input_grad: tuple[Any, ...]
+    _outlines: list[Outline]  # of the arguments
 
     def __init__(self) -> None:
         self._saved: tuple[Any, ...] | None = ()
         self._kept: dict[str, Any] | None = {}  # the attributes that hold tensors
+        self._lent: set[KeptArray] = set()  # the arrays that backward has borrowed
         self._dirty: list[Tensor] = []
         self._constants: list[Tensor] = []
         self._opaque = False  # backward works on values whose history is unknown
@@ -98,10 +111,10 @@ class Context(callbacks.CallbackNode):
             if isinstance(value, Tensor):
                 if id(value) in places and (id(value) not in given or id(value) in dirty):
                     return _Output(places[id(value)])
-                return callbacks.save_input(value, history(value))
+                return self._save_input(value, history(value))
             if isinstance(value, np.ndarray | np.generic):
                 self._opaque |= value.dtype.kind in "fc" and id(value) not in given
-                return value.copy()
+                return keep_array(value)
             if is_array(value) and services.find_backend(value) is not None:
                 self._opaque |= id(value) not in given
                 return unwrap(clone(wrap(value)))
@@ -117,6 +130,9 @@ class Context(callbacks.CallbackNode):
         constants = [places[id(tensor)] for tensor in self._constants if id(tensor) in places]
         self._dirty, self._constants = [], []
         return constants
+
+    def _save_input(self, tensor: Tensor, edge: Node | None) -> Saved | KeptArray:
+        return callbacks.save_input(tensor, edge)
 
     def _seal_outputs(self, outputs: Sequence[Any], constants: list[int]) -> None:
         tensors = callbacks.tensors_in(outputs)
@@ -135,26 +151,44 @@ class Context(callbacks.CallbackNode):
     def _restore(self, value: Any) -> Any:
         if isinstance(value, Saved):
             return callbacks.restore(value, self, is_recording())
+        if isinstance(value, KeptArray):
+            self._lent.add(value)
+            return value.borrow(self)
         return value
+
+    def _backward(
+        self, grads: tuple[Any, ...], wanted: list[bool], create_graph: bool
+    ) -> list[Any]:
+        given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
+        values = self._call_backward(given, wanted)
+        for array in tuple(self._lent):  # another thread's backward may add to it
+            array.settle(self)
+        return self._for_graph(values, grads) if create_graph else values
+
+    def _call_backward(self, grads: list[Any], wanted: list[bool]) -> list[Any]:
+        """Call the user's backward, and give what it returns as one gradient for each edge."""
+        raise NotImplementedError
 
     def _release(self) -> None:
         if self._saved or self._kept:
             self._saved = self._kept = None
+            self._lent.clear()
 
     def _raising_node(self, more_edges: Sequence[Node | None]) -> Node:
         edges = tuple(edge for edge in (*self._edges, *more_edges) if edge is not None)
         return raising_node(self.name(), _not_twice, edges)
 
-    def _checked(self, returned: Any, counts: Sequence[int]) -> list[Any]:
+    def _checked(self, returned: Any, counts: Sequence[int], wanted: list[bool]) -> list[Any]:
         """What backward returned, as one gradient for each of `counts[i]` inputs, for some i."""
         values = list(returned) if isinstance(returned, tuple) else [returned]
-        if isinstance(returned, list) and 1 not in counts:
-            values = returned
+        while len(values) > max(counts) and values[-1] is None:  # as PyTorch allows
+            values.pop()
         if len(values) not in counts:
             raise AutogradError(
                 f"the backward of {self.name()} must return {counts[0]} gradients, one for each "
                 f"input, with None for those that have none. It returned {len(values)}"
             )
+        check_order(self.name(), self._outlines, values, wanted)
         return values
 
     def _for_graph(self, values: list[Any], grads: Any) -> list[Any]:

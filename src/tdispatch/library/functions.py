@@ -185,7 +185,8 @@ def register_autograd(
     """Register a backward function, as in PyTorch.
 
     `setup_context(ctx, inputs, output)` saves what `backward(ctx, *grads)` needs. It also gets
-    `keyword_only_inputs` if the schema has such. `backward` returns one gradient for each input.
+    `keyword_only_inputs` if the schema has such. `backward` returns one gradient for each input,
+    and may leave out trailing ones that have a default and hold no tensor.
     """
     name = overload_name(op)
     owner = _owner(name, lib)
