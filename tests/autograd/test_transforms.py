@@ -2,6 +2,9 @@
 
 from collections import namedtuple
 
+import math
+import re
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -126,3 +129,73 @@ def test_a_constant_has_the_gradient_zero():
 def test_misuse_is_explained(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def grown(s0):
+    s = s0
+    s *= 1.1
+    return s - s0
+
+
+@pytest.mark.parametrize("number", [100.0, np.float64(100), np.float32(100)])
+@pytest.mark.parametrize("transform", [value_and_grad, jacobian, lambda f: jacobian(jacobian(f))])
+def test_changing_a_number_in_place_warns_at_that_line(transform, number):
+    with pytest.warns(UserWarning, match=r"Write `s = s \* k`") as caught:
+        transform(grown)(number)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("sign", ["+", "-", "/", "//", "%", "**"])
+def test_so_does_each_operator_on_a_number_within_an_argument(sign):
+    def f(parameters):
+        exec(f"s {sign}= 2", {"s": parameters["rate"]})
+        return parameters["rate"]
+
+    with pytest.warns(UserWarning, match=re.escape(f"s = s {sign} k")):
+        value_and_grad(f)({"rate": 3.0})
+
+
+def test_changing_an_array_or_a_result_in_place_is_quiet():
+    assert value_and_grad(grown)(np.array(100.0)) == (0, 0)
+    assert value_and_grad(lambda s: grown(s + 0))(100.0) == (0, 0)
+    escaped = []
+    value_and_grad(lambda s: escaped.append(s) or s)(1.0)
+    escaped[0] += 1
+    assert escaped[0] == 2
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: (x * x).sum().item(),
+        lambda x: math.log((x * x).sum().item()),
+        lambda x: sum((x * x).tolist()),
+        lambda x: float((x * x).sum().detach()),
+        lambda x: np.sum(x.detach().numpy() ** 2),
+        lambda x: td.asarray((x * x).sum().item()),
+    ],
+)
+@pytest.mark.parametrize("transform", [value_and_grad, jacobian])
+def test_returning_a_value_that_left_its_tensor_warns(transform, f):
+    with pytest.warns(UserWarning, match=r"as by \.item\(\)") as caught:
+        transform(f)(np.ones(2))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_so_does_one_such_value_among_tensors():
+    with pytest.warns(UserWarning, match="Return the tensor itself"):
+        jacobian(lambda x: [x[0], (x[1] * 2).item()])(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.inf,
+        lambda x: np.inf if x[0].item() > 0 else x.sum(),
+        lambda x: 1e10 if x[0] > 0 else x.sum(),
+        lambda x: x.sum().detach(),
+        lambda x: x.sum() * 0 * x[0].item(),
+    ],
+)
+def test_returning_a_constant_is_quiet(f):
+    assert not value_and_grad(f)(np.ones(2))[1].any()

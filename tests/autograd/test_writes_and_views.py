@@ -184,3 +184,36 @@ def test_a_chain_of_unrecorded_views_follows_each_change_of_its_base():
         x.requires_grad_(requires_grad)
         assert view.requires_grad is view.requires_grad is requires_grad
     assert_close(grad(view.sum(), x)[0], [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "write",
+    ["buf[...] = p", "buf += p", "buf[1:][0] = p", "buf[[1]] = p", "td.sin(p + buf, out=buf)"],
+)
+def test_a_recorded_write_to_a_leaf_through_its_base_is_refused(write, device):
+    buf, p = td.zeros(4, device=device), leaf(2.0, device=device)
+    part = buf[:3][:2].requires_grad_()
+    with pytest.raises(td.AutogradError, match="view that was made a leaf"):
+        exec(write, {"td": td, "buf": buf, "p": p})
+    assert (buf.tolist(), part.is_leaf) == ([0] * 4, True)
+
+
+def test_the_rest_of_such_a_base_can_be_written_and_all_of_it_once_the_leaf_is_gone(device):
+    buf, p = td.zeros(4, device=device), leaf(2.0, device=device)
+    part = buf[::2].requires_grad_()
+    buf[1::2] = p
+    with td.no_grad():
+        buf[0] = 7
+    assert_close(grad((part * part).sum() + buf.sum(), [part, p])[0], [14, 0])
+    del part
+    buf[...] = p
+    assert_close(grad(buf.sum(), p)[0], 4)
+
+
+def test_a_write_that_raises_once_it_is_made_leaves_no_old_history():
+    x = leaf()
+    y = x * 1e200
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        y[1:] *= 1e200
+    with pytest.raises(td.AutogradError, match="may already have written"):
+        y.sum().backward()

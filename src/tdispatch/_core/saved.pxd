@@ -18,7 +18,7 @@ cdef class Saved:
     cdef void* previous
     cdef void* next
     cdef bint settled  # it has outlived a write to its storage; such ones come last in the list
-    cdef Tensor shared  # a snapshot that later calls can find for as long as it lives
+    cdef object snapshot  # which later calls can share for as long as it lives
 
     cdef int hold(self, Tensor tensor) except -1
     cdef int mark_result(self, Py_ssize_t index) except -1

@@ -72,8 +72,7 @@ cdef Saved save(Tensor tensor, object edge):
     # indices and masks on shared memory, are what scripts reuse: those are copied now.
     cdef Saved saved = Saved.__new__(Saved)
     if tensor.storage.bare or (not is_inexact(tensor.code) and tensor.storage.owner is not None):
-        saved.shared = snapshot(tensor)
-        tensor = alias(saved.shared)
+        tensor, saved.snapshot = snapshot(tensor)
     saved.edge, saved.result = edge, NOT_A_RESULT
     saved.hold(tensor)
     return saved

@@ -1,5 +1,6 @@
 """Copies that keep values for backward, made once however many calls need the same elements."""
 
+cimport cython
 cimport numpy as cnp
 from libc.string cimport memcmp, memcpy
 
@@ -7,12 +8,14 @@ from weakref import WeakValueDictionary
 
 from tdispatch._core.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.copying cimport clone
-from tdispatch._core.dtypes cimport itemsizes
+from tdispatch._core.dtypes cimport UINT8, itemsizes
 from tdispatch._core.footprints cimport Span, extent_of
-from tdispatch._core.storage cimport Storage, new_storage
+from tdispatch._core.storage cimport Storage
 from tdispatch._core.strided cimport Walk, add_tensor, merge_axes, run_walk, sort_axes, start_walk
-from tdispatch._core.tensor cimport alias, is_strided, on_cpu, shape_tuple
+from tdispatch._core.tensor cimport alias, allocate, is_strided, on_cpu, shape_tuple
 from tdispatch._core.view_paths cimport follow, path_of, root_of
+
+cnp.import_array()
 
 cdef enum:
     WORTH_SHARING = 1024  # bytes; a smaller copy takes about as much as its node
@@ -21,7 +24,23 @@ cdef struct Comparison:
     Py_ssize_t itemsize
     bint differs
 
-cdef object latest = WeakValueDictionary()  # by `place_of` the original
+cdef object originals = WeakValueDictionary()  # by address and size
+cdef object latest = WeakValueDictionary()  # by `place_of` what was copied, or by its Original's id
+
+
+@cython.final
+cdef class Original:
+    """The memory of an ndarray that operands are cut from."""
+
+
+@cython.final
+@cython.no_gc
+cdef class Snapshot:
+    """A copy that later calls can find, for as long as a saved value holds this."""
+
+    def __dealloc__(self):
+        if self.original is not None:
+            self.original.copied = max(self.original.copied - self.counted, 0)
 
 
 cdef tuple place_of(Tensor tensor):
@@ -56,15 +75,62 @@ cdef bint same_bits(Tensor first, Tensor second) noexcept:
     return not comparison.differs
 
 
-cdef Tensor snapshot(Tensor tensor):
-    """A copy of memory that can change unseen: the last one, if that lives and is still equal."""
-    if not on_cpu(tensor) or tensor.size * itemsizes[tensor.code] < WORTH_SHARING:
-        return clone(tensor)
-    place = place_of(tensor)
-    cdef Tensor copy = latest.get(place)
-    if copy is None or not same_bits(copy, tensor):
-        copy = latest[place] = clone(tensor)
+cdef Original original_of(Tensor tensor):
+    """All of the array that the tensor is a slice of, if that is one piece of memory."""
+    cdef Original original = Original.__new__(Original)
+    cdef Storage storage = tensor.storage
+    array = storage.owner
+    while isinstance(array, cnp.ndarray) and isinstance(array.base, cnp.ndarray):
+        array = array.base
+    original.start, original.nbytes = storage.start, storage.nbytes
+    if isinstance(array, cnp.ndarray) and cnp.PyArray_ISONESEGMENT(array):
+        if 0 <= storage.start - cnp.PyArray_BYTES(array) <= array.nbytes - storage.nbytes:
+            original.start, original.nbytes = cnp.PyArray_BYTES(array), array.nbytes
+    return originals.setdefault((<size_t>original.start, original.nbytes), original)
+
+
+cdef Tensor copy_of_bytes(char* start, Py_ssize_t count):
+    cdef Py_ssize_t padding = <size_t>start % 16, size = padding + count  # to keep the alignment
+    cdef Tensor copy = allocate(0, UINT8, 1, &size)
+    copy.data, copy.dims[0], copy.size = copy.data + padding, count, count
+    memcpy(copy.data, start, count)
     return copy
+
+
+cdef Tensor moved(Tensor tensor, char* start, Tensor copy):
+    """The same view of a copy of the bytes from `start` on."""
+    cdef Tensor view = alias(tensor)
+    view.data, view.storage = copy.data + (tensor.data - start), copy.storage
+    return view
+
+
+cdef tuple snapshot(Tensor tensor):
+    """A copy of memory that can change unseen, and what must be held for later calls to share it.
+
+    They do if their bits are the same. Once the slices of one array have been copied for as many
+    bytes as it has, as by `k[:i]` in a loop, all of it is copied for the next ones to share.
+    """
+    if not on_cpu(tensor) or tensor.size * itemsizes[tensor.code] < WORTH_SHARING:
+        return clone(tensor), None
+    key = place_of(tensor)
+    cdef Snapshot found = latest.get(key)
+    if found is not None and same_bits(found.copy, tensor):
+        return alias(found.copy), found
+    cdef Original original = original_of(tensor)
+    found = latest.get(id(original))
+    if found is not None and same_bits(moved(tensor, original.start, found.copy), tensor):
+        return moved(tensor, original.start, found.copy), found
+    found = Snapshot.__new__(Snapshot)
+    found.original = original
+    if original.copied < original.nbytes or tensor.size * itemsizes[tensor.code] >= original.nbytes:
+        found.copy = clone(tensor)
+        found.counted = found.copy.storage.nbytes
+        original.copied += found.counted
+        latest[key] = found
+        return alias(found.copy), found
+    found.copy, original.copied = copy_of_bytes(original.start, original.nbytes), 0
+    latest[id(original)] = found
+    return moved(tensor, original.start, found.copy), found
 
 
 cdef object with_arrays_copied(object value):
@@ -108,13 +174,8 @@ cdef list copies_on_cpu(list tensors):
         distinct = {place: clone(tensor) for place, tensor in distinct.items()}
         return [alias(<Tensor>distinct[place]) for place in places]
     cdef char* start = tensor.storage.start + whole.low
-    cdef Py_ssize_t padding = <size_t>start % 16  # so that every element stays aligned
-    cdef Storage storage = new_storage(padding + whole.high - whole.low, False)
-    cdef list copies = [alias(tensor) for tensor in tensors]
-    memcpy(storage.start + padding, start, whole.high - whole.low)
-    for tensor in copies:
-        tensor.data, tensor.storage = storage.start + padding + (tensor.data - start), storage
-    return copies
+    cdef Tensor copy = copy_of_bytes(start, whole.high - whole.low)
+    return [moved(tensor, start, copy) for tensor in tensors]
 
 
 cdef list copies_by_root(list tensors):
