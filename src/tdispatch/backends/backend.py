@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,20 @@ if TYPE_CHECKING:
     from tdispatch.library.operators import Operator
 
 Array = Any
+Value = TypeVar("Value")
+
+
+class _Cached(Generic[Value]):
+    """`functools.cached_property` without Python 3.11's lock, which a child could inherit held."""
+
+    def __init__(self, compute: Callable[[Backend], Value]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, backend: Backend | None, _owner: object = None) -> Value:
+        if backend is None:
+            return self  # type: ignore[return-value]
+        value: Value = vars(backend).setdefault(self.compute.__name__, self.compute(backend))
+        return value
 
 
 class Backend:
@@ -96,10 +110,11 @@ class Backend:
     def __repr__(self) -> str:
         return f"<backend {self.name}>"
 
-    @cached_property
+    @_Cached
     def namespace(self) -> Namespace:
         """`xp` as the portable kernels get it."""
-        from tdispatch.backends.namespace import Namespace
+        with registry.lock:  # so that no child is forked with half a module
+            from tdispatch.backends.namespace import Namespace
 
         return Namespace(self)
 
@@ -107,7 +122,8 @@ class Backend:
         """This backend's kernel from a portable one, or None if it can't have one."""
         if self.xp is None:
             return None
-        from tdispatch.backends.adapter import adapt
+        with registry.lock:  # `explain` comes here without it
+            from tdispatch.backends.adapter import adapt
 
         return adapt(self, op, portable)
 
@@ -167,7 +183,7 @@ class Backend:
 
     # Dtypes
 
-    @cached_property
+    @_Cached
     def _dtypes(self) -> dict[np.dtype[Any], Any]:
         """The library's own object for each dtype that it has."""
         found = {
@@ -190,7 +206,7 @@ class Backend:
             )
         return self._dtypes[dtype]
 
-    @cached_property
+    @_Cached
     def numpy_dtype(self) -> Callable[[Any], np.dtype[Any]]:
         """From one of the library's dtypes to NumPy's. Kernels ask at every call."""
         is_hashable = self.xp is not None and all(own.__hash__ for own in self._dtypes.values())

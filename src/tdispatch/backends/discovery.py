@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from _thread import RLock
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -11,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from tdispatch._core import services
 from tdispatch._core.keys import Device
+from tdispatch.backends.forks import holding_off_forks
 from tdispatch.errors import did_you_mean
+from tdispatch.library import registry
 
 if TYPE_CHECKING:
     from tdispatch.backends.backend import Backend
@@ -28,19 +29,19 @@ _EXTRAS = {
 
 by_type: dict[str, Backend] = {}
 by_array_class: dict[type, Backend | None] = {}  # a cache
-_loading = RLock()
 
 
 @cache
 def _announced() -> dict[str, Callable[[], Any]]:
     """For each device type of an installed package, what loads its entry point."""
-    from importlib.metadata import distributions
-
     found: dict[str, Callable[[], Any]] = {}
-    for package in distributions():
-        with suppress(Exception):  # one package's malformed metadata must not hide the others
-            for point in package.entry_points.select(group=GROUP):
-                found.setdefault(point.name.lower(), point.load)
+    with registry.lock:  # so that no child is forked with half a module
+        from importlib.metadata import distributions
+
+        for package in distributions():
+            with suppress(Exception):  # one package's malformed metadata must not hide the others
+                for point in package.entry_points.select(group=GROUP):
+                    found.setdefault(point.name.lower(), point.load)
     return found
 
 
@@ -51,6 +52,13 @@ def _shipped(device_type: str) -> Callable[[], Any]:
         raise ImportError(f"{error}. It needs {_EXTRAS[device_type]}") from error
     register: Callable[[], Any] = module.register
     return register
+
+
+def _register(device_type: str, load: Callable[[], Any]) -> None:
+    loaded = load()
+    with registry.lock:  # of several threads, one registers it
+        if device_type not in by_type and callable(loaded):  # a module registers as it loads
+            loaded()
 
 
 def _load(device_type: str) -> Backend:
@@ -66,15 +74,13 @@ def _load(device_type: str) -> Backend:
             f"unknown device {device_type!r}.{did_you_mean(device_type, known)} "
             f"The device types are {', '.join(known)}"
         )
-    with _loading:
-        try:
-            loaded = None if device_type in by_type else load()
-            if device_type not in by_type and callable(loaded):  # a module registers as it loads
-                loaded()
-        except (Exception, SystemExit) as error:
-            raise ValueError(
-                f"the device {device_type!r} is not available: {type(error).__name__}: {error}"
-            ) from error
+    try:
+        if device_type not in by_type:
+            holding_off_forks(device_type, partial(_register, device_type, load))
+    except (Exception, SystemExit) as error:
+        raise ValueError(
+            f"the device {device_type!r} is not available: {type(error).__name__}: {error}"
+        ) from error
     if device_type not in by_type:
         raise ValueError(
             f"the entry point {device_type!r} in {GROUP} registered no backend of that name"
@@ -156,7 +162,8 @@ def as_kernel(fn: Any) -> Any:
     """A function for a kernel object of CuPy's. Anything else stays as it is."""
     if type(fn).__module__.partition(".")[0] != "cupy":
         return fn
-    return import_module("tdispatch.backends.cuda").as_kernel(fn)
+    cuda = holding_off_forks("cuda", partial(import_module, "tdispatch.backends.cuda"))
+    return cuda.as_kernel(fn)
 
 
 services.find_device, services.find_backend = find_device, find_backend

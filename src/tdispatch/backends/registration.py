@@ -1,11 +1,13 @@
 """Adding a backend, and taking it away."""
 
+from functools import partial
 from typing import Any
 
 from tdispatch.backends import discovery
 from tdispatch.backends.backend import Backend
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
+from tdispatch.library.journals import Journal
 from tdispatch.library.kernels import registration_of
 from tdispatch.library.keys import check_new_name
 from tdispatch.library.sources import caller
@@ -50,34 +52,36 @@ def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.
 
 
 def add_backend(backend: Backend) -> registry.Handle:
-    fallback = registry.Handle(lambda: None)
+    return registry.Handle(partial(_add, backend))
 
+
+def _add(backend: Backend, journal: Journal) -> None:
     def remove() -> None:
-        fallback.close()
         backend.closed = True
-        del registry.backends[backend.name], discovery.by_type[backend.type]
-        if backend.array_type is not None:
-            ARRAY_TYPES.remove(backend.array_type)
+        if registry.backends.get(backend.name) is backend:
+            if backend.array_type in ARRAY_TYPES:
+                ARRAY_TYPES.remove(backend.array_type)
+            discovery.by_type.pop(backend.type, None)
+            del registry.backends[backend.name]
         discovery.by_array_class.clear()
         registry.changed()
 
-    with registry.lock:
-        check_new_name(backend.name, "backend")
-        for other in discovery.by_type.values():
-            if other.array_type is backend.array_type:
-                raise RegistrationError(
-                    f"{other.array_type} is already the array type of {other.name}. "
-                    "A subclass of it can be another backend's"
-                )
-        if backend.fallback:
-            from tdispatch.backends.host_fallback import HostFallback
+    check_new_name(backend.name, "backend")
+    for other in discovery.by_type.values():
+        if other.array_type is backend.array_type:
+            raise RegistrationError(
+                f"{other.array_type} is already the array type of {other.name}. "
+                "A subclass of it can be another backend's"
+            )
+    if backend.fallback:
+        from tdispatch.backends.host_fallback import HostFallback
 
-            options = {"with_keyset": True, "with_op": True, "keep_scalars": True, "arrays": False}
-            kernel = registration_of(HostFallback(backend), caller(), **options)
-            fallback = registry.add_fallback(backend.name, kernel)
-        registry.backends[backend.name] = discovery.by_type[backend.type] = backend
-        if backend.array_type is not None:
-            ARRAY_TYPES.append(backend.array_type)
-        discovery.by_array_class.clear()
-        registry.changed()
-    return registry.Handle(remove)
+        options = {"with_keyset": True, "with_op": True, "keep_scalars": True, "arrays": False}
+        kernel = registration_of(HostFallback(backend), caller(), **options)
+        registry.add_fallback(backend.name, kernel, journal)
+    journal.note(remove)
+    registry.backends[backend.name] = discovery.by_type[backend.type] = backend
+    if backend.array_type is not None:
+        ARRAY_TYPES.append(backend.array_type)
+    discovery.by_array_class.clear()
+    registry.changed()

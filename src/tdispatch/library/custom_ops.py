@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, overload
 
 from tdispatch.errors import RegistrationError
@@ -22,12 +21,13 @@ if TYPE_CHECKING:
 _decorated: dict[str, tuple[str | None, Library]] = {}
 
 
-@contextmanager
-def defining(name: str, overloads: list[str], lib: Library | None) -> Iterator[Library]:
-    """The library in which to define `overloads`, of which `name` is the main one.
+def define_anew(
+    name: str, overloads: list[str], lib: Library | None, define: Callable[[Library], object]
+) -> None:
+    """Have `define` put `overloads`, of which `name` is the main one, in the library that it gets.
 
     What the calling module defined under this name before is closed first. So check all that can
-    be checked before this block: an error within it can't bring that back.
+    be checked beforehand: an error in `define` can't bring that back.
     """
     module = calling_frame().f_globals.get("__name__")
     with registry.lock:
@@ -37,10 +37,13 @@ def defining(name: str, overloads: list[str], lib: Library | None) -> Iterator[L
             clashes = [registry.operators.get(full_name) for full_name in overloads]
             if all(op is None or op._library is earlier for op in clashes):
                 earlier.close()
-        with owner._all_or_nothing():
-            yield owner
-        if lib is None:
-            _decorated[name] = (module, owner)
+
+        def add() -> None:
+            define(owner)
+            if lib is None:
+                _decorated[name] = (module, owner)
+
+        owner._atomically(add)
 
 
 def documented(name: str, fn: object) -> OverloadPacket:
@@ -119,10 +122,13 @@ def custom_op(
             )
         Operator(parsed)  # to refuse a default now, while any earlier definition still stands
         kernels = {key: registration_at(key, fn, caller(), arrays) for key in targets}
-        with defining(name, [name], lib) as owner:
+
+        def define(owner: Library) -> None:
             owner.define(parsed)
             for key, kernel in kernels.items():
                 owner.impl(name, kernel, key)
+
+        define_anew(name, [name], lib, define)
         return get_operator(name) if parsed.overload_name else documented(name, fn)
 
     return decorate if fn is None else decorate(fn)

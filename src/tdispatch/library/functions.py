@@ -84,9 +84,12 @@ def impl(
 
     def register(fn: Fn) -> Fn:
         owner = _owner(name, lib)
-        with owner._all_or_nothing():
+
+        def add() -> None:
             for key in targets:
                 owner.impl(name, fn, key, with_keyset=with_keyset, arrays=arrays)
+
+        owner._atomically(add)
         return fn
 
     return register if func is None else register(func)
@@ -133,9 +136,12 @@ def register_kernel(
         if not forms or not forms.is_filled_by(fn):
             impl(name, targets, fn, lib=owner, arrays=arrays)
             return fn
-        with owner._all_or_nothing():
+
+        def add() -> None:
             for key in targets:
                 forms.register(owner, key, registration_of(fn, owner._source(), arrays=arrays))
+
+        owner._atomically(add)
         return fn
 
     return register if func is None else register(func)
@@ -224,7 +230,7 @@ def _owner(name: str, lib: Library | None) -> Library:
 
 
 def _register_at_autograd(name: str, registration: Registration, owner: Library) -> None:
-    with owner._all_or_nothing():
+    def add() -> None:
         op = _defined(name)
         if op is None:
             owner.impl(name, registration, keys.AUTOGRAD)
@@ -233,6 +239,8 @@ def _register_at_autograd(name: str, registration: Registration, owner: Library)
             assert registration.build is not None
             registration.build(form)  # to refuse now what does not fit the schema
             owner.impl(form, registration, keys.AUTOGRAD)
+
+    owner._atomically(add)
 
 
 def _without_data(value: Any) -> Any:

@@ -7,6 +7,7 @@ from tdispatch._core import keys as core
 from tdispatch._core import services
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import registry
+from tdispatch.library.journals import Journal
 
 AUTOGRAD = "Autograd"
 MODE = "Mode"
@@ -103,21 +104,29 @@ def register_key(
     Calls carry it inside `include_keys(name)`. It falls through for operators that have no kernel
     for it, unless it has a fallback. Returns a handle with `close()`.
     """
-
-    def remove() -> None:
-        core.remove_layer(name)
-        registry.changed()
-
     if above is not None and below is not None:
         raise TypeError("register_key takes one of above= and below=, not both")
     given = below if above is None else above
     neighbour = None if given is None else canonical_key(given)
-    with registry.lock:
-        check_new_name(name, "key")
-        top = int(PROFILER in core.all_layers())
-        core.add_layer(name, top if neighbour is None else _position(neighbour, below is not None))
+    return registry.Handle(lambda journal: add_layer(name, journal, neighbour, below is not None))
+
+
+def add_layer(
+    name: str, journal: Journal, neighbour: str | None = None, below: bool = False
+) -> None:
+    """Call it within `journal.atomically`."""
+
+    def remove() -> None:
+        if name in core.all_layers():
+            core.remove_layer(name)
         registry.changed()
-    return registry.Handle(remove)
+
+    check_new_name(name, "key")
+    top = int(PROFILER in core.all_layers())
+    position = top if neighbour is None else _position(neighbour, below)
+    journal.note(remove)
+    core.add_layer(name, position)
+    registry.changed()
 
 
 def _position(neighbour: str, below: bool) -> int:

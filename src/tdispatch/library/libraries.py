@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
+from tdispatch.library.journals import Journal
 from tdispatch.library.kernels import registration_at
 from tdispatch.library.operators import Operator, OverloadPacket, add_operator
-from tdispatch.library.registry import Handle
 from tdispatch.library.sources import Source, caller
 from tdispatch.schema import Schema, parse_schema
 
@@ -38,11 +37,11 @@ class Library:
             raise ValueError('the namespace "_" stands for all operators, so its kind is "IMPL"')
         self.ns, self.kind = ns, kind
         self.dispatch_key = dispatch_key and keys.canonical_key(dispatch_key)
-        self._handles: list[Handle] = []
+        self._journal = Journal()
         self._closed = False
         self._place: Source | None = None  # set where registrations are not made by their author
         if kind == "DEF":
-            self._add(self._claim_namespace)
+            self._atomically(self._claim_namespace)
 
     def define(self, schema: str | Schema, alias_analysis: str = "", *, tags: object = ()) -> str:
         """Define an operator, and return its name without the namespace.
@@ -57,7 +56,7 @@ class Library:
         if not name.startswith(f"{self.ns}::"):
             raise RegistrationError(f"{self!r} can't define {name}, of another namespace")
         parsed = parsed._replace(name=name)
-        self._add(lambda: add_operator(parsed, self, self._source()))
+        self._atomically(lambda: add_operator(parsed, self, self._source()))
         return parsed.full_name.partition("::")[2]
 
     def impl(
@@ -79,7 +78,7 @@ class Library:
         key = keys.canonical_key(dispatch_key or self.dispatch_key)
         registration = registration_at(key, fn, self._source(), arrays, with_keyset)
 
-        def add() -> Handle:
+        def add() -> None:
             registry.load(name)
             stack = registry.kernels.get(name, {}).get(key)
             if stack and not allow_override:
@@ -88,9 +87,9 @@ class Library:
                 )
             if registration.checks_schema and registration.build and name in registry.operators:
                 registration.build(registry.operators[name])
-            return registry.add_kernel(name, key, registration)
+            registry.add_kernel(name, key, registration, self._journal)
 
-        self._add(add)
+        self._atomically(add)
 
     def fallback(
         self,
@@ -112,7 +111,7 @@ class Library:
         if key in keys.ALIASES and key != keys.AUTOGRAD:
             raise RegistrationError(f"the alias key {key} can't have a fallback")
         registration = registration_at(key, fn, self._source(), arrays, with_keyset, with_op=True)
-        self._add(lambda: registry.add_fallback(key, registration))
+        self._atomically(lambda: registry.add_fallback(key, registration, self._journal))
 
     def load_yaml(self, path: str | PathLike[str], kernels: object, strict: bool = True) -> None:
         """Define and register what a file in the format of `native_functions.yaml` declares.
@@ -121,7 +120,8 @@ class Library:
         of each structured operator as `<op>_<overload>_meta` or `<op>_meta`. Unless `strict`, those
         that it lacks are left out. After an error, nothing of the file is registered.
         """
-        from tdispatch.library import yaml_loading
+        with registry.lock:  # so that no child is forked with half a module
+            from tdispatch.library import yaml_loading
 
         yaml_loading.load(self, path, kernels, strict)
 
@@ -129,7 +129,7 @@ class Library:
         """Undo all that this library registered. What it overrode is back."""
         with registry.lock:
             self._closed = True
-            self._undo_to(0)
+            self._journal.undo()
 
     _destroy = close  # PyTorch's name for it
 
@@ -142,38 +142,30 @@ class Library:
     def __repr__(self) -> str:
         return f"Library({self.ns!r}, {self.kind!r})"
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Several registrations that calls see together, or after an error not at all."""
-        with registry.lock:
-            kept = len(self._handles)
-            try:
-                yield
-            except BaseException:
-                self._undo_to(kept)
-                raise
-
-    def _add(self, register: Callable[[], Handle]) -> None:
+    def _atomically(self, register: Callable[[], object]) -> None:
+        """Registrations that calls see together, or after an error or Ctrl-C not at all."""
         with registry.lock:
             if self._closed:
                 raise RegistrationError(f"{self!r} was closed: make a new one")
-            self._handles.append(register())
-
-    def _undo_to(self, kept: int) -> None:
-        while len(self._handles) > kept:
-            self._handles.pop().close()
+            self._journal.atomically(register)
 
     def _source(self) -> Source:
         return self._place or caller()
 
-    def _claim_namespace(self) -> Handle:
+    def _claim_namespace(self) -> None:
+        source = self._source()
+
+        def release() -> None:
+            if _owners.get(self.ns) is source:
+                del _owners[self.ns]
+
         if self.ns in _owners:
             raise RegistrationError(
                 f"the namespace {self.ns} already has a DEF library, made at {_owners[self.ns]}. "
                 'Close that one, or use "FRAGMENT"'
             )
-        _owners[self.ns] = self._source()
-        return Handle(lambda: _owners.__delitem__(self.ns))
+        self._journal.note(release)
+        _owners[self.ns] = source
 
     def _qualified(self, name: str) -> str:
         if "::" not in name and self.ns == "_":

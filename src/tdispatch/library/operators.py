@@ -34,6 +34,8 @@ _DELEGATED = ("schema", "table", "call_boxed", "redispatch", *_REGISTRARS)
 
 # Whoever holds a packet reaches what is defined under its name later, too.
 _packets: WeakValueDictionary[str, OverloadPacket] = WeakValueDictionary()
+# A built-in whose registration starts over stays the same object: another thread may be calling it.
+_built_ins: dict[str, Operator] = {}
 
 
 @dispatch.use_vectorcall
@@ -50,13 +52,14 @@ class Operator(dispatch.Operator):
 
     def table(self) -> Table:
         """Which kernel runs at each key, and why."""
-        from tdispatch.library.tables import Table
-
         with registry.lock:
+            from tdispatch.library.tables import Table
+
             self._check_open()
             return Table(self)
 
     def _check_open(self) -> None:
+        registry.load(self.name)  # in case that was interrupted
         if registry.operators.get(self.name) is not self:
             again = ", and it was defined anew" * (self.name in registry.operators)
             raise RegistrationError(
@@ -172,20 +175,28 @@ def _python_name(name: str, schema: Schema) -> str:
     return name
 
 
+def _packet(name: str) -> OverloadPacket:
+    packet = _packets.get(name)
+    if packet is None:
+        space, _, short = name.partition("::")
+        packet = OverloadPacket(name)
+        vars(packet).update(__name__=short, __qualname__=short, __module__=f"tdispatch.ops.{space}")
+        _packets[name] = packet
+    return packet
+
+
 def publish(name: str) -> OverloadPacket:
     """The packet of this name, which `tdispatch.ops` has from now on. Call it under the lock."""
     space, _, short = name.partition("::")
-    packet = _packets.get(name)
-    if packet is None:
-        packet = _packets[name] = OverloadPacket(name)
-        vars(packet).update(__name__=short, __qualname__=short, __module__=f"tdispatch.ops.{space}")
+    packet = _packet(name)
     module = vars(ops).get(space) or namespace(space)
     vars(module)[short] = packet
     sys.modules[module.__name__] = module  # by which `help` and `import` find its operators
     return packet
 
 
-def add_operator(schema: Schema, library: Library, source: Source) -> registry.Handle:
+def add_operator(schema: Schema, library: Library, source: Source) -> None:
+    """Call it within `library._atomically`."""
     space, _, short = schema.name.partition("::")
     attribute = schema.overload_name or "default"
     if schema.overload_name == "default" or attribute in _PACKET_ATTRIBUTES:
@@ -193,30 +204,35 @@ def add_operator(schema: Schema, library: Library, source: Source) -> registry.H
     if space.startswith("__") or short in _MODULE_ATTRIBUTES:
         raise RegistrationError(f"{schema.name}: Python reserves this name")
     op = Operator(schema)
+    if registry.loading:
+        op = _built_ins.setdefault(op.name, op)
     op._library, op._source = library, source
     vars(op).update(__name__=short, __qualname__=short, __doc__=str(schema))
     op.__module__ = f"tdispatch.ops.{space}"
 
     def remove() -> None:
+        if registry.operators.get(op.name, op) is not op:
+            return
         registry.changed(op.name)
-        del registry.operators[op.name], vars(packet)[attribute]
+        registry.operators.pop(op.name, None)
+        vars(packet).pop(attribute, None)
         packet._overloads = tuple(other for other in packet._overloads if other is not op)
         if not packet._overloads and schema.name not in registry.deferred:
-            del vars(namespace(space))[short]
+            vars(namespace(space)).pop(short, None)
             vars(packet).pop("__doc__", None)
 
-    with registry.lock:
-        registry.load(op.name)
-        if first := registry.operators.get(op.name):
-            raise RegistrationError(
-                f"{op.name} is already defined, at {first._source}, as {first.schema}. "
-                "Give this one an overload name, or close the Library that has the first"
-            )
-        packet = publish(schema.name)
-        registry.operators[op.name] = vars(packet)[attribute] = op
-        packet._overloads = (*packet._overloads, op)
-        vars(packet).setdefault("__doc__", str(schema))
-    return registry.Handle(remove)
+    registry.load(op.name)
+    if first := registry.operators.get(op.name):
+        raise RegistrationError(
+            f"{op.name} is already defined, at {first._source}, as {first.schema}. "
+            "Give this one an overload name, or close the Library that has the first"
+        )
+    packet = _packet(schema.name)
+    library._journal.note(remove)
+    publish(schema.name)
+    registry.operators[op.name] = vars(packet)[attribute] = op
+    packet._overloads = (*packet._overloads, op)
+    vars(packet).setdefault("__doc__", str(schema))
 
 
 _PACKET_ATTRIBUTES = {*dir(OverloadPacket), "__name__", "__qualname__"}

@@ -1,4 +1,4 @@
-"""All that has been registered. Each change is made under one lock, and returns its own undo.
+"""All that has been registered. Each change is made under one lock, and noted in a journal.
 
 Tables are caches of this. A change drops the rows that it may touch, and the next call computes
 them again under the same lock, so no call sees half of a change.
@@ -6,14 +6,13 @@ them again under the same lock, so no call sees half of a change.
 
 from __future__ import annotations
 
-import os
-from _thread import RLock
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
-from tdispatch._core.cycles import expect_cycles
 from tdispatch._core.profiling import untimed
 from tdispatch.errors import RegistrationError
+from tdispatch.library.journals import Journal
+from tdispatch.library.journals import lock as lock
 
 if TYPE_CHECKING:
     from tdispatch._core.dispatch import Kernel
@@ -53,16 +52,13 @@ class Backend(Protocol):
 class Handle:
     """A registration that `close()` undoes. As a context manager it closes on the way out."""
 
-    def __init__(self, undo: Callable[[], None]) -> None:
-        self._undo: Callable[[], None] | None = undo
+    def __init__(self, register: Callable[[Journal], object]) -> None:
+        self._journal = journal = Journal()
+        journal.atomically(lambda: register(journal))
 
     def close(self) -> None:
         """Undo the registration. Closing again does nothing."""
-        with lock:
-            undo, self._undo = self._undo, None
-            if undo is not None:
-                undo()
-                expect_cycles()  # a formula may now be held only by the graphs that it refers to
+        self._journal.undo()
 
     def __enter__(self) -> Self:
         return self
@@ -71,12 +67,6 @@ class Handle:
         self.close()
 
 
-lock = RLock()
-if hasattr(os, "register_at_fork"):  # or a child could inherit half a change, and a held lock
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
-
 version = 0  # counts the changes
 operators: dict[str, Operator] = {}  # by name with overload
 kernels: dict[str, dict[str, tuple[Registration, ...]]] = {}  # by operator and key; newest last
@@ -84,6 +74,7 @@ fallbacks: dict[str, Registration] = {}
 backends: dict[str, Backend] = {}
 # What registers each built-in when it is first needed, by name without overload. A name
 # such as "core::fft_*" stands for a whole family, whose module has yet to be imported.
+# An entry stays until it has run to its end, so it must be able to start over.
 deferred: dict[str, Callable[[], None]] = {}
 loading: tuple[Callable[[], None], ...] = ()  # those that the lock's holder is in the middle of
 
@@ -94,15 +85,12 @@ def load(name: str) -> None:
     with lock:
         name = name.partition(".")[0]
         for key in (f"{name.partition('_')[0]}_*", name):
-            register = deferred.pop(key, None)
-            if register is not None:
-                outer = loading
+            register, outer = deferred.get(key), loading
+            if register is not None and register not in outer:
                 try:
                     loading = (*outer, register)
                     untimed(register)
-                except BaseException:
-                    deferred[key] = register
-                    raise
+                    deferred.pop(key, None)
                 finally:
                     loading = outer
 
@@ -134,29 +122,33 @@ def changed(name: str | None = None) -> None:
         operators[name]._drop_rows()
 
 
-def add_kernel(name: str, key: str, registration: Registration) -> Handle:
+def add_kernel(name: str, key: str, registration: Registration, journal: Journal) -> None:
     def remove() -> None:
-        stacks = kernels[name]
-        stacks[key] = tuple(other for other in stacks[key] if other is not registration)
-        if not stacks[key]:
-            del stacks[key]
+        stacks = kernels.get(name, {})
+        if others := tuple(other for other in stacks.get(key, ()) if other is not registration):
+            stacks[key] = others
+        else:
+            stacks.pop(key, None)
         if not stacks:
-            del kernels[name]
+            kernels.pop(name, None)
         changed(name)
 
     with lock:
         load(name)
         # A copy of its own, to be found by: one may be registered twice.
         registration = registration._replace(built_in=bool(loading))
+        journal.note(remove)
         stacks = kernels.setdefault(name, {})
         stacks[key] = (*stacks.get(key, ()), registration)
         changed(name)
-    return Handle(remove)
 
 
-def add_fallback(key: str, registration: Registration) -> Handle:
+def add_fallback(key: str, registration: Registration, journal: Journal | None = None) -> None:
+    """Without a journal, it is there for good."""
+
     def remove() -> None:
-        del fallbacks[key]
+        if fallbacks.get(key) is registration:
+            del fallbacks[key]
         changed()
 
     with lock:
@@ -164,6 +156,7 @@ def add_fallback(key: str, registration: Registration) -> Handle:
             raise RegistrationError(
                 f"{key} already has a fallback, {fallbacks[key]}. Close that one first"
             )
+        if journal is not None:
+            journal.note(remove)
         fallbacks[key] = registration
         changed()
-    return Handle(remove)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch.library import keys, registry
-from tdispatch.library.custom_ops import defining, documented
+from tdispatch.library.custom_ops import define_anew, documented
 from tdispatch.library.forms import Forms, schemas_of_forms
 from tdispatch.library.libraries import Library, overload_name
 from tdispatch.library.operators import get_operator
@@ -35,8 +35,11 @@ def structured(
     def decorate(rule: Callable[..., Any]) -> Any:
         if not callable(rule):
             raise TypeError(f"a shape rule must be callable, got {type(rule).__name__}")
-        with defining(name, [form.full_name for form in schemas], lib) as owner:
+
+        def define(owner: Library) -> None:
             _define_forms(owner, schemas, rule, casts=False).register_rule(owner)
+
+        define_anew(name, [form.full_name for form in schemas], lib, define)
         return get_operator(name) if "." in name else documented(name, rule)
 
     return decorate
@@ -57,12 +60,15 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ty
     inputs = ["x"] if ufunc.nin == 1 else [f"x{i + 1}" for i in range(ufunc.nin)]
     text = f"{name}(Tensor {', Tensor '.join(inputs)}) -> ({', '.join(['Tensor'] * ufunc.nout)})"
     schemas = schemas_of_forms(parse_schema(text), inplace=ufunc.nout == 1)
-    with defining(name, [form.full_name for form in schemas], lib) as owner:
+
+    def define(owner: Library) -> None:
         label = f"ufunc {ufunc.__name__}"
         loops = Registration(label, owner._source(), lambda _op: kernel, fn=kernel)
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
+
+    define_anew(name, [form.full_name for form in schemas], lib, define)
     op: Typed[..., Any] = get_operator(name)
     return op
 

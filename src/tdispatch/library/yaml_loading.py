@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tdispatch.errors import RegistrationError, did_you_mean
@@ -30,17 +31,26 @@ def load(lib: Library, path: str | os.PathLike[str], kernels: object, strict: bo
         raise TypeError(
             f"load_yaml expects a module or a mapping of kernels, got {type(kernels).__name__}"
         )
+    with registry.lock, suppress(ImportError):  # so that no child is forked with half of it
+        import_module("yaml")
     declared = _by_name(read_declarations(os.fsdecode(path), lib.ns))
     delegates = _delegates(declared)
     loader = _Loader(lib, kernels, strict, {each.schema.name for each in declared.values()})
-    with lib._all_or_nothing():
-        for declaration in declared.values():
-            with loader.placed(declaration):
-                lib.define(declaration.schema)
-        for name, forms in delegates.items():
-            loader.add_structured(declared[name], forms)
-        for declaration in declared.values():  # last, so that a form's own kernel is the newest
-            loader.add_plain(declaration)
+
+    def add() -> None:
+        outer = lib._place
+        try:
+            for declaration in declared.values():
+                with loader.placed(declaration):
+                    lib.define(declaration.schema)
+            for name, forms in delegates.items():
+                loader.add_structured(declared[name], forms)
+            for declaration in declared.values():  # last, so that a form's own kernel is the newest
+                loader.add_plain(declaration)
+        finally:
+            lib._place = outer
+
+    lib._atomically(add)
 
 
 def _by_name(declarations: list[Declaration]) -> dict[str, Declaration]:
@@ -151,16 +161,13 @@ class _Loader:
 
     @contextmanager
     def placed(self, declaration: Declaration, line: int | None = None) -> Iterator[None]:
-        """What is registered or refused within has its place in the file."""
-        outer = self.lib._place
+        """What is registered or refused within has its place in the file. `load` resets that."""
         self.lib._place = Source(declaration.path, line or declaration.line)
         try:
             yield
         except (RegistrationError, ValueError) as error:  # a default may name an unknown device
             problem = str(error).removeprefix(f"{declaration.schema.full_name}: ")
             raise declaration.refusal(problem, line) from None
-        finally:
-            self.lib._place = outer
 
     def find(self, declaration: Declaration, what: str, names: list[str], line: int) -> Any:
         """The first of `names` that the kernels have. None if there is none, and that is let go."""

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tdispatch._core.shortcuts import Shortcut
 from tdispatch._core.steadying import steadied
 from tdispatch.backends.portable import Portable
 from tdispatch.library import keys, registry
+from tdispatch.library.journals import Journal
 from tdispatch.library.kernels import registration_of
 from tdispatch.library.operators import Operator, OverloadPacket, publish
 from tdispatch.library.sources import Source, source_of
@@ -33,6 +34,43 @@ core: Any = ModuleType("core")
 lib = registration.Library("core", "DEF")
 
 
+class _Declaration(NamedTuple):
+    register: Callable[[], None]
+    place: Source
+    module: dict[str, Any]  # its globals, which are new each time that the file is run
+
+
+class _BuiltIn:
+    """The deferred registration of a name's overloads and of its in-place form."""
+
+    def __init__(self) -> None:
+        self.pending: list[_Declaration] = []
+        self.journal = Journal()  # its own, so that no failure around its loading undoes it
+
+    def add(self, new: _Declaration) -> None:
+        """A file whose import was interrupted is run again, and its second run alone counts."""
+        self.pending = [
+            old
+            for old in self.pending
+            if old.module is new.module or old.place.file != new.place.file
+        ] + [new]
+
+    def __call__(self) -> None:
+        if self.pending:
+            self.journal.undo()  # whatever an interrupted attempt has left
+            self.journal.atomically(self._register)
+            self.pending, self.journal = [], Journal()
+
+    def _register(self) -> None:
+        outer = lib._journal, lib._place
+        try:
+            for declaration in self.pending:
+                lib._journal, lib._place = self.journal, declaration.place
+                declaration.register()
+        finally:
+            lib._journal, lib._place = outer
+
+
 def declare(
     name: str, doc: str | None, register: Callable[[], None], *, inplace: bool = False
 ) -> OverloadPacket:
@@ -40,25 +78,16 @@ def declare(
     frame = sys._getframe(1)
     while frame.f_globals is globals() and frame.f_back is not None:
         frame = frame.f_back
-    file, line = frame.f_code.co_filename, frame.f_lineno
+    place = Source(frame.f_code.co_filename, frame.f_lineno)
     qualified = f"core::{name}"
     earlier = registry.deferred.get(qualified)  # another overload
-
-    def load() -> None:
-        with lib._all_or_nothing():
-            if earlier is not None:
-                earlier()
-            outer, lib._place = lib._place, Source(file, line)
-            try:
-                register()
-            finally:
-                lib._place = outer
-
-    registry.deferred[qualified] = load
+    built_in = earlier if isinstance(earlier, _BuiltIn) else _BuiltIn()
+    built_in.add(_Declaration(register, place, frame.f_globals))
+    registry.deferred[qualified] = built_in
     packet = vars(core)[name] = publish(qualified)
     vars(packet).setdefault("__doc__", doc)
     if inplace:
-        registry.deferred[f"{qualified}_"] = partial(registry.load, qualified)
+        registry.deferred[f"{qualified}_"] = built_in
         writing = vars(core)[f"{name}_"] = publish(f"{qualified}_")
         writing.__doc__ = f"`{name}`, written to its first argument."
     return packet

@@ -16,7 +16,8 @@ def on_first_use(name: str, exports: dict[str, Any]) -> None:
     def load() -> None:
         family = import_module(f"tdispatch.operators.{name}")
         exports.update({key: getattr(family, key) for key in ("__all__", *family.__all__)})
-        del exports["__getattr__"], exports["__dir__"]  # which would slow every look-up
+        for hook in ("__getattr__", "__dir__"):  # which would slow every look-up
+            exports.pop(hook, None)
 
     def get(attribute: str) -> Any:
         if attribute == "__all__" or not attribute.startswith("_"):

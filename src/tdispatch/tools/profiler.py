@@ -8,7 +8,8 @@ from tdispatch._core.context import include_keys
 from tdispatch._core.keys import all_layers
 from tdispatch._core.profiling import Line, Recording, Timing, recordings
 from tdispatch.library import registry
-from tdispatch.library.keys import PROFILER, register_key
+from tdispatch.library.journals import Journal
+from tdispatch.library.keys import PROFILER, add_layer
 from tdispatch.library.sources import caller
 from tdispatch.library.text import Grid, duration
 
@@ -57,9 +58,14 @@ class profile:
     def __enter__(self) -> Self:
         if self._recording.active:
             raise RuntimeError("this profile is already running: make another to nest them")
-        _add_layer()
+        registry.Handle(_add_layer)
         recordings.set((*_running(), self._recording))
-        self._scope = include_keys(PROFILER).__enter__()
+        self._scope = scope = include_keys(PROFILER)
+        try:
+            scope.__enter__()
+        except BaseException:  # Ctrl-C, just after it was entered
+            scope.__exit__()
+            raise
         self._recording.active = True
         return self
 
@@ -119,7 +125,8 @@ class profile:
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the calls as a trace that Perfetto and chrome://tracing open."""
-        import json
+        with registry.lock:  # so that no child is forked with half a module
+            import json
 
         threads: dict[int, int] = {}
         events: list[dict[str, Any]] = [
@@ -148,14 +155,13 @@ class profile:
         return self.table()._repr_html_()
 
 
-def _add_layer() -> None:
+def _add_layer(journal: Journal) -> None:
     """Not done at import, so that until the first profile no call has this layer to skip."""
-    with registry.lock:
-        if PROFILER not in all_layers():
-            register_key(PROFILER)
-            timing = Timing(all_layers()[PROFILER])
-            fallback = registry.Registration("profile", caller(), lambda _op: timing)
-            registry.add_fallback(PROFILER, fallback)
+    if PROFILER not in all_layers():
+        add_layer(PROFILER, journal)
+        timing = Timing(all_layers()[PROFILER])
+        fallback = registry.Registration("profile", caller(), lambda _op: timing)
+        registry.add_fallback(PROFILER, fallback, journal)
 
 
 def _running() -> tuple[Recording, ...]:
