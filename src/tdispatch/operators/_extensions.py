@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from tdispatch.library import registry
 
 
@@ -14,6 +16,7 @@ def on_first_use(name: str, exports: dict[str, Any]) -> None:
     pattern = f"core::{name}_*"
 
     def load() -> None:
+        getattr(np, name, None)  # NumPy's own may be lazy too, and here a fork waits for it
         family = import_module(f"tdispatch.operators.{name}")
         exports.update({key: getattr(family, key) for key in ("__all__", *family.__all__)})
         for hook in ("__getattr__", "__dir__"):  # which would slow every look-up
