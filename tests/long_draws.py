@@ -6,14 +6,23 @@ import numpy as np
 
 from tdispatch.testing.draws import Draw
 
+# Their samples use one side for several axes, or they do.
+SQUARING = (
+    "diag", "tril", "triu", "linalg_cholesky", "linalg_det", "linalg_eig", "linalg_inv",
+    "linalg_matrix_power", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd",
+)  # fmt: skip
+# By their samples, or by themselves.
+WRITTEN_TO = ("linalg_", "reciprocal", "scatter_", "setitem")
+
 
 class LongDraw(Draw):
     """Its first shape has just over `size` elements, or with `above=False` just up to so many."""
 
     def __init__(self, label, seed, dtype, size, *, above=True, smooth=False):
         super().__init__(f"{label} {size} {above}", seed, dtype, smooth=smooth)
-        is_squared = label in ("diag", "tril", "triu")  # they make a matrix of a vector
-        self.size, self.above = math.isqrt(size) if is_squared else size, above
+        power = 3 if label == "einsum" else 2 if label.startswith(SQUARING) else 1
+        self.size, self.above = round(size ** (1 / power)), above
+        self.broadcasts = not (smooth or label.startswith(WRITTEN_TO))
 
     def mistake(self):
         return False
@@ -33,6 +42,6 @@ class LongDraw(Draw):
             column = np.zeros((*values.shape, 8), values.dtype)[..., 0]
             column[...] = values
             return column
-        if kind == "broadcast" and values.ndim and values.size and not self.smooth:
+        if kind == "broadcast" and values.ndim and values.size and self.broadcasts:
             return np.broadcast_to(values.take([0], self.axis(values.ndim)), values.shape)
         return super().laid_out(values)

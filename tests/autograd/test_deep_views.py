@@ -42,7 +42,7 @@ def chain(rng, array, length):
 
 
 def slope(program, start, direction):
-    """Of a polynomial, so a complex step gives it exactly. `.real` would drop that, and is left out."""
+    """Of a polynomial, so a complex step gives it exactly. On NumPy, `.real` is left out."""
     return program(np, start + 1e-30j * direction).imag / 1e-30
 
 
@@ -70,14 +70,12 @@ def test_writes_and_reads_along_a_long_chain_of_views(order, keeps, device):
                     loss = loss + (x[-1] * x[0]).sum()
                 elif event == "root":
                     root[1] += a[3]
-            if xp is td and not keeps:
-                lengths.append(len(path_of(x)))
+            assert xp is np or keeps or len(path_of(x)) < 60
             return loss + (root * root).sum() + sum(view[0].sum() for view in [*kept[::7], x])
 
-        lengths, a = [], leaf(start, device=device)
+        a = leaf(start, device=device)
         loss = program(td, a)
         assert loss.item() == pytest.approx(program(np, start))
-        assert max(lengths, default=0) < 60
         for create_graph in (True, False):
             (found,) = grad(loss, a, create_graph=create_graph)
             found = np.sum(np.array(found.tolist()) * direction)
@@ -166,7 +164,9 @@ def test_a_saved_part_keeps_its_values_through_writes_to_any_other(shape, dtype)
         y = td.asarray(np.array(rng.random(shape), dtype, order=rng.choice(["C", "F"])))
         p, loss, expected = leaf(1.0), 0, 0
         for _ in range(60):
-            part = rng.choice([lambda v: v, lambda v: v.real, lambda v: v.T])(y[random_part(rng, shape)])
+            part = rng.choice([lambda v: v, lambda v: v.real, lambda v: v.T])(
+                y[random_part(rng, shape)]
+            )
             loss, expected = loss + (part * p).sum().real, expected + part.sum().real.item()
             where, kind = random_part(rng, shape), rng.integers(4)
             if kind == 0:

@@ -144,7 +144,9 @@ def test_so_it_does_on_a_backend_that_has_views():
     with libraries.subclass():
         assert_linear(lambda n: reading("w.T[:, i]", leaf(np.ones((8 * n, WIDTH)), None, "toy"), n))
         assert_linear(
-            lambda n: writing("y[1:][i] = 2 * y[1:][i + 1]", td.ones((8 * n, WIDTH), device="toy"), n),
+            lambda n: writing(
+                "y[1:][i] = 2 * y[1:][i + 1]", td.ones((8 * n, WIDTH), device="toy"), n
+            ),
             20,
         )
 
@@ -239,7 +241,8 @@ def test_a_write_through_a_shrinking_view_takes_the_same_calls_at_each_step():
     def build(op):
         return Amended(kernel.build(op), lambda *call: calls.append(None) or call[-1])
 
-    with registry.add_kernel(getitem.name, "Autograd", kernel._replace(build=build)):
+    with td.library.Library("_", "IMPL") as lib:
+        lib.impl(getitem, kernel._replace(build=build), "Autograd")
         for keeps in (False, True):
             assert 30 < count(300, keeps) < 12 * count(30, keeps)
 

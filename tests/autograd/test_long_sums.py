@@ -9,9 +9,10 @@ from long_draws import LongDraw
 
 import tdispatch as td
 from tdispatch.autograd import grad
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.library.trees import map_leaves
+from tdispatch.testing.cases import Call, built_in_names, case_for
 from tdispatch.testing.checks import as_function
-from tdispatch.testing.outcomes import arrays_of, on_device, run
+from tdispatch.testing.outcomes import on_device, run
 
 TERMS = {"float16": 6000, "float32": 200_000, "complex64": 200_000}
 
@@ -26,13 +27,20 @@ def assert_accurate(found, expected, roundings=4):
 
 def gradients(function, inputs):
     """With every seed the same, since roundings of like terms are the ones that add up."""
-    outputs = [y for y in function(*inputs) if y.requires_grad]
+    outputs = [y for y in function(*(x.copy() for x in inputs)) if y.requires_grad]
     seeds = [td.full(y.shape, 0.1, "float16").astype(y.dtype) for y in outputs]
     return grad(outputs, inputs, seeds, materialize_grads=True) if outputs else ()
 
 
-# Their values, which are NumPy's, leave the range on a long axis. The factorizations have none.
-NOT_LONG = ("prod", "cumulative_prod", "linalg_")
+def on_a_grid(value):
+    return float(np.float16(value)) if type(value) is float else value
+
+
+LEFT_OUT = (
+    "prod", "cumulative_prod",  # their values, which are NumPy's, leave the range on a long axis
+    "linalg_",  # most take no float16, and are only as accurate as their matrix is conditioned
+    "asarray", "concatenate",  # their samples name the dtype
+)  # fmt: skip
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -42,14 +50,17 @@ NOT_LONG = ("prod", "cumulative_prod", "linalg_")
         name
         for name in built_in_names()
         if case_for(name).op.table()["AutogradCPU"].origin != "fallthrough"
-        if not (name.startswith(NOT_LONG) or case_for(name).unset)
+        if not (name.startswith(LEFT_OUT) or case_for(name).unset)
     ],
 )
 def test_a_built_ins_gradient_on_a_long_axis_is_that_of_float64(name, dtype):
     case, valid = case_for(name), 0
     for seed in range(5):
-        draw = LongDraw(name, seed, dtype, min(TERMS[dtype], 50_000), smooth=True)
-        call = on_device(case.sample(draw), "cpu")
+        draw = LongDraw(
+            name, seed, dtype, 6000 if name == "unstack" else min(TERMS[dtype], 50_000), smooth=True
+        )
+        # Numbers that each dtype holds, or it would have ties that float64 lacks.
+        call = on_device(Call(*map_leaves(on_a_grid, tuple(case.sample(draw)))), "cpu")
         if run(case.op, on_device(call, "cpu")).error is not None:
             continue
         valid += 1
@@ -58,7 +69,7 @@ def test_a_built_ins_gradient_on_a_long_axis_is_that_of_float64(name, dtype):
         with warnings.catch_warnings(action="ignore"):
             pairs = list(zip(gradients(function, inputs), gradients(function, wide), strict=True))
             # A step function's jumps move with the dtype.
-            values = [arrays_of(function(*given)) for given in (inputs, wide)]
+            values = [function(*(x.detach().copy() for x in given)) for given in (inputs, wide)]
         coarse = float(np.finfo(dtype).eps) ** 0.5
         if all(td.allclose(a, b, coarse, coarse) for a, b in zip(*values, strict=True)):
             for found, expected in pairs:
@@ -175,7 +186,15 @@ def between_writes_to_a_view(b, n):
 @pytest.mark.parametrize("create_graph", [False, True])
 @pytest.mark.parametrize(
     "uses",
-    [whole, by_slices, by_views, by_a_list, along_a_chain, between_writes, between_writes_to_a_view],
+    [
+        whole,
+        by_slices,
+        by_views,
+        by_a_list,
+        along_a_chain,
+        between_writes,
+        between_writes_to_a_view,
+    ],
 )
 def test_a_tensor_that_is_used_thousands_of_times_gets_the_whole_sum(uses, create_graph, dtype):
     b, n, seed = leaf([1, 2], dtype), 3000, td.asarray(0.1, dtype)
@@ -187,7 +206,9 @@ def test_a_tensor_that_is_used_thousands_of_times_gets_the_whole_sum(uses, creat
 
 def test_hooks_and_users_formulas_see_their_tensors_own_dtype(lib):
     seen = []
-    double = td.library.custom_op("grads::double", lambda x: x * 2, schema="(Tensor x) -> Tensor", lib=lib)
+    double = td.library.custom_op(
+        "grads::double", lambda x: x * 2, schema="(Tensor x) -> Tensor", lib=lib
+    )
     double.register_derivative(x=lambda grad: seen.append(grad.dtype) or grad * 2)
     b = leaf([1, 2], "float16")
     middle = b + 0

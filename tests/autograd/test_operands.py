@@ -42,7 +42,9 @@ def count_protected(fn, calls):
             except td.AutogradError:  # as for a write to an ndarray, or a call that is NumPy's
                 continue
             if isinstance(expected, td.Tensor):
-                np.testing.assert_array_equal(gradient(fn, call, position, True), expected, str(call))
+                np.testing.assert_array_equal(
+                    gradient(fn, call, position, True), expected, str(call)
+                )
                 count += 1
     return count
 

@@ -1,9 +1,8 @@
 """`value_and_grad` and `jacobian`."""
 
-from collections import namedtuple
-
 import math
 import re
+from collections import namedtuple
 
 import numpy as np
 import pytest

@@ -100,14 +100,16 @@ cdef object record_any(
     cdef list outputs, views = [], written = tensors_among(args, op.written)
     cdef int position
     check_writes(op, args, written)
-    cdef Node node = self.start(op, keys, args, edges)
+    cdef Node unknown, node = self.start(op, keys, args, edges)
     node.edges, node.label = edges, op.name
     try:
         outputs = results_of(op, run_in(row, op, keys & ~AUTOGRAD, args))
     except (KeyboardInterrupt, FloatingPointError, Warning):  # these can come after the write
         for tensor in written:
             if is_inexact((<Tensor>tensor).code):
-                record_write(<Tensor>tensor, raising_node(op.name, half_written, edges))
+                unknown = Raising(half_written)
+                unknown.label, unknown.edges = op.name, edges
+                record_write(<Tensor>tensor, unknown)
         raise
     for position in range(len(op.sources)):
         if op.sources[position] >= 0:

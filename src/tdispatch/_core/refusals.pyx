@@ -10,6 +10,7 @@ cimport cython
 from numpy.exceptions import AxisError
 
 
+@cython.binding(False)
 cdef class Verdict:
     def __reduce__(self):
         return Failure, ()  # another process has none of the call

@@ -1,6 +1,7 @@
 """NumPy answers a call that a built-in turns down, and never one in which a user's code failed."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -48,13 +49,16 @@ def test_a_users_error_reaches_the_caller_after_one_attempt(place, fail, call, m
 
     class Failing(td.DispatchMode):
         def __dispatch__(self, op, args, kwargs):
-            return (attempt if op.name == "core::sum" and place == "a mode" else op)(*args, **kwargs)
+            return (attempt if op.name == "core::sum" and place == "a mode" else op)(
+                *args, **kwargs
+            )
 
-    with td.library.Library("_", "IMPL") as lib, pytest.raises((TypeError, ValueError), match="core::"):  # noqa: PT012
+    with (
+        td.library.Library("_", "IMPL") as lib,
+        nullcontext() if place == "a kernel" else Failing(),
+    ):
         lib.impl("core::sum", attempt, "CPU")
-        if place == "a kernel":
-            call(matrix)
-        with Failing():
+        with pytest.raises((TypeError, ValueError), match="core::"):
             call(matrix)
     assert len(attempts) == 1
 

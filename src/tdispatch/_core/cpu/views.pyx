@@ -20,6 +20,7 @@ from tdispatch._core.tensor cimport (
     finish_layout,
     is_tensor,
     new_view,
+    on_cpu,
     read_shape,
 )
 
@@ -58,26 +59,29 @@ cdef Tensor narrowed(Tensor tensor, int axis, Py_ssize_t start, Py_ssize_t lengt
 
 
 cdef Tensor part(Tensor x, bint imaginary):
-    """Of a complex CPU tensor."""
+    """Of a complex tensor."""
     cdef Tensor view = new_view(x, x.ndim)
     cdef int axis
     for axis in range(x.ndim):
         view.dims[axis], view.strides[axis] = x.dims[axis], x.strides[axis]
     view.code = real_code(x.code)
-    view.data += imaginary * itemsizes[view.code]
+    if imaginary and on_cpu(view):
+        view.data += itemsizes[view.code]
     finish_layout(view)
     return view
 
 
 cdef object try_real(Shortcut _self, Operator _op, Keys keys, PyObject** args):
-    if device_id(keys) != CPU_ID or not is_tensor(args[0]):
+    if not is_tensor(args[0]):
         return None
     cdef Tensor x = <Tensor>args[0]
-    return x if x.code < COMPLEX64 else part(x, False)
+    if x.code >= COMPLEX64:
+        return part(x, False)
+    return x if device_id(keys) == CPU_ID else alias(x)  # the adapter fills in what it is given
 
 
-cdef object try_imag(Shortcut _self, Operator _op, Keys keys, PyObject** args):
-    if device_id(keys) != CPU_ID or not is_tensor(args[0]) or (<Tensor>args[0]).code < COMPLEX64:
+cdef object try_imag(Shortcut _self, Operator _op, Keys _keys, PyObject** args):
+    if not is_tensor(args[0]) or (<Tensor>args[0]).code < COMPLEX64:
         return None
     return part(<Tensor>args[0], True)
 
