@@ -27,18 +27,29 @@ cdef extern from *:
 
 cnp.import_array()
 
-# While a transform runs a function: its `note_read(tensor, value)`, told of each read of floats.
-reader = ContextVar("tdispatch reader", default=None)
-cdef object get_reader = reader.get
+cdef object reader = ContextVar("tdispatch.reader", default=None)
+cdef Py_ssize_t readers = 0  # in all threads: without any, no read need look at the variable
 
 
 class ExportError(AutogradError, BufferError):
     """The refusal of a buffer or of DLPack, whose consumers know only BufferError."""
 
 
-cdef object noted(Tensor tensor, object value):
-    if is_inexact(tensor.code):
-        note = get_reader()
+def with_reader(note, function):
+    """`function()`, during which `note(tensor, value)` is told of each read of floats."""
+    global readers
+    token = reader.set(note)
+    readers += 1
+    try:
+        return function()
+    finally:
+        readers -= 1
+        reader.reset(token)
+
+
+cdef inline object noted(Tensor tensor, object value):
+    if readers and is_inexact(tensor.code):
+        note = reader.get()
         if note is not None:
             note(tensor, value)
     return value
@@ -108,12 +119,14 @@ cpdef object on_host(Tensor tensor):
     return device_of(tensor.keys).backend.to_host(native_of(tensor))
 
 
-def item(Tensor tensor not None):
+cpdef object item(Tensor tensor):
     """The one element, as a Python number."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
     return noted(tensor, element(tensor))
 
 
-cdef object element(Tensor tensor):
+cdef inline object element(Tensor tensor):
     if tensor.size != 1:
         raise ValueError(f"item() needs a tensor of one element, got shape {tensor.shape}")
     return unpack(tensor.data, tensor.code) if on_cpu(tensor) else on_host(tensor).item()

@@ -106,6 +106,8 @@ cdef unsigned int order_of_axes(Tensor tensor) noexcept:
     cdef bint is_c_order = True
     if tensor.ndim > INLINE_DIMS or not on_cpu(tensor):
         return 0
+    if tensor.ndim == 2:
+        return llabs(tensor.strides[1]) > llabs(tensor.strides[0])
     for axis in range(tensor.ndim):
         place = 0
         for other in range(tensor.ndim):

@@ -5,6 +5,8 @@ terms drift by 1%. Past a few terms a sum is therefore taken in double precision
 the engine rounds a gradient to its tensor's dtype when it is complete.
 """
 
+cimport cython
+
 import numpy as np
 
 from tdispatch._core import services
@@ -15,6 +17,11 @@ from tdispatch._core.exchange cimport as_ndarray
 from tdispatch._core.keys cimport device_of
 from tdispatch._core.strided cimport broadcast
 from tdispatch._core.tensor cimport Shape, is_strided, on_cpu
+
+cdef enum:
+    LONG_PRODUCT = 1 << 10  # terms
+    LONG_LARGE_PRODUCT = 1 << 16
+    LARGE_SIDE = 32
 
 
 cdef int wide_code(Tensor x) except -1:
@@ -54,6 +61,23 @@ cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=False):
     if drifts(x.code, terms):
         return services.sum(x, axes, dtypes[wide_code(x)], keepdims=keepdims)
     return services.sum(x, axes, keepdims=True) if keepdims else services.sum(x, axes)
+
+
+@cython.binding(False)
+def long_product(Tensor x1 not None, Tensor x2 not None, /):
+    """`x1 @ x2` for a formula: accurate however many terms it sums.
+
+    BLAS keeps many partial sums, and most in a product of large matrices. So widening, which
+    doubles the time, starts later than it does for a plain sum.
+    """
+    cdef Py_ssize_t terms = x1.dims[x1.ndim - 1] if x1.ndim else 0
+    cdef bint is_large = (
+        x1.ndim > 1 and x2.ndim > 1
+        and min(x1.dims[x1.ndim - 2], x2.dims[x2.ndim - 1]) >= LARGE_SIDE
+    )
+    if terms > (LONG_LARGE_PRODUCT if is_large else LONG_PRODUCT):
+        x1, x2 = widened(x1, terms), widened(x2, terms)
+    return services.matmul(x1, x2)
 
 
 cdef int add_into(Tensor total, object term) except -1:

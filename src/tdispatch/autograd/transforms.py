@@ -88,14 +88,11 @@ class _Call:
                 leaves.set_was_number(given, True)
             return given
 
-        outer = escapes.reader.get()
         try:
             for position, value in tracked.items():
                 args[position] = map_leaves(copy, value)
-            escapes.reader.set(reads.note)
-            return f(*args, **kwargs), reads
+            return escapes.with_reader(reads.note, lambda: f(*args, **kwargs)), reads
         finally:
-            escapes.reader.set(outer)
             for given in numbers:
                 leaves.set_was_number(given, False)
 

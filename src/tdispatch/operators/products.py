@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core import services
 from tdispatch._core.cpu import products as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import widened
+from tdispatch._core.summing import long_product
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import Function, composite, core, primitive
 from tdispatch.operators._einsum import einsum
@@ -18,26 +19,10 @@ from tdispatch.operators._rules import Shape, axis_index, axis_indices, broadcas
 
 __all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 
-_LONG, _LONG_IF_LARGE, _LARGE_SIDE = 1 << 10, 1 << 16, 32
-
 
 def adjoint(x: Tensor) -> Tensor:
     """The conjugate transpose of each matrix."""
     return conjugate(core.permute_dims(x) if x.ndim == 2 else core.matrix_transpose(x))
-
-
-def long_product(x1: Tensor, x2: Tensor) -> Any:
-    """`x1 @ x2` for a formula: accurate however many terms it sums, as `summed` is.
-
-    BLAS keeps many partial sums, and most in a product of large matrices. So widening, which
-    doubles the time, starts later than it does for a plain sum.
-    """
-    terms = x1.shape[-1]
-    if terms > _LONG:
-        is_large = min(x1.ndim, x2.ndim) > 1 and min(x1.shape[-2], x2.shape[-1]) >= _LARGE_SIDE
-        if terms > _LONG_IF_LARGE or not is_large:
-            x1, x2 = widened(x1, terms), widened(x2, terms)
-    return matmul(x1, x2)
 
 
 def _summable(xp: Any, x: Any) -> Any:
@@ -226,3 +211,6 @@ def _tensordot_by_lists(x1: Tensor, x2: Tensor, axes: Sequence[Sequence[int]]) -
         )
     axes1 = axis_indices("tensordot", axes[0], x1.ndim)
     return _contract(x1, x2, axes1, axis_indices("tensordot", axes[1], x2.ndim))
+
+
+services.matmul = matmul
