@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tdispatch._core.dtypes import NAMES, as_dtype
 from tdispatch.errors import RegistrationError, did_you_mean
+from tdispatch.library import registry
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import caller, name_of
 from tdispatch.schema import Argument
@@ -51,7 +52,8 @@ def native(
     With `contiguous`, it gets tensors in C order, through a copy if need be. With `nogil` it runs
     without the GIL.
     """
-    from tdispatch._core.native import ABI_VERSION, Kind, NativeKernel
+    with registry.lock:  # so that no child is forked with half a module
+        from tdispatch._core.native import ABI_VERSION, Kind, NativeKernel
 
     address, abi = _address(function, abi)
     if abi != ABI_VERSION:
@@ -73,7 +75,8 @@ def native(
 def _address(function: Any, abi: int) -> tuple[int, int]:
     """Where the code is, and the version of the ABI that it is for."""
     if type(function).__name__ == "PyCapsule":
-        from tdispatch._core.native import open_capsule
+        with registry.lock:  # so that no child is forked with half a module
+            from tdispatch._core.native import open_capsule
 
         name, address = open_capsule(function)
         version = re.fullmatch(r"tdispatch\.kernel\.v(\d+)", name)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from tdispatch.library import registry
+
 
 class Grid:
     """A title, a header and rows. The columns at the positions in `right` are set flush right."""
@@ -29,7 +31,8 @@ class Grid:
         return "\n".join([self.title, *lines] if self.title else lines)
 
     def _repr_html_(self) -> str:
-        from html import escape
+        with registry.lock:  # so that no child is forked with half a module
+            from html import escape
 
         sides = ("left", "right")
 

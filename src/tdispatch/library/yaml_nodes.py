@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tdispatch.errors import RegistrationError
+from tdispatch.library import registry
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 16
@@ -45,7 +46,8 @@ def refusal(path: str, line: int, problem: str) -> RegistrationError:
 
 def read_documents(path: str) -> list[Node]:
     try:
-        import yaml
+        with registry.lock:  # so that no child is forked with half a module
+            import yaml
     except ImportError as error:
         raise ImportError(
             "load_yaml needs PyYAML. Install it with: pip install PyYAML", name="yaml"

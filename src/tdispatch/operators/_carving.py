@@ -15,6 +15,7 @@ from tdispatch._core.tensor import Tensor
 from tdispatch._core.view_paths import Step, follow, path_of
 from tdispatch._core.windows import layout_of
 from tdispatch.errors import AutogradError
+from tdispatch.library import registry
 
 
 class _Origin:
@@ -52,7 +53,8 @@ def check_carved(
 
 def _twin(root: Tensor) -> Tensor:
     """Laid out alike on the CPU, where addresses show what overlaps."""
-    from tdispatch.backends.host_fallback import zeros_with_strides
+    with registry.lock:  # so that no child is forked with half a module
+        from tdispatch.backends.host_fallback import zeros_with_strides
 
     return wrap(zeros_with_strides(root.shape, root.dtype, layout_of(root)[0]))
 

@@ -6,6 +6,7 @@ from tdispatch._core.callbacks import tensors_in
 from tdispatch._core.context import is_grad_enabled
 from tdispatch._core.keys import KeySet, all_layers
 from tdispatch._core.modes import active_modes, included_and_excluded
+from tdispatch.library import registry
 from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
@@ -83,7 +84,8 @@ class Explanation:
         return [*steps, resolver.at_backend(backend).shown()]
 
     def _grids(self) -> list[Grid]:
-        from tdispatch.library.tables import entry_grid
+        with registry.lock:  # so that no child is forked with half a module
+            from tdispatch.library.tables import entry_grid
 
         keys = [*self.keys.items(), *((f"(not {key})", why) for key, why in self.dropped.items())]
         return [Grid(str(self.op.schema), ("key", "because"), keys), entry_grid("", self.steps)]

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tdispatch.library import registry
+
 if TYPE_CHECKING:
     from tdispatch.tools.opchecks.trial import Trial
 
@@ -34,8 +36,9 @@ def opcheck(
     `raise_exception` has that error in the result. `rtol` and `atol` are for forms and backends.
     `test_utils` names the checks to run, by the result's names or by PyTorch's.
     """
-    from tdispatch.tools.opchecks import agreement, derivative, memory
-    from tdispatch.tools.opchecks.trial import Trial
+    with registry.lock:  # so that no child is forked with half a module
+        from tdispatch.tools.opchecks import agreement, derivative, memory
+        from tdispatch.tools.opchecks.trial import Trial
 
     if not isinstance(args, tuple | list):
         raise TypeError(f"opcheck takes the arguments as a tuple, got {type(args).__name__}")
