@@ -40,4 +40,4 @@ def test_the_gradient_of_a_long_float16_mean_is_one_over_its_length():
 def test_std_has_gradient_zero_where_all_elements_are_equal(value):
     x = td.asarray([[value] * 3, [1.0, 2.0, 3.0]], requires_grad=True)
     td.std(x, 1, correction=1).sum().backward()
-    assert x.grad.tolist() == [[0, 0, 0], [-0.5, 0, 0.5]]
+    np.testing.assert_allclose(x.grad.numpy(), [[0, 0, 0], [-0.5, 0, 0.5]], rtol=1e-15)

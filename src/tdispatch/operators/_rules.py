@@ -1,5 +1,6 @@
 """What many shape rules and formulas need."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -48,6 +49,11 @@ def broadcast_shape(name: str, *shapes: Shape) -> Shape:
     except ValueError:
         listed = " and ".join(map(str, shapes))
         raise ValueError(f"core::{name}: shapes {listed} do not broadcast") from None
+
+
+def count_along(shape: Shape, axis: Sequence[int] | None) -> int:
+    """How many elements a reduction combines into each of its own."""
+    return math.prod(shape if axis is None else [shape[i] for i in axis])
 
 
 def unreduce(reduced: Tensor, shape: Shape, axis: Sequence[int] | None) -> Tensor:

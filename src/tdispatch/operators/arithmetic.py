@@ -1,8 +1,10 @@
 """Elementwise arithmetic, signs, rounding and the parts of complex numbers.
 
 Formulas follow PyTorch's convention for complex numbers: `grad` times the conjugate derivative.
+The order of their factors matters: see `_ranges`.
 """
 
+import cmath
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from tdispatch._core.formulas import conjugate, unchanged
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, elementwise, primitive
+from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import flat, nonzero_or_one
 
 __all__ = [
@@ -43,7 +46,7 @@ divide = elementwise(
     "x1 / x2.",
     derivative={
         "x1": lambda grad, x2: grad / conjugate(x2),
-        "x2": lambda grad, x2, result: -grad * conjugate(result / x2),
+        "x2": lambda grad, x2, result: -wide(grad) * conjugate(result) / conjugate(x2),
     },
 )
 floor_divide = elementwise(
@@ -53,12 +56,12 @@ remainder = elementwise(
     "remainder",
     np.remainder,
     "x1 % x2, with the sign of x2.",
-    derivative={"x1": unchanged, "x2": lambda grad, x1, x2: -grad * (x1 // x2)},
+    derivative={"x1": unchanged, "x2": lambda grad, x1, x2: -grad * (wide(x1) // wide(x2))},
 )
 negative = elementwise("negative", np.negative, "-x.", derivative={"x": lambda grad: -grad})
 positive = elementwise("positive", np.positive, "+x: a copy.", derivative={"x": unchanged})
 square = elementwise(
-    "square", np.square, "x * x.", derivative={"x": lambda grad, x: grad * conjugate(2 * x)}
+    "square", np.square, "x * x.", derivative={"x": lambda grad, x: grad * conjugate(x) * 2}
 )
 sqrt = elementwise(
     "sqrt",
@@ -70,24 +73,47 @@ reciprocal = elementwise(
     "reciprocal",
     np.reciprocal,
     "1 / x.",
-    derivative={"x": lambda grad, result: -grad * conjugate(result * result)},
+    derivative={"x": lambda grad, result: -grad * conjugate(result) * conjugate(result)},
 )
 
 
+def _by_constant_power(grad: Tensor, x: Tensor, power: complex) -> Any:
+    if power == 0:
+        return flat(grad)
+    if power == 2:
+        return grad * x * power
+    if power == -1:
+        return -grad / x / x
+    in_turn = power.real < 0
+    powers = x ** (power if in_turn else power - 1)
+    scaled = grad * (powers * power) if -1 < power.real < 1 else grad * powers * power
+    return scaled / x if in_turn else scaled
+
+
 def _pow_by_base(grad: Tensor, x1: Tensor, x2: Tensor) -> Any:
-    """`x ** 0` has the gradient 0, at 0 too."""
+    """`x ** 0` has the gradient 0, at 0 too.
+
+    `x1 ** (x2 - 1)` lies between 1 and the result or `1 / x1`, unless x2 is negative. Then it is
+    beyond both, and they are applied in turn.
+    """
     if x2.ndim == 0 and x2.device == "cpu" and not x2.requires_grad and x1.dtype == grad.dtype:
         power = x2.item()
-        if power == 0:
-            return flat(grad)
-        return grad * conjugate(power * (x1 if power == 2 else x1 ** (power - 1)))
-    x2 = core.astype(x2, grad.dtype, copy=False)
-    return grad * conjugate(x2 * x1 ** core.where((x1 == 0) & (x2 == 0), 0, x2 - 1))
+        if power == 2 or (cmath.isfinite(power) and grad.dtype != np.float16):
+            return _by_constant_power(grad, conjugate(x1), power.conjugate())
+    dtype = wide(grad).dtype
+    x1, x2 = core.astype(x1, dtype, copy=False), core.astype(x2, dtype, copy=False)
+    in_turn = (real(x2) <= 0) & (x1 != 0)
+    powers = x1 ** core.where(in_turn | (x2 == 0), x2, x2 - 1)
+    factor = core.where(core.isinf(x2) & (powers == 0), 0, x2)  # a power outruns its exponent
+    return grad * conjugate(factor * powers) / conjugate(core.where(in_turn, x1, 1))
 
 
 def _pow_by_exponent(grad: Tensor, x1: Tensor, result: Tensor) -> Any:
+    """Where the result vanishes it outruns the logarithm, be that of 0 or of an infinity."""
+    grad = wide(grad)
     base = core.astype(x1, grad.dtype, copy=False)
-    return grad * conjugate(result * core.log(nonzero_or_one(base)))
+    base = core.where((base == 0) | (core.isinf(base) & (result == 0)), 1, base)
+    return grad * conjugate(result) * conjugate(core.log(base))
 
 
 pow = elementwise(
@@ -123,6 +149,7 @@ def _sign_derivative(grad: Tensor, x: Tensor) -> Any:
     """A complex sign moves along the unit circle."""
     if x.dtype.kind != "c":
         return flat(grad)
+    x = wide(x)
     unit = sign(x)
     return 1j * unit * imag(conj(unit) * grad) / nonzero_or_one(abs(x))
 

@@ -10,6 +10,7 @@ from tdispatch._core.cpu.reduction import Reduction
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._ranges import shared, wide
 from tdispatch.operators._rules import Shape, axis_indices, unreduce
 
 __all__ = ["all", "any", "max", "min", "prod", "sum"]
@@ -47,6 +48,7 @@ def _product_of_the_others(x: Tensor, axis: Shape | None) -> Any:
 def _prod_derivative(grad: Tensor, x: Tensor, axis: Shape | None) -> Any:
     if not x.size:
         return core.zeros_like(x)
+    grad = wide(grad)
     others = _product_of_the_others(core.astype(x, grad.dtype, copy=False), axis)
     return unreduce(grad, x.shape, axis) * conjugate(others)
 
@@ -65,8 +67,7 @@ prod = primitive(
 
 def _shared_among_ties(grad: Tensor, x: Tensor, result: Tensor, axis: Shape | None) -> Any:
     chosen = (x == unreduce(result, x.shape, axis)) | core.isnan(x)  # a NaN always wins
-    share = unreduce(grad, x.shape, axis) / core.count_nonzero(chosen, axis, keepdims=True)
-    return core.where(chosen, core.astype(share, grad.dtype, copy=False), 0)
+    return shared(unreduce(grad, x.shape, axis), chosen, axis)
 
 
 max = primitive(

@@ -7,8 +7,10 @@ import numpy as np
 
 from tdispatch._core.cpu import scans as compiled
 from tdispatch._core.formulas import conjugate
+from tdispatch._core.summing import widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import Shape
 
 __all__ = ["cumulative_prod", "cumulative_sum", "diff"]
@@ -32,6 +34,7 @@ def _scan(
 
 def _sum_derivative(grad: Tensor, axis: int | None, include_initial: bool) -> Any:
     axis = axis or 0
+    grad = widened(grad, grad.shape[axis])
     backwards = _along(grad, axis, slice(None, 0, -1) if include_initial else _REVERSED)
     return _along(cumulative_sum(backwards, axis=axis), axis, _REVERSED)
 
@@ -42,7 +45,7 @@ def _prod_derivative(grad: Tensor, x: Tensor, axis: int | None, include_initial:
     Each round doubles the number of terms in `tail`. Nothing is divided, so zeros are no special
     case, at any order.
     """
-    axis = axis or 0
+    axis, grad = axis or 0, wide(grad)
     x = conjugate(core.astype(x if x.ndim else x.reshape(1), grad.dtype, copy=False))
     tail = _along(grad, axis, _BUT_FIRST) if include_initial else grad
     factors, span = _along(x, axis, _BUT_FIRST), 1  # the products of the next `span` elements

@@ -35,17 +35,19 @@ def _clip(xp: Any, x: Array, min: Array | None, max: Array | None) -> Array:
     return x if max is None else xp.minimum(x, xp.numeric(max))
 
 
+# Each formula masks only where its operand is known to lose. So, as in `maximum`, the gradient of a
+# result that is NaN goes on, and does not turn into a harmless 0.
 def _clip_by_x(grad: Tensor, x: Tensor, min: Tensor | None, max: Tensor | None) -> Any:
-    grad = grad if min is None else where(x >= min, grad, 0)
-    return grad if max is None else where(x <= max, grad, 0)
+    grad = grad if min is None else where(x < min, 0, grad)
+    return grad if max is None else where(x > max, 0, grad)
 
 
 def _clip_by_min(grad: Tensor, x: Tensor, min: Tensor, max: Tensor | None) -> Any:
-    return where(x < min if max is None else (x < min) & (min <= max), grad, 0)
+    return where(x >= min if max is None else (x >= min) | (min > max), 0, grad)
 
 
 def _clip_by_max(grad: Tensor, x: Tensor, min: Tensor | None, max: Tensor) -> Any:
-    return where(x > max if min is None else (x > max) | (min > max), grad, 0)
+    return where(x <= max if min is None else (x <= max) & (min <= max), 0, grad)
 
 
 clip = primitive(

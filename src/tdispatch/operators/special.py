@@ -9,8 +9,10 @@ import numpy as np
 from tdispatch._core.cpu import logistic
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.formulas import conjugate
+from tdispatch._core.summing import summed
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, explicit, primitive
+from tdispatch.operators._ranges import total, wide, wide_if_half
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
 
 __all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
@@ -46,8 +48,8 @@ def _peak(name: str, x: Tensor, axis: Axes) -> Any:
 
 
 def _softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
-    weights = conjugate(result)
-    return weights * (grad - core.sum(grad * weights, axis, keepdims=True))
+    weights = conjugate(wide_if_half(result))
+    return weights * (grad - total(grad * weights, axis))
 
 
 @explicit(
@@ -56,13 +58,13 @@ def _softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
 def softmax(x: Tensor, axis: Axes) -> Any:
     """exp(x) over its sum along some axes, or all, without overflow."""
     x = _floating(x)
-    terms = core.exp(x - _peak("special_softmax", x, axis))
-    terms /= core.sum(terms, axis, keepdims=True)
-    return terms
+    terms = core.exp(wide_if_half(x) - _peak("special_softmax", x, axis))
+    terms /= total(terms, axis)
+    return core.astype(terms, x.dtype, copy=False)
 
 
 def _log_softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
-    return grad - conjugate(core.exp(result)) * core.sum(grad, axis, keepdims=True)
+    return grad - conjugate(core.exp(wide_if_half(result))) * total(grad, axis)
 
 
 @explicit(
@@ -73,9 +75,9 @@ def log_softmax(x: Tensor, axis: Axes) -> Any:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
     x = _floating(x)
     peak = _peak("special_log_softmax", x, axis)
-    shifted = x - core.where(core.isfinite(peak), peak, 0)
-    shifted -= core.log(core.sum(core.exp(shifted), axis, keepdims=True))
-    return shifted
+    shifted = wide_if_half(x) - core.where(core.isfinite(peak), peak, 0)
+    shifted -= core.log(total(core.exp(shifted), axis))
+    return core.astype(shifted, x.dtype, copy=False)
 
 
 def _aligned(a: Tensor, b: Tensor | None) -> Any:
@@ -92,6 +94,7 @@ def _shifted(a: Tensor, b: Tensor | None, axis: Axes) -> tuple[Any, Any]:
 
     An infinite peak is taken as a limit: exponents that equal it give 0, and the rest -inf.
     """
+    a = wide_if_half(a) if b is None else wide(a)  # a weight can make up for a tiny exponential
     levels = core.real(a.detach())
     levels = levels if b is None else core.where(b == 0, -math.inf, levels)
     peak = _peak("special_logsumexp", levels, axis)
@@ -114,10 +117,10 @@ def _logsumexp_by_a(grad: Tensor, a: Tensor, b: Tensor | None, axis: Axes) -> An
         return core.zeros_like(a)
     shifted, peak = _shifted(a, b, axis)
     terms = _terms(shifted, b)
-    total = core.sum(terms, axis, keepdims=True)
+    whole = total(terms, axis)
     if b is not None:  # if all weights are 0, no exponent matters
-        total = core.where((total == 0) & (peak == -math.inf), 1, total)
-    return unreduce(grad, a.shape, axis) * conjugate(terms / total)
+        whole = core.where((whole == 0) & (peak == -math.inf), 1, whole)
+    return unreduce(grad, a.shape, axis) * conjugate(terms / whole)
 
 
 def _logsumexp_by_b(grad: Tensor, a: Tensor, b: Tensor, axis: Axes) -> Any:
@@ -125,8 +128,8 @@ def _logsumexp_by_b(grad: Tensor, a: Tensor, b: Tensor, axis: Axes) -> Any:
     if not a.size:
         return core.zeros_like(a)
     shifted, _ = _shifted(a, b, axis)
-    total = core.sum(_terms(shifted, b), axis, keepdims=True)
-    return unreduce(grad, a.shape, axis) * conjugate(core.exp(shifted) / total)
+    whole = total(_terms(shifted, b), axis)
+    return unreduce(grad, a.shape, axis) * conjugate(core.exp(shifted) / whole)
 
 
 _LOGSUMEXP = "(Tensor a, int[1]? axis=None, Tensor? b=None, bool keepdims=False)"
@@ -148,11 +151,12 @@ def _logsumexp(a: Tensor, axis: Axes, b: Tensor | None, keepdims: bool) -> Any:
         shifted, peak = _shifted(a, b, axis)
         terms, is_peak = _terms(shifted, b), shifted == 0
         # Summed apart, since next to the peak's term of 1 the small ones would be rounded away.
-        lead = core.sum(core.where(is_peak, terms, 0), axis, keepdims=keepdims)
-        rest = core.sum(core.where(is_peak, 0, terms), axis, keepdims=keepdims)
+        lead = summed(core.where(is_peak, terms, 0), axis, keepdims)
+        rest = summed(core.where(is_peak, 0, terms), axis, keepdims)
         excess, peak = (lead - 1) + rest, peak.reshape(lead.shape)
         logarithm = core.where(abs(excess) < 0.5, core.log1p(excess), core.log(lead + rest))
-        return core.where(peak == -math.inf, -math.inf, logarithm + peak)
+        result = core.where(peak == -math.inf, -math.inf, logarithm + peak)
+        return core.astype(result, a.dtype, copy=False)
 
 
 @composite(f"special_signed_logsumexp{_LOGSUMEXP} -> (Tensor, Tensor)")
@@ -168,7 +172,7 @@ def _signed_logsumexp(a: Tensor, axis: Axes, b: Tensor | None, keepdims: bool) -
     else:
         with np.errstate(invalid="ignore", over="ignore"):
             terms = _terms(_shifted(a.detach(), b.detach(), axis)[0], b.detach())
-            sign = core.sign(core.sum(terms, axis, keepdims=True))
+            sign = core.astype(core.sign(summed(terms, axis, True)), a.dtype, copy=False)
         magnitude = _logsumexp(a, axis, b * core.where(sign == 0, 1, sign), keepdims)
         sign = sign.reshape(magnitude.shape)
     sign = core.where(core.isnan(magnitude), math.nan, sign)

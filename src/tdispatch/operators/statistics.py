@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 from tdispatch._core.cpu import moments as compiled
+from tdispatch._core.summing import widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._rules import Shape, nonzero_or_one, unreduce
+from tdispatch.operators._ranges import direction, wide_if_half
+from tdispatch.operators._rules import Shape, count_along, unreduce
 
 __all__ = ["mean", "std", "var"]
 
@@ -16,10 +18,6 @@ _SPREAD = (
     "(Tensor x, int[1]? axis=None, ScalarType? dtype=None,"
     " *, float correction=0.0, float ddof=0.0, bool keepdims=False) -> Tensor"
 )
-
-
-def _count(shape: Shape, axis: Shape | None) -> int:
-    return math.prod(shape if axis is None else (shape[i] for i in axis))
 
 
 def _floating(xp: Any, x: Array) -> Array:
@@ -36,7 +34,7 @@ def _mean(xp: Any, x: Array, axis: Shape | None, dtype: Any, *, keepdims: bool) 
 
 
 def _mean_derivative(grad: Tensor, x_shape: Shape, axis: Shape | None) -> Any:
-    share = unreduce(grad, x_shape, axis) * (1 / (_count(x_shape, axis) or 1))
+    share = unreduce(wide_if_half(grad), x_shape, axis) * (1 / (count_along(x_shape, axis) or 1))
     return core.broadcast_to(share, x_shape)
 
 
@@ -65,37 +63,38 @@ def _var(
     if xp.numpy_dtype(x.dtype).kind == "c":
         deviations = xp.abs(deviations)
     total = xp.sum(deviations * deviations, axis=axis, keepdims=keepdims)
-    return total / max(_count(x.shape, axis) - correction - ddof, 0.0)
+    return total / max(count_along(x.shape, axis) - correction - ddof, 0.0)
 
 
-def _slope(x: Tensor, dtype: Any, axis: Shape | None, correction: float) -> Any:
-    """Half the gradient of the variance."""
-    if not x.size:
-        return core.zeros_like(x)
+def _deviations(x: Tensor, dtype: Any, axis: Shape | None) -> Any:
+    x = widened(x, count_along(x.shape, axis))
     deviations = x - mean(x, axis, dtype, keepdims=True)
     # The first mean was rounded, which would leave equal elements all with one small deviation.
-    deviations = deviations - mean(deviations, axis, keepdims=True)
-    freedom = _count(x.shape, axis) - correction
-    return deviations * (1 / freedom if freedom > 0 else math.nan)
+    return deviations - mean(deviations, axis, keepdims=True)
+
+
+def _freedom(x: Tensor, axis: Shape | None, correction: float) -> float:
+    freedom = count_along(x.shape, axis) - correction
+    return freedom if freedom > 0 else math.nan
 
 
 def _var_derivative(
     grad: Tensor, x: Tensor, axis: Shape | None, dtype: Any, correction: float, ddof: float
 ) -> Any:
-    return unreduce(2 * core.real(grad), x.shape, axis) * _slope(x, dtype, axis, correction + ddof)
+    if not x.size:
+        return core.zeros_like(x)
+    slope = _deviations(x, dtype, axis) * (2 / _freedom(x, axis, correction + ddof))
+    return unreduce(core.real(grad), x.shape, axis) * slope
 
 
 def _std_derivative(
-    grad: Tensor,
-    x: Tensor,
-    result: Tensor,
-    axis: Shape | None,
-    dtype: Any,
-    correction: float,
-    ddof: float,
+    grad: Tensor, x: Tensor, axis: Shape | None, dtype: Any, correction: float, ddof: float
 ) -> Any:
-    scale = core.where(result == 0, 0, core.real(grad / nonzero_or_one(result)))
-    return unreduce(scale, x.shape, axis) * _slope(x, dtype, axis, correction + ddof)
+    """`std` is the length of the deviations, over the root of the degrees of freedom."""
+    if not x.size:
+        return core.zeros_like(x)
+    scale = wide_if_half(core.real(grad)) / math.sqrt(_freedom(x, axis, correction + ddof))
+    return unreduce(scale, x.shape, axis) * direction(_deviations(x, dtype, axis), axis)
 
 
 var = primitive(

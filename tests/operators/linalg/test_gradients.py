@@ -204,7 +204,7 @@ def test_the_nuclear_norm_has_second_derivatives_at_repeated_values():
 @pytest.mark.parametrize(
     ("name", "vectors"),
     [
-        ("eigh", lambda x: linalg.eigh(x).eigenvectors),
+        ("eigh", lambda x: linalg.eigh(x + x.mT.conj()).eigenvectors),
         ("eig", lambda x: linalg.eig(x).eigenvectors),
         ("svd", lambda x: linalg.svd(x).U),
     ],
@@ -319,3 +319,57 @@ def test_values_and_vectors_from_separate_calls_give_the_right_gradient_or_an_er
     np.testing.assert_allclose(gradient([1.0, 2.0, 3.0]), weights)
     with pytest.raises(td.AutogradError, match="values from one call"):
         gradient([1.0, 1.0, 3.0])
+
+
+ONE_TRIANGLE = {
+    "lower": (lambda x: linalg.cholesky(x).sum().real, np.tril),
+    "upper": (lambda x: linalg.cholesky(x, upper=True).sum().real, np.triu),
+    "eigh": (lambda x: abs(linalg.eigh(x).eigenvectors[..., 0, 0]).sum(), np.tril),
+    "eigvalsh": (lambda x: linalg.eigvalsh(x)[..., -1].sum(), np.tril),
+}
+
+
+@pytest.mark.parametrize("name", ONE_TRIANGLE)
+def test_a_matrix_whose_unread_triangle_differs_is_refused(name):
+    loss, read = ONE_TRIANGLE[name]
+    whole = with_eigenvalues(1, 2, 4)
+    faint = np.diag([1.0, 2, 4]) + 1e-5
+    unconjugated = whole + 0.25j * (1 - np.eye(3))
+    unset = np.where(read(whole) == 0, np.nan, whole)
+    for x in (
+        read(whole),
+        read(whole).astype("float32") * 1e-25,
+        read(faint),
+        whole + 0.2 * (read(whole) == 0),
+        np.stack([whole * 1e6, read(whole)]),
+        unconjugated,
+        unset,
+    ):
+        with pytest.raises(td.AutogradError, match="symmetric"):
+            gradient(loss, x)
+
+
+def filtered_covariance(dtype):
+    motion, sensor = (np.eye(4) + 0.1 * np.eye(4, k=1)).astype(dtype), np.eye(2, 4, dtype=dtype)
+    covariance, identity = 100 * with_eigenvalues(1, 2, 3, 4).astype(dtype), np.eye(4, dtype=dtype)
+    for _ in range(100):
+        covariance = motion @ covariance @ motion.T + 0.01 * identity
+        spread = sensor @ covariance @ sensor.T + 0.1 * identity[:2, :2]
+        covariance -= covariance @ sensor.T @ np.linalg.inv(spread) @ sensor @ covariance
+    return covariance
+
+
+@pytest.mark.parametrize("name", ONE_TRIANGLE)
+def test_a_matrix_that_is_symmetric_but_for_rounding_gets_the_symmetric_gradient(name):
+    loss, _ = ONE_TRIANGLE[name]
+    mixing = normal(3, 3).astype("float32")
+    for x in (
+        filtered_covariance("float32"),
+        filtered_covariance("float64"),
+        (mixing @ with_eigenvalues(1, 2, 4).astype("float32") @ mixing.T).astype(float),
+        np.linalg.inv(with_eigenvalues(1, 1e-5, 1e-10)),
+        np.array([[1, 0], [1e-17, 2]]),
+    ):
+        assert (x != x.T).any()
+        found = gradient(loss, x)
+        assert_allclose(found, found.T, atol=1e-5 * abs(found).max())

@@ -9,6 +9,7 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._ranges import is_in_range, wide
 from tdispatch.operators.linalg._guards import last_derivative, peek_any, unless
 from tdispatch.operators.linalg._matrices import (
     check_matrices,
@@ -29,17 +30,28 @@ def _det_rule(x: Tensor) -> TensorSpec:
     return TensorSpec(x.shape[:-2], lapack_dtype("linalg_det", x))
 
 
-def _adjugate(x: Tensor, determinant: Tensor) -> Any:
-    singular = determinant == 0
-    if peek_any(singular) is False:
+def _det_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:
+    precise = wide(x)
+    if precise is not x:
+        x, result = precise, det(precise)
+    singular = _lost(abs(result), x)
+    if singular is None:
         inverse = core.linalg_inv(x)
-        if not (inverse.requires_grad and x.size):
-            return determinant[..., None, None] * inverse
-        # This product survives a nearly singular matrix, but its derivative cancels to noise.
-        singular = largest(x) * largest(inverse) > epsilon(x) ** -0.5
-        if peek_any(singular) is False:
-            return determinant[..., None, None] * inverse
-    return _adjugate_without_division(x, singular)
+        if inverse.requires_grad and x.size:
+            # The product below survives a nearly singular matrix, but its derivative is noise.
+            singular = largest(x) * largest(inverse) > epsilon(x) ** -0.5
+        if singular is None or peek_any(singular) is False:
+            return (grad * conjugate(result))[..., None, None] * adjoint(inverse)
+    return grad[..., None, None] * adjoint(_adjugate_without_division(x, singular))
+
+
+def _lost(sizes: Tensor, x: Tensor) -> Any:
+    """Which determinants are 0 or have left the range, or None if none has."""
+    if is_in_range(sizes):
+        return None
+    overflowed = core.isinf(sizes) & core.all(core.isfinite(x), (-2, -1))
+    lost = overflowed | (sizes < float(np.finfo(sizes.dtype).tiny))
+    return None if peek_any(lost) is False else lost
 
 
 def _adjugate_without_division(x: Tensor, singular: Tensor) -> Any:
@@ -65,7 +77,7 @@ det = primitive(
     rule=_det_rule,
     cpu=np.linalg.det,
     promotes=("x",),
-    derivative={"x": lambda grad, x, result: grad[..., None, None] * adjoint(_adjugate(x, result))},
+    derivative={"x": _det_gradient},
 )
 
 
@@ -84,7 +96,7 @@ def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, T
         return core.zeros_like(x)
     reason = "the matrix is singular. linalg.det has a gradient there"
     grad = unless(sign == 0, grad, "linalg_slogdet", reason)
-    return grad[..., None, None] * adjoint(core.linalg_inv(x))
+    return grad[..., None, None] * adjoint(core.linalg_inv(wide(x)))
 
 
 slogdet = primitive(

@@ -13,6 +13,7 @@ from tdispatch.operators.data_types import result_type
 from tdispatch.operators.linalg._guards import (
     entangled,
     gaps,
+    if_hermitian,
     last_derivative,
     matters,
     quotient,
@@ -81,8 +82,9 @@ def _hermitian_values_gradient(name: str, grad: Tensor, values: Tensor, vectors:
     )
 
 
-def _eigh_gradient(grads: Pair, result: Pair) -> Any:
+def _eigh_gradient(grads: Pair, x: Tensor, result: Pair) -> Any:
     (grad_values, grad_vectors), (values, vectors) = grads, result
+    vectors = if_hermitian("linalg_eigh", x, vectors)
     if grad_vectors is None or not vectors.size:
         return _hermitian_values_gradient("linalg_eigh", grad_values, values, vectors)
     turn = adjoint(vectors) @ grad_vectors
@@ -90,11 +92,16 @@ def _eigh_gradient(grads: Pair, result: Pair) -> Any:
     return vectors @ inner @ adjoint(vectors)
 
 
+def _eigvalsh_gradient(grad: Tensor, x: Tensor) -> Any:
+    grad = if_hermitian("linalg_eigvalsh", x, grad)
+    return _hermitian_values_gradient("linalg_eigvalsh", grad, *eigh(x))
+
+
 eigh = primitive(
     "linalg_eigh(Tensor x) -> (Tensor eigenvalues, Tensor eigenvectors)",
     """The ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns.
 
-    Only the lower triangle of x is read. The gradient is Hermitian, as x is taken to be.
+    Only the lower triangle of x is read. The gradient is Hermitian, and needs an x that is.
     """,
     shortcut=compiled.eigh,
     rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
@@ -109,7 +116,7 @@ eigvalsh = primitive(
     rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
     cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
     kernel=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
-    derivative={"x": lambda grad, x: _hermitian_values_gradient("linalg_eigvalsh", grad, *eigh(x))},
+    derivative={"x": _eigvalsh_gradient},
 )
 
 

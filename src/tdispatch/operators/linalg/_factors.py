@@ -8,8 +8,9 @@ from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
+from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import Shape
-from tdispatch.operators.linalg._guards import unless, without_complement
+from tdispatch.operators.linalg._guards import if_hermitian, unless, without_complement
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
     check_matrices,
@@ -18,7 +19,7 @@ from tdispatch.operators.linalg._matrices import (
     eye_mask,
     lapack_dtype,
 )
-from tdispatch.operators.products import adjoint
+from tdispatch.operators.products import adjoint, long_product
 
 
 def _hermitian_from_lower(x: Tensor) -> Any:
@@ -39,7 +40,8 @@ def _cholesky(xp: Any, x: Any, *, upper: bool) -> Any:
     return xp.matrix_transpose(xp.linalg.cholesky(xp.matrix_transpose(x)))
 
 
-def _cholesky_gradient(grad: Tensor, result: Tensor, upper: bool) -> Any:
+def _cholesky_gradient(grad: Tensor, x: Tensor, result: Tensor, upper: bool) -> Any:
+    grad, result = if_hermitian("linalg_cholesky", x, grad, upper=upper), wide(result)
     lower, grad = (adjoint(result), adjoint(grad)) if upper else (result, grad)
     inverse = core.linalg_inv(lower)
     return adjoint(inverse) @ _hermitian_from_lower(adjoint(lower) @ grad) @ inverse / 2
@@ -49,7 +51,7 @@ cholesky = primitive(
     "linalg_cholesky(Tensor x, *, bool upper=False) -> Tensor",
     """The lower triangular L with L @ L.H == x, or with `upper` L.H, for positive definite x.
 
-    Only that triangle of x is read. The gradient is Hermitian, as x is taken to be.
+    Only that triangle of x is read. The gradient is Hermitian, and needs an x that is.
     """,
     shortcut=compiled.cholesky,
     rule=_cholesky_rule,
@@ -86,9 +88,10 @@ def _qr(xp: Any, x: Any, mode: str) -> Any:
 
 def _tall_qr_gradient(q: Tensor, r: Tensor, grad_q: Tensor, grad_r: Tensor) -> Any:
     lengths = core.linalg_vector_norm(r.detach(), axis=-2, ord=np.inf)
+    turn = wide(r) @ adjoint(grad_r) - long_product(adjoint(grad_q), q)
     pulled = unless(
         abs(diagonal_of(r.detach())) <= lengths * (4 * q.shape[-2] ** 0.5 * epsilon(r)),
-        grad_q + q @ _hermitian_from_lower(r @ adjoint(grad_r) - adjoint(grad_q) @ q),
+        grad_q + q @ _hermitian_from_lower(turn),
         "linalg_qr",
         f"the first {r.shape[-1]} columns are linearly dependent, so they don't determine Q",
     )
@@ -107,7 +110,7 @@ def _qr_gradient(grad: tuple[Any, Any], result: tuple[Any, Any], x_shape: Shape)
         )
     # The first columns determine Q, and the rest of R is Q.H times the rest of x.
     rest, grad_rest = r[..., rows:], grad_r[..., rows:]
-    grad_q = grad_q + q @ rest @ adjoint(grad_rest)
+    grad_q = grad_q + long_product(q @ wide(rest), adjoint(grad_rest))
     square = _tall_qr_gradient(q, r[..., :rows], grad_q, grad_r[..., :rows])
     return core.concat([square, q @ grad_rest], axis=-1)
 

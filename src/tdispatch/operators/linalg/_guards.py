@@ -18,6 +18,8 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.linalg._matrices import epsilon, eye_mask, largest
 from tdispatch.operators.products import adjoint
 
+_ASYMMETRY = 0.01  # of a matrix's largest element
+
 
 def peek_any(mask: Tensor) -> bool | None:
     """None where looking would compute a lazy array or break a trace. Never true on meta."""
@@ -36,7 +38,8 @@ def unless(wrong: Tensor, value: Tensor, name: str, reason: str) -> Any:
         raise AutogradError(f"core::{name} has no gradient here: {reason}")
     if found is False:
         return value
-    return core.astype(core.where(core.any(wrong), np.nan, 1.0), value.dtype) * value
+    one = core.ones((), dtype=value.dtype, device=value.device)
+    return core.where(core.any(wrong), np.nan, one) * value
 
 
 def last_derivative(wrong: Tensor, gradient: Tensor, name: str, reason: str) -> Tensor:
@@ -45,6 +48,29 @@ def last_derivative(wrong: Tensor, gradient: Tensor, name: str, reason: str) -> 
         gradient = gradient.copy()
         gradient.register_hook(lambda grad: unless(wrong, grad, name, reason))
     return gradient
+
+
+def if_hermitian(name: str, x: Tensor, value: Tensor, *, upper: bool = False) -> Any:
+    """`value`, or an error if the triangle of x that was not read does not mirror the other.
+
+    A Hermitian gradient gives half of each slope to that triangle, where it would be lost. An
+    inverse or a long recurrence leaves far more than one rounding between the two, so the tolerance
+    is generous, unless that triangle was left empty.
+    """
+    x = x.detach()
+    mirrored = adjoint(x)
+    if not x.size or peek_any(x != mirrored) is False:
+        return value
+    with np.errstate(invalid="ignore", over="ignore", under="ignore"):
+        is_empty = largest(core.tril(x, k=-1) if upper else core.triu(x, k=1)) == 0
+        size = largest(x)
+        tolerance = core.where(is_empty, size * epsilon(x) ** 0.5, size * _ASYMMETRY)
+        wrong = (abs(x - mirrored) > tolerance) | (core.isfinite(x) != core.isfinite(mirrored))
+    reason = (
+        f"the matrix is not symmetric (or Hermitian), and only its {'upper' if upper else 'lower'} "
+        "triangle was read. Fill in both triangles, or pass (x + x.mT.conj()) / 2"
+    )
+    return unless(wrong, value, name, reason)
 
 
 def matters(sensitivity: Tensor, *grads: Tensor) -> Any:

@@ -7,8 +7,10 @@ import numpy as np
 
 from tdispatch._core.cpu import norms as compiled
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import summed
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._ranges import direction, relative, shared, wide
 from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
@@ -59,26 +61,33 @@ def _vector_norm(xp: Any, x: Any, *, axis: Axes, keepdims: bool, ord: float) -> 
     return xp.sum(sizes**ord, axis=axis, keepdims=keepdims) ** (1 / ord)
 
 
-def _shared(grad: Tensor, chosen: Tensor, axis: Axes) -> Any:
-    weights = core.astype(chosen, grad.dtype)
-    return grad * weights / core.sum(weights, axis, keepdims=True)
+def _extreme_of(sizes: Tensor, axis: Axes, order: float) -> Any:
+    return (core.max if order > 0 else core.min)(sizes, axis, keepdims=True)
+
+
+def _slope_of_order(x: Tensor, axis: Axes, order: float) -> Any:
+    """From sizes relative to the one that weighs most, whose powers can't overflow."""
+    peak = _extreme_of(abs(x.detach()), axis, order)
+    at_zero = (x == 0) | (peak == 0)
+    sizes = core.where(at_zero, 1, relative(abs(x), peak))
+    powers = summed(core.where(at_zero, 0, sizes**order), axis, True)
+    ratios = sizes / nonzero_or_one(powers) ** (1 / order)
+    return core.where(at_zero, 0, core.sign(x) * ratios ** (order - 1))
 
 
 def _vector_norm_gradient(grad: Tensor, x: Tensor, result: Tensor, axis: Axes, ord: float) -> Any:
     if ord == 0 or not x.size:
         return core.zeros_like(x)
-    grad, result = unreduce(grad, x.shape, axis), unreduce(result, x.shape, axis)
+    grad = unreduce(grad, x.shape, axis)
     if ord == 2:
-        return x * (grad / nonzero_or_one(result))
+        return direction(x, axis, unreduce(result, x.shape, axis)) * grad
     if ord == 1:
         return core.sign(x) * grad
     if abs(ord) == inf:
         sizes = abs(x.detach())
-        extreme = (core.max if ord > 0 else core.min)(sizes, axis, keepdims=True)
-        return core.sign(x) * _shared(grad, (sizes == extreme) | (sizes != sizes), axis)
-    at_zero = (x == 0) | (result == 0)
-    ratios = core.where(at_zero, 1, abs(x) / nonzero_or_one(result))
-    return core.where(at_zero, 0, core.sign(x) * ratios ** (ord - 1)) * grad
+        chosen = (sizes == _extreme_of(sizes, axis, ord)) | (sizes != sizes)
+        return core.sign(x) * shared(grad, chosen, axis)
+    return _slope_of_order(wide(x), axis, ord) * grad
 
 
 vector_norm = primitive(
@@ -148,10 +157,9 @@ def _norm_gradient(grad: Tensor, x: Tensor, result: Tensor, ord: float | None, a
         chosen = core.arange(count, device=x.device) == (0 if ord > 0 else count - 1)
         grad_values = core.where(chosen, grad.reshape((*batch, 1)), 0)
         return core.moveaxis(values_gradient("linalg_norm", grad_values, factors), (-2, -1), axes)
-    sums = core.sum(abs(x.detach()), _summed_and_compared(axes, ord)[0], keepdims=True)
-    extreme = (core.max if ord > 0 else core.min)(sums, axes, keepdims=True)
-    chosen = (sums == extreme) | (sums != sums)
-    return core.sign(x) * _shared(unreduce(grad, x.shape, axes), chosen, axes)
+    sums = summed(abs(wide(x.detach())), _summed_and_compared(axes, ord)[:1], True)
+    chosen = (sums == _extreme_of(sums, axes, ord)) | (sums != sums)
+    return core.sign(x) * shared(unreduce(grad, x.shape, axes), chosen, axes)
 
 
 norm = primitive(

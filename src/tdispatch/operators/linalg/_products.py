@@ -11,6 +11,7 @@ from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, axis_index, broadcast_shape
 from tdispatch.operators.linalg._matrices import check_matrices, eye_mask
+from tdispatch.operators.products import long_product
 
 
 def _outer_rule(x1: Tensor, x2: Tensor) -> TensorSpec:
@@ -31,8 +32,8 @@ outer = primitive(
     kernel=lambda xp, x1, x2: xp.numeric(x1)[:, None] * xp.numeric(x2),
     promotes=("x1", "x2"),
     derivative={
-        "x1": lambda grad, x2: grad @ conjugate(x2),
-        "x2": lambda grad, x1: conjugate(x1) @ grad,
+        "x1": lambda grad, x2: long_product(grad, conjugate(x2)),
+        "x2": lambda grad, x1: long_product(conjugate(x1), grad),
     },
 )
 

@@ -9,7 +9,7 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, explicit, primitive
-from tdispatch.operators._rules import Shape, broadcast_shape
+from tdispatch.operators._rules import Shape, broadcast_shape, nonzero_or_one
 from tdispatch.operators.data_types import finfo
 from tdispatch.operators.linalg._guards import (
     entangled,
@@ -36,7 +36,7 @@ from tdispatch.operators.linalg._matrices import (
     lapack_dtype,
     real_dtype,
 )
-from tdispatch.operators.products import adjoint
+from tdispatch.operators.products import adjoint, long_product
 
 Triple = tuple[Any, Any, Any]
 
@@ -80,9 +80,14 @@ def values_gradient(name: str, grad: Tensor, result: Triple) -> Any:
     return gradient
 
 
+def _overlaps(left: Tensor, right: Tensor) -> Any:
+    """`left.H @ right`, rounded to their dtype, since the guards' tolerances go by that."""
+    return core.astype(long_product(adjoint(left), right), left.dtype, copy=False)
+
+
 def _leaving_span(basis: Tensor, grad: Tensor, values: Tensor, null: Tensor) -> Any:
     """What comes of the longer vectors' moving out of the space that they span."""
-    outside = grad - basis @ (adjoint(basis) @ grad)
+    outside = grad - basis @ _overlaps(basis, grad)
     scaled = quotient(outside, values[..., None, :], null[..., None, :])
     return unless(null[..., None, :] & matters(outside, grad), scaled, "linalg_svd", _BASIS)
 
@@ -99,7 +104,7 @@ def _svd_gradient(grads: Triple, result: Triple) -> Any:
     u, v = u[..., :count], v[..., :count]
 
     # The loss's response to turning two pairs of vectors: on both sides alike, and in opposition.
-    left, right = adjoint(u) @ grad_u, adjoint(v) @ grad_v
+    left, right = _overlaps(u, grad_u), _overlaps(v, grad_v)
     left, right = left - adjoint(left), right - adjoint(right)
     alike, opposed = (left + right) / 2, (left - right) / 2
     tied, same, null = ties(values), eye_mask(count, values), values <= resolution(values)
@@ -174,24 +179,32 @@ def _truncated_pinv_gradient(grad: Tensor, result: Triple, kept: Tensor) -> Any:
     both, either = kept[..., None] & kept[..., None, :], kept[..., None] | kept[..., None, :]
     slopes = quotient(gaps(f), gaps(values), both | ~either) - f[..., None] * f[..., None, :]
     means = quotient(_sums(f), _sums(values), ~either)
-    on_left, on_right = grad @ adjoint(vh), adjoint(u) @ grad
-    inner = adjoint(u) @ on_left
+    on_left, on_right = long_product(grad, adjoint(vh)), _overlaps(u, grad)
+    inner = _overlaps(u, on_left)
     within = (slopes * (inner + adjoint(inner)) + means * (inner - adjoint(inner))) / 2
     left = u @ within + (on_left - u @ inner) * (f * f)[..., None, :]
     gradient = left @ vh + u * (f * f)[..., None, :] @ (on_right - inner @ vh)
     return last_derivative(_degenerate(values), gradient, "linalg_pinv", _SECOND)
 
 
+def _full_rank_pinv_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:
+    if x.shape[-2] < x.shape[-1]:
+        return adjoint(_full_rank_pinv_gradient(adjoint(grad), adjoint(x), adjoint(result)))
+    inverse = adjoint(result)
+    outside = adjoint(grad) @ long_product(result, inverse)
+    return outside - x @ long_product(result, outside) - inverse @ long_product(grad, inverse)
+
+
 def _pinv_gradient(grad: Tensor, x: Tensor, rtol: Tensor | None, result: Tensor) -> Any:
-    kept = _significant(x, svdvals(x.detach()), rtol)
-    if x.size and peek_any(~kept) is not False:
-        return _truncated_pinv_gradient(grad, svd(x, False), kept)
-    inverse, grad_h = adjoint(result), adjoint(grad)
-    if x.shape[-2] > x.shape[-1]:
-        outside = grad_h @ (result @ inverse)
-        return outside - x @ (result @ outside) - inverse @ (grad @ inverse)
-    outside = inverse @ result @ grad_h
-    return outside - outside @ result @ x - inverse @ grad @ inverse
+    """At x scaled to a norm of 1, since the formulas hold the square of the result."""
+    if not x.size:
+        return core.zeros_like(x)
+    values = svdvals(x.detach())
+    kept, norm = _significant(x, values, rtol), nonzero_or_one(values[..., :1, None])
+    if peek_any(~kept) is False:
+        return _full_rank_pinv_gradient(grad / norm, x / norm, result * norm) / norm
+    u, values, vh = svd(x, False)
+    return _truncated_pinv_gradient(grad / norm, (u, values / norm[..., 0], vh), kept) / norm
 
 
 @explicit(

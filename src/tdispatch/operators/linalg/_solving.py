@@ -9,9 +9,10 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import primitive
+from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import Shape, broadcast_shape
 from tdispatch.operators.linalg._matrices import by_numpy, check_matrices, lapack_dtype
-from tdispatch.operators.products import adjoint
+from tdispatch.operators.products import adjoint, long_product
 
 _WAY_OUT = "For a least-squares answer, use linalg.pinv"
 
@@ -22,7 +23,7 @@ def _inv_rule(x: Tensor) -> TensorSpec:
 
 
 def _inv_gradient(grad: Tensor, result: Tensor) -> Any:
-    inverse = adjoint(result)
+    inverse = adjoint(wide(result))
     return -(inverse @ grad @ inverse)
 
 
@@ -56,10 +57,10 @@ def _solve_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
 
 
 def _solve_for_x1(grad: Tensor, x1: Tensor, x2_shape: Shape, result: Tensor) -> Any:
-    pulled = -_solve_for_x2(grad, x1, x2_shape)
+    pulled = -_solve_for_x2(wide(grad), x1, x2_shape)
     if len(x2_shape) == 1:
         return pulled[..., None] * conjugate(result)[..., None, :]
-    return pulled @ adjoint(result)
+    return long_product(pulled, adjoint(result))
 
 
 solve = primitive(

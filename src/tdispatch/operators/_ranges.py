@@ -1,0 +1,108 @@
+"""Keeping the steps of a formula within the range of their dtype.
+
+A gradient is `grad` times a slope, and the slope alone may overflow or underflow where the product
+would not: that of `1 / x` at 1e25 is -1e-50, which float32 lacks. Formulas have three remedies.
+
+- Apply the slope's factors to `grad` one by one. If all of them enlarge, or all of them shrink,
+  each step lies between `grad` and the gradient.
+- Where no order is safe, work in double precision, which holds any product of a few narrower
+  numbers. The engine rounds the gradient.
+- Where a slope depends on ratios alone, divide by the largest operand first.
+"""
+
+import math
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.exchange import unwrap
+from tdispatch._core.formulas import conjugate
+from tdispatch._core.summing import summed, widened
+from tdispatch._core.tensor import Tensor
+from tdispatch.operators._declare import core
+from tdispatch.operators._rules import Shape, count_along
+
+
+def wide(x: Tensor) -> Tensor:
+    """x in double precision, or as near to that as its backend comes. Integers stay as they are."""
+    return widened(x, sys.maxsize)
+
+
+def wide_if_half(x: Tensor) -> Tensor:
+    """For steps that only float16 is too narrow for, such as dividing by a count."""
+    return wide(x) if x.dtype.char == "e" else x
+
+
+def _rounded(value: Tensor, like: Tensor) -> Any:
+    """Back in the dtype of `like`, so that the steps which follow are quick, unless in float16."""
+    return value if like.dtype.char == "e" else core.astype(value, like.dtype, copy=False)
+
+
+def total(x: Tensor, axis: Shape | None) -> Any:
+    """`summed`, to be broadcast against x."""
+    return _rounded(summed(x, axis, True), x)
+
+
+def shared(grad: Tensor, chosen: Tensor, axis: Shape | None) -> Any:
+    """`grad` in equal parts for the chosen along some axes, and 0 for the others."""
+    if chosen.device.type == "cpu":
+        count = core.count_nonzero(chosen, axis, keepdims=True)
+    else:  # which may have no int64
+        count = summed(core.astype(chosen, np.float32), axis, True)
+    return core.where(chosen, _rounded(grad / count, grad), 0)
+
+
+@cache
+def _bounds(dtype: np.dtype[Any], power: int) -> tuple[float, float]:
+    limits = np.finfo(dtype)
+    return float(limits.tiny / limits.eps) ** (1 / power), float(limits.max)
+
+
+def is_in_range(sizes: Tensor, power: int = 1) -> bool:
+    """Whether all are known to be finite, with this power well clear of underflow.
+
+    Only the CPU is asked. Elsewhere the answer would cost a wait, or compute a lazy array.
+    """
+    if sizes.device.type != "cpu" or not sizes.size:
+        return False
+    low, high = _bounds(sizes.dtype, power)
+    least, most = (sizes, sizes) if sizes.size == 1 else (core.min(sizes), core.max(sizes))
+    return bool(low <= unwrap(least).item() and unwrap(most).item() <= high)
+
+
+def relative(x: Tensor, peak: Tensor) -> Any:
+    """`x / peak` for a constant magnitude, or x where that is 0.
+
+    An infinite peak is taken as a limit, in which infinities are equally large and the rest is 0.
+    """
+    if is_in_range(peak):
+        return x / peak
+    is_infinite = core.isinf(peak)
+    x = core.where(is_infinite, core.sign(x.detach()) * core.isinf(x), x)
+    # Complex division takes the reciprocal, which a subnormal number does not have.
+    divisor = core.maximum(peak, float(np.finfo(peak.dtype).tiny))
+    return x / core.where(is_infinite | (peak == 0), 1, divisor)
+
+
+def _divisor(x: Tensor, axis: Shape | None) -> Any:
+    """The Euclidean length, but infinite in place of 0."""
+    squares = summed(core.real(x * conjugate(x)), axis, True)
+    return core.sqrt(core.where(squares == 0, math.inf, squares))
+
+
+def direction(x: Tensor, axis: Shape | None, length: Tensor | None = None) -> Any:
+    """x over its Euclidean length along some axes, and 0 at 0. x is not empty.
+
+    A `length` that is at hand is used unless its sum of squares may have drifted or left the range.
+    """
+    precise = widened(x, count_along(x.shape, axis))
+    if length is None or precise is not x:
+        with np.errstate(all="ignore"):
+            length = _divisor(precise, axis)
+    if is_in_range(length, 2):
+        return precise / length
+    x = wide(precise)
+    x = relative(x, core.max(abs(x.detach()), axis, keepdims=True))
+    return x / _divisor(x, axis)
