@@ -22,7 +22,9 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.summing import summed, widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import Shape, count_along
+from tdispatch.operators._rules import Shape
+
+_FEW = 16  # so few elements are compared sooner in Python than by two reductions
 
 
 def wide(x: Tensor) -> Tensor:
@@ -65,11 +67,15 @@ def is_in_range(sizes: Tensor, power: int = 1) -> bool:
 
     Only the CPU is asked. Elsewhere the answer would cost a wait, or compute a lazy array.
     """
-    if sizes.device.type != "cpu" or not sizes.size:
+    if not sizes.size or sizes.device.type != "cpu":
         return False
     low, high = _bounds(sizes.dtype, power)
-    least, most = (sizes, sizes) if sizes.size == 1 else (core.min(sizes), core.max(sizes))
-    return bool(low <= unwrap(least).item() and unwrap(most).item() <= high)
+    if sizes.size <= _FEW:
+        for size in unwrap(sizes).ravel().tolist():  # noqa: SIM110, as a generator is slower
+            if not low <= size <= high:
+                return False
+        return True
+    return bool(low <= unwrap(core.min(sizes)).item() and unwrap(core.max(sizes)).item() <= high)
 
 
 def relative(x: Tensor, peak: Tensor) -> Any:
@@ -88,7 +94,7 @@ def relative(x: Tensor, peak: Tensor) -> Any:
 
 def _divisor(x: Tensor, axis: Shape | None) -> Any:
     """The Euclidean length, but infinite in place of 0."""
-    squares = summed(core.real(x * conjugate(x)), axis, True)
+    squares = total(core.real(x * conjugate(x)), axis)
     return core.sqrt(core.where(squares == 0, math.inf, squares))
 
 
@@ -97,12 +103,12 @@ def direction(x: Tensor, axis: Shape | None, length: Tensor | None = None) -> An
 
     A `length` that is at hand is used unless its sum of squares may have drifted or left the range.
     """
-    precise = widened(x, count_along(x.shape, axis))
-    if length is None or precise is not x:
+    if length is None or widened(length, x.size // length.size) is not length:
+        x = wide_if_half(x)
         with np.errstate(all="ignore"):
-            length = _divisor(precise, axis)
+            length = _divisor(x, axis)
     if is_in_range(length, 2):
-        return precise / length
-    x = wide(precise)
+        return x / length
+    x = wide(x)
     x = relative(x, core.max(abs(x.detach()), axis, keepdims=True))
     return x / _divisor(x, axis)

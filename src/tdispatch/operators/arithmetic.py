@@ -98,7 +98,7 @@ def _pow_by_base(grad: Tensor, x1: Tensor, x2: Tensor) -> Any:
     """
     if x2.ndim == 0 and x2.device == "cpu" and not x2.requires_grad and x1.dtype == grad.dtype:
         power = x2.item()
-        if power == 2 or (cmath.isfinite(power) and grad.dtype != np.float16):
+        if power == 2 or (cmath.isfinite(power) and grad.dtype.char != "e"):
             return _by_constant_power(grad, conjugate(x1), power.conjugate())
     dtype = wide(grad).dtype
     x1, x2 = core.astype(x1, dtype, copy=False), core.astype(x2, dtype, copy=False)

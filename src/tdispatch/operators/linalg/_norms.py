@@ -14,6 +14,7 @@ from tdispatch.operators._ranges import direction, relative, shared, wide
 from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
+    eye_mask,
     inexact,
     inexact_dtype,
     lapack_dtype,
@@ -154,7 +155,7 @@ def _norm_gradient(grad: Tensor, x: Tensor, result: Tensor, ord: float | None, a
     if abs(ord) == 2:
         factors = core.linalg_svd(core.moveaxis(x, axes, (-2, -1)), False)
         *batch, count = factors.S.shape
-        chosen = core.arange(count, device=x.device) == (0 if ord > 0 else count - 1)
+        chosen = eye_mask(count, x)[0 if ord > 0 else -1]
         grad_values = core.where(chosen, grad.reshape((*batch, 1)), 0)
         return core.moveaxis(values_gradient("linalg_norm", grad_values, factors), (-2, -1), axes)
     sums = summed(abs(wide(x.detach())), _summed_and_compared(axes, ord)[:1], True)
