@@ -8,9 +8,10 @@ would not: that of `1 / x` at 1e25 is -1e-50, which float32 lacks. Formulas have
 - Where no order is safe, work in double precision, which holds any product of a few narrower
   numbers. The engine rounds the gradient.
 - Where a slope depends on ratios alone, divide by the largest operand first.
+
+Sums and counts leave the range of float16 too, so the steps that take one are here as well.
 """
 
-import math
 import sys
 from functools import cache
 from typing import Any
@@ -22,7 +23,7 @@ from tdispatch._core.formulas import conjugate
 from tdispatch._core.summing import summed, widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import Shape
+from tdispatch.operators._rules import Shape, nonzero_or_one
 
 _FEW = 16  # so few elements are compared sooner in Python than by two reductions
 
@@ -71,7 +72,7 @@ def is_in_range(sizes: Tensor, power: int = 1) -> bool:
         return False
     low, high = _bounds(sizes.dtype, power)
     if sizes.size <= _FEW:
-        for size in unwrap(sizes).ravel().tolist():  # noqa: SIM110, as a generator is slower
+        for size in unwrap(sizes).ravel().tolist():  # noqa: SIM110 (a generator is slower)
             if not low <= size <= high:
                 return False
         return True
@@ -92,10 +93,8 @@ def relative(x: Tensor, peak: Tensor) -> Any:
     return x / core.where(is_infinite | (peak == 0), 1, divisor)
 
 
-def _divisor(x: Tensor, axis: Shape | None) -> Any:
-    """The Euclidean length, but infinite in place of 0."""
-    squares = total(core.real(x * conjugate(x)), axis)
-    return core.sqrt(core.where(squares == 0, math.inf, squares))
+def _squares(x: Tensor, axis: Shape | None) -> Any:
+    return total(core.real(x * conjugate(x)), axis)
 
 
 def direction(x: Tensor, axis: Shape | None, length: Tensor | None = None) -> Any:
@@ -106,9 +105,10 @@ def direction(x: Tensor, axis: Shape | None, length: Tensor | None = None) -> An
     if length is None or widened(length, x.size // length.size) is not length:
         x = wide_if_half(x)
         with np.errstate(all="ignore"):
-            length = _divisor(x, axis)
+            length = core.sqrt(_squares(x, axis))
     if is_in_range(length, 2):
         return x / length
     x = wide(x)
     x = relative(x, core.max(abs(x.detach()), axis, keepdims=True))
-    return x / _divisor(x, axis)
+    squares = _squares(x, axis)
+    return core.where(squares == 0, 0, x / core.sqrt(nonzero_or_one(squares)))
