@@ -11,7 +11,7 @@ import numpy as np
 
 from tdispatch._core import services
 from tdispatch._core.cpu import views
-from tdispatch._core.formulas import conjugate, unchanged
+from tdispatch._core.formulas import conjugate, passes_on, selects, unchanged
 from tdispatch._core.outputs import TensorSpec
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, elementwise, primitive
@@ -29,7 +29,7 @@ subtract = elementwise(
     "subtract",
     np.subtract,
     "x1 - x2.",
-    derivative={"x1": unchanged, "x2": lambda grad: -grad},
+    derivative={"x1": unchanged, "x2": passes_on(lambda grad: -grad)},
 )
 multiply = elementwise(
     "multiply",
@@ -219,7 +219,7 @@ real = primitive(
     rule=_part_rule,
     cpu=np.real,
     kernel=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
-    derivative={"x": unchanged},
+    derivative={"x": selects(lambda grad: grad)},
 )
 imag = primitive(
     "imag(Tensor(a) x) -> Tensor(a)",
@@ -228,7 +228,7 @@ imag = primitive(
     rule=_part_rule,
     cpu=np.imag,
     kernel=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),
-    derivative={"x": lambda grad: grad * 1j},
+    derivative={"x": selects(lambda grad: grad * 1j)},
 )
 
 services.conj, services.real = conj, real

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import long_product
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
 from tdispatch.operators._ranges import wide
@@ -19,7 +20,7 @@ from tdispatch.operators.linalg._matrices import (
     eye_mask,
     lapack_dtype,
 )
-from tdispatch.operators.products import adjoint, long_product
+from tdispatch.operators.products import adjoint
 
 
 def _hermitian_from_lower(x: Tensor) -> Any:

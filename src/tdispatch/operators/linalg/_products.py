@@ -7,11 +7,12 @@ import numpy as np
 from tdispatch._core.cpu import norms, products
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import long_product
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import Shape, axis_index, broadcast_shape
 from tdispatch.operators.linalg._matrices import check_matrices, eye_mask
-from tdispatch.operators.products import long_product
+from tdispatch.operators.views import diagonal_derivative
 
 
 def _outer_rule(x1: Tensor, x2: Tensor) -> TensorSpec:
@@ -94,8 +95,10 @@ def _trace_rule(x: Tensor, *, offset: int, dtype: np.dtype[Any] | None) -> Tenso
 
 
 def _trace_gradient(grad: Tensor, x_shape: Shape, offset: int) -> Any:
-    on_diagonal = core.eye(*x_shape[-2:], k=offset, dtype=np.bool_, device=grad.device)
-    return core.where(on_diagonal, grad[..., None, None], 0)
+    rows, columns = x_shape[-2:]
+    length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    on_diagonal = core.broadcast_to(grad[..., None], (*grad.shape, length))
+    return diagonal_derivative(on_diagonal, offset, -2, -1)
 
 
 trace = primitive(

@@ -7,6 +7,7 @@ import numpy as np
 from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import long_product
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, explicit, primitive
 from tdispatch.operators._rules import Shape, broadcast_shape, nonzero_or_one
@@ -36,7 +37,7 @@ from tdispatch.operators.linalg._matrices import (
     lapack_dtype,
     real_dtype,
 )
-from tdispatch.operators.products import adjoint, long_product
+from tdispatch.operators.products import adjoint
 
 Triple = tuple[Any, Any, Any]
 
