@@ -6,9 +6,10 @@ import numpy as np
 
 from tdispatch.testing.draws import Draw
 
-# Their samples use one side for several axes, or they do.
+# Their work grows much faster than the long side of their samples, so that is kept shorter.
+CUBING = ("einsum", "linalg_eig", "linalg_eigvals")
 SQUARING = (
-    "diag", "tril", "triu", "linalg_cholesky", "linalg_det", "linalg_eig", "linalg_inv",
+    "diag", "tril", "triu", "linalg_cholesky", "linalg_det", "linalg_eig", "unstack", "linalg_inv",
     "linalg_matrix_power", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd",
 )  # fmt: skip
 # By their samples, or by themselves.
@@ -20,7 +21,7 @@ class LongDraw(Draw):
 
     def __init__(self, label, seed, dtype, size, *, above=True, smooth=False):
         super().__init__(f"{label} {size} {above}", seed, dtype, smooth=smooth)
-        power = 3 if label == "einsum" else 2 if label.startswith(SQUARING) else 1
+        power = 3 if label in CUBING else 2 if label.startswith(SQUARING) else 1
         self.size, self.above = round(size ** (1 / power)), above
         self.broadcasts = not (smooth or label.startswith(WRITTEN_TO))
 
