@@ -172,6 +172,8 @@ def test_changing_an_array_or_a_result_in_place_is_quiet():
         lambda x: float((x * x).sum().detach()),
         lambda x: np.sum(x.detach().numpy() ** 2),
         lambda x: td.asarray((x * x).sum().item()),
+        lambda x: td.asarray((x * x).tolist()).sum(),
+        lambda x: td.asarray(abs((x[0] * 1j).item())),
     ],
 )
 @pytest.mark.parametrize("transform", [value_and_grad, jacobian])
@@ -181,9 +183,10 @@ def test_returning_a_value_that_left_its_tensor_warns(transform, f):
     assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_so_does_one_such_value_among_tensors():
+@pytest.mark.parametrize("f", [lambda x: [x[0], (x[1] * 2).item()], lambda x: [x[0], *x.tolist()]])
+def test_so_does_one_such_value_among_tensors(f):
     with pytest.warns(UserWarning, match="Return the tensor itself"):
-        jacobian(lambda x: [x[0], (x[1] * 2).item()])(np.ones(2))
+        jacobian(f)(np.ones(2))
 
 
 @pytest.mark.parametrize(

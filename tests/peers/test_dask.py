@@ -215,3 +215,9 @@ def test_the_example_takes_a_gradient_over_more_data_than_the_workers_hold():
     assert data > 3 * memory
     assert (loss, slope) == pytest.approx((np.log(2), -1 / np.sqrt(2 * np.pi)), abs=2e-3)
     assert "memory budget" not in done.stderr  # what Dask says when it kills a worker
+
+
+def test_the_gradient_of_a_complex_norm_is_quiet_at_an_element_of_zero():
+    x = td.asarray([0, 3, 4j], device="dask", requires_grad=True)
+    (found,) = td.autograd.grad(td.linalg.vector_norm(x), x)
+    assert found.tolist() == pytest.approx([0, 0.6, 0.8j])

@@ -143,3 +143,10 @@ assert td.asarray(x.array).device == "jax:1"
 """
     done = python("-c", program, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
     assert done.returncode == 0, done.stderr
+
+
+def test_assignment_by_indices_has_a_gradient_without_x64():
+    x = td.asarray([1, 2, 3], "float32", "jax", requires_grad=True)
+    y = x * 1
+    y[td.asarray([0, 0], "int32", "jax")] = x[:2] * 2
+    assert td.autograd.grad(y.sum(), x)[0].tolist() == [0, 3, 1]

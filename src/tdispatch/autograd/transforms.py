@@ -27,12 +27,12 @@ class _Reads:
 
     def __init__(self) -> None:
         self.any = False
-        self.items: dict[int, float] = {}  # those that had a gradient, by id
+        self.items: dict[int, object] = {}  # the Python numbers that had a gradient, by id
 
     def note(self, tensor: Tensor, value: object) -> None:
         self.any = True
-        if type(value) is float and leaves.get_requires_grad(tensor):
-            self.items[id(value)] = value
+        if leaves.get_requires_grad(tensor):
+            self.items |= {id(item): item for item in leaves_of(value)}
 
     def lose_gradient(self, returned: Any, output: Tensor) -> bool:
         """A constant is a fair answer where `f` read nothing, and so is an infinity or NaN."""

@@ -20,7 +20,7 @@ Shape = tuple[int, ...]
 
 
 class _Input(NamedTuple):
-    shape: Shape | None  # None for what has no gradient, such as a number
+    shape: Shape | None  # None for what has no gradient, such as a number or an index
     needs_grad: bool = False
 
 
@@ -31,6 +31,8 @@ _ABSENT = _Input(())  # an optional tensor, whose gradient may be computed all t
 
 def outline(value: Any) -> Outline:
     """What `check_order` must know of an argument, without keeping it alive."""
+    if isinstance(value, Tensor | np.ndarray) and value.dtype.kind in "biu":
+        return _NO_ARRAY
     if isinstance(value, Tensor):
         return _Input(value.shape, edge_of(value) is not None)
     if isinstance(value, list | tuple):
@@ -56,7 +58,9 @@ def check_order(label: str, inputs: list[Outline], grads: list[Any], wanted: lis
     for needy, needed_shape in dropped:
         for name, shape, grad in unneeded:
             if _fits(grad, needed_shape) and (shape is None or not _fits(grad, shape)):
-                what = "is not a tensor" if shape is None else f"has the other shape {shape}"
+                what = (
+                    "is not a tensor of floats" if shape is None else f"has the other shape {shape}"
+                )
                 raise AutogradError(
                     f"the backward of {label} returned None for {needy}, which requires grad, and "
                     f"a gradient for {name}, which {what}. Return the gradients in the order of "

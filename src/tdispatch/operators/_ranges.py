@@ -87,7 +87,8 @@ def relative(x: Tensor, peak: Tensor) -> Any:
     if is_in_range(peak):
         return x / peak
     is_infinite = core.isinf(peak)
-    x = core.where(is_infinite, core.sign(x.detach()) * core.isinf(x), x)
+    infinities = core.isinf(x)
+    x = core.where(is_infinite, core.sign(core.where(infinities, x.detach(), 1)) * infinities, x)
     # Complex division takes the reciprocal, which a subnormal number does not have.
     divisor = core.maximum(peak, float(np.finfo(peak.dtype).tiny))
     return x / core.where(is_infinite | (peak == 0), 1, divisor)

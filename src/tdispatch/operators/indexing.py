@@ -110,7 +110,9 @@ def _bounding_box(op: Operator, x: Tensor, indices: tuple[Any, ...], value: Any)
 
 
 def _last_by_table(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> Any:
-    order = core.asarray(np.arange(math.prod(shape)).reshape(shape), device=grad.device)
+    count = math.prod(shape)
+    places = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)  # JAX may lack int64
+    order = core.asarray(places.reshape(shape), device=grad.device)
     last = core.empty(grad.shape[: len(indices)], dtype=order.dtype, device=grad.device)
     scatter_(last, indices, order)
     return gather(last, indices) == order

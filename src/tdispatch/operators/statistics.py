@@ -7,7 +7,7 @@ from tdispatch._core.cpu import moments as compiled
 from tdispatch._core.summing import widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._ranges import direction, wide_if_half
+from tdispatch.operators._ranges import direction, wide, wide_if_half
 from tdispatch.operators._rules import Shape, count_along, unreduce
 
 __all__ = ["mean", "std", "var"]
@@ -94,7 +94,7 @@ def _std_derivative(
     if not x.size:
         return core.zeros_like(x)
     scale = wide_if_half(core.real(grad)) / math.sqrt(_freedom(x, axis, correction + ddof))
-    return unreduce(scale, x.shape, axis) * direction(_deviations(x, dtype, axis), axis)
+    return unreduce(scale, x.shape, axis) * direction(_deviations(wide(x), dtype, axis), axis)
 
 
 var = primitive(

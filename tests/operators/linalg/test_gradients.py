@@ -340,6 +340,7 @@ def test_a_matrix_whose_unread_triangle_differs_is_refused(name):
         read(whole),
         read(whole).astype("float32") * 1e-25,
         read(faint),
+        read(np.array([[1e4, 0, 0], [0, 1, 0.5], [0, 0.5, 1]], "float32")),
         whole + 0.2 * (read(whole) == 0),
         np.stack([whole * 1e6, read(whole)]),
         unconjugated,
@@ -373,3 +374,19 @@ def test_a_matrix_that_is_symmetric_but_for_rounding_gets_the_symmetric_gradient
         assert (x != x.T).any()
         found = gradient(loss, x)
         assert_allclose(found, found.T, atol=1e-5 * abs(found).max())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_a_residual_stays_symmetric_to_rounding_as_it_vanishes(size, dtype):
+    for seed in range(3):
+        basis = np.linalg.qr(np.random.default_rng(seed).normal(size=(size, size)))[0].astype(dtype)
+        wanted, values = np.arange(1, size + 1, dtype=dtype), np.full(size, 2.2, dtype)
+        target = symmetric(basis * wanted @ basis.T)
+
+        def loss(w, basis=basis, target=target):
+            return (linalg.eigvalsh(basis * w @ basis.T - target) ** 2).sum()
+
+        for _ in range(60):
+            values = values - gradient(loss, values) / 4
+        assert_allclose(values, wanted, rtol=1e-5)

@@ -42,7 +42,8 @@ def _cholesky(xp: Any, x: Any, *, upper: bool) -> Any:
 
 
 def _cholesky_gradient(grad: Tensor, x: Tensor, result: Tensor, upper: bool) -> Any:
-    grad, result = if_hermitian("linalg_cholesky", x, grad, upper=upper), wide(result)
+    grad = if_hermitian("linalg_cholesky", x, grad, upper=upper, definite=True)
+    result = wide(result)
     lower, grad = (adjoint(result), adjoint(grad)) if upper else (result, grad)
     inverse = core.linalg_inv(lower)
     return adjoint(inverse) @ _hermitian_from_lower(adjoint(lower) @ grad) @ inverse / 2

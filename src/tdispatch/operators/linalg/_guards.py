@@ -15,7 +15,7 @@ from tdispatch._core.exchange import unwrap
 from tdispatch._core.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
-from tdispatch.operators.linalg._matrices import epsilon, eye_mask, largest
+from tdispatch.operators.linalg._matrices import diagonal_of, epsilon, eye_mask, largest
 from tdispatch.operators.products import adjoint
 
 _ASYMMETRY = 0.01  # of a matrix's largest element
@@ -50,21 +50,28 @@ def last_derivative(wrong: Tensor, gradient: Tensor, name: str, reason: str) -> 
     return gradient
 
 
-def if_hermitian(name: str, x: Tensor, value: Tensor, *, upper: bool = False) -> Any:
+def if_hermitian(
+    name: str, x: Tensor, value: Tensor, *, upper: bool = False, definite: bool = False
+) -> Any:
     """`value`, or an error if the triangle of x that was not read does not mirror the other.
 
     A Hermitian gradient gives half of each slope to that triangle, where it would be lost. An
     inverse or a long recurrence leaves far more than one rounding between the two, so the tolerance
-    is generous, unless that triangle was left empty.
+    is generous, unless that triangle was left empty. A matrix that need not be `definite` may be
+    a residual, of which only the roundings of ordinary numbers are left.
     """
-    x = x.detach()
+    x, eps = x.detach(), epsilon(x)
     mirrored = adjoint(x)
     if not x.size or peek_any(x != mirrored) is False:
         return value
     with np.errstate(invalid="ignore", over="ignore", under="ignore"):
         is_empty = largest(core.tril(x, k=-1) if upper else core.triu(x, k=1)) == 0
-        size = largest(x)
-        tolerance = core.where(is_empty, size * epsilon(x) ** 0.5, size * _ASYMMETRY)
+        size, roots = largest(x), core.sqrt(abs(diagonal_of(x)))
+        strict = roots[..., None] * roots[..., None, :] * eps**0.5 + size * (16 * eps)
+        tolerance = core.where(is_empty, strict, size * _ASYMMETRY)
+        if not definite:
+            noise = core.where(is_empty, core.full_like(size, 16 * eps), eps ** (2 / 3))
+            tolerance = core.where(size > eps**2, core.maximum(tolerance, noise), tolerance)
         wrong = (abs(x - mirrored) > tolerance) | (core.isfinite(x) != core.isfinite(mirrored))
     reason = (
         f"the matrix is not symmetric (or Hermitian), and only its {'upper' if upper else 'lower'} "

@@ -1,7 +1,7 @@
 """An ndarray's methods and properties, with NumPy's arguments in NumPy's order."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, update_wrapper
 from types import ModuleType
 from typing import Any
@@ -10,8 +10,10 @@ import numpy as np
 
 from tdispatch._core import escapes
 from tdispatch._core.forwarding import ArrayMethod
+from tdispatch._core.messages import numpy_spelling
 from tdispatch._core.slots import Method, set_attribute
 from tdispatch._core.tensor import Tensor
+from tdispatch.errors import did_you_mean
 from tdispatch.operators import interchange
 from tdispatch.operators._declare import core
 from tdispatch.operators.tensor.protocols import call_like_numpy
@@ -19,6 +21,10 @@ from tdispatch.operators.tensor.routes import ROUTES, route_of
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _MAX_DIMS = 64
+# The options of an ndarray's methods that no route names. `clip` has those of a ufunc.
+_NUMPYS_OWN = (
+    "initial", "where", "mean", "descending", "dtype", "casting", "order", "subok", "signature",
+)  # fmt: skip
 
 # Each is the operator of its name. This many of its arguments stand where NumPy has them.
 _OPERATORS = {
@@ -27,6 +33,14 @@ _OPERATORS = {
     "ravel": 1, "repeat": 2, "round": 1, "searchsorted": 2, "squeeze": 1, "std": 2, "sum": 2,
     "take": 2, "var": 2,
 }  # fmt: skip
+
+
+def _check_keywords(method: str, given: Iterable[str], routed: tuple[str, ...]) -> None:
+    """Here, or the call would go on to NumPy, and be refused for its gradient or its device."""
+    for keyword in given:
+        if keyword not in routed and keyword not in _NUMPYS_OWN:
+            hint = numpy_spelling(keyword, routed) or did_you_mean(keyword, routed[1:])
+            raise TypeError(f"Tensor.{method} has no argument {keyword!r}.{hint}")
 
 
 def _like_numpy(name: str) -> Callable[..., Any]:
@@ -41,6 +55,7 @@ def _like_numpy(name: str) -> Callable[..., Any]:
         result = plain_call().attempt((self, *args), kwargs)
         if result is not NotImplemented:
             return result
+        _check_keywords(name, kwargs, route_of(route).names)
         result = call_like_numpy(route, fn, self, (self, *args), kwargs)
         return core.asarray(result) if isinstance(result, np.ndarray | np.generic) else result
 

@@ -4,20 +4,16 @@ A call keeps NumPy's meaning. It runs an operator where that means the same, and
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.context import GradMode, is_recording
+from tdispatch._core.context import is_recording
 from tdispatch._core.forwarding import ArrayUfunc, PlainCall
-from tdispatch._core.messages import numpy_spelling
 from tdispatch._core.refusals import is_refusal
 from tdispatch._core.slots import set_attribute
 from tdispatch._core.tensor import Tensor
-from tdispatch.errors import AutogradError
-from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import core
 from tdispatch.operators._einsum import einsum
 from tdispatch.operators._rules import broadcast_shapes
@@ -55,25 +51,10 @@ def _ours_or_numpys(ours: Callable[[], Any], fn: Function, args: Args, kwargs: K
         if not is_refusal(error) or not _numpy_may_try(error, tensors_in([args, *kwargs.values()])):
             raise
         try:
-            return _on_numpy(fn, args, kwargs)
+            return run_on_numpy(fn, args, kwargs)
         except type(error):
             raise error from None  # NumPy agrees, and ours names the operator
-    return _on_numpy(fn, args, kwargs) if result is NotImplemented else result
-
-
-def _on_numpy(fn: Function, args: Args, kwargs: Kwargs) -> Any:
-    """A call that NumPy does not take either is not blamed on its gradient."""
-    try:
-        return run_on_numpy(fn, args, kwargs)
-    except AutogradError as error:
-        lost_gradient = error
-    with GradMode(False), np.errstate(all="ignore"), suppress(ValueError, IndexError, Warning):
-        run_on_numpy(fn, *map_leaves(_copied, (args, kwargs)))
-    raise lost_gradient
-
-
-def _copied(value: Any) -> Any:
-    return value.copy() if isinstance(value, Tensor | np.ndarray) else value
+    return run_on_numpy(fn, args, kwargs) if result is NotImplemented else result
 
 
 def _numpy_may_try(error: Exception, tensors: list[Tensor]) -> bool:
@@ -92,9 +73,6 @@ def _call_by_route(name: str, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
 
 def call_like_numpy(name: str, fn: Function, x: Tensor, args: Args, kwargs: Kwargs) -> Any:
     """`fn(*args, **kwargs)`, where `fn` has the route `name` and `x` is among the arguments."""
-    for keyword in kwargs:
-        if hint := numpy_spelling(keyword, route_of(name).names):
-            raise TypeError(f"{fn.__name__}() has no argument {keyword!r}.{hint}")
     return _ours_or_numpys(lambda: _call_by_route(name, x, args, kwargs), fn, args, kwargs)
 
 
