@@ -178,3 +178,26 @@ def test_a_saved_part_keeps_its_values_through_writes_to_any_other(shape, dtype)
             else:
                 y[where] = rng.random()
         assert grad(loss, p)[0].item() == pytest.approx(expected, 1e-12), seed
+
+
+@pytest.mark.parametrize("copy", [None, False])
+@pytest.mark.parametrize("shape", [(6, 8), (2, 2, 2, 2, 3)])
+def test_a_reshape_may_be_a_view_of_a_tensor_and_not_of_its_gradient(shape, copy, device):
+    x = leaf(np.ones(shape), device=device)
+    view = td.reshape((x.T * 1).T, -1, copy=copy)
+    for _ in range(20):
+        view[1] = view[0] * 1
+        view = view[1:]
+    assert_close(grad(view[0], x)[0].reshape(-1), np.eye(48)[0])
+
+
+def test_an_explicit_view_of_a_strided_leaf_has_a_gradient():
+    w = td.asarray(np.ones((3, 4))[::-1]).requires_grad_()
+    assert grad(td.reshape(w[::-1], -1, copy=False)[0], w)[0][2, 0] == 1
+
+
+def test_a_chain_may_run_empty_in_64_dimensions():
+    x = td.zeros((1,) * 63 + (5,))
+    for _ in range(80):
+        x = x[..., 1:]
+    assert (x.size, len(path_of(x)) < 40) == (0, True)

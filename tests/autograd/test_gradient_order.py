@@ -33,6 +33,7 @@ def run(request, lib):
         ("float k", 2.0),
         ("float k", np.float64(2)),
         ("str mode", "a"),
+        ("Tensor index", td.asarray([2, 0, 1])),
         ("int[] size", (1, 2)),
         ("Tensor matrix", td.ones((3, 3))),
         ("Tensor matrix", np.ones((3, 3))),

@@ -140,6 +140,20 @@ def test_so_it_does_through_a_reshape_of_a_tensor_in_fortran_order():
     )
 
 
+def test_so_it_does_in_five_dimensions():
+    assert_linear(lambda n: reading("w.T.reshape(-1)[i]", leaf(np.ones((2, 2, 2, 4, 8 * n)).T), n))
+
+
+def test_many_leaves_in_one_buffer_do_not_slow_the_writes_beside_them():
+    def job(n):
+        buffer, p = td.zeros((n, 2, WIDTH)), leaf(0.5)
+        parts = [buffer[i, 0].requires_grad_() for i in range(n)]
+        for i in range(len(parts)):
+            buffer[i, 1] = p
+
+    assert_linear(job)
+
+
 def test_so_it_does_on_a_backend_that_has_views():
     with libraries.subclass():
         assert_linear(lambda n: reading("w.T[:, i]", leaf(np.ones((8 * n, WIDTH)), None, "toy"), n))
@@ -291,6 +305,31 @@ def in_turns(n):
         y[i % 3, i // 3] = y[i % 3 - 1, : i // 3] @ k[: i // 3]
 
 
+def by_two_indices(n):
+    y, k, middle = td.ones(2 * n), leaf(np.full(2 * n, 0.5 / n)), n
+    for i in range(1, n):
+        y[[middle - i, middle + i]] = y[middle - i + 1 : middle + i] @ k[: 2 * i - 1]
+
+
+def by_windows_of_an_ndarray(n):
+    k = leaf(np.ones(n))
+    return [row @ k for row in np.lib.stride_tricks.sliding_window_view(np.ones(2 * n), n)]
+
+
+class Overwrite(Function):
+    @staticmethod
+    def forward(ctx, target, value):
+        ctx.mark_dirty(target)
+        target[...] = value
+        return target
+
+
+def by_a_function(n):
+    y, k = td.ones(n), leaf(np.full(n, 1 / n))
+    for i in range(1, n):
+        Overwrite.apply(y[i : i + 1], y[:i] @ k[:i])
+
+
 def by_other_writes(n):
     y, k = td.ones(n), leaf(np.full(n, 1 / n))
     for i in range(1, n - 2, 3):
@@ -309,12 +348,17 @@ def by_other_writes(n):
         columns,
         from_both_ends,
         in_turns,
+        by_two_indices,
+        by_windows_of_an_ndarray,
+        by_a_function,
         by_other_writes,
     ],
 )
 def test_a_write_copies_no_saved_value_that_it_does_not_touch(job):
     job(30)
-    assert peak_of(lambda: job(6000)) < 6000 * 4000  # the copies would be 24,000 bytes a step
+    assert (
+        peak_of(lambda: job(6000)) < 6000 * 6000
+    )  # the copies would be at least 8,000 bytes a step
 
 
 OFFSETS = cycle(range(100))

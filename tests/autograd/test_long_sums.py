@@ -164,6 +164,15 @@ def along_a_chain(b, n):
     return [b := b + 0 for _ in range(n)]
 
 
+def along_a_chain_of_views(b, n):
+    return [(b := b.reshape(2).T) * 1 for _ in range(n)]
+
+
+def after_a_chain_of_views(b, n):
+    views = [b := b[:] for _ in range(n)]
+    return [view * 1 for view in views]
+
+
 def between_writes(b, n):
     y, seen = td.stack([b, b * 0]), []
     for _ in range(n):
@@ -190,6 +199,8 @@ def between_writes_to_a_view(b, n):
         by_views,
         by_a_list,
         along_a_chain,
+        along_a_chain_of_views,
+        after_a_chain_of_views,
         between_writes,
         between_writes_to_a_view,
     ],

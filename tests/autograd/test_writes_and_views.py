@@ -202,12 +202,31 @@ def test_the_rest_of_such_a_base_can_be_written_and_all_of_it_once_the_leaf_is_g
     buf, p = td.zeros(4, device=device), leaf(2.0, device=device)
     part = buf[::2].requires_grad_()
     buf[1::2] = p
+    buf[[1, 3]] = p
     with td.no_grad():
         buf[0] = 7
-    assert_close(grad((part * part).sum() + buf.sum(), [part, p])[0], [14, 0])
+    assert_close(grad((part * part).sum() + buf.sum(), part, retain_graph=True)[0], [14, 0])
     del part
     buf[...] = p
     assert_close(grad(buf.sum(), p)[0], 4)
+
+
+def test_such_a_base_is_refused_only_while_the_leaf_requires_grad():
+    buf, p = td.zeros(4), leaf(2.0)
+    part = buf[:2].requires_grad_().requires_grad_(False)
+    buf[...] = p
+    part.requires_grad_()
+    with pytest.raises(td.AutogradError, match="made a leaf"):
+        buf[0] = p
+
+
+def test_a_leaf_of_such_a_leaf_is_known_to_the_first_base():
+    buf, p = td.zeros(4), leaf(2.0)
+    part = buf[1:].requires_grad_().requires_grad_(False)[:1].requires_grad_()
+    buf[2:] = p
+    with pytest.raises(td.AutogradError, match="made a leaf"):
+        buf[1] = p
+    assert part.tolist() == [0]
 
 
 def test_a_write_that_raises_once_it_is_made_leaves_no_old_history():

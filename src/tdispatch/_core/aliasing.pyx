@@ -85,9 +85,10 @@ cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor
         )
     if not may_spare_some(tensor):
         return copy_all_out(tensor.storage)
-    if op._written_part is None:
-        return copy_out(tensor, tensor)
-    return copy_out(<Tensor?>op._written_part(*as_tuple(args, op.count)), tensor)
+    parts = [tensor] if op._written_parts is None else op._written_parts(*as_tuple(args, op.count))
+    for part in parts:
+        copy_out(<Tensor?>part, tensor)
+    return 0
 
 
 @cython.final

@@ -11,7 +11,7 @@ from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.gradients cimport private_copy
 from tdispatch._core.graph cimport Node, Pass, set_history
 from tdispatch._core.keys cimport GRAD_KEYS, Keys
-from tdispatch._core.overwriting cimport copy_all_out
+from tdispatch._core.overwriting cimport copy_all_out, copy_out, may_spare_some
 from tdispatch._core.python_kernel cimport scalars_as_tensors
 from tdispatch._core.recording cimport Recorder, attach, gradients_of, layout_of, regroup
 from tdispatch._core.saved cimport Saved, save
@@ -172,8 +172,11 @@ def watch(Tensor tensor not None):
 
 
 def expect_write(Tensor tensor not None):
-    """Copy the saved values out of this tensor's storage, as a declared write would."""
-    copy_all_out(tensor.storage)
+    """Copy the saved values that are in this tensor's elements, as a declared write would."""
+    if may_spare_some(tensor):
+        copy_out(tensor, tensor)
+    else:
+        copy_all_out(tensor.storage)
 
 
 def same_storage(Tensor first not None, Tensor second not None):

@@ -33,7 +33,7 @@ cdef class Row:
 cdef class Operator(Signature):
     cdef vectorcallfunc entry_point
     cdef public bint _gives_tuple  # for its one result, a list: the Array API standard wants that
-    cdef public object _written_part  # from its arguments, a view that holds all that it writes
+    cdef public object _written_parts  # from its arguments, views that hold all that it writes
     cdef list rows  # by device number; None where not computed
 
 

@@ -15,7 +15,7 @@ class Row:
 
 class Operator:
     _gives_tuple: bool
-    _written_part: Callable[..., Any] | None
+    _written_parts: Callable[..., Any] | None
     def __init__(self, schema: Schema) -> None: ...
     @property
     def schema(self) -> Schema: ...

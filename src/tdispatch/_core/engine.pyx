@@ -183,6 +183,7 @@ cdef class Backward(Pass):
         cdef Py_ssize_t terms = 1
         if addend.indices is not None:
             terms = most_repeats(addend.indices, slot.node.code, lender is slot)
+        lender.roundings = max(lender.roundings, self.passed_on)
         cdef Tensor total = lender.writable(terms, lender is not slot)
         addend.add_to(total if lender is slot else self.window_of(slot, lender, terms))
         return 0

@@ -93,14 +93,14 @@ cdef class Formulas(Recorder):
     cdef int result_slot
     cdef uint64_t untyped  # the arguments of type Any, which may hold arrays
     cdef bint passes_on
-    cdef tuple view_slots  # for a formula that `selects`: those of the arguments after the first
+    cdef tuple view_slots  # for a formula that `selects`: those of the other positional arguments
 
     def __cinit__(self, Operator op not None, list formulas not None, list slots not None):
         cdef Formula formula
         given = [formula for formula in formulas if formula is not None]
         self.passes_on = all([id(formula.fn) in passing_on for formula in given])
         if len(given) == 1 and id((<Formula>given[0]).fn) in selecting:
-            others = [(VALUE, position) for position in range(1, op.count)]
+            others = [(VALUE, position) for position in range(1, op.positional)]
             slots = slots + [other for other in others if other not in slots]
             self.view_slots = tuple([slots.index(other) for other in others])
             (<Formula>given[0]).mask |= sum([1 << slot for slot in self.view_slots])
@@ -229,7 +229,7 @@ cdef class FormulaNode(Node):
 
     cdef Tensor part_of(self, Tensor total):
         others = [self.saved[slot] for slot in self.kernel.view_slots]
-        return <Tensor?>self.kernel.op.call_boxed([total, *others])
+        return <Tensor?>self.kernel.op(total, *others)
 
     cdef int backward(self, object grad, Pass run) except -1:
         cdef tuple formulas = self.kernel.formulas
@@ -371,10 +371,11 @@ def passes_on(formula):
 def selects(formula):
     """Marks the formula of a view, whose gradient belongs in the same view of its base's.
 
-    The engine may add it there directly, and so spares a tensor of the view's size.
+    The engine may add it there directly, and so spares a tensor of the view's size. The operator's
+    keyword-only arguments, such as `copy`, must have no say in which elements it selects.
     """
     selecting[id(formula)] = formula
-    return formula
+    return passes_on(formula)
 
 
 @passes_on

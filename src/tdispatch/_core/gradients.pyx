@@ -47,7 +47,7 @@ cdef Tensor laid_out(Node node, Tensor grad):
     cdef int axis, place
     if not node.axes_order:
         return grad if grad.step == stride else services.copy(grad)
-    cdef list order = [node.axes_order >> 8 * place & 255 for place in range(node.ndim)]
+    cdef list order = [node.axes_order >> 4 * place & 15 for place in range(node.ndim)]
     for axis in reversed(order):
         if grad.dims[axis] > 1 and grad.strides[axis] != stride:
             break

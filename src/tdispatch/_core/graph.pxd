@@ -35,7 +35,7 @@ cdef class Node:
     cdef Keys device
     cdef int code
     cdef int ndim
-    cdef unsigned int axes_order  # 0 for C order; else a byte for each axis, the outermost lowest
+    cdef uint64_t axes_order  # 0 for C order; else four bits for each axis, the outermost lowest
     cdef Py_ssize_t dims[INLINE_DIMS]
     # Its shape if that has more axes. For SEVERAL: each result's (shape, dtype, device), or None.
     cdef tuple details

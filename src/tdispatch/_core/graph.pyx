@@ -99,12 +99,12 @@ cdef class Node:
         return f"<backward of {self.label}>"
 
 
-cdef unsigned int order_of_axes(Tensor tensor) noexcept:
-    cdef unsigned int order = 0
+cdef uint64_t order_of_axes(Tensor tensor) noexcept:
+    cdef uint64_t order = 0
     cdef int axis, other, place
     cdef Py_ssize_t excess
     cdef bint is_c_order = True
-    if tensor.ndim > INLINE_DIMS or not on_cpu(tensor):
+    if tensor.ndim > 16 or not on_cpu(tensor):
         return 0
     if tensor.ndim == 2:
         return llabs(tensor.strides[1]) > llabs(tensor.strides[0])
@@ -113,7 +113,7 @@ cdef unsigned int order_of_axes(Tensor tensor) noexcept:
         for other in range(tensor.ndim):
             excess = llabs(tensor.strides[other]) - llabs(tensor.strides[axis])
             place += excess > 0 or (excess == 0 and other < axis)
-        order |= axis << 8 * place
+        order |= <uint64_t>axis << 4 * place
         is_c_order &= place == axis
     return 0 if is_c_order else order
 

@@ -6,7 +6,6 @@ through a view gives each base above it a WriteBack node.
 
 from cpython.object cimport PyObject
 
-from tdispatch._core import services
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.bind cimport flatten
@@ -96,10 +95,10 @@ cdef Tensor replay(tuple recipe):
     return flatten(run(op, extract_keys(op, args), args), [])[recipe[2]]
 
 
-cpdef int check_write(str label, Tensor tensor, part_of=None) except -1:
+cpdef int check_write(str label, Tensor tensor, tuple arguments=None) except -1:
     """Refuse a recorded write whose gradient would have nowhere to go.
 
-    `part_of(tensor)` is the view of it that is written, if not all of it is.
+    An operator's `arguments` may say that only a part of the tensor is written.
     """
     if tensor is None:
         raise TypeError("expected a Tensor, got None")
@@ -116,7 +115,7 @@ cpdef int check_write(str label, Tensor tensor, part_of=None) except -1:
             "a gradient. Make the target a Tensor with asarray(...), or .detach() the value"
         )
     if root.storage.carved is not None:
-        services.check_carved(root.storage.carved, label, root, tensor, part_of)
+        root.storage.carved.check(label, root, tensor, arguments)
     if tensor is not root:  # now, since nothing may fail between a write and its record
         hang_from_root(tensor, root)
         while tensor.view is not None:

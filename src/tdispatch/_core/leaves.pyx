@@ -75,8 +75,10 @@ def requires_grad_(Tensor tensor not None, requires_grad=True):
             "Convert it with .astype(...)"
         )
     else:
-        if tensor.view is not None:
-            tensor.storage.carved = services.carve(tensor.storage.carved, root_of(tensor), tensor)
+        if tensor.view is not None and tensor.storage.carved is None:
+            tensor.storage.carved = services.new_carved()
+        if tensor.storage.carved is not None:
+            tensor.storage.carved.add(root_of(tensor), tensor)
         leaf = leaf_of(tensor)
         leaf.active = True
         tensor.view = None  # a view that becomes a leaf is its own base from now on

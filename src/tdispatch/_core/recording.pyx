@@ -4,8 +4,6 @@ cimport cython
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from functools import partial
-
 from tdispatch._core import services
 from tdispatch.errors import AutogradError
 
@@ -76,15 +74,9 @@ cdef object record(Recorder self, Operator op, Keys keys, PyObject** args):
 cdef int check_writes(Operator op, PyObject** args, list tensors) except -1:
     cdef Tensor tensor
     for tensor in tensors:
-        part_of = None
-        if tensor.storage.carved is not None and op._written_part is not None:
-            part_of = partial(with_first, op._written_part, as_tuple(args + 1, op.count - 1))
-        check_write(op.name, tensor, part_of)
+        arguments = None if tensor.storage.carved is None else as_tuple(args, op.count)
+        check_write(op.name, tensor, arguments)
     return 0
-
-
-def with_first(fn, others, first):
-    return fn(first, *others)
 
 
 cdef list results_of(Operator op, object returned):

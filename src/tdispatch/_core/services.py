@@ -11,8 +11,7 @@ as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's 
 
 # From `operators`: what the Tensor's slots and the backward pass compute with.
 asarray: Callable[..., Any]
-carve: Callable[..., Any]  # notes that a view is made a leaf
-check_carved: Callable[..., None]  # refuses a recorded write that reaches such a leaf
+new_carved: Callable[[], Any]  # keeps track of one storage's views that were made leaves
 shortened: Callable[..., list[Any]]  # fewer steps to the same view
 cast: Callable[..., Any]
 conj: Callable[..., Any]

@@ -19,6 +19,7 @@ cnp.import_array()
 
 cdef enum:
     WORTH_SHARING = 1024  # bytes; a smaller copy takes about as much as its node
+    MOST_OWNERS = 6
 
 cdef struct Comparison:
     Py_ssize_t itemsize
@@ -79,13 +80,17 @@ cdef Original original_of(Tensor tensor):
     """All of the array that the tensor is a slice of, if that is one piece of memory."""
     cdef Original original = Original.__new__(Original)
     cdef Storage storage = tensor.storage
-    array = storage.owner
-    while isinstance(array, cnp.ndarray) and isinstance(array.base, cnp.ndarray):
-        array = array.base
-    original.start, original.nbytes = storage.start, storage.nbytes
-    if isinstance(array, cnp.ndarray) and cnp.PyArray_ISONESEGMENT(array):
-        if 0 <= storage.start - cnp.PyArray_BYTES(array) <= array.nbytes - storage.nbytes:
-            original.start, original.nbytes = cnp.PyArray_BYTES(array), array.nbytes
+    cdef char* start = storage.start
+    cdef Py_ssize_t nbytes = storage.nbytes
+    original.start, original.nbytes, owner = start, nbytes, storage.owner
+    for _ in range(MOST_OWNERS):  # `sliding_window_view` puts an object of its own between two
+        if type(owner) is Storage:
+            start, nbytes = (<Storage>owner).start, (<Storage>owner).nbytes
+        elif isinstance(owner, cnp.ndarray) and cnp.PyArray_ISONESEGMENT(owner):
+            start, nbytes = cnp.PyArray_BYTES(owner), cnp.PyArray_NBYTES(owner)
+        if 0 <= original.start - start <= nbytes - original.nbytes:
+            original.start, original.nbytes = start, nbytes
+        owner = getattr(owner, "base", None)
     return originals.setdefault((<size_t>original.start, original.nbytes), original)
 
 

@@ -14,6 +14,7 @@ from tdispatch.errors import MissingKernelError
 from tdispatch._core.bind cimport flatten
 from tdispatch._core.capi cimport items_of, refcount
 from tdispatch._core.context cimport DEFAULTS, enter, leave
+from tdispatch._core.dispatch cimport Operator
 from tdispatch._core.windows cimport read_through
 
 
@@ -25,7 +26,10 @@ cdef class Step:
         if self.op is None:
             raise TypeError("this step belongs to no view")
         arguments = [base if item is self.op else item for item in self.arguments]
-        return flatten(self.op.call_boxed(arguments), [])[self.index]
+        cdef Operator op = <Operator>self.op
+        if op.name.startswith("core::"):  # without `copy=False`, which another base may not allow
+            return flatten(op(*arguments[:op.positional]), [])[self.index]
+        return flatten(op.call_boxed(arguments), [])[self.index]
 
     def __call__(self, base):
         return self.take(base)
@@ -108,7 +112,7 @@ cdef int shorten(Tensor view, Tensor ancestor) except -1:
         return 0
     try:
         twin = follow(ancestor, shorter)
-    except (MissingKernelError, ValueError):  # this backend or these strides allow no such steps
+    except MissingKernelError:  # this backend has no such steps
         return 0
     if twin.view is not None and twin.storage is view.storage and twin.shape == view.shape:
         read_through(view, twin, ancestor)

@@ -1,13 +1,13 @@
 """Views that were made leaves. They are cut loose from their base, and still share its memory.
 
-A recorded write to the base would change such a leaf with no gradient to show for it.
+A recorded write to the base would change such a leaf with no gradient to show for it. To see
+whether it does, the leaves are marked in a twin of the base on the CPU, and the write read there.
 """
 
-from collections.abc import Callable
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary, ref
-
-import numpy as np
 
 from tdispatch._core import services
 from tdispatch._core.exchange import unwrap, wrap
@@ -16,52 +16,102 @@ from tdispatch._core.view_paths import Step, follow, path_of
 from tdispatch._core.windows import layout_of
 from tdispatch.errors import AutogradError
 from tdispatch.library import registry
+from tdispatch.operators._declare import core
+
+_READ_ONLY = ("core::broadcast_to", "core::diagonal", "core::diag")
 
 
 class _Origin:
-    def __init__(self, root: Tensor, view: Tensor) -> None:
-        self.root, self.path = ref(root), path_of(view)
+    """Where a leaf lies in a base."""
+
+    def __init__(self, base: "_Base", path: list[Step], further: "_Origin | None") -> None:
+        self.base, self.path = base, path
+        self.further = further  # in the base of that one, if that was made a leaf too
 
 
-_Carved = WeakValueDictionary[_Origin, Tensor]
+class _Base:
+    """`twin` marks at least the leaves that are not `unmarked`."""
+
+    def __init__(self, root: Tensor) -> None:
+        self.root = ref(root)
+        self.twin: Tensor | None = None
+        self.leaves = WeakValueDictionary[_Origin, Tensor]()
+        self.unmarked = WeakValueDictionary[_Origin, Tensor]()
+
+    def marked(self, root: Tensor) -> Tensor:
+        if self.twin is None:
+            with registry.lock:  # so that no child is forked with half a module
+                from tdispatch.backends.host_fallback import zeros_with_strides
+            self.unmarked = self.leaves.copy()
+            self.twin = wrap(zeros_with_strides(root.shape, root.dtype, layout_of(root)[0]))
+        for origin, leaf in self.unmarked.items():
+            if leaf.requires_grad:
+                part = unwrap(_within(self.twin, origin.path))
+                part[...] = 1 + 1j if part.dtype.kind == "c" else 1
+        self.unmarked.clear()
+        return self.twin
 
 
-def carve(carved: _Carved | None, root: Tensor, view: Tensor) -> _Carved:
-    """Adds a view to those of its storage."""
-    carved = _Carved() if carved is None else carved
-    carved[_Origin(root, view)] = view
-    return carved
+class Carved:
+    """The bases on one storage that leaves were made of. Each lasts as long as its leaves."""
+
+    def __init__(self) -> None:
+        self._bases = WeakValueDictionary[int, _Base]()  # by the id of the tensor
+        self._origins = WeakValueDictionary[int, _Origin]()  # by the id of the leaf
+
+    def add(self, root: Tensor, leaf: Tensor) -> None:
+        """`leaf` is about to require grad. It is a view of `root`, or no view."""
+        origin = self._origins.get(id(root))
+        origin = origin if origin and origin.base.leaves.get(origin) is root else None
+        if leaf is not root:
+            base = self._bases.get(id(root))
+            if base is None or base.root() is not root:
+                base = self._bases[id(root)] = _Base(root)
+            origin = self._origins[id(leaf)] = _Origin(base, path_of(leaf), _moved(origin, leaf))
+        while origin is not None:
+            origin.base.leaves[origin] = origin.base.unmarked[origin] = leaf
+            origin = origin.further
+
+    def check(self, label: str, root: Tensor, target: Tensor, arguments: tuple[Any, ...]) -> None:
+        """Refuse a write to a view of `root` that reaches a leaf. `arguments` are the call's."""
+        base = self._bases.get(id(root))
+        if base is None or base.root() is not root:
+            return
+        for _ in range(2):  # again without the marks of leaves that are gone
+            if not _reaches_marks(label, base.marked(root), path_of(target), arguments):
+                return
+            base.twin = None
+        raise AutogradError(
+            f"{label} would write through its base to a view that was made a leaf with "
+            "requires_grad_(). Write inside `with tdispatch.no_grad():`, or make the leaf of "
+            "a .copy()"
+        )
 
 
-def check_carved(
-    carved: _Carved, label: str, root: Tensor, target: Tensor, part_of: Callable[..., Any] | None
-) -> None:
-    leaves = [(origin.path, leaf) for origin, leaf in carved.items() if origin.root() is root]
-    if leaves and root.device != "cpu":
-        twin = _twin(root)
-        target = _on_twin(twin, path_of(target))
-        leaves = [(path, _on_twin(twin, path)) for path, _ in leaves]
-    for _, leaf in leaves:
-        written = target if part_of is None else part_of(target)
-        if np.shares_memory(unwrap(written), unwrap(leaf)):
-            raise AutogradError(
-                f"{label} would write through its base to a view that was made a leaf with "
-                "requires_grad_(). Write inside `with tdispatch.no_grad():`, or make the leaf of "
-                "a .copy()"
-            )
+def _moved(origin: _Origin | None, view: Tensor) -> _Origin | None:
+    """The origins of a view, from those of its root."""
+    return origin and _Origin(
+        origin.base, origin.path + path_of(view), _moved(origin.further, view)
+    )
 
 
-def _twin(root: Tensor) -> Tensor:
-    """Laid out alike on the CPU, where addresses show what overlaps."""
-    with registry.lock:  # so that no child is forked with half a module
-        from tdispatch.backends.host_fallback import zeros_with_strides
-
-    return wrap(zeros_with_strides(root.shape, root.dtype, layout_of(root)[0]))
+def _is_plain(step: Step) -> bool:
+    return bool(step.op.name.startswith("core::") and step.op.name not in _READ_ONLY)
 
 
-def _on_twin(twin: Tensor, path: list[Step]) -> Tensor:
-    """A user's view may have no kernel for the CPU, and then stands for all."""
-    return follow(twin, path) if all(step.op.name.startswith("core::") for step in path) else twin
+def _within(twin: Tensor, path: list[Step]) -> Tensor:
+    """A view that can't be written, or a user's, stands for all of its base."""
+    return follow(twin, list(takewhile(_is_plain, path)))
 
 
-services.carve, services.check_carved = carve, check_carved
+def _reaches_marks(label: str, twin: Tensor, path: list[Step], arguments: tuple[Any, ...]) -> bool:
+    written, is_exact = _within(twin, path), all(map(_is_plain, path))
+    with suppress(IndexError, TypeError, ValueError):  # the write will say what is wrong
+        if is_exact and label == "core::setitem":
+            written = core.getitem(written, arguments[1])
+        elif is_exact and label in ("core::scatter_", "core::scatter_add_"):
+            written = core.gather(written, [core.asarray(i, device="cpu") for i in arguments[1]])
+    return bool(unwrap(written).any())
+
+
+services.new_carved = Carved

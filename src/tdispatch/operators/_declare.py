@@ -163,7 +163,7 @@ def primitive(
     cpu: Function | Kernel | None = None,
     shortcut: Shortcut | None = None,
     compiled: Kernel | None = None,
-    written_part: Function | None = None,
+    written_parts: Function | None = None,
 ) -> OverloadPacket:
     """An operator that needs a kernel.
 
@@ -176,13 +176,13 @@ def primitive(
       `rule` says why.
     - `shortcut` is compiled, and takes the common calls off `rule` and `cpu`.
     - `compiled` is one kernel for both the CPU and meta, in place of `rule` and `cpu`.
-    - `written_part(op, *arguments)` is a view of the first argument that holds all that is written.
+    - `written_parts(op, *arguments)` gives views of the first argument that hold all it writes.
     """
     name = _name_in(schema)
 
     def register() -> None:
         op = define(schema)
-        op._written_part = written_part and partial(written_part, op)
+        op._written_parts = written_parts and partial(written_parts, op)
         portable = Portable(kernel or _standard_name(name), promotes, inverse)
         source = source_of(kernel) or lib._source()
         lib.impl(

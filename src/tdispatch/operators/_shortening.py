@@ -134,13 +134,16 @@ def _take(runs: list[_Run], step: Step) -> None:
 
 def _merged(shape: Shape, steps: list[Step]) -> list[View]:
     if 0 in steps[-1].shape:
-        return [lambda x: x[None], lambda x: x[:0], partial(core.reshape, shape=steps[-1].shape)]
+        return [
+            lambda x: (x if x.ndim else x[None])[:0],
+            partial(core.reshape, shape=steps[-1].shape),
+        ]
     runs = [_Run(shape)]
     for step in steps:
         _take(runs, step)
     views = runs[0].views()
     for run in runs[1:]:
-        views += [partial(core.reshape, shape=run.shape, copy=False), *run.views()]
+        views += [partial(core.reshape, shape=run.shape), *run.views()]
     return views
 
 

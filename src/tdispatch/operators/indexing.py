@@ -19,6 +19,7 @@ __all__: list[str] = []
 
 Array = Any
 
+_ROWS_APART = 8
 _FEW_ROWS = 16  # a write to under one row in so many is sorted, rather than replayed on a table
 
 
@@ -46,7 +47,7 @@ setitem = primitive(
     "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",
     "x[index] = value, for the same indices.",
     compiled=slicing.setitem,
-    written_part=slicing.selection,
+    written_parts=slicing.selected,
     kernel="put_at",
     promotes=("value",),
     derivative={
@@ -97,16 +98,20 @@ def _scatter(how: str, xp: Any, x: Array, indices: list[Array], value: Array) ->
     return xp.reshape(getattr(xp, how)(table, rows, values), x.shape)
 
 
-def _bounding_box(op: Operator, x: Tensor, indices: tuple[Any, ...], value: Any) -> Tensor:
-    bounds = []
-    for index, size in zip(indices, x.shape, strict=False):
-        is_unknown = isinstance(index, Tensor) and index.device == "meta"
-        places = np.array(() if is_unknown else on_host(index) if type(index) is Tensor else index)
-        if not (size and places.size and places.dtype.kind in "iu"):
-            return x  # nothing is written, or nothing is known
-        places = places.astype(np.int64) % size
-        bounds.append(slice(int(places.min()), int(places.max()) + 1))
-    return slicing.selection(op, x, tuple(bounds), value)
+def _rows_written(op: Operator, x: Tensor, indices: tuple[Any, ...], value: Any) -> list[Tensor]:
+    """A few rows one by one, and more as the box around them."""
+    places = [np.array(on_host(index) if type(index) is Tensor else index) for index in indices]
+    if not 0 < len(places) <= x.ndim or not x.size:
+        return [x]
+    if not all(index.size and index.dtype.kind in "iu" for index in places):
+        return [x]
+    places = [index.astype(np.int64) % size for index, size in zip(places, x.shape, strict=False)]
+    count = max(index.size for index in places)
+    if count <= _ROWS_APART and len({i.shape for i in places if i.size > 1}) <= 1:
+        rows = list(zip(*(np.resize(index, count).tolist() for index in places), strict=True))
+    else:
+        rows = [tuple(slice(int(index.min()), int(index.max()) + 1) for index in places)]
+    return [part for row in rows for part in slicing.selected(op, x, row, value)]
 
 
 def _last_by_table(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> Any:
@@ -157,7 +162,7 @@ scatter_ = primitive(
     "scatter_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] = value. Of the values for one place, the last wins.",
     compiled=gathering.scatter,
-    written_part=_bounding_box,
+    written_parts=_rows_written,
     kernel=lambda xp, x, indices, value: _scatter("put_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
@@ -170,7 +175,7 @@ scatter_add_ = primitive(
     "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] += value, where a repeated index adds each of its values.",
     compiled=gathering.scatter_add,
-    written_part=_bounding_box,
+    written_parts=_rows_written,
     kernel=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={

@@ -210,10 +210,10 @@ cdef int assign_selection(Operator op, Tensor base, PyObject* index, PyObject* s
 
 
 @cython.binding(False)
-def selection(Operator op not None, Tensor x not None, index, _value, /):
-    """The part of x that `setitem` writes."""
+def selected(Operator op not None, Tensor x not None, index, _value, /):
+    """The one part of x that `setitem` writes, in a list."""
     cdef bint is_element
-    return select(op, x, <PyObject*>index, &is_element)
+    return [select(op, x, <PyObject*>index, &is_element)]
 
 
 def getitem_derivative(grad, index):
