@@ -1,5 +1,7 @@
 """Saved values survive writes, and a view shares its base's history."""
 
+import gc
+
 import numpy as np
 import pytest
 from gradient_tools import assert_close, check_twice, leaf
@@ -193,6 +195,7 @@ def test_a_chain_of_unrecorded_views_follows_each_change_of_its_base():
 def test_a_recorded_write_to_a_leaf_through_its_base_is_refused(write, device):
     buf, p = td.zeros(4, device=device), leaf(2.0, device=device)
     part = buf[:3][:2].requires_grad_()
+    gc.collect()
     with pytest.raises(td.AutogradError, match="view that was made a leaf"):
         exec(write, {"td": td, "buf": buf, "p": p})
     assert (buf.tolist(), part.is_leaf) == ([0] * 4, True)

@@ -5,6 +5,7 @@ whether it does, the leaves are marked in a twin of the base on the CPU, and the
 """
 
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary, ref
@@ -57,17 +58,17 @@ class Carved:
 
     def __init__(self) -> None:
         self._bases = WeakValueDictionary[int, _Base]()  # by the id of the tensor
-        self._origins = WeakValueDictionary[int, _Origin]()  # by the id of the leaf
+        self._origins: dict[int, tuple[ref[Tensor], _Origin]] = {}  # by the id of a live leaf
 
     def add(self, root: Tensor, leaf: Tensor) -> None:
         """`leaf` is about to require grad. It is a view of `root`, or no view."""
-        origin = self._origins.get(id(root))
-        origin = origin if origin and origin.base.leaves.get(origin) is root else None
+        _, origin = self._origins.get(id(root), (None, None))
         if leaf is not root:
             base = self._bases.get(id(root))
             if base is None or base.root() is not root:
                 base = self._bases[id(root)] = _Base(root)
-            origin = self._origins[id(leaf)] = _Origin(base, path_of(leaf), _moved(origin, leaf))
+            origin = _Origin(base, path_of(leaf), _moved(origin, leaf))
+            self._origins[id(leaf)] = ref(leaf, partial(self._origins.pop, id(leaf))), origin
         while origin is not None:
             origin.base.leaves[origin] = origin.base.unmarked[origin] = leaf
             origin = origin.further
