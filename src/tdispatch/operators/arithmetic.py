@@ -4,7 +4,7 @@ Formulas follow PyTorch's convention for complex numbers: `grad` times the conju
 The order of their factors matters: see `_ranges`.
 """
 
-import cmath
+import math
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ def _pow_by_base(grad: Tensor, x1: Tensor, x2: Tensor) -> Any:
     """
     if x2.ndim == 0 and x2.device == "cpu" and not x2.requires_grad and x1.dtype == grad.dtype:
         power = x2.item()
-        if power == 2 or (cmath.isfinite(power) and grad.dtype.char != "e"):
+        if power == 2 or (math.isfinite(power.real + power.imag) and grad.dtype.char != "e"):
             return _by_constant_power(grad, conjugate(x1), power.conjugate())
     dtype = wide(grad).dtype
     x1, x2 = core.astype(x1, dtype, copy=False), core.astype(x2, dtype, copy=False)
