@@ -37,7 +37,12 @@ HOT = (
     "tensor",
 )
 HOT_FLAGS = (
-    ["-fno-plt", "--param=max-inline-insns-single=900", "--param=large-stack-frame=4096"]
+    [
+        "-fno-plt",
+        "-falign-functions=64",  # or a change elsewhere moves a call's time by up to a tenth
+        "--param=max-inline-insns-single=900",
+        "--param=large-stack-frame=4096",
+    ]
     if sys.platform == "linux"
     else []
 )

@@ -11,6 +11,7 @@ cdef enum:
 cdef class Storage:
     cdef char* start
     cdef Py_ssize_t nbytes
+    cdef Item small[INLINE_ITEMS]  # here it starts at a multiple of 16 bytes, as vector loads like
     cdef void* allocation  # what to free, if the memory is neither inline nor an owner's
     cdef object owner  # the ndarray whose memory this is, if any
     cdef void* saved  # the first of the Saved values that point into this storage
@@ -23,7 +24,6 @@ cdef class Storage:
     cdef int guards  # positive while a derivative formula is reading this as its gradient
     cdef unsigned char bare  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef unsigned char was_number  # a running transform made it of its caller's number
-    cdef Item small[INLINE_ITEMS]
 
 
 cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed)

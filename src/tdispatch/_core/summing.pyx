@@ -6,6 +6,7 @@ the engine rounds a gradient to its tensor's dtype when it is complete.
 """
 
 cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
 import numpy as np
 
@@ -45,6 +46,18 @@ cpdef Tensor widened(Tensor x, Py_ssize_t terms):
         raise TypeError("expected a Tensor, got None")
     cdef int code = wide_code(x) if drifts(x.code, terms) else x.code
     return x if code == x.code else services.cast(x, dtypes[code])
+
+
+@cython.binding(False)
+def wide(Tensor x not None, /):
+    """x in double precision, or as near to that as its backend comes. Integers stay as they are."""
+    return widened(x, PY_SSIZE_T_MAX)
+
+
+@cython.binding(False)
+def wide_if_half(Tensor x not None, /):
+    """For steps that only float16 is too narrow for, such as dividing by a count."""
+    return widened(x, PY_SSIZE_T_MAX) if x.code == FLOAT16 else x
 
 
 cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=False):

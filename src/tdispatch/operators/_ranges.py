@@ -12,7 +12,6 @@ would not: that of `1 / x` at 1e25 is -1e-50, which float32 lacks. Formulas have
 Sums and counts leave the range of float16 too, so the steps that take one are here as well.
 """
 
-import sys
 from functools import cache
 from typing import Any
 
@@ -20,22 +19,12 @@ import numpy as np
 
 from tdispatch._core.exchange import unwrap
 from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import summed, widened
+from tdispatch._core.summing import summed, wide, wide_if_half, widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import Shape, nonzero_or_one
 
 _FEW = 16  # so few elements are compared sooner in Python than by two reductions
-
-
-def wide(x: Tensor) -> Tensor:
-    """x in double precision, or as near to that as its backend comes. Integers stay as they are."""
-    return widened(x, sys.maxsize)
-
-
-def wide_if_half(x: Tensor) -> Tensor:
-    """For steps that only float16 is too narrow for, such as dividing by a count."""
-    return wide(x) if x.dtype.char == "e" else x
 
 
 def _rounded(value: Tensor, like: Tensor) -> Any:

@@ -13,9 +13,9 @@ from tdispatch._core import services
 from tdispatch._core.cpu import views
 from tdispatch._core.formulas import conjugate, passes_on, selects, unchanged
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, elementwise, primitive
-from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import flat, nonzero_or_one
 
 __all__ = [

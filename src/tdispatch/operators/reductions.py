@@ -8,9 +8,10 @@ import numpy as np
 from tdispatch._core import services
 from tdispatch._core.cpu.reduction import Reduction
 from tdispatch._core.formulas import conjugate
+from tdispatch._core.summing import wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._ranges import shared, wide
+from tdispatch.operators._ranges import shared
 from tdispatch.operators._rules import Shape, axis_indices, unreduce
 
 __all__ = ["all", "any", "max", "min", "prod", "sum"]

@@ -7,10 +7,9 @@ import numpy as np
 
 from tdispatch._core.cpu import scans as compiled
 from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import widened
+from tdispatch._core.summing import wide, widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import Shape
 
 __all__ = ["cumulative_prod", "cumulative_sum", "diff"]

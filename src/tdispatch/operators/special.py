@@ -9,10 +9,10 @@ import numpy as np
 from tdispatch._core.cpu import logistic
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import summed
+from tdispatch._core.summing import summed, wide, wide_if_half
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, explicit, primitive
-from tdispatch.operators._ranges import total, wide, wide_if_half
+from tdispatch.operators._ranges import total
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
 
 __all__ = ["expit", "log_softmax", "logsumexp", "softmax"]

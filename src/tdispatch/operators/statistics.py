@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from tdispatch._core.cpu import moments as compiled
-from tdispatch._core.summing import widened
+from tdispatch._core.summing import wide, wide_if_half, widened
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._ranges import direction, wide, wide_if_half
+from tdispatch.operators._ranges import direction
 from tdispatch.operators._rules import Shape, count_along, unreduce
 
 __all__ = ["mean", "std", "var"]

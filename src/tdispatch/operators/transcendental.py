@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.formulas import conjugate
+from tdispatch._core.summing import wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, elementwise
-from tdispatch.operators._ranges import is_in_range, relative, wide
+from tdispatch.operators._ranges import is_in_range, relative
 from tdispatch.operators._rules import nonzero_or_one
 from tdispatch.operators.arithmetic import sqrt, square
 

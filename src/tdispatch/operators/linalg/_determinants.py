@@ -7,9 +7,10 @@ import numpy as np
 from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
+from tdispatch._core.summing import wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._ranges import is_in_range, wide
+from tdispatch.operators._ranges import is_in_range
 from tdispatch.operators.linalg._guards import last_derivative, peek_any, unless
 from tdispatch.operators.linalg._matrices import (
     check_matrices,

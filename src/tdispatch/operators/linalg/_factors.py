@@ -6,10 +6,9 @@ import numpy as np
 
 from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import long_product
+from tdispatch._core.summing import long_product, wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import core, primitive
-from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._guards import if_hermitian, unless, without_complement
 from tdispatch.operators.linalg._matrices import (

@@ -7,10 +7,10 @@ import numpy as np
 
 from tdispatch._core.cpu import norms as compiled
 from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import summed
+from tdispatch._core.summing import summed, wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
-from tdispatch.operators._ranges import direction, relative, shared, wide
+from tdispatch.operators._ranges import direction, relative, shared
 from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
 from tdispatch.operators.linalg._matrices import (
     by_numpy,

@@ -7,10 +7,9 @@ import numpy as np
 from tdispatch._core.cpu import lapack as compiled
 from tdispatch._core.formulas import conjugate
 from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import long_product
+from tdispatch._core.summing import long_product, wide
 from tdispatch._core.tensor import Tensor
 from tdispatch.operators._declare import primitive
-from tdispatch.operators._ranges import wide
 from tdispatch.operators._rules import Shape, broadcast_shape
 from tdispatch.operators.linalg._matrices import by_numpy, check_matrices, lapack_dtype
 from tdispatch.operators.products import adjoint
