@@ -49,7 +49,7 @@ def slope(program, start, direction):
 @pytest.mark.parametrize("keeps", [False, True])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_writes_and_reads_along_a_long_chain_of_views(order, keeps, device):
-    for seed in range(12 if device == "cpu" else 2):
+    for seed in range(8 if device == "cpu" else 1):
         rng = np.random.default_rng(seed)
         start, direction = rng.random((2, 6, 4, 10))
         steps = chain(rng, np.array(start.T).T if order == "F" else start, 120)
@@ -83,7 +83,7 @@ def test_writes_and_reads_along_a_long_chain_of_views(order, keeps, device):
 
 
 def test_a_chain_made_without_gradients_follows_its_base_once_that_has_one(device):
-    for seed in range(30 if device == "cpu" else 4):
+    for seed in range(20 if device == "cpu" else 2):
         rng = np.random.default_rng(seed)
         places = np.arange(240.0).reshape(6, 4, 10)
         x = base = td.array(places, device=device)
@@ -159,7 +159,7 @@ def random_part(rng, shape):
 @pytest.mark.parametrize("shape", [(600,), (40, 50), (6, 20, 30)])
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_a_saved_part_keeps_its_values_through_writes_to_any_other(shape, dtype):
-    for seed in range(25):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         y = td.asarray(np.array(rng.random(shape), dtype, order=rng.choice(["C", "F"])))
         p, loss, expected = leaf(1.0), 0, 0

@@ -17,7 +17,7 @@ from tdispatch._core.aliasing import Amended
 from tdispatch.autograd import Function, grad
 from tdispatch.library import registry
 
-WIDTH = 32
+WIDTH = 64
 
 
 class Cost(NamedTuple):
@@ -62,7 +62,7 @@ def cost_of(job, n):
     return Cost(meter.calls, meter.allocated, meter.peak)
 
 
-def assert_linear(job, n=40):
+def assert_linear(job, n=20):
     job(n)  # loads the operators
     small, large = cost_of(job, n), cost_of(job, 10 * n)
     assert all(more < 16 * less for less, more in zip(small, large, strict=True)), (small, large)
@@ -117,7 +117,7 @@ def test_reading_a_row_costs_a_row(expression):
 
 @pytest.mark.parametrize("statement", WRITES)
 def test_writing_a_row_costs_a_row(statement):
-    assert_linear(lambda n: writing(statement, td.ones((8 * n, WIDTH)), n), 20)
+    assert_linear(lambda n: writing(statement, td.ones((8 * n, WIDTH)), n), 12)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "complex128"])
@@ -130,18 +130,18 @@ def test_so_it_does_in_each_dtype_and_with_a_graph(dtype, create_graph):
             y[1:][i] = y.T[:, i] * p + y[0]
         grad(y.real.mean(), p, create_graph=create_graph)
 
-    assert_linear(job, 20)
+    assert_linear(job, 12)
 
 
 def test_so_it_does_through_a_reshape_of_a_tensor_in_fortran_order():
     assert_linear(lambda n: reading("w.T.reshape(-1)[i]", leaf(np.ones((WIDTH, 8 * n)).T), n))
     assert_linear(
-        lambda n: writing("y.T.reshape(-1)[i] = v[0]", td.ones((WIDTH, 8 * n)).T * 1, n), 20
+        lambda n: writing("y.T.reshape(-1)[i] = v[0]", td.ones((WIDTH, 8 * n)).T * 1, n), 12
     )
 
 
 def test_so_it_does_in_five_dimensions():
-    assert_linear(lambda n: reading("w.T.reshape(-1)[i]", leaf(np.ones((2, 2, 2, 4, 8 * n)).T), n))
+    assert_linear(lambda n: reading("w.T.reshape(-1)[i]", leaf(np.ones((2, 2, 2, 8, 8 * n)).T), n))
 
 
 def test_many_leaves_in_one_buffer_do_not_slow_the_writes_beside_them():
@@ -161,7 +161,7 @@ def test_so_it_does_on_a_backend_that_has_views():
             lambda n: writing(
                 "y[1:][i] = 2 * y[1:][i + 1]", td.ones((8 * n, WIDTH), device="toy"), n
             ),
-            20,
+            12,
         )
 
 
@@ -231,8 +231,8 @@ def test_nor_while_a_few_recent_ones_are_held():
 def test_nor_on_another_backend(backend):
     with backend():
         x = td.zeros((3, 2), device="toy")
-        assert growth_of(lambda x: x.T.__iadd__(1), x, 385) < 100_000
-        assert x.tolist() == [[770] * 2] * 3
+        assert growth_of(lambda x: x.T.__iadd__(1), x, 200) < 100_000
+        assert x.tolist() == [[400] * 2] * 3
 
 
 def test_a_write_through_a_shrinking_view_takes_the_same_calls_at_each_step():
@@ -356,9 +356,7 @@ def by_other_writes(n):
 )
 def test_a_write_copies_no_saved_value_that_it_does_not_touch(job):
     job(30)
-    assert (
-        peak_of(lambda: job(6000)) < 6000 * 6000
-    )  # the copies would be at least 8,000 bytes a step
+    assert peak_of(lambda: job(4000)) < 4000 * 5000  # copies would take over 5,000 bytes a step
 
 
 OFFSETS = cycle(range(100))

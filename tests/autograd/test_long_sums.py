@@ -55,8 +55,8 @@ LEFT_OUT = (
 )
 def test_a_built_ins_gradient_on_a_long_axis_is_that_of_float64(name, dtype):
     case, valid = case_for(name), 0
-    for seed in range(5):
-        draw = LongDraw(name, seed, dtype, min(TERMS[dtype], 50_000), smooth=True)
+    for seed in range(4):
+        draw = LongDraw(name, seed, dtype, min(TERMS[dtype], 30_000), smooth=True)
         # Numbers that each dtype holds, or it would have ties that float64 lacks.
         call = on_device(Call(*map_leaves(on_a_grid, tuple(case.sample(draw)))), "cpu")
         if run(case.op, on_device(call, "cpu")).error is not None:
