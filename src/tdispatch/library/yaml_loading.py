@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from importlib import import_module
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from tdispatch.errors import RegistrationError, did_you_mean
@@ -31,8 +30,6 @@ def load(lib: Library, path: str | os.PathLike[str], kernels: object, strict: bo
         raise TypeError(
             f"load_yaml expects a module or a mapping of kernels, got {type(kernels).__name__}"
         )
-    with registry.lock, suppress(ImportError):  # so that no child is forked with half of it
-        import_module("yaml")
     declared = _by_name(read_declarations(os.fsdecode(path), lib.ns))
     delegates = _delegates(declared)
     loader = _Loader(lib, kernels, strict, {each.schema.name for each in declared.values()})
