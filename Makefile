@@ -11,7 +11,7 @@ REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
 	print(*project['dependencies'], *extras[sys.argv[1]], sep='\n')"
 
 .NOTPARALLEL:  # two runs of pip must not share .venv. The compiler uses every core anyway.
-.PHONY: demo test test-peers test-install lint bench sanitize build clean FORCE
+.PHONY: demo test test-peers test-install interface lint bench sanitize build clean FORCE
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -25,6 +25,10 @@ test-peers: build .venv/dev.txt .venv/peers.txt
 # From git, an sdist and a wheel, on each Python and the oldest NumPy. It takes several minutes.
 test-install: | $(BIN)/pip
 	$(BIN)/python tests/packaging/installs.py
+
+# After adding a built-in or a public name: rewrites the type stubs and the pinned interface.
+interface: build .venv/dev.txt
+	PYTHONPATH=tests $(BIN)/python -m interface
 
 lint: build .venv/dev.txt
 	$(BIN)/ruff check .

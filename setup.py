@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -19,45 +20,42 @@ JOBS = min(CORES, 8)
 CFLAGS = shlex.split(os.environ.get("CFLAGS", ""))
 OWN_FLAGS = ["-fwrapv", "-DNDEBUG", *CFLAGS] if CFLAGS else []
 FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden", *OWN_FLAGS]
-# Every call runs through these. GCC takes their helpers' error paths for a reason not to inline.
-HOT = (
-    "adapted",
-    "adapted_elementwise",
-    "aliasing",
-    "dispatch",
-    "elementwise",
-    "engine",
-    "formulas",
-    "native",
-    "python_kernel",
-    "recipes",
-    "recording",
-    "slicing",
-    "slots",
-    "tensor",
-)
-HOT_FLAGS = (
-    [
-        "-fno-plt",
-        "-falign-functions=64",  # or a change elsewhere moves a call's time by up to a tenth
-        "--param=max-inline-insns-single=900",
-        "--param=large-stack-frame=4096",
-    ]
-    if sys.platform == "linux"
-    else []
-)
+# Every call runs through these.
+HOT = [
+    "adapter/elementwise",
+    "adapter/general",
+    "autograd/engine",
+    "autograd/formulas",
+    "autograd/recording",
+    "autograd/writes_and_views",
+    "calls/dispatch",
+    "cpu/basic_indexing",
+    "cpu/elementwise",
+    "kernels/c_kernel",
+    "kernels/python_kernel",
+    "protocols/slots",
+    "tensors/tensor",
+]
+# They get each of these that the compiler takes without a warning.
+HOT_FLAGS = [
+    ["-fno-plt"],
+    ["-falign-functions=64"],  # or a change elsewhere moves a call's time by up to a tenth
+    # Their helpers' error paths would count as a reason not to inline: for GCC, and for Clang.
+    ["--param=max-inline-insns-single=900", "--param=large-stack-frame=4096"],
+    ["-mllvm", "-inlinehint-threshold=3000"],
+]
 
 
 def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts[1:]),
         [str(source)],
-        include_dirs=[numpy.get_include(), str(CORE), INCLUDE],
+        include_dirs=[numpy.get_include(), INCLUDE],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=FLAGS + HOT_FLAGS * (source.stem in HOT),
+        extra_compile_args=FLAGS,
         depends=["setup.py"],  # Cython adds the headers that this module names
     )
 
@@ -87,7 +85,19 @@ class BuildExtensions(build_ext):
             found = by_name[module.name]
             module.sources, module.depends = found.sources, found.depends
             module.include_dirs = found.include_dirs
+        hot_flags = [flag for flags in HOT_FLAGS if self.takes(flags) for flag in flags]
+        modules = {module.name: module for module in self.extensions}
+        for path in HOT:  # a KeyError here: that file has moved
+            module = modules[f"tdispatch._core.{path.replace('/', '.')}"]
+            module.extra_compile_args = FLAGS + hot_flags
         super().build_extensions()
+
+    def takes(self, flags: list[str]) -> bool:
+        if self.compiler.compiler_type != "unix":
+            return False
+        from_stdin = ["-xc", "-c", "-o", os.devnull, "-"]
+        command = [*self.compiler.compiler_so, *flags, "-Werror", *from_stdin]
+        return subprocess.run(command, input=b"int x;", capture_output=True).returncode == 0
 
     def remove_orphans(self, root: Path) -> None:
         """A module whose source is gone would still be imported, and before a .py of its name."""

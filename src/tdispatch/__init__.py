@@ -9,23 +9,25 @@ import typing as _typing
 # First, since NumPy takes a tenth longer to import from deep within our own imports.
 import numpy as _numpy  # noqa: F401
 
+from tdispatch import _moved  # noqa: F401
 from tdispatch import autograd as autograd
 from tdispatch import backends as backends
 from tdispatch import fft as fft
 from tdispatch import library as library
 from tdispatch import linalg as linalg
 from tdispatch import special as special
-from tdispatch._core.context import exclude_keys as exclude_keys
-from tdispatch._core.context import include_keys as include_keys
-from tdispatch._core.context import is_grad_enabled as is_grad_enabled
-from tdispatch._core.keys import Device as Device
-from tdispatch._core.keys import KeySet as KeySet
-from tdispatch._core.outputs import TensorSpec as TensorSpec
-from tdispatch._core.tensor import Tensor as Tensor
+from tdispatch._core.base.context import exclude_keys as exclude_keys
+from tdispatch._core.base.context import include_keys as include_keys
+from tdispatch._core.base.context import is_grad_enabled as is_grad_enabled
+from tdispatch._core.base.keys import Device as Device
+from tdispatch._core.base.keys import KeySet as KeySet
+from tdispatch._core.calls.specs import TensorSpec as TensorSpec
+from tdispatch._core.tensors.tensor import Tensor as Tensor
 from tdispatch.autograd.grad_mode import enable_grad as enable_grad
 from tdispatch.autograd.grad_mode import no_grad as no_grad
 from tdispatch.backends import register_backend as register_backend
 from tdispatch.errors import AutogradError as AutogradError
+from tdispatch.errors import ExportError as ExportError
 from tdispatch.errors import MissingKernelError as MissingKernelError
 from tdispatch.errors import RegistrationError as RegistrationError
 from tdispatch.errors import SchemaError as SchemaError
@@ -48,7 +50,7 @@ else:
     from tdispatch.operators import *
 
 # Spelled as in PyTorch, though it is built on packages that come after `library`.
-library.opcheck, library.OpCheckError = _opchecks.opcheck, _opchecks.OpCheckError
+library.opcheck = _opchecks.opcheck
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

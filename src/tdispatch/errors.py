@@ -19,12 +19,28 @@ class MissingDtypeError(TypeError):
     """A backend can't hold a dtype."""
 
 
+class MissingFunctionError(MissingKernelError, AttributeError):
+    """A backend's library lacks a function of the Array API standard."""
+
+
 class AutogradError(RuntimeError):
     """A gradient that would otherwise be wrong or missing."""
 
 
 class MissingDerivativeError(AutogradError):
     """Backward reached a call that was given no derivative."""
+
+
+class ExportError(AutogradError, BufferError):
+    """The refusal of a buffer or of DLPack, whose consumers know only BufferError."""
+
+    __module__ = "tdispatch"
+
+
+class OpCheckError(AssertionError):
+    """An operator failed one of `opcheck`'s checks."""
+
+    __module__ = "tdispatch.library"
 
 
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:

@@ -1,12 +1,12 @@
-# The operators' schemas, as a type checker reads them. A test holds the two together.
+# The operators' schemas, as a type checker reads them. `make interface` writes this file.
 
 from typing import SupportsFloat, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from tdispatch._core.keys import Device
-from tdispatch._core.tensor import Tensor
-from tdispatch.library.signatures import Ints, Operand, operator
+from tdispatch._core.base.keys import Device
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.static_types import Ints, Operand, operator
 
 @operator
 def fft(

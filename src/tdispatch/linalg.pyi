@@ -1,33 +1,16 @@
-# The operators' schemas, as a type checker reads them. A test holds the two together.
+# The operators' schemas, as a type checker reads them. `make interface` writes this file.
 
 from typing import NamedTuple, SupportsFloat, SupportsIndex
 
 from numpy.linalg import LinAlgError as LinAlgError
 from numpy.typing import DTypeLike
 
-from tdispatch._core.tensor import Tensor
-from tdispatch.library.signatures import Ints, Operand, operator
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.static_types import Ints, Operand, operator
 from tdispatch.operators._signatures import matmul as matmul
 from tdispatch.operators._signatures import matrix_transpose as matrix_transpose
 from tdispatch.operators._signatures import tensordot as tensordot
 from tdispatch.operators._signatures import vecdot as vecdot
-
-class _EigenResult(NamedTuple):
-    eigenvalues: Tensor
-    eigenvectors: Tensor
-
-class _QRResult(NamedTuple):
-    Q: Tensor
-    R: Tensor
-
-class _SlogdetResult(NamedTuple):
-    sign: Tensor
-    logabsdet: Tensor
-
-class _SVDResult(NamedTuple):
-    U: Tensor
-    S: Tensor
-    Vh: Tensor
 
 @operator
 def cholesky(x: Operand, *, upper: bool = False) -> Tensor: ...
@@ -37,10 +20,20 @@ def cross(x1: Operand, x2: Operand, *, axis: SupportsIndex = -1) -> Tensor: ...
 def det(x: Operand) -> Tensor: ...
 @operator
 def diagonal(x: Operand, *, offset: SupportsIndex = 0) -> Tensor: ...
+
+class _EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
 @operator
-def eig(x: Operand) -> _EigenResult: ...
+def eig(x: Operand) -> _EigResult: ...
+
+class _EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
 @operator
-def eigh(x: Operand) -> _EigenResult: ...
+def eigh(x: Operand) -> _EighResult: ...
 @operator
 def eigvals(x: Operand) -> Tensor: ...
 @operator
@@ -66,14 +59,30 @@ def norm(
 def outer(x1: Operand, x2: Operand) -> Tensor: ...
 @operator
 def pinv(x: Operand, rtol: Operand | None = None) -> Tensor: ...
+
+class _QrResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
 @operator
-def qr(x: Operand, mode: str = "reduced") -> _QRResult: ...
+def qr(x: Operand, mode: str = "reduced") -> _QrResult: ...
+
+class _SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
 @operator
 def slogdet(x: Operand) -> _SlogdetResult: ...
 @operator
 def solve(x1: Operand, x2: Operand) -> Tensor: ...
+
+class _SvdResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
 @operator
-def svd(x: Operand, full_matrices: bool = True) -> _SVDResult: ...
+def svd(x: Operand, full_matrices: bool = True) -> _SvdResult: ...
 @operator
 def svdvals(x: Operand) -> Tensor: ...
 @operator

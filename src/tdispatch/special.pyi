@@ -1,7 +1,7 @@
-# The operators' schemas, as a type checker reads them. A test holds the two together.
+# The operators' schemas, as a type checker reads them. `make interface` writes this file.
 
-from tdispatch._core.tensor import Tensor
-from tdispatch.library.signatures import Ints, Operand, operator
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.static_types import Ints, Operand, operator
 from tdispatch.operators.special import logsumexp as logsumexp
 
 @operator

@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import tdispatch as td
+from tdispatch.library.registry import definition_of
 
 UFUNCS = [
     special.erf,
@@ -178,7 +179,7 @@ def test_a_call_that_is_run_again_replaces_its_definition():
         assert_equal(op(1.0), special.sici(1.0))
         assert not hasattr(td.ops.rerun, "f_")
     finally:
-        op.default._library.close()
+        definition_of(op.default).library.close()
 
 
 def test_an_overload_is_returned_so_that_registrations_reach_it(define):

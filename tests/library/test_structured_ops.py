@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tdispatch as td
+from tdispatch.library.registry import definition_of
 
 X = np.arange(1.0, 7.0).reshape(2, 3)
 EXPECTED = X[::-1] * 2
@@ -414,7 +415,7 @@ def test_a_decorator_that_is_run_again_replaces_all_its_forms():
             cell(4, False, "rerun::scale(Tensor x) -> int")
         assert_equal(first(X), 3 * X)
     finally:
-        second.default._library.close()
+        definition_of(second.default).library.close()
 
 
 @pytest.mark.parametrize(

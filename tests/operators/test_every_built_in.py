@@ -7,10 +7,20 @@ import tdispatch as td
 from tdispatch.library import registry
 from tdispatch.testing import backend_checks, checks
 from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.samples import Case, call
 
 NAMES = built_in_names()
-STRUCTURED = [name for name in NAMES if getattr(td.ops.core, name)._main()._forms]
+STRUCTURED = [name for name in NAMES if case_for(name).forms]
 STRICT_DTYPES = [name for name in checks.NAMES if name != "float16"]
+# The composites whose results do not depend smoothly on any tensor.
+CONSTANT = [
+    *("allclose", "empty_like", "from_dlpack", "isin"),
+    *("linalg_matrix_rank", "ones_like", "zeros_like"),
+]
+
+
+def has_gradient(name):
+    return name not in CONSTANT and case_for(name).op.table()["AutogradCPU"].origin != "fallthrough"
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +47,26 @@ def test_out_and_in_place_forms_agree_with_the_functional_one(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_first_and_second_derivatives_match_finite_differences(name):
-    case = case_for(name)
-    checked = checks.check_gradients(case)
-    has_formula = case.op.table()["AutogradCPU"].origin == "Autograd"
-    assert checked or not has_formula
+    if has_gradient(name):
+        checks.check_gradients(case_for(name))
+    else:
+        with pytest.raises(AssertionError, match="has a gradient to check"):
+            checks.check_gradients(case_for(name))
+
+
+@pytest.mark.parametrize(
+    "check",
+    [checks.check_against_numpy, checks.check_on_meta, checks.check_forms, checks.check_gradients],
+)
+def test_a_check_fails_if_every_sample_is_refused(check):
+    unfit = Case("add", lambda draw: call(draw.array((2,)), draw.array((3,))))
+    with pytest.raises(AssertionError, match="no sample of core::add"):
+        check(unfit)
+
+
+def test_the_walk_finds_the_built_ins():
+    assert {"add", "linalg_svd", "fft_rfft", "special_expit", *CONSTANT} <= set(NAMES)
+    assert {"add", "upsample_nearest2d"} <= set(STRUCTURED)
 
 
 def test_each_operator_has_a_formula_is_a_composite_or_is_declared_not_differentiable():
@@ -50,6 +76,7 @@ def test_each_operator_has_a_formula_is_a_composite_or_is_declared_not_different
         if op.schema.name.startswith("core::")
     }
     allowed = ("Autograd", "CompositeImplicitAutograd", "fallthrough")
+    assert len(origins) > len(NAMES)
     assert {name: origin for name, origin in origins.items() if origin not in allowed} == {}
 
 
@@ -57,6 +84,6 @@ def test_each_operator_has_a_formula_is_a_composite_or_is_declared_not_different
 def test_the_portable_kernel_needs_nothing_but_the_standard(name, strict):
     case = case_for(name)
     assert backend_checks.check_on_backend(case, strict, STRICT_DTYPES)
-    backend_checks.check_gradients_on_backend(case, strict)
+    assert backend_checks.check_gradients_on_backend(case, strict) or not has_gradient(name)
     if name in STRUCTURED:
         checks.check_forms(case, strict, ["float64", "int64"])

@@ -12,10 +12,11 @@ import pytest
 
 import tdispatch as td
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.cases import Call, built_in_names, case_for
+from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.checks import as_function
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import on_device
+from tdispatch.testing.samples import Call
 
 NARROW = ["float16", "float32", "complex64"]
 

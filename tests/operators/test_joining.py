@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tdispatch as td
-from tdispatch._core.dtypes import NAMES
+from tdispatch._core.base.dtypes import NAMES
 
 
 def assert_is(found, expected):

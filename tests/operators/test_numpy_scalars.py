@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tdispatch as td
-from tdispatch._core.dtypes import NAMES
+from tdispatch._core.base.dtypes import NAMES
 
 
 @pytest.mark.parametrize("dtype", NAMES)

@@ -23,9 +23,9 @@ from pathlib import Path
 import numpy as np
 
 import tdispatch as td
-from tdispatch._core.keys import all_layers
-from tdispatch._core.modes import active_modes, included_and_excluded
-from tdispatch.backends import discovery
+from tdispatch._core.base.keys import all_layers
+from tdispatch._core.layers.modes import active_modes, included_and_excluded
+from tdispatch.backends import discovery, registration
 from tdispatch.library import Library, libraries, registry
 from tdispatch.schema.annotations import ARRAY_TYPES
 
@@ -112,7 +112,7 @@ def registered():
         {name: str(op.schema) for name, op in registry.operators.items()},
         {name: {key: len(s) for key, s in keys.items()} for name, keys in registry.kernels.items()},
         sorted(name for name in vars(td.ops.swept) if not name.startswith("__")),
-        *map(list, (registry.fallbacks, registry.backends, discovery.by_type, all_layers())),
+        *map(list, (registry.fallbacks, registry.backends, registration.by_type, all_layers())),
         list(libraries._owners),
         len(ARRAY_TYPES),
     )

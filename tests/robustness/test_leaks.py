@@ -12,7 +12,7 @@ import pytest
 from hostile import quietly
 
 import tdispatch as td
-from tdispatch._core.probes import EMPTY_KERNEL
+from tdispatch._core.calls.timing_probes import EMPTY_KERNEL
 from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.draws import Draw
 

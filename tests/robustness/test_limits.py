@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tdispatch as td
-from tdispatch._core.keys import all_layers
+from tdispatch._core.base.keys import all_layers
 
 
 def arguments(count):

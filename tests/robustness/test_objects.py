@@ -3,14 +3,16 @@
 import contextlib
 import contextvars
 import copy
+import importlib
 import pickle
-import sys
+import pkgutil
 
 import numpy as np
 import pytest
 from hostile import quietly
 
 import tdispatch as td
+from tdispatch._core.calls.dispatch import Kernel
 
 
 def public_classes():
@@ -56,9 +58,8 @@ def test_an_object_that_skipped_its_init_only_raises(cls, x):
 
 
 def test_every_compiled_method_checks_its_self():
-    modules = [
-        module for name, module in sys.modules.items() if name.startswith("tdispatch._core.")
-    ]
+    found = pkgutil.walk_packages(td._core.__path__, "tdispatch._core.")
+    modules = [importlib.import_module(module.name) for module in found]
     classes = {v for module in modules for v in vars(module).values() if isinstance(v, type)}
     unchecked = [
         f"{cls.__name__}.{name}"
@@ -66,7 +67,7 @@ def test_every_compiled_method_checks_its_self():
         for name, member in vars(cls).items()
         if type(member).__name__ == "cython_function_or_method"
     ]
-    assert td.KeySet in classes
+    assert {"KeySet", "Adapted", "NativeKernel", "Reduction"} <= {cls.__name__ for cls in classes}
     assert unchecked == []
 
 
@@ -96,7 +97,7 @@ def test_a_table_hands_out_no_compiled_kernel(name, define, lib, every):
     op = define("f(str text) -> Tensor")
     for entry in td.library.get_operator(f"core::{name}").table().values():
         for kernel in filter(None, (entry.kernel, *entry.shadows)):
-            assert not any("_core" in type(field).__module__ for field in kernel)
+            assert not any(isinstance(field, Kernel) for field in kernel)
             with pytest.raises(TypeError, match="describes a table's entry"):
                 lib.impl("f", kernel, "CPU")
             with pytest.raises(TypeError, match="describes a table's entry"):
@@ -154,7 +155,7 @@ def test_a_default_device_that_is_absent_fails_only_the_calls_that_use_it(define
         raise ValueError(f"the device {device_type!r} is not available")
 
     monkeypatch.setattr(td.backends.discovery, "_load", absent)
-    monkeypatch.delitem(td.backends.discovery.by_type, "cuda", raising=False)
+    monkeypatch.delitem(td.backends.registration.by_type, "cuda", raising=False)
     op = define('f(int n=1, Device d="cuda") -> str', lambda n, d: str(d), "")
     assert op(d="cpu") == op(2, "cpu") == "cpu"
     for args, kwargs in (((), {}), ((2,), {}), ((), {"n": 2})):

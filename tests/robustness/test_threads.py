@@ -44,12 +44,19 @@ def test_a_graph_that_another_thread_frees_gives_its_gradient_or_an_error():
     x = td.ones(SIZE).requires_grad_()
     losses = [td.sum(x * x * x) for _ in range(20)]
 
+    served = set()
+
     def job(number):
-        with contextlib.suppress(td.AutogradError):
+        try:
             (grad,) = td.autograd.grad(losses[number], [x])
+        except td.AutogradError as error:
+            assert "retain_graph" in str(error)  # noqa: PT017 (only a thread that lost raises)
+        else:
             assert np.array_equal(grad.numpy(), np.full(SIZE, 3.0))
+            served.add(number)
 
     race(job, job, job, rounds=len(losses))
+    assert served
 
 
 def test_writes_that_race_with_backward_all_arrive():
@@ -71,22 +78,28 @@ def test_writes_that_race_with_backward_all_arrive():
 
 def test_an_out_that_threads_resize_at_once_takes_one_of_their_shapes():
     outs = [td.empty(0) for _ in range(60)]
+    written, lengths = set(), set()
 
     def resizing(size):
         source = td.ones(size)
 
         def job(number):
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError):  # the other thread has resized it
                 td.sqrt(source, out=outs[number])
+                written.add((number, size))
 
         return job
 
     def read(number):
         with contextlib.suppress(ValueError):
-            td.concat([outs[number], td.ones(SIZE), outs[number] * 2])
+            lengths.add(td.concat([outs[number], td.ones(SIZE), outs[number] * 2]).size)
 
     race(resizing(SIZE), resizing(10_000), read, rounds=len(outs))
-    assert {(out.size, td.sum(out).item()) for out in outs} <= {(SIZE, SIZE), (10_000, 10_000)}
+    assert written == {(number, out.size) for number, out in enumerate(outs)}
+    assert all(td.sum(out).item() == out.size for out in outs)
+    parts = (0, 10_000, SIZE)
+    assert lengths
+    assert lengths <= {first + SIZE + last for first in parts for last in parts}
 
 
 @pytest.mark.parametrize("dtype", ["int16", "float64"])

@@ -101,7 +101,7 @@ def test_an_import_that_a_fork_can_not_wait_for_is_an_error_in_the_child():
     run("""
         import os, signal, sys, threading, warnings
         from importlib.util import spec_from_loader
-        from tdispatch.backends import forks
+        from tdispatch.backends import fork_safety
 
         class Stalling:
             def find_spec(self, name, *_):
@@ -116,7 +116,7 @@ def test_an_import_that_a_fork_can_not_wait_for_is_an_error_in_the_child():
                 threading.Event().wait()
 
         warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-        forks._PATIENCE, importing = 0.01, threading.Event()
+        fork_safety._PATIENCE, importing = 0.01, threading.Event()
         sys.meta_path.insert(0, Stalling())
         threading.Thread(target=x.to_device, args=["dask"], daemon=True).start()
         importing.wait()

@@ -58,3 +58,23 @@ def test_public_functions_classes_and_methods_come_back_as_themselves(stored):
     assert {"tdispatch.is_grad_enabled", "tdispatch.Tensor.item"} <= set(stored["public"])
     for name, value in stored["public"].items():
         assert value is attrgetter(name.removeprefix("tdispatch."))(td), name
+
+
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        (td.TensorSpec((2,), "int8"), "TensorSpec"),
+        (td.ExportError("no buffer"), "ExportError"),
+        *((getattr(td, name), name) for name in ("Device", "KeySet", "is_grad_enabled")),
+        *((getattr(td, name), name) for name in ("include_keys", "exclude_keys")),
+    ],
+)
+def test_a_new_pickle_names_the_public_place(value, name):
+    assert pickle.dumps(value, protocol=0).startswith(f"ctdispatch\n{name}\n".encode())
+    assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
+
+
+def test_a_refusal_pickles_without_our_names():
+    with pytest.raises(ValueError, match="do not broadcast") as raised:
+        td.ones(2) + td.ones(3)
+    assert b"tdispatch" not in pickle.dumps(raised.value)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tdispatch as td
-from tdispatch._core.keys import all_layers
+from tdispatch._core.base.keys import all_layers
 from tdispatch.library import registry
 from tdispatch.tools.bench import own_operators, reports, timing
 from tdispatch.tools.bench.cases import CASES, Case

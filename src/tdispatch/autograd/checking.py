@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import leaves, services
-from tdispatch._core.context import GradMode
-from tdispatch._core.escapes import on_host
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd import leaves
+from tdispatch._core.base.context import GradMode
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.passes import grad, recorded_copy
 from tdispatch.errors import AutogradError
+from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import is_array, leaves_of, map_leaves
 
 Function = Callable[..., Any]
@@ -229,7 +230,7 @@ def _outputs(func: Function, args: Any) -> list[Tensor]:
     """Arrays and floats count too: a function that has left the graph must fail the check."""
     returned = func(*map_leaves(recorded_copy, args))
     numbers = (y for y in leaves_of(returned) if is_array(y) or isinstance(y, float | complex))
-    return [y for y in map(services.asarray, numbers) if y.dtype.kind in "fc"]
+    return [y for y in map(ops.core.asarray, numbers) if y.dtype.kind in "fc"]
 
 
 def _refuse_closures(outputs: list[Tensor], given: list[Tensor], fresh: list[Tensor]) -> None:
@@ -260,5 +261,5 @@ def _as_reals(tensor: Tensor) -> Vector:
 def _like(tensor: Tensor, reals: Vector) -> Tensor:
     values = reals.view(complex) if tensor.dtype.kind == "c" else reals
     values = values.reshape(tensor.shape).astype(tensor.dtype)
-    like: Tensor = services.asarray(values, device=tensor.device)
+    like: Tensor = ops.core.asarray(values, device=tensor.device)
     return like

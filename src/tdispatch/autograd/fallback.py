@@ -2,10 +2,10 @@
 
 from typing import NoReturn
 
-from tdispatch._core.recording import Fallback
+from tdispatch._core.autograd.recording import Fallback
 from tdispatch.errors import MissingDerivativeError
 from tdispatch.library import registry
-from tdispatch.library.derivatives import refusing_hidden
+from tdispatch.library.derivatives.formulas import refusing_hidden
 from tdispatch.library.keys import AUTOGRAD
 from tdispatch.library.sources import caller
 

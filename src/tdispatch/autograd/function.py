@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-from tdispatch._core import callbacks
-from tdispatch._core.context import GradMode, is_recording
-from tdispatch._core.exchange import wrap
-from tdispatch._core.history import check_write, edge_of
-from tdispatch._core.messages import describe
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd import python_nodes
+from tdispatch._core.autograd.view_history import check_write, edge_of
+from tdispatch._core.base.context import GradMode, is_recording
+from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.errors import AutogradError, MissingDerivativeError
-from tdispatch.library.contexts import Context
-from tdispatch.library.gradient_order import outline
+from tdispatch.library.derivatives.contexts import Context
+from tdispatch.library.derivatives.gradient_order import outline
 from tdispatch.library.trees import is_array, leaves_of
 
 # An input, and a function that gives its old value if it has been written.
@@ -46,7 +46,7 @@ class Function:
             raise TypeError(f"{cls.__name__} needs a static method forward")
         if kwargs or cls.setup_context is not None:
             args = _by_position(cls, args, kwargs)
-        inputs = callbacks.tensors_in(args)
+        inputs = python_nodes.tensors_in(args)
         edges = tuple(map(edge_of, args)) if is_recording() else (None,) * len(args)
         if is_recording():
             _refuse_hidden_tensors(cls, args, inputs)
@@ -57,8 +57,8 @@ class Function:
             ctx._outlines = list(map(outline, args))
         if _mentions_mark_dirty(cls):
             for tensor in inputs:
-                callbacks.expect_write(tensor)
-        watched = [(tensor, callbacks.watch(tensor)) for tensor in inputs if is_recorded]
+                python_nodes.expect_write(tensor)
+        watched = [(tensor, python_nodes.watch(tensor)) for tensor in inputs if is_recorded]
         with GradMode(False):
             if cls.setup_context is None:
                 returned = cls.forward(ctx, *args)
@@ -162,7 +162,7 @@ def _as_tensors(value: Any) -> Any:
 
 
 def _check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> None:
-    dirty, returned = ctx._dirty, set(map(id, callbacks.tensors_in(outputs)))
+    dirty, returned = ctx._dirty, set(map(id, python_nodes.tensors_in(outputs)))
     for tensor in dirty:
         if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
             raise AutogradError(
@@ -176,7 +176,7 @@ def _check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> N
             )
         check_write(cls.__name__, tensor)
     for tensor, old_value in watched:
-        declared = any(callbacks.same_storage(tensor, other) for other in dirty)
+        declared = any(python_nodes.same_storage(tensor, other) for other in dirty)
         if (
             old_value() is not None
             and not declared

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from functools import wraps
 from typing import Any, Self, TypeVar, cast, overload
 
-from tdispatch._core.context import GradMode, Resumable
+from tdispatch._core.base.context import GradMode, Resumable
 
 Fn = TypeVar("Fn", bound=Callable[..., Any])
 

@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tdispatch._core import leaves, services
-from tdispatch._core.callbacks import CallbackNode
-from tdispatch._core.context import GradMode
-from tdispatch._core.engine import run_backward
-from tdispatch._core.graph import Node
-from tdispatch._core.history import edge_of
-from tdispatch._core.messages import describe
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd import leaves
+from tdispatch._core.autograd.engine import run_backward
+from tdispatch._core.autograd.graph import Node
+from tdispatch._core.autograd.python_nodes import CallbackNode
+from tdispatch._core.autograd.view_history import edge_of
+from tdispatch._core.base.context import GradMode
+from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import AutogradError
+from tdispatch.library.namespaces import ops
 
 Tensors = Tensor | Iterable[Tensor]
 
@@ -81,12 +82,12 @@ def grad(
     for position, (x, node) in enumerate(zip(wanted, nodes, strict=True)):
         if node in given_out:
             with GradMode(create_graph, force=True):
-                grads.append(services.cast(found[node], x.dtype))
+                grads.append(ops.core.cast(found[node], x.dtype))
         elif node in found:
             given_out.add(node)
             grads.append(found[node])
         elif materialize_grads:
-            zeros = [services.zeros(x.shape, dtype=x.dtype, device=x.device)]
+            zeros = [ops.core.zeros(x.shape, dtype=x.dtype, device=x.device)]
             if create_graph:
                 _Constant()._attach(zeros, [])
             grads += zeros
@@ -102,7 +103,7 @@ def grad(
 
 def recorded_copy(value: Any) -> Any:
     """For a function that may write to its argument. Only a tensor is copied."""
-    return services.cast(value, value.dtype) if isinstance(value, Tensor) else value
+    return ops.core.cast(value, value.dtype) if isinstance(value, Tensor) else value
 
 
 def _run(
@@ -168,7 +169,7 @@ def _seed(output: Tensor, given: Any) -> Tensor:
     seed: Tensor = given
     if not isinstance(given, Tensor):
         device = output.device if isinstance(given, int | float | complex) else None
-        seed = services.asarray(given, device=device, copy=True)
+        seed = ops.core.asarray(given, device=device, copy=True)
     if (seed.shape, seed.device) != (output.shape, output.device):
         raise AutogradError(
             f"the gradient has shape {seed.shape} on {seed.device}, "

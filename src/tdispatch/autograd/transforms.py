@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import escapes, leaves, services
-from tdispatch._core.context import GradMode, is_recording
-from tdispatch._core.history import edge_of
-from tdispatch._core.messages import describe
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd import leaves
+from tdispatch._core.autograd.view_history import edge_of
+from tdispatch._core.base.context import GradMode, is_recording
+from tdispatch._core.base.messages import describe
+from tdispatch._core.protocols import export
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.passes import grad, recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
@@ -42,7 +43,7 @@ class _Reads:
             return any(id(item) in self.items for item in leaves_of(returned))
         if isinstance(returned, Tensor) and not self.items:
             return False  # as by `.detach()`, which says that it is meant
-        return output.device != "cpu" or bool(np.isfinite(escapes.on_host(output)).any())
+        return output.device != "cpu" or bool(np.isfinite(export.on_host(output)).any())
 
 
 class _Call:
@@ -61,7 +62,7 @@ class _Call:
             tracked = {i: self._track(args[i]) for i in {i % len(args) for i in positions}}
             self.tracked = [tracked[position % len(args)] for position in positions]
             returned, reads = self._run(f, args, kwargs, tracked)
-            self.output = services.asarray(returned)
+            self.output = ops.core.asarray(returned)
         if self.output.dtype.kind != "f":
             raise AutogradError(
                 f"the function must return real floats, got {describe(self.output)}"
@@ -91,7 +92,7 @@ class _Call:
         try:
             for position, value in tracked.items():
                 args[position] = map_leaves(copy, value)
-            return escapes.with_reader(reads.note, lambda: f(*args, **kwargs)), reads
+            return export.with_reader(reads.note, lambda: f(*args, **kwargs)), reads
         finally:
             for given in numbers:
                 leaves.set_was_number(given, False)
@@ -108,11 +109,11 @@ class _Call:
             rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
             return rebuild(self._track(item) for item in value)
         self.got_tensors |= not isinstance(value, _HOST_VALUES)
-        x = services.asarray(value)
+        x = ops.core.asarray(value)
         if x.dtype.kind not in "fc":
             raise AutogradError(f"can't differentiate with respect to {describe(x)}: use floats")
         if not self.was_recording or edge_of(x) is None:
-            x = services.asarray(leaves.detach(x), requires_grad=True)
+            x = ops.core.asarray(leaves.detach(x), requires_grad=True)
         else:
             x = recorded_copy(x)
         if isinstance(value, _NUMBERS) or (isinstance(value, Tensor) and leaves.was_number(value)):

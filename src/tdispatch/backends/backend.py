@@ -10,18 +10,16 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.dtypes import NAMES, as_dtype
-from tdispatch._core.keys import Device, new_device
-from tdispatch._core.standard_index import set_in_place, starts_within
-from tdispatch._core.tensor import Tensor
-from tdispatch._core.windows import write_array
+from tdispatch._core.adapter.standard_index import set_in_place, starts_within
+from tdispatch._core.base.dtypes import NAMES, as_dtype
+from tdispatch._core.base.keys import Device, new_device
+from tdispatch._core.tensors.replayed_views import write_array
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingDtypeError
 from tdispatch.library import registry
 
 if TYPE_CHECKING:
-    from tdispatch.backends.namespace import Namespace
-    from tdispatch.library.operators import Operator
+    from tdispatch.backends.array_api.namespace import Namespace
 
 Array = Any
 Value = TypeVar("Value")
@@ -114,32 +112,9 @@ class Backend:
     def namespace(self) -> Namespace:
         """`xp` as the portable kernels get it."""
         with registry.lock:  # so that no child is forked with half a module
-            from tdispatch.backends.namespace import Namespace
+            from tdispatch.backends.array_api.namespace import Namespace
 
         return Namespace(self)
-
-    def adapt(self, op: Operator, portable: registry.Registration) -> registry.Registration | None:
-        """This backend's kernel from a portable one, or None if it can't have one."""
-        if self.xp is None:
-            return None
-        with registry.lock:  # `explain` comes here without it
-            from tdispatch.backends.adapter import adapt
-
-        return adapt(self, op, portable)
-
-    def why_missing(self, op: Operator) -> str:
-        """What to add to the error for an operator that has no kernel here."""
-        from tdispatch.backends.adapter import why_missing
-
-        return "" if self.xp is None else why_missing(self, op)
-
-    def keeping_views(self, op: Operator, fallback: Kernel) -> Kernel:
-        """A fallback's kernel for an operator that makes views, which may come back as copies."""
-        if self.fallback or self.array_type is None or self.type == "cpu":
-            return fallback
-        from tdispatch.backends.boxed_views import keeping_views
-
-        return keeping_views(op, fallback)
 
     @property
     def can_tell_sharing(self) -> bool:
@@ -165,14 +140,6 @@ class Backend:
     def device_of(self, array: Array) -> Device:
         """The device that one of this backend's arrays is on."""
         return self.device(self.device_index(array))
-
-    def guarded(self, kernel: Kernel, device: Device) -> Kernel:
-        """`kernel`, run with this device as the library's current one."""
-        if self.guard is None:
-            return kernel
-        from tdispatch._core.adapted import Guarded
-
-        return Guarded(kernel, partial(self.guard, device.index or 0))
 
     def on(self, device: Device, fn: Callable[..., Array], *args: Any) -> Array:
         """`fn(*args)`, with this device as the library's current one."""

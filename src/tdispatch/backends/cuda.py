@@ -7,12 +7,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from tdispatch._core.slots import set_attribute
-from tdispatch._core.tensor import Tensor
-from tdispatch._core.windows import layout_of
-from tdispatch.backends.namespace import MissingFunctionError
+from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.replayed_views import layout_of
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.registration import register_backend
-from tdispatch.errors import RegistrationError
+from tdispatch.errors import MissingFunctionError, RegistrationError
 from tdispatch.library.registry import Handle
 
 Array = Any

@@ -11,10 +11,10 @@ import dask.array as da
 import numpy as np
 from array_api_compat.dask import array as xp
 
-from tdispatch._core.escapes import refuse_if_recorded
-from tdispatch._core.exchange import unwrap, wrap
-from tdispatch._core.slots import set_attribute
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.protocols.export import refuse_if_recorded
+from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.backends import dask_blocks
 from tdispatch.backends.registration import register_backend
 from tdispatch.library.registry import Handle

@@ -1,21 +1,17 @@
 """Finding a backend by its device type or by one of its arrays, importing it when first met."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tdispatch._core import services
-from tdispatch._core.keys import Device
-from tdispatch.backends.forks import holding_off_forks
+from tdispatch._core.base.keys import Device
+from tdispatch.backends.backend import Backend
+from tdispatch.backends.fork_safety import holding_off_forks
+from tdispatch.backends.registration import by_array_class, by_type
 from tdispatch.errors import did_you_mean
 from tdispatch.library import registry
-
-if TYPE_CHECKING:
-    from tdispatch.backends.backend import Backend
 
 GROUP = "tdispatch.backends"
 # The backends that ship here, by the package that their arrays come from.
@@ -26,9 +22,6 @@ _EXTRAS = {
     "dask": "Dask and array-api-compat: pip install 'dask[array]' array-api-compat",
     "jax": "JAX: pip install jax",
 }
-
-by_type: dict[str, Backend] = {}
-by_array_class: dict[type, Backend | None] = {}  # a cache
 
 
 @cache
@@ -164,7 +157,3 @@ def as_kernel(fn: Any) -> Any:
         return fn
     cuda = holding_off_forks("cuda", partial(import_module, "tdispatch.backends.cuda"))
     return cuda.as_kernel(fn)
-
-
-services.find_device, services.find_backend = find_device, find_backend
-services.as_kernel, services.device_types = as_kernel, known_types

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tdispatch._core.exchange import wrap, wrap_bare
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import wrap, wrap_borrowed
 from tdispatch.backends.registration import register_backend
 from tdispatch.library.registry import Handle
 
@@ -112,5 +112,5 @@ def _flatten(x: Tensor) -> tuple[tuple[Array], None]:
 def _unflatten(_: None, leaves: tuple[Any]) -> Any:
     (leaf,) = leaves
     if isinstance(leaf, jax.core.Tracer):
-        return wrap_bare(leaf)  # the caller's tensor would not see a write, so there may be none
+        return wrap_borrowed(leaf)  # the caller would not see a write, so there may be none
     return wrap(leaf) if isinstance(leaf, jax.Array) else leaf

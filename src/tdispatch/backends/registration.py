@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from tdispatch.backends import discovery
 from tdispatch.backends.backend import Backend
+from tdispatch.backends.table_entries import TableEntries
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.journals import Journal
@@ -17,6 +17,9 @@ _FUNCTIONS = (
     "from_host", "to_host", "move", "set_at", "shares_memory", "can_peek", "check_dtype",
     "device_count", "current_device", "device_index", "guard", "write_mark",
 )  # fmt: skip
+
+by_type: dict[str, Backend] = {}
+by_array_class: dict[type, Backend | None] = {}  # a cache, which `discovery` fills
 
 
 def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.Handle:
@@ -56,32 +59,34 @@ def add_backend(backend: Backend) -> registry.Handle:
 
 
 def _add(backend: Backend, journal: Journal) -> None:
+    entries = TableEntries(backend)
+
     def remove() -> None:
         backend.closed = True
-        if registry.backends.get(backend.name) is backend:
+        if registry.backends.get(backend.name) is entries:
             if backend.array_type in ARRAY_TYPES:
                 ARRAY_TYPES.remove(backend.array_type)
-            discovery.by_type.pop(backend.type, None)
+            by_type.pop(backend.type, None)
             del registry.backends[backend.name]
-        discovery.by_array_class.clear()
+        by_array_class.clear()
         registry.changed()
 
     check_new_name(backend.name, "backend")
-    for other in discovery.by_type.values():
+    for other in by_type.values():
         if other.array_type is backend.array_type:
             raise RegistrationError(
                 f"{other.array_type} is already the array type of {other.name}. "
                 "A subclass of it can be another backend's"
             )
     if backend.fallback:
-        from tdispatch.backends.host_fallback import HostFallback
+        from tdispatch.backends.fallbacks.host import HostFallback
 
         options = {"with_keyset": True, "with_op": True, "keep_scalars": True, "arrays": False}
         kernel = registration_of(HostFallback(backend), caller(), **options)
         registry.add_fallback(backend.name, kernel, journal)
     journal.note(remove)
-    registry.backends[backend.name] = discovery.by_type[backend.type] = backend
+    registry.backends[backend.name], by_type[backend.type] = entries, backend
     if backend.array_type is not None:
         ARRAY_TYPES.append(backend.array_type)
-    discovery.by_array_class.clear()
+    by_array_class.clear()
     registry.changed()

@@ -1,16 +1,16 @@
 """Moving a tensor's data to another device."""
 
-from tdispatch._core import services
-from tdispatch._core.escapes import on_host
-from tdispatch._core.exchange import unwrap, wrap, wrap_on
-from tdispatch._core.keys import Device
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.base.keys import Device
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap, wrap, wrap_on
+from tdispatch.library.namespaces import ops
 
 
 def transfer(x: Tensor, device: Device) -> Tensor:
     """A copy on `device`, without history."""
     if device.type == "meta":
-        empty: Tensor = services.empty(x.shape, dtype=x.dtype, device=device)
+        empty: Tensor = ops.core.empty(x.shape, dtype=x.dtype, device=device)
         return empty
     backend = device.backend
     if backend is x.device.backend and backend.move is not None:

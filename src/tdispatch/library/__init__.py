@@ -2,6 +2,8 @@
 
 from collections.abc import Callable as _Callable
 
+from tdispatch.errors import OpCheckError
+from tdispatch.library import operators as _operators
 from tdispatch.library.custom_ops import custom_op
 from tdispatch.library.functions import (
     define,
@@ -18,9 +20,11 @@ from tdispatch.library.operators import get_operator
 from tdispatch.library.structured_ops import elementwise, structured
 from tdispatch.schema import infer_schema
 
-# `tdispatch` fills these in, from `tools`.
+for _name in _operators.REGISTRARS:
+    setattr(_operators.Operator, _name, globals()[_name])
+
+# `tdispatch` fills this in, from `tools`.
 opcheck: _Callable[..., dict[str, object]]
-OpCheckError: type[AssertionError]
 
 __all__ = [
     "Library",

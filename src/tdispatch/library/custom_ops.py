@@ -15,7 +15,7 @@ from tdispatch.library.sources import caller, calling_frame
 from tdispatch.schema import infer_schema, parse_schema
 
 if TYPE_CHECKING:
-    from tdispatch.library.signatures import Defines, Typed
+    from tdispatch.library.static_types import Defines, Typed
 
 # For each operator that a decorator defined: the module that did so, and its library.
 _decorated: dict[str, tuple[str | None, Library]] = {}
@@ -35,7 +35,7 @@ def define_anew(
         if lib is None and name in _decorated and _decorated[name][0] == module:
             earlier = _decorated[name][1]
             clashes = [registry.operators.get(full_name) for full_name in overloads]
-            if all(op is None or op._library is earlier for op in clashes):
+            if all(op is None or registry.definition_of(op).library is earlier for op in clashes):
                 earlier.close()
 
         def add() -> None:

@@ -1,17 +1,12 @@
 """Which kernel fills a table's entry, and why. Calls, tables and explanations all ask here."""
 
-from __future__ import annotations
+from typing import Any, NamedTuple
 
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.library import registry
 from tdispatch.library.keys import AUTOGRAD, EXPLICIT, IMPLICIT, MODE, NON_FUNCTIONAL, PORTABLE
 from tdispatch.library.registry import Registration
-
-if TYPE_CHECKING:
-    from tdispatch.library.operators import Operator
-    from tdispatch.library.sources import Source
+from tdispatch.library.sources import Source
 
 
 class KernelInfo(NamedTuple):

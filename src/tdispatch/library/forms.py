@@ -1,76 +1,67 @@
 """The forms of a structured operator: functional, `out=` and in place."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.structured import StructuredKernel
+from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.kernels.structured import StructuredKernel
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys
 from tdispatch.library.kernels import registration_of
-from tdispatch.library.registry import Registration
+from tdispatch.library.registry import Forms, Registrar, Registration, definition_of, forms_of
 from tdispatch.library.sources import name_of, source_of
 from tdispatch.schema import AliasInfo, Argument, Schema, Type, parse_schema
 from tdispatch.schema.annotations import signature_of
 
-if TYPE_CHECKING:
-    from tdispatch.library.libraries import Library
-    from tdispatch.library.operators import Operator
+
+def join_forms(
+    out: Operator, others: list[Operator], rule: Callable[..., Any], casts: bool = False
+) -> Forms:
+    """Make these operators the forms of one."""
+    forms = Forms(out, others, rule, casts)
+    for form in forms:
+        definition_of(form).forms = forms
+    return forms
 
 
-class Forms:
-    """Operators that share one shape rule, and at each key one kernel for the form `out`.
+def fills_out(fn: Any, forms: Forms) -> bool:
+    """Whether `fn` is a kernel for the `out` form, as far as its signature tells."""
+    signature = signature_of(fn)
+    if signature is None or isinstance(fn, np.ufunc):
+        return True
+    outs = {argument.name for argument in forms.out.schema.arguments if argument.is_out}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    return takes_any or not outs.isdisjoint(signature.parameters)
 
-    With `casts`, a written tensor may have another dtype where NumPy's `same_kind` allows.
-    """
 
-    def __init__(
-        self, out: Operator, others: list[Operator], rule: Callable[..., Any], casts: bool = False
-    ) -> None:
-        self.out, self.others, self.rule, self.casts = out, others, rule, casts
-        for form in self:
-            form._forms = self
+def register_rule(lib: Registrar, forms: Forms) -> None:
+    rule = Registration(name_of(forms.rule), source_of(forms.rule) or lib._source(), None)
+    for form in forms:
+        lib.impl(form, rule._replace(build=lambda op: _kernel(forms, op, None)), "Meta")
 
-    def __iter__(self) -> Iterator[Operator]:
-        return iter([*self.others, self.out])
 
-    def is_filled_by(self, fn: Any) -> bool:
-        """Whether `fn` is a kernel for the `out` form, as far as its signature tells."""
-        signature = signature_of(fn)
-        if signature is None or isinstance(fn, np.ufunc):
-            return True
-        outs = {argument.name for argument in self.out.schema.arguments if argument.is_out}
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-        return takes_any or not outs.isdisjoint(signature.parameters)
+def register_fill(lib: Registrar, forms: Forms, key: str, fill: Registration) -> None:
+    """Register `fill`, a kernel for the `out` form, at one key on every form."""
+    if isinstance(fill.fn, np.ufunc):
+        by_position = partial(_with_outs_by_position, fill.fn)
+        fill = fill._replace(build=registration_of(by_position, fill.source, arrays=True).build)
+    build = fill.build
+    if build is None or key == "Meta" or not (keys.is_backend_key(key) or key == keys.EXPLICIT):
+        raise RegistrationError(
+            f"{forms.out.schema.name} is structured: a kernel that fills `out` is for a backend "
+            f"with data, not {key}. Use impl to give one form a kernel there"
+        )
+    for form in forms:
+        lib.impl(form, fill._replace(build=lambda op: _kernel(forms, op, build(forms.out))), key)
 
-    def register_rule(self, lib: Library) -> None:
-        rule = Registration(name_of(self.rule), source_of(self.rule) or lib._source(), None)
-        for form in self:
-            lib.impl(form, rule._replace(build=lambda op: self.kernel(op, None)), "Meta")
 
-    def register(self, lib: Library, key: str, fill: Registration) -> None:
-        """Register `fill`, a kernel for the `out` form, at one key on every form."""
-        if isinstance(fill.fn, np.ufunc):
-            by_position = partial(_with_outs_by_position, fill.fn)
-            fill = fill._replace(build=registration_of(by_position, fill.source, arrays=True).build)
-        build = fill.build
-        if build is None or key == "Meta" or not (keys.is_backend_key(key) or key == keys.EXPLICIT):
-            raise RegistrationError(
-                f"{self.out.schema.name} is structured: a kernel that fills `out` is for a backend "
-                f"with data, not {key}. Use impl to give one form a kernel there"
-            )
-        for form in self:
-            lib.impl(form, fill._replace(build=lambda op: self.kernel(op, build(self.out))), key)
-
-    def kernel(self, op: Operator, fill: Kernel | None) -> Kernel:
-        if op._forms is not self:
-            raise RegistrationError(f"{op.name} was defined anew since this kernel was registered")
-        return StructuredKernel(self.rule, fill, self.out, self.casts)
+def _kernel(forms: Forms, op: Operator, fill: Kernel | None) -> Kernel:
+    if forms_of(op) is not forms:
+        raise RegistrationError(f"{op.name} was defined anew since this kernel was registered")
+    return StructuredKernel(forms.rule, fill, forms.out, forms.casts)
 
 
 def _with_outs_by_position(ufunc: np.ufunc, /, *args: Any, **outs: Any) -> None:

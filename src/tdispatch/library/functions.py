@@ -11,11 +11,12 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.calls import dispatch
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys, registry
-from tdispatch.library.backward_kernels import backward_registration
-from tdispatch.library.derivatives import derivative_registration
+from tdispatch.library.derivatives.formulas import derivative_registration
+from tdispatch.library.forms import fills_out, register_fill
 from tdispatch.library.kernels import FORWARDS_TO, registration_of
 from tdispatch.library.libraries import Library, library_for, overload_name
 from tdispatch.library.operators import Operator, OverloadPacket
@@ -132,14 +133,15 @@ def register_kernel(
 
     def register(fn: Fn) -> Fn:
         owner, defined = _owner(name, lib), _defined(name)
-        forms = defined and defined._forms
-        if not forms or not forms.is_filled_by(fn):
+        forms = defined and registry.forms_of(defined)
+        if not forms or not fills_out(fn, forms):
             impl(name, targets, fn, lib=owner, arrays=arrays)
             return fn
 
         def add() -> None:
             for key in targets:
-                forms.register(owner, key, registration_of(fn, owner._source(), arrays=arrays))
+                fill = registration_of(fn, owner._source(), arrays=arrays)
+                register_fill(owner, forms, key, fill)
 
         owner._atomically(add)
         return fn
@@ -194,6 +196,9 @@ def register_autograd(
     `keyword_only_inputs` if the schema has such. `backward` returns one gradient for each input,
     and may leave out trailing ones that have a default and hold no tensor.
     """
+    with registry.lock:  # so that no child is forked with half a module
+        from tdispatch.library.derivatives.backward_functions import backward_registration
+
     name = overload_name(op)
     owner = _owner(name, lib)
     registration = backward_registration(backward, setup_context, owner._source(), arrays)
@@ -217,7 +222,7 @@ def register_derivative(op: Op, /, **formulas: Any) -> None:
     _register_at_autograd(name, registration, owner)
 
 
-def _defined(name: str) -> Operator | None:
+def _defined(name: str) -> dispatch.Operator | None:
     registry.load(name)
     return registry.operators.get(name)
 
@@ -226,7 +231,7 @@ def _owner(name: str, lib: Library | None) -> Library:
     if lib is not None:
         return library_for(name, lib)
     op = _defined(name)
-    return op._library if op else Library("_", "IMPL")
+    return library_for(name, registry.definition_of(op).library) if op else Library("_", "IMPL")
 
 
 def _register_at_autograd(name: str, registration: Registration, owner: Library) -> None:
@@ -235,7 +240,7 @@ def _register_at_autograd(name: str, registration: Registration, owner: Library)
         if op is None:
             owner.impl(name, registration, keys.AUTOGRAD)
             return
-        for form in op._forms or [op]:
+        for form in registry.forms_of(op) or [op]:
             assert registration.build is not None
             registration.build(form)  # to refuse now what does not fit the schema
             owner.impl(form, registration, keys.AUTOGRAD)

@@ -8,7 +8,7 @@ import os
 from _thread import RLock
 from collections.abc import Callable
 
-from tdispatch._core.cycles import expect_cycles
+from tdispatch._core.autograd.gc_hiding import expect_cycles
 
 # Take it by `with lock` itself. A context manager that is written in Python can be interrupted as
 # its `__exit__` begins, and would then keep the lock.

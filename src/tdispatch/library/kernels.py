@@ -1,19 +1,17 @@
 """From what a user registers to a kernel of the table."""
 
-from __future__ import annotations
-
 import inspect
 from _ctypes import CFuncPtr
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.keys import Device
-from tdispatch._core.python_kernel import MissingKernel, PythonKernel
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.base import upcalls
+from tdispatch._core.base.keys import Device
+from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.kernels.python_kernel import MissingKernel, PythonKernel
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys
 from tdispatch.library.entries import KernelInfo
@@ -27,9 +25,6 @@ from tdispatch.schema.annotations import (
     signature_of,
     wants_arrays,
 )
-
-if TYPE_CHECKING:
-    from tdispatch.library.operators import Operator
 
 OWN_TYPES.update({Tensor: "Tensor", Device: "Device"})
 # The attribute by which a wrapper of ours names the function that gets its arguments unchanged.
@@ -104,7 +99,7 @@ def registration_of(
         )
     if not callable(fn):
         raise TypeError(f"a kernel must be callable, got {type(fn).__name__}")
-    fn = services.as_kernel(fn)
+    fn = upcalls.as_kernel(fn)
     signature = signature_of(fn)
     asks_for_arrays = isinstance(fn, np.ufunc) or wants_arrays(signature)
     takes_arrays = asks_for_arrays if arrays is None else arrays

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tdispatch._core import keys as core
-from tdispatch._core import services
+from tdispatch._core.base import keys as core
+from tdispatch._core.base import upcalls
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import registry
 from tdispatch.library.journals import Journal
@@ -63,7 +63,7 @@ def canonical_key(name: object) -> str:
     rest = name.removeprefix(prefix)
     if backend_key(rest) is None:
         with suppress(ValueError):
-            services.find_device(rest.lower())  # an installed package may have this backend
+            upcalls.find_device(rest.lower())  # an installed package may have this backend
     if backend := backend_key(rest):
         return prefix + backend
     backends = [*registry.backends, *_AWAITED]

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
+from tdispatch._core.calls.dispatch import Operator
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
 from tdispatch.library.journals import Journal
 from tdispatch.library.kernels import registration_at
-from tdispatch.library.operators import Operator, OverloadPacket, add_operator
+from tdispatch.library.operators import OverloadPacket, add_operator
 from tdispatch.library.sources import Source, caller
 from tdispatch.schema import Schema, parse_schema
 
@@ -39,7 +40,7 @@ class Library:
         self.dispatch_key = dispatch_key and keys.canonical_key(dispatch_key)
         self._journal = Journal()
         self._closed = False
-        self._place: Source | None = None  # set where registrations are not made by their author
+        self._place: Source | None = None  # set within `_on_behalf_of`
         if kind == "DEF":
             self._atomically(self._claim_namespace)
 
@@ -56,7 +57,9 @@ class Library:
         if not name.startswith(f"{self.ns}::"):
             raise RegistrationError(f"{self!r} can't define {name}, of another namespace")
         parsed = parsed._replace(name=name)
-        self._atomically(lambda: add_operator(parsed, self, self._source()))
+        self._atomically(
+            lambda: add_operator(parsed, registry.Definition(self, self._source()), self._journal)
+        )
         return parsed.full_name.partition("::")[2]
 
     def impl(
@@ -121,9 +124,9 @@ class Library:
         that it lacks are left out. After an error, nothing of the file is registered.
         """
         with registry.lock:  # so that no child is forked with half a module
-            from tdispatch.library import yaml_loading
+            from tdispatch.library.yaml import loading
 
-        yaml_loading.load(self, path, kernels, strict)
+        loading.load(self, path, kernels, strict)
 
     def close(self) -> None:
         """Undo all that this library registered. What it overrode is back."""
@@ -148,6 +151,20 @@ class Library:
             if self._closed:
                 raise RegistrationError(f"{self!r} was closed: make a new one")
             self._journal.atomically(register)
+
+    def _on_behalf_of(
+        self, place: Source, register: Callable[[], object], journal: Journal | None = None
+    ) -> None:
+        """What `register` registers was written at `place`, and is undone by `journal` if given.
+
+        Call it under the lock.
+        """
+        outer = self._place, self._journal
+        try:
+            self._place, self._journal = place, journal or self._journal
+            register()
+        finally:
+            self._place, self._journal = outer
 
     def _source(self) -> Source:
         return self._place or caller()
@@ -190,7 +207,7 @@ def overload_name(op: object) -> str:
     if isinstance(op, OverloadPacket):
         op = op._main()
     if isinstance(op, Operator):
-        op._check_open()
+        registry.check_defined(op)
         return op.name
     if not isinstance(op, str):
         raise TypeError(f"expected an operator or its name, got {type(op).__name__}")

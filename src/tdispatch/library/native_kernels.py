@@ -1,14 +1,13 @@
 """Kernels in C: finding a function's address, and holding its signature against a schema."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re
 from _ctypes import CFuncPtr
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tdispatch._core.dtypes import NAMES, as_dtype
+from tdispatch._core.base.dtypes import NAMES, as_dtype
+from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import registry
 from tdispatch.library.registry import Registration
@@ -16,10 +15,6 @@ from tdispatch.library.sources import caller, name_of
 from tdispatch.schema import Argument
 from tdispatch.schema.model import returns_views
 from tdispatch.schema.types import canonical
-
-if TYPE_CHECKING:
-    from tdispatch._core.dispatch import Kernel
-    from tdispatch.library.operators import Operator
 
 _C_SIGNATURE = "int kernel(void **data, const int64_t *sizes, TDCall *call)"
 # Each type that a signature may name, and its `Kind` in the core.
@@ -53,7 +48,7 @@ def native(
     without the GIL.
     """
     with registry.lock:  # so that no child is forked with half a module
-        from tdispatch._core.native import ABI_VERSION, Kind, NativeKernel
+        from tdispatch._core.kernels.c_kernel import ABI_VERSION, Kind, NativeKernel
 
     address, abi = _address(function, abi)
     if abi != ABI_VERSION:
@@ -76,7 +71,7 @@ def _address(function: Any, abi: int) -> tuple[int, int]:
     """Where the code is, and the version of the ABI that it is for."""
     if type(function).__name__ == "PyCapsule":
         with registry.lock:  # so that no child is forked with half a module
-            from tdispatch._core.native import open_capsule
+            from tdispatch._core.kernels.c_kernel import open_capsule
 
         name, address = open_capsule(function)
         version = re.fullmatch(r"tdispatch\.kernel\.v(\d+)", name)

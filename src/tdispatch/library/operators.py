@@ -1,83 +1,59 @@
 """The operator objects that users hold and call."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
-from functools import partial
 from inspect import Parameter, Signature
 from keyword import iskeyword
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
-from tdispatch._core import dispatch
-from tdispatch._core.keys import Device
-from tdispatch._core.profiling import untimed
+from tdispatch._core.base.keys import Device
+from tdispatch._core.calls import dispatch
+from tdispatch._core.layers.profiler import untimed
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library import registry
+from tdispatch.library.journals import Journal
 from tdispatch.library.namespaces import namespace, ops, unknown_operator
 from tdispatch.library.rows import compute_row
-from tdispatch.library.sources import Source
 from tdispatch.schema import Schema
 from tdispatch.schema.types import default_value
 
 if TYPE_CHECKING:
-    from tdispatch.library.forms import Forms
-    from tdispatch.library.libraries import Library
     from tdispatch.library.tables import Table
 
-# Methods that are the functions of the same name, with the operator as their first argument.
-_REGISTRARS = ("register_kernel", "register_fake", "register_autograd", "register_derivative")
+# The functions of these names are an operator's methods too: `library` sets them on the class.
+REGISTRARS = ("register_kernel", "register_fake", "register_autograd", "register_derivative")
 # What a packet takes from its main overload, unless it has an overload of that name.
-_DELEGATED = ("schema", "table", "call_boxed", "redispatch", *_REGISTRARS)
+_DELEGATED = ("schema", "table", "call_boxed", "redispatch", *REGISTRARS)
 
 # Whoever holds a packet reaches what is defined under its name later, too.
-_packets: WeakValueDictionary[str, OverloadPacket] = WeakValueDictionary()
+_packets: "WeakValueDictionary[str, OverloadPacket]" = WeakValueDictionary()
 # A built-in whose registration starts over stays the same object: another thread may be calling it.
-_built_ins: dict[str, Operator] = {}
+_built_ins: dict[str, "Operator"] = {}
 
 
 @dispatch.use_vectorcall
 class Operator(dispatch.Operator):
     """One overload of an operator: a schema and its table."""
 
-    _library: Library
-    _source: Source
-    _forms: Forms | None = None  # if it is structured
-
     def __init_subclass__(cls) -> None:
         # A subclass's `__del__` would be handed the remains of an operator that failed to be made.
         raise TypeError("operators can't be subclassed: define one with tdispatch.library")
 
-    def table(self) -> Table:
+    def table(self) -> "Table":
         """Which kernel runs at each key, and why."""
         with registry.lock:
             from tdispatch.library.tables import Table
 
-            self._check_open()
+            registry.check_defined(self)
             return Table(self)
-
-    def _check_open(self) -> None:
-        registry.load(self.name)  # in case that was interrupted
-        if registry.operators.get(self.name) is not self:
-            again = ", and it was defined anew" * (self.name in registry.operators)
-            raise RegistrationError(
-                f"this {self.name} is no longer defined: its library was closed{again}"
-            )
 
     def _compute_row(self, device: Device) -> dispatch.Row:
         return untimed(compute_row, self, device)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in _REGISTRARS:
-            raise AttributeError(f"operator {self.name} has no attribute {name!r}")
-        from tdispatch.library import functions  # which is built on this module
-
-        return partial(getattr(functions, name), self)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *_REGISTRARS]
+        raise AttributeError(f"operator {self.name} has no attribute {name!r}")
 
     @property
     def __signature__(self) -> Signature:
@@ -87,7 +63,7 @@ class Operator(dispatch.Operator):
         return self  # by which `help` knows a function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._check_open()
+        registry.check_defined(self)
         return get_operator, (f"{self.schema.name}.{self.schema.overload_name or 'default'}",)
 
     def __repr__(self) -> str:
@@ -138,8 +114,9 @@ class OverloadPacket(dispatch.Packet):
     def __signature__(self) -> Signature:
         main = self._main()
         parameters = _parameters(main.schema)
-        if main._forms is not None and main._forms.out.schema.name == self._name:
-            outs = _parameters(main._forms.out.schema)[len(parameters) :]
+        forms = registry.forms_of(main)
+        if forms is not None and forms.out.schema.name == self._name:
+            outs = _parameters(forms.out.schema)[len(parameters) :]
             parameters += [out.replace(default=None) for out in outs]
         return Signature(parameters)
 
@@ -195,8 +172,8 @@ def publish(name: str) -> OverloadPacket:
     return packet
 
 
-def add_operator(schema: Schema, library: Library, source: Source) -> None:
-    """Call it within `library._atomically`."""
+def add_operator(schema: Schema, definition: registry.Definition, journal: Journal) -> None:
+    """Call it within `journal.atomically`."""
     space, _, short = schema.name.partition("::")
     attribute = schema.overload_name or "default"
     if schema.overload_name == "default" or attribute in _PACKET_ATTRIBUTES:
@@ -206,8 +183,7 @@ def add_operator(schema: Schema, library: Library, source: Source) -> None:
     op = Operator(schema)
     if registry.loading:
         op = _built_ins.setdefault(op.name, op)
-    op._library, op._source = library, source
-    vars(op).update(__name__=short, __qualname__=short, __doc__=str(schema))
+    vars(op).update(_definition=definition, __name__=short, __qualname__=short, __doc__=str(schema))
     op.__module__ = f"tdispatch.ops.{space}"
 
     def remove() -> None:
@@ -224,11 +200,12 @@ def add_operator(schema: Schema, library: Library, source: Source) -> None:
     registry.load(op.name)
     if first := registry.operators.get(op.name):
         raise RegistrationError(
-            f"{op.name} is already defined, at {first._source}, as {first.schema}. "
-            "Give this one an overload name, or close the Library that has the first"
+            f"{op.name} is already defined, at {registry.definition_of(first).source}, as "
+            f"{first.schema}. Give this one an overload name, or close the Library that has the "
+            "first"
         )
     packet = _packet(schema.name)
-    library._journal.note(remove)
+    journal.note(remove)
     publish(schema.name)
     registry.operators[op.name] = vars(packet)[attribute] = op
     packet._overloads = (*packet._overloads, op)

@@ -4,21 +4,17 @@ Tables are caches of this. A change drops the rows that it may touch, and the ne
 them again under the same lock, so no call sees half of a change.
 """
 
-from __future__ import annotations
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol, Self
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
-
-from tdispatch._core.profiling import untimed
+from tdispatch._core.base.keys import Device
+from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.layers.profiler import untimed
 from tdispatch.errors import RegistrationError
 from tdispatch.library.journals import Journal
 from tdispatch.library.journals import lock as lock
-
-if TYPE_CHECKING:
-    from tdispatch._core.dispatch import Kernel
-    from tdispatch._core.keys import Device
-    from tdispatch.library.operators import Operator
-    from tdispatch.library.sources import Source
+from tdispatch.library.sources import Source
+from tdispatch.schema import Schema
 
 
 class Registration(NamedTuple):
@@ -36,17 +32,56 @@ class Registration(NamedTuple):
         return f"{self.name} ({self.source})"
 
 
-class Backend(Protocol):
-    """What a table needs of a backend."""
+class Registrar(Protocol):
+    """A `Library`, as the modules that it is built on see it."""
 
-    name: str
-    closed: bool
+    ns: str
+    kind: str
 
-    def guarded(self, kernel: Kernel, device: Device) -> Kernel:
-        """`kernel`, run with this device as the library's current one."""
+    def define(self, schema: Schema) -> str: ...
+    def impl(self, op_name: Any, fn: Any, dispatch_key: str) -> None: ...
+    def _atomically(self, register: Callable[[], object]) -> None: ...
+    def _on_behalf_of(self, place: Source, register: Callable[[], object]) -> None: ...
+    def _source(self) -> Source: ...
+
+
+class Forms:
+    """Operators that share one shape rule, and at each key one kernel for the form `out`.
+
+    With `casts`, a written tensor may have another dtype where NumPy's `same_kind` allows.
+    """
+
+    def __init__(
+        self, out: Operator, others: list[Operator], rule: Callable[..., Any], casts: bool = False
+    ) -> None:
+        self.out, self.others, self.rule, self.casts = out, others, rule, casts
+
+    def __iter__(self) -> Iterator[Operator]:
+        return iter([*self.others, self.out])
+
+
+class Definition:
+    """What is known of an operator beyond its schema. It has `forms` if it is structured."""
+
+    def __init__(self, library: Registrar, source: Source) -> None:
+        self.library, self.source = library, source
+        self.forms: Forms | None = None
+
+
+class BackendEntries(Protocol):
+    """A backend's part in filling a table."""
 
     def adapt(self, op: Operator, portable: Registration) -> Registration | None:
         """This backend's kernel from one that is written for any Array API library."""
+
+    def why_missing(self, op: Operator) -> str:
+        """What to add to the error for an operator that has no kernel here."""
+
+    def keeping_views(self, op: Operator, fallback: Kernel) -> Kernel:
+        """A fallback's kernel for an operator that makes views, which may come back as copies."""
+
+    def guarded(self, kernel: Kernel, device: Device) -> Kernel:
+        """`kernel`, run with this device as the library's current one."""
 
 
 class Handle:
@@ -71,7 +106,7 @@ version = 0  # counts the changes
 operators: dict[str, Operator] = {}  # by name with overload
 kernels: dict[str, dict[str, tuple[Registration, ...]]] = {}  # by operator and key; newest last
 fallbacks: dict[str, Registration] = {}
-backends: dict[str, Backend] = {}
+backends: dict[str, BackendEntries] = {}
 # What registers each built-in when it is first needed, by name without overload. A name
 # such as "core::fft_*" stands for a whole family, whose module has yet to be imported.
 # An entry stays until it has run to its end, so it must be able to start over.
@@ -93,6 +128,25 @@ def load(name: str) -> None:
                     deferred.pop(key, None)
                 finally:
                     loading = outer
+
+
+def check_defined(op: Operator) -> None:
+    load(op.name)  # in case that was interrupted
+    if operators.get(op.name) is not op:
+        again = ", and it was defined anew" * (op.name in operators)
+        raise RegistrationError(
+            f"this {op.name} is no longer defined: its library was closed{again}"
+        )
+
+
+def definition_of(op: Operator) -> Definition:
+    """It is kept on the operator, so it goes with that object and not with its name."""
+    definition: Definition = vars(op)["_definition"]
+    return definition
+
+
+def forms_of(op: Operator) -> Forms | None:
+    return definition_of(op).forms
 
 
 def load_families() -> None:

@@ -1,23 +1,17 @@
 """From an operator's entries to the row of function pointers that calls run through."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tdispatch._core.aliasing import Viewing, Writing
-from tdispatch._core.dispatch import Kernel, Row
-from tdispatch._core.keys import Device, all_layers
-from tdispatch._core.python_kernel import MissingKernel
-from tdispatch._core.recording import NotDifferentiable
+from tdispatch._core.autograd.recording import NotDifferentiable
+from tdispatch._core.autograd.writes_and_views import Viewing, Writing
+from tdispatch._core.base.keys import Device, all_layers
+from tdispatch._core.calls.dispatch import Kernel, Operator, Row
+from tdispatch._core.kernels.python_kernel import MissingKernel
 from tdispatch.errors import MissingKernelError, RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.entries import Entry, Resolver
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT
 from tdispatch.schema.model import returns_views, writes
-
-if TYPE_CHECKING:
-    from tdispatch.library.operators import Operator
 
 _MOST_KEYS_LISTED = 12
 
@@ -26,7 +20,7 @@ def compute_row(op: Operator, device: Device) -> Row:
     with registry.lock:
         while True:  # building a kernel can load a built-in, which is itself a change
             version = registry.version
-            op._check_open()
+            registry.check_defined(op)
             if device.backend.closed:
                 raise RegistrationError(
                     f"{op.name}: this tensor's backend, {device.backend.name}, was closed"
@@ -39,6 +33,7 @@ def compute_row(op: Operator, device: Device) -> Row:
 
 def _row(op: Operator, device: Device) -> Row:
     resolver, backend = Resolver(op), device.backend.name
+    of_backend = registry.backends[backend]
     layers, built_in = [], []
     differentiable = True
     for layer, bit in all_layers().items():
@@ -52,17 +47,17 @@ def _row(op: Operator, device: Device) -> Row:
     entry = resolver.at_backend(backend)
     kernel = _build(op, entry)
     if kernel is None:
-        keys, why = resolver.keys_with_kernels(), device.backend.why_missing(op)
+        keys, why = resolver.keys_with_kernels(), of_backend.why_missing(op)
         error = partial(missing_kernel_error, op.name, backend, keys, why)
         return Row(layers, MissingKernel(error))
     # A composite's views are linked to their bases by the operators that it calls.
     if returns_views(op.schema) and differentiable and entry.origin != IMPLICIT:
         if entry.origin == "fallback":
-            kernel = device.backend.keeping_views(op, kernel)
+            kernel = of_backend.keeping_views(op, kernel)
         kernel = Viewing(kernel)
     if writes(op.schema):
         kernel = Writing(kernel)
-    kernel = device.backend.guarded(kernel, device)
+    kernel = of_backend.guarded(kernel, device)
     return Row(layers, kernel, built_in + [kernel] * _is_built_in(entry))
 
 

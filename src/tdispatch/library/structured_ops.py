@@ -10,14 +10,14 @@ import numpy as np
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch.library import keys, registry
 from tdispatch.library.custom_ops import define_anew, documented
-from tdispatch.library.forms import Forms, schemas_of_forms
+from tdispatch.library.forms import join_forms, register_rule, schemas_of_forms
 from tdispatch.library.libraries import Library, overload_name
 from tdispatch.library.operators import get_operator
-from tdispatch.library.registry import Registration
+from tdispatch.library.registry import Forms, Registration
 from tdispatch.schema import Schema, parse_schema
 
 if TYPE_CHECKING:
-    from tdispatch.library.signatures import Defines, Typed
+    from tdispatch.library.static_types import Defines, Typed
 
 
 def structured(
@@ -37,7 +37,7 @@ def structured(
             raise TypeError(f"a shape rule must be callable, got {type(rule).__name__}")
 
         def define(owner: Library) -> None:
-            _define_forms(owner, schemas, rule, casts=False).register_rule(owner)
+            register_rule(owner, _define_forms(owner, schemas, rule, casts=False))
 
         define_anew(name, [form.full_name for form in schemas], lib, define)
         return get_operator(name) if "." in name else documented(name, rule)
@@ -79,4 +79,4 @@ def _define_forms(
     for schema in schemas:
         lib.define(schema)
     *others, out = [registry.operators[schema.full_name] for schema in schemas]
-    return Forms(out, others, rule, casts)
+    return join_forms(out, others, rule, casts)

@@ -1,18 +1,14 @@
 """An operator's table, for people to read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tdispatch._core.keys import all_layers
+from tdispatch._core.base.keys import all_layers
+from tdispatch._core.calls.dispatch import Operator
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, PROFILER, backend_key, canonical_key, is_backend_key
 from tdispatch.library.text import Grid
-
-if TYPE_CHECKING:
-    from tdispatch.library.operators import Operator
 
 
 class Table(Mapping[str, ShownEntry]):

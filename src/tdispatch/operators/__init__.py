@@ -26,7 +26,7 @@ from tdispatch.operators.upsampling import *
 from tdispatch.operators.views import *
 
 # isort: split
-from tdispatch.operators import _carving, _shortening  # noqa: F401 (services for the core)
+from tdispatch.operators import _upcalls  # noqa: F401 (binds them)
 from tdispatch.operators import tensor as _tensor  # noqa: F401 (fills in the Tensor's methods)
 
 # Out of a type checker's sight, since it takes a computed `__all__` for an empty one.

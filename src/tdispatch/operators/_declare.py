@@ -1,27 +1,33 @@
 """How a built-in is declared: its schema, shape rule, kernels and derivative in one call.
 
-Each function here stands for a few calls of `tdispatch.library`. They are put off until the
-operator is first needed, which keeps `import tdispatch` quick.
+- `elementwise`: a ufunc.
+- `composite`: a function of other operators.
+- `compiled`: one compiled kernel, which is its own shape rule.
+- `primitive`: a shape rule in Python, and a kernel for the CPU.
+
+Each stands for a few calls of `tdispatch.library`, which `declare` puts off until the operator is
+first needed. That keeps `import tdispatch` quick.
 """
 
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import ModuleType
+from types import EllipsisType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdispatch import library as registration
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.python_kernel import Explained
-from tdispatch._core.shortcuts import Shortcut
-from tdispatch._core.steadying import steadied
-from tdispatch.backends.portable import Portable
+from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.kernels.fast_paths import Explained
+from tdispatch._core.kernels.forwarding import Forwarder
+from tdispatch._core.kernels.resize_guard import resize_guarded
+from tdispatch.backends.array_api.portable import Portable
 from tdispatch.library import keys, registry
 from tdispatch.library.journals import Journal
 from tdispatch.library.kernels import registration_of
-from tdispatch.library.operators import Operator, OverloadPacket, publish
+from tdispatch.library.operators import OverloadPacket, publish
+from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, source_of
 
 Function = Callable[..., Any]
@@ -62,13 +68,8 @@ class _BuiltIn:
             self.pending, self.journal = [], Journal()
 
     def _register(self) -> None:
-        outer = lib._journal, lib._place
-        try:
-            for declaration in self.pending:
-                lib._journal, lib._place = self.journal, declaration.place
-                declaration.register()
-        finally:
-            lib._journal, lib._place = outer
+        for declaration in self.pending:
+            lib._on_behalf_of(declaration.place, declaration.register, self.journal)
 
 
 def declare(
@@ -106,96 +107,88 @@ def elementwise(name: str, ufunc: np.ufunc, doc: str, *, derivative: Derivative)
 def composite(
     schema: str,
     *,
+    derivative: Derivative | EllipsisType = ...,
     keep_scalars: bool = False,
-    shortcut: Shortcut | None = None,
-    target: OverloadPacket | None = None,
+    forward: Forwarder | None = None,
 ) -> Callable[[Function], OverloadPacket]:
-    """Decorate a function that is written with other operators. It needs no kernel or derivative.
+    """Decorate a function that is written with other operators, and so runs on every backend.
 
-    With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors. A `shortcut`
-    hands the common calls to the operator `target`, and the others to the function, numbers kept.
+    - `derivative` replaces the gradient of its steps, where that would be costly or unstable.
+    - With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors.
+    - `forward` hands its common calls straight to the one operator that it would call.
     """
 
     def decorate(fn: Function) -> OverloadPacket:
         def register() -> None:
-            kernel = _on_tensors(fn, keep_scalars or shortcut is not None)
-            lib.impl(
-                define(schema), _after(shortcut, kernel, target, computes=False), keys.IMPLICIT
-            )
+            op, kernel = define(schema), _on_tensors(fn, keep_scalars)
+            if forward is not None:
+                kernel = _wrapped(kernel, forward.before)
+            if derivative is ...:
+                lib.impl(op, kernel, keys.IMPLICIT)
+            else:
+                lib.impl(op, kernel, keys.EXPLICIT)
+                differentiate(op, derivative)
 
         return declare(_name_in(schema), fn.__doc__, register)
 
     return decorate
 
 
-def explicit(
+def compiled(
     schema: str,
+    doc: str,
     *,
+    cpu: Kernel,
     derivative: Derivative,
-    keep_scalars: bool = False,
-    shortcut: Shortcut | None = None,
-) -> Callable[[Function], OverloadPacket]:
-    """Like `composite`, but differentiated by its own formula.
+    portable: str | Function | None = None,
+    promotes: tuple[str, ...] = (),
+    inverse: Function | None = None,
+    written_parts: Function | None = None,
+) -> OverloadPacket:
+    """An operator whose `cpu` kernel checks the arguments, and on meta gives the shapes alone.
 
-    That is for steps with a costly or an unstable gradient, or to let a `shortcut` compute.
+    - `portable(xp, *arguments)` serves every Array API library, once the shapes are known. By
+      default it is the standard's function of this name, such as "linalg.inv" for `linalg_inv`.
+      It gets no Device argument. `promotes` and `inverse` are as for `Portable`.
+    - `written_parts(op, *arguments)` gives views of the first argument that hold all it writes.
     """
 
-    def decorate(fn: Function) -> OverloadPacket:
-        def register() -> None:
-            op = define(schema)
-            lib.impl(op, _after(shortcut, _on_tensors(fn, keep_scalars)), keys.EXPLICIT)
-            differentiate(op, derivative)
+    def register() -> None:
+        op = _define_portable(schema, portable, promotes, inverse)
+        op._written_parts = written_parts and partial(written_parts, op)
+        lib.impl(op, resize_guarded(cpu), "CPU")
+        lib.impl(op, resize_guarded(cpu), "Meta")
+        differentiate(op, derivative)
 
-        return declare(_name_in(schema), fn.__doc__, register)
-
-    return decorate
+    return declare(_name_in(schema), doc, register)
 
 
 def primitive(
     schema: str,
     doc: str,
     *,
+    rule: Function | None,
+    cpu: Function | Kernel,
+    portable: Function,
     derivative: Derivative,
-    kernel: str | Function | None = None,
-    promotes: tuple[str, ...] = (),
-    inverse: Function | None = None,
-    rule: Function | None = None,
-    cpu: Function | Kernel | None = None,
-    shortcut: Shortcut | None = None,
-    compiled: Kernel | None = None,
-    written_parts: Function | None = None,
 ) -> OverloadPacket:
-    """An operator that needs a kernel.
+    """An operator whose `rule` checks the arguments and returns `TensorSpec`s.
 
-    - `kernel(xp, *arguments)` serves every Array API library. By default it is the standard's
-      function of this name, such as "linalg.inv" for `linalg_inv`. It gets no Device argument.
-      `promotes` and `inverse` are as for `Portable`.
-    - `rule` checks the arguments and returns `TensorSpec`s. It is the Meta kernel, and runs before
-      `kernel`. Only an operator whose result's shape depends on values has none.
-    - `cpu` takes ndarrays, or is compiled; by default it is `kernel` on NumPy. If it refuses,
-      `rule` says why.
-    - `shortcut` is compiled, and takes the common calls off `rule` and `cpu`.
-    - `compiled` is one kernel for both the CPU and meta, in place of `rule` and `cpu`.
-    - `written_parts(op, *arguments)` gives views of the first argument that hold all it writes.
+    Only one whose result's shape depends on values has None. `cpu` takes ndarrays, or is compiled.
+    If it refuses a call, `rule` says why. `portable` is as for `compiled`.
     """
-    name = _name_in(schema)
 
     def register() -> None:
-        op = define(schema)
-        op._written_parts = written_parts and partial(written_parts, op)
-        portable = Portable(kernel or _standard_name(name), promotes, inverse)
-        source = source_of(kernel) or lib._source()
-        lib.impl(
-            op, registry.Registration(portable.name, source, _never, fn=portable), keys.PORTABLE
-        )
-        if compiled is not None:
-            lib.impl(op, steadied(compiled), "CPU")
-            lib.impl(op, steadied(compiled), "Meta")
-        else:
-            _register_in_python(op, cpu or portable.bound_to(np), rule, shortcut)
+        op = _define_portable(schema, portable)
+        on_cpu = _on_arrays(op, resize_guarded(cpu) if isinstance(cpu, Kernel) else cpu)
+        if rule is not None:
+            on_meta = _on_tensors(rule)
+            lib.impl(op, on_meta, "Meta")
+            on_cpu = _wrapped(on_cpu, lambda kernel: Explained(kernel, _built(on_meta, op)))
+        lib.impl(op, on_cpu, "CPU")
         differentiate(op, derivative)
 
-    return declare(name, doc, register)
+    return declare(_name_in(schema), doc, register)
 
 
 def define(schema: str) -> Operator:
@@ -206,46 +199,44 @@ def define(schema: str) -> Operator:
 
 def differentiate(op: Operator, derivative: Derivative) -> None:
     if derivative is not None:
-        registration.register_derivative(op, lib=lib, **derivative)
+        registration.register_derivative(op.name, lib=lib, **derivative)
         return
-    for form in op._forms or [op]:
+    for form in registry.forms_of(op) or [op]:
         lib.impl(form, registration.fallthrough_kernel, keys.AUTOGRAD)
 
 
-def _on_tensors(fn: Function, keep_scalars: bool = False) -> registry.Registration:
+def _define_portable(
+    schema: str,
+    fn: str | Function | None,
+    promotes: tuple[str, ...] = (),
+    inverse: Function | None = None,
+) -> Operator:
+    op, kernel = define(schema), Portable(fn or _standard_name(_name_in(schema)), promotes, inverse)
+    source = source_of(fn) or lib._source()
+    lib.impl(op, Registration(kernel.name, source, _never, fn=kernel), keys.PORTABLE)
+    return op
+
+
+def _on_tensors(fn: Function, keep_scalars: bool = False) -> Registration:
     return registration_of(fn, lib._source(), arrays=False, keep_scalars=keep_scalars)
 
 
-def _after(
-    shortcut: Shortcut | None,
-    general: registry.Registration,
-    target: OverloadPacket | None = None,
-    computes: bool = True,
-) -> registry.Registration:
-    build = general.build
-    if shortcut is None or build is None:
-        return general
-    if computes:
-        return general._replace(build=lambda op: steadied(shortcut.before(build(op))))
-    return general._replace(build=lambda op: shortcut.before(build(op), target))
-
-
-def _register_in_python(
-    op: Operator, fn: Any, rule: Function | None, shortcut: Shortcut | None
-) -> None:
-    fn = steadied(fn) if isinstance(fn, Kernel) else fn
-    on_cpu = registration_of(fn, lib._source(), arrays=True)
+def _on_arrays(op: Operator, fn: Any) -> Registration:
+    kernel = registration_of(fn, lib._source(), arrays=True)
     if any(argument.name == "device" for argument in op.schema.arguments):
-        with_device = registration_of(partial(_without_device, fn), on_cpu.source, arrays=True)
-        on_cpu = on_cpu._replace(build=with_device.build)
-    if rule is not None:
-        on_meta = _on_tensors(rule)
-        lib.impl(op, _after(shortcut, on_meta), "Meta")
-        assert on_cpu.build is not None
-        assert on_meta.build is not None
-        explained = Explained(on_cpu.build(op), on_meta.build(op))
-        on_cpu = on_cpu._replace(build=lambda _op: explained)
-    lib.impl(op, _after(shortcut, on_cpu), "CPU")
+        with_device = registration_of(partial(_without_device, fn), kernel.source, arrays=True)
+        return kernel._replace(build=with_device.build)
+    return kernel
+
+
+def _built(kernel: Registration, op: Operator) -> Kernel:
+    assert kernel.build is not None
+    return kernel.build(op)
+
+
+def _wrapped(kernel: Registration, wrap: Callable[[Kernel], Kernel]) -> Registration:
+    """Under the same name in the table."""
+    return kernel._replace(build=lambda op: wrap(_built(kernel, op)))
 
 
 def _without_device(fn: Function, /, *args: Any, device: object, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import Function, composite, core
 from tdispatch.operators._rules import Shape, as_tensors
 

@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.exchange import unwrap
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import summed, wide, wide_if_half, widened
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.accurate_sums import summed, wide, wide_if_half, widened
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import Shape, nonzero_or_one
 

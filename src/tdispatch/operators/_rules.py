@@ -8,9 +8,9 @@ from itertools import zip_longest
 import numpy as np
 from numpy.exceptions import AxisError
 
-from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.exchange import as_bare
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import as_borrowed
 from tdispatch.operators._declare import core
 
 Shape = tuple[int, ...]
@@ -96,7 +96,8 @@ def as_tensors(values: Sequence[object]) -> list[Tensor]:
 
 def _as_operand(value: object, device: object) -> Tensor:
     tensor: Tensor = core.asarray(value, device=device)
-    return tensor if isinstance(value, list | tuple | int | float | complex) else as_bare(tensor)
+    is_own = isinstance(value, list | tuple | int | float | complex)
+    return tensor if is_own else as_borrowed(tensor)
 
 
 def _has_device(value: object) -> bool:

@@ -1,102 +1,26 @@
-# The operators' schemas, as a type checker reads them. A test holds the two together.
+# The operators' schemas, as a type checker reads them. `make interface` writes this file.
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsFloat, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from tdispatch._core.keys import Device
-from tdispatch._core.tensor import Tensor
-from tdispatch.library.signatures import Ints, Number, Operand, operator
+from tdispatch._core.base.keys import Device
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.static_types import Ints, Number, Operand, operator
 from tdispatch.operators._einsum import einsum as einsum
 from tdispatch.operators.creation import meshgrid as meshgrid
 from tdispatch.operators.views import broadcast_arrays as broadcast_arrays
 from tdispatch.operators.views import broadcast_shapes as broadcast_shapes
 
-class _UniqueAllResult(NamedTuple):
-    values: Tensor
-    indices: Tensor
-    inverse_indices: Tensor
-    counts: Tensor
-
-class _UniqueCountsResult(NamedTuple):
-    values: Tensor
-    counts: Tensor
-
-class _UniqueInverseResult(NamedTuple):
-    values: Tensor
-    inverse_indices: Tensor
-
 @operator
-def _unary(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+def abs(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
-def _binary(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
-
-abs = _unary
-acos = _unary
-acosh = _unary
-asin = _unary
-asinh = _unary
-atan = _unary
-atanh = _unary
-bitwise_invert = _unary
-ceil = _unary
-conj = _unary
-cos = _unary
-cosh = _unary
-exp = _unary
-expm1 = _unary
-floor = _unary
-isfinite = _unary
-isinf = _unary
-isnan = _unary
-log = _unary
-log10 = _unary
-log1p = _unary
-log2 = _unary
-logical_not = _unary
-negative = _unary
-positive = _unary
-reciprocal = _unary
-sign = _unary
-signbit = _unary
-sin = _unary
-sinh = _unary
-sqrt = _unary
-square = _unary
-tan = _unary
-tanh = _unary
-trunc = _unary
-
-add = _binary
-atan2 = _binary
-bitwise_and = _binary
-bitwise_left_shift = _binary
-bitwise_or = _binary
-bitwise_right_shift = _binary
-bitwise_xor = _binary
-copysign = _binary
-divide = _binary
-equal = _binary
-floor_divide = _binary
-greater = _binary
-greater_equal = _binary
-hypot = _binary
-less = _binary
-less_equal = _binary
-logaddexp = _binary
-logical_and = _binary
-logical_or = _binary
-logical_xor = _binary
-maximum = _binary
-minimum = _binary
-multiply = _binary
-nextafter = _binary
-not_equal = _binary
-pow = _binary
-remainder = _binary
-subtract = _binary
-
+def acos(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def acosh(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def add(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def all(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor: ...
 @operator
@@ -145,11 +69,35 @@ def asarray(
     requires_grad: bool = False,
 ) -> Tensor: ...
 @operator
+def asin(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def asinh(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def astype(
     x: Operand, dtype: DTypeLike, *, copy: bool = True, device: Device | str | None = None
 ) -> Tensor: ...
 @operator
+def atan(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def atan2(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def atanh(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def bitwise_and(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def bitwise_invert(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def bitwise_left_shift(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def bitwise_or(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def bitwise_right_shift(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def bitwise_xor(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def broadcast_to(x: Operand, shape: Ints) -> Tensor: ...
+@operator
+def ceil(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor: ...
 @operator
@@ -163,6 +111,14 @@ def concatenate(
     casting: str = "same_kind",
     out: Tensor | None = None,
 ) -> Tensor: ...
+@operator
+def conj(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def copysign(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def cos(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def cosh(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def count_nonzero(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor: ...
 @operator
@@ -192,6 +148,8 @@ def diff(
     append: Operand | None = None,
 ) -> Tensor: ...
 @operator
+def divide(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def dot(a: Operand, b: Operand) -> Tensor: ...
 @operator
 def empty(
@@ -202,7 +160,13 @@ def empty_like(
     x: Operand, dtype: DTypeLike | None = None, *, device: Device | str | None = None
 ) -> Tensor: ...
 @operator
+def equal(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def exp(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def expand_dims(x: Operand, axis: Ints) -> Tensor: ...
+@operator
+def expm1(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def eye(
     n_rows: SupportsIndex,
@@ -214,6 +178,10 @@ def eye(
 ) -> Tensor: ...
 @operator
 def flip(x: Operand, axis: Ints | None = None) -> Tensor: ...
+@operator
+def floor(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def floor_divide(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def from_dlpack(
     x: Any, *, device: Device | str | None = None, copy: bool | None = None
@@ -235,6 +203,12 @@ def full_like(
     device: Device | str | None = None,
 ) -> Tensor: ...
 @operator
+def greater(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def greater_equal(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def hypot(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def imag(x: Operand) -> Tensor: ...
 @operator
 def isclose(
@@ -245,7 +219,17 @@ def isclose(
     equal_nan: bool = False,
 ) -> Tensor: ...
 @operator
+def isfinite(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def isin(x1: Operand, x2: Operand, *, invert: bool = False) -> Tensor: ...
+@operator
+def isinf(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def isnan(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def less(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def less_equal(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def linspace(
     start: Operand,
@@ -257,11 +241,31 @@ def linspace(
     device: Device | str | None = None,
 ) -> Tensor: ...
 @operator
+def log(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def log10(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def log1p(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def log2(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def logaddexp(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def logical_and(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def logical_not(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def logical_or(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def logical_xor(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def matmul(x1: Operand, x2: Operand) -> Tensor: ...
 @operator
 def matrix_transpose(x: Operand) -> Tensor: ...
 @operator
 def max(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor: ...
+@operator
+def maximum(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def mean(
     x: Operand, axis: Ints | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
@@ -269,9 +273,19 @@ def mean(
 @operator
 def min(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor: ...
 @operator
+def minimum(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def moveaxis(x: Operand, source: Ints, destination: Ints) -> Tensor: ...
 @operator
+def multiply(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def negative(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def nextafter(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def nonzero(x: Operand) -> tuple[Tensor, ...]: ...
+@operator
+def not_equal(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def ones(
     shape: Ints, dtype: DTypeLike | None = None, *, device: Device | str | None = None
@@ -287,11 +301,19 @@ def pad(
 @operator
 def permute_dims(x: Operand, axes: Ints | None = None) -> Tensor: ...
 @operator
+def positive(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def pow(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def prod(
     x: Operand, axis: Ints | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor: ...
 @operator
 def real(x: Operand) -> Tensor: ...
+@operator
+def reciprocal(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def remainder(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def repeat(x: Operand, repeats: Any, axis: SupportsIndex | None = None) -> Tensor: ...
 @operator
@@ -305,9 +327,21 @@ def searchsorted(
     x1: Operand, x2: Operand, side: str = "left", sorter: Operand | None = None
 ) -> Tensor: ...
 @operator
+def sign(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def signbit(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def sin(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def sinh(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def sort(
     x: Operand, axis: SupportsIndex | None = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor: ...
+@operator
+def sqrt(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def square(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def squeeze(x: Operand, axis: Ints | None = None) -> Tensor: ...
 @operator
@@ -323,6 +357,8 @@ def std(
     keepdims: bool = False,
 ) -> Tensor: ...
 @operator
+def subtract(x1: Operand, x2: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
 def sum(
     x: Operand, axis: Ints | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor: ...
@@ -330,6 +366,10 @@ def sum(
 def take(x: Operand, indices: Operand, axis: SupportsIndex | None = None) -> Tensor: ...
 @operator
 def take_along_axis(x: Operand, indices: Operand, axis: SupportsIndex | None = -1) -> Tensor: ...
+@operator
+def tan(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+@operator
+def tanh(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
 @operator
 def tensordot(x1: Operand, x2: Operand, axes: SupportsIndex | Sequence[Ints] = 2) -> Tensor: ...
 @operator
@@ -339,9 +379,28 @@ def tril(x: Operand, k: SupportsIndex = 0) -> Tensor: ...
 @operator
 def triu(x: Operand, k: SupportsIndex = 0) -> Tensor: ...
 @operator
+def trunc(x: Operand, *, out: Tensor | None = None) -> Tensor: ...
+
+class _UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+@operator
 def unique_all(x: Operand) -> _UniqueAllResult: ...
+
+class _UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
 @operator
 def unique_counts(x: Operand) -> _UniqueCountsResult: ...
+
+class _UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
 @operator
 def unique_inverse(x: Operand) -> _UniqueInverseResult: ...
 @operator

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services
+from tdispatch._core.autograd.accurate_sums import wide
+from tdispatch._core.autograd.formulas import conjugate, passes_on, selects, unchanged
 from tdispatch._core.cpu import views
-from tdispatch._core.formulas import conjugate, passes_on, selects, unchanged
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import wide
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, elementwise, primitive
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, composite, core, elementwise
 from tdispatch.operators._rules import flat, nonzero_or_one
 
 __all__ = [
@@ -201,10 +199,6 @@ def round(x: Tensor, decimals: int) -> Any:
     return rounded if kind == "f" else core.cast(rounded, x.dtype)
 
 
-def _part_rule(x: Tensor) -> TensorSpec:
-    return TensorSpec(x.shape, np.finfo(x.dtype).dtype if x.dtype.kind == "c" else x.dtype)
-
-
 def _is_complex(xp: Any, x: Any) -> bool:
     return bool(xp.numpy_dtype(x.dtype).kind == "c")
 
@@ -212,23 +206,17 @@ def _is_complex(xp: Any, x: Any) -> bool:
 conj = elementwise(
     "conj", np.conjugate, "The complex conjugate.", derivative={"x": lambda grad: conjugate(grad)}
 )
-real = primitive(
+real = compiled(
     "real(Tensor(a) x) -> Tensor(a)",
     "The real part, as a view.",
-    shortcut=views.real,
-    rule=_part_rule,
-    cpu=np.real,
-    kernel=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
+    cpu=views.real,
+    portable=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
     derivative={"x": selects(lambda grad: grad)},
 )
-imag = primitive(
+imag = compiled(
     "imag(Tensor(a) x) -> Tensor(a)",
     "The imaginary part: a view, or zeros if x is real.",
-    shortcut=views.imag,
-    rule=_part_rule,
-    cpu=np.imag,
-    kernel=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),
+    cpu=views.imag.or_else(np.imag),
+    portable=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),
     derivative={"x": selects(lambda grad: grad * 1j)},
 )
-
-services.conj, services.real = conj, real

@@ -4,53 +4,50 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import leaves, services, shortcuts
-from tdispatch._core.context import is_recording
-from tdispatch._core.copying import clone
-from tdispatch._core.cpu import creation as compiled
-from tdispatch._core.exchange import wrap
-from tdispatch._core.formulas import unchanged
-from tdispatch._core.keys import Device, as_device
-from tdispatch._core.messages import describe
-from tdispatch._core.nesting import first_array, pinned
-from tdispatch._core.tensor import Tensor
-from tdispatch.backends.transfer import transfer
-from tdispatch.library import keys
+from tdispatch._core.autograd import leaves
+from tdispatch._core.autograd.formulas import unchanged
+from tdispatch._core.base.context import is_recording
+from tdispatch._core.base.keys import Device, as_device
+from tdispatch._core.base.messages import describe
+from tdispatch._core.base.nested_lists import first_array, pinned
+from tdispatch._core.cpu import creation as kernels
+from tdispatch._core.kernels import forwarding
+from tdispatch._core.tensors.copying import clone
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import wrap
+from tdispatch.backends import transfer as moving
+from tdispatch.backends.discovery import find_backend
 from tdispatch.operators._declare import (
+    compiled,
     composite,
     core,
-    declare,
-    define,
-    differentiate,
-    lib,
-    primitive,
 )
 
 __all__ = ["array", "asarray", "astype"]
 
-cast = primitive(
+cast = compiled(
     "cast(Tensor x, ScalarType dtype) -> Tensor",
     "A copy of x with this dtype.",
-    compiled=compiled.cast,
-    kernel=lambda xp, x, dtype: xp.cast(x, dtype),
+    cpu=kernels.cast,
+    portable=lambda xp, x, dtype: xp.cast(x, dtype),
     derivative={"x": unchanged},
 )
-copy = primitive(
+copy = compiled(
     "copy(Tensor x) -> Tensor",
     "A copy of x, in C order.",
-    compiled=compiled.copy,
-    kernel=lambda xp, x: xp.asarray(x, copy=True),
+    cpu=kernels.copy,
+    portable=lambda xp, x: xp.asarray(x, copy=True),
     derivative={"x": unchanged},
 )
 
 
-def _register_transfer() -> None:
-    op = define("transfer(Tensor x, Device device) -> Tensor")
-    lib.impl(op, transfer, keys.EXPLICIT)
-    differentiate(op, {"x": lambda grad, x_device: core.transfer(grad, x_device)})
-
-
-declare("transfer", "A copy of x on another device.", _register_transfer)
+@composite(
+    "transfer(Tensor x, Device device) -> Tensor",
+    derivative={"x": lambda grad, x_device: core.transfer(grad, x_device)},
+)
+def transfer(x: Tensor, device: Device) -> Tensor:
+    """A copy of x on another device."""
+    return moving.transfer(x, device)
 
 
 @composite("to_device(Tensor(a) x, Device device, *, Any stream=None) -> Tensor(a)")
@@ -63,8 +60,8 @@ def to_device(x: Tensor, device: Device, *, stream: object) -> Any:
 
 @composite(
     "astype(Tensor(a) x, ScalarType dtype, *, bool copy=True, Device? device=None) -> Tensor(a)",
-    shortcut=shortcuts.astype,
-    target=cast,
+    keep_scalars=True,
+    forward=forwarding.astype(cast),
 )
 def astype(x: Any, dtype: Any, *, copy: bool, device: Device | None) -> Any:
     """x with this dtype. Only with `copy=False` may the result be x itself."""
@@ -74,8 +71,7 @@ def astype(x: Any, dtype: Any, *, copy: bool, device: Device | None) -> Any:
 @composite(
     "asarray(Any obj, ScalarType? dtype=None, Device? device=None, bool? copy=None,"
     " bool requires_grad=False) -> Tensor",
-    shortcut=shortcuts.asarray,
-    target=cast,
+    forward=forwarding.asarray(cast),
 )
 def asarray(
     obj: Any, dtype: Any, device: Device | None, copy: bool | None, requires_grad: bool
@@ -99,8 +95,7 @@ def asarray(
 @composite(
     "array(Any object, ScalarType? dtype=None, *, bool? copy=True, int ndmin=0,"
     " Device? device=None, bool requires_grad=False) -> Tensor",
-    shortcut=shortcuts.array,
-    target=asarray,
+    forward=forwarding.array(asarray),
 )
 def array(
     object: Any,
@@ -172,8 +167,5 @@ def _stacked(obj: Any, dtype: Any, device: Device, moves: bool) -> Any:
     """Nested lists with arrays in them. A number there has its own dtype, as in NumPy."""
     if isinstance(obj, list | tuple) and first_array(obj) is not None:
         return core.stack([_stacked(item, dtype, device, moves) for item in obj])
-    is_array = isinstance(obj, Tensor) or services.find_backend(obj) is not None
+    is_array = isinstance(obj, Tensor) or find_backend(obj) is not None
     return asarray(obj, dtype, device if moves or not is_array else None)
-
-
-services.asarray, services.cast, services.copy = asarray, cast, copy

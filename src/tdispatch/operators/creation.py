@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services, shortcuts
-from tdispatch._core.cpu import creation as compiled
-from tdispatch._core.keys import Device
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
+from tdispatch._core.base.keys import Device
+from tdispatch._core.cpu import creation as kernels
+from tdispatch._core.kernels import forwarding
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors, broadcast_shape
 from tdispatch.operators.data_types import result_type
 
@@ -31,40 +31,40 @@ def _constant(xp: Any, shape: Shape, value: complex, dtype: Any) -> Array:
         return xp.full(shape, xp.numpy_dtype(dtype).type(value).item(), dtype=dtype)
 
 
-empty = primitive(
+empty = compiled(
     f"empty(int[1] shape, {_OPTIONS}) -> Tensor",
     "A tensor whose elements are not set. The default dtype is float64.",
-    compiled=compiled.empty,
-    kernel=lambda xp, shape, dtype: xp.empty(shape, dtype=_or_float64(xp, dtype)),
+    cpu=kernels.empty,
+    portable=lambda xp, shape, dtype: xp.empty(shape, dtype=_or_float64(xp, dtype)),
     derivative=None,
 )
-zeros = primitive(
+zeros = compiled(
     f"zeros(int[1] shape, {_OPTIONS}) -> Tensor",
     "A tensor of zeros. The default dtype is float64.",
-    compiled=compiled.zeros,
-    kernel=lambda xp, shape, dtype: xp.zeros(shape, dtype=_or_float64(xp, dtype)),
+    cpu=kernels.zeros,
+    portable=lambda xp, shape, dtype: xp.zeros(shape, dtype=_or_float64(xp, dtype)),
     derivative=None,
 )
-ones = primitive(
+ones = compiled(
     f"ones(int[1] shape, {_OPTIONS}) -> Tensor",
     "A tensor of ones. The default dtype is float64.",
-    compiled=compiled.ones,
-    kernel=lambda xp, shape, dtype: xp.ones(shape, dtype=_or_float64(xp, dtype)),
+    cpu=kernels.ones,
+    portable=lambda xp, shape, dtype: xp.ones(shape, dtype=_or_float64(xp, dtype)),
     derivative=None,
 )
-constant = primitive(
+constant = compiled(
     "constant(int[1] shape, Scalar value, ScalarType dtype, *, Device? device=None) -> Tensor",
     "A tensor that holds one number everywhere.",
-    compiled=compiled.constant,
-    kernel=_constant,
+    cpu=kernels.constant,
+    portable=_constant,
     derivative=None,
 )
 
 
 @composite(
     f"full(int[1] shape, Tensor fill_value, {_OPTIONS}) -> Tensor",
-    shortcut=shortcuts.full,
-    target=constant,
+    keep_scalars=True,
+    forward=forwarding.full(constant),
 )
 def full(shape: Shape, fill_value: Any, dtype: Any, *, device: Device | None) -> Any:
     """A tensor filled with a number, or with a tensor that broadcasts to this shape.
@@ -84,19 +84,31 @@ def _like(create: Any, x: Any, *value: Any, dtype: Any, device: Device | None) -
     return create(x.shape, *value, x.dtype if dtype is None else dtype, device=device or x.device)
 
 
-@composite(f"empty_like(Tensor x, {_OPTIONS}) -> Tensor", shortcut=shortcuts.like, target=empty)
+@composite(
+    f"empty_like(Tensor x, {_OPTIONS}) -> Tensor",
+    keep_scalars=True,
+    forward=forwarding.like(empty),
+)
 def empty_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`empty` with the shape of x, and by default its dtype and device."""
     return _like(empty, x, dtype=dtype, device=device)
 
 
-@composite(f"zeros_like(Tensor x, {_OPTIONS}) -> Tensor", shortcut=shortcuts.like, target=zeros)
+@composite(
+    f"zeros_like(Tensor x, {_OPTIONS}) -> Tensor",
+    keep_scalars=True,
+    forward=forwarding.like(zeros),
+)
 def zeros_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`zeros` with the shape of x, and by default its dtype and device."""
     return _like(zeros, x, dtype=dtype, device=device)
 
 
-@composite(f"ones_like(Tensor x, {_OPTIONS}) -> Tensor", shortcut=shortcuts.like, target=ones)
+@composite(
+    f"ones_like(Tensor x, {_OPTIONS}) -> Tensor",
+    keep_scalars=True,
+    forward=forwarding.like(ones),
+)
 def ones_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
     """`ones` with the shape of x, and by default its dtype and device."""
     return _like(ones, x, dtype=dtype, device=device)
@@ -104,8 +116,8 @@ def ones_like(x: Any, dtype: Any, *, device: Device | None) -> Any:
 
 @composite(
     f"full_like(Tensor x, Tensor fill_value, {_OPTIONS}) -> Tensor",
-    shortcut=shortcuts.full_like,
-    target=full,
+    keep_scalars=True,
+    forward=forwarding.full_like(full),
 )
 def full_like(x: Any, fill_value: Any, dtype: Any, *, device: Device | None) -> Any:
     """`full` with the shape of x, and by default its dtype and device."""
@@ -114,7 +126,7 @@ def full_like(x: Any, fill_value: Any, dtype: Any, *, device: Device | None) -> 
 
 def _arange(xp: Any, start: Any, stop: Any, step: Any, dtype: Any) -> Array:
     """Libraries round a range's length and its steps in their own ways, so both are NumPy's."""
-    length, dtype = compiled.describe_range(
+    length, dtype = kernels.describe_range(
         start, stop, step, None if dtype is None else xp.numpy_dtype(dtype)
     )
     start = 0 if stop is None else start
@@ -126,11 +138,11 @@ def _arange(xp: Any, start: Any, stop: Any, step: Any, dtype: Any) -> Array:
     return counts * xp.asarray(np.diff(head)) + xp.asarray(head[:1])
 
 
-arange = primitive(
+arange = compiled(
     f"arange(Scalar start, Scalar? stop=None, Scalar step=1, {_OPTIONS}) -> Tensor",
     "The numbers from start up to, and without, stop. Given one bound, it starts at 0.",
-    compiled=compiled.arange,
-    kernel=_arange,
+    cpu=kernels.arange,
+    portable=_arange,
     derivative=None,
 )
 
@@ -191,25 +203,25 @@ def _triangle(xp: Any, keeps: Any, x: Array, k: int) -> Array:
     return xp.where(kept, x, xp.zeros((), dtype=x.dtype))
 
 
-eye = primitive(
+eye = compiled(
     f"eye(int n_rows, int? n_cols=None, int k=0, {_OPTIONS}) -> Tensor",
     "A matrix with ones on its k-th diagonal above the main one, and zeros elsewhere.",
-    compiled=compiled.eye,
-    kernel=_eye,
+    cpu=kernels.eye,
+    portable=_eye,
     derivative=None,
 )
-tril = primitive(
+tril = compiled(
     "tril(Tensor x, int k=0) -> Tensor",
     "A copy of each matrix in x with zeros above its k-th diagonal.",
-    compiled=compiled.tril,
-    kernel=lambda xp, x, k: _triangle(xp, xp.less_equal, x, k),
+    cpu=kernels.tril,
+    portable=lambda xp, x, k: _triangle(xp, xp.less_equal, x, k),
     derivative={"x": lambda grad, k: tril(grad, k)},
 )
-triu = primitive(
+triu = compiled(
     "triu(Tensor x, int k=0) -> Tensor",
     "A copy of each matrix in x with zeros below its k-th diagonal.",
-    compiled=compiled.triu,
-    kernel=lambda xp, x, k: _triangle(xp, xp.greater_equal, x, k),
+    cpu=kernels.triu,
+    portable=lambda xp, x, k: _triangle(xp, xp.greater_equal, x, k),
     derivative={"x": lambda grad, k: triu(grad, k)},
 )
 
@@ -247,6 +259,3 @@ def meshgrid(
     """
     grids: tuple[Tensor, ...] = _meshgrid(arrays, indexing=indexing, sparse=sparse, copy=copy)
     return grids
-
-
-services.empty, services.ones, services.zeros = empty, ones, zeros

@@ -22,10 +22,10 @@ from numpy import (
     uint64,
 )
 
+from tdispatch._core.base.dtypes import as_dtype
+from tdispatch._core.base.messages import describe
 from tdispatch._core.cpu.joining import common_dtype
-from tdispatch._core.dtypes import as_dtype
-from tdispatch._core.messages import describe
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.tensors.tensor import Tensor
 
 __all__ = [
     "bool",

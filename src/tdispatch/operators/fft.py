@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import fourier
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.cpu import fft as kernels
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
-from tdispatch.operators._declare import Function, composite, core, primitive
+from tdispatch.operators._declare import Function, compiled, composite, core, primitive
 from tdispatch.operators._rules import Shape, axis_index
 
 __all__ = [
@@ -43,34 +43,6 @@ _ALONG_SEVERAL = '(Tensor x, int[1]? s=None, int[1]? axes=None, str? norm="backw
 
 # The `norm` under which the opposite transform has the same factor.
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
-
-
-def _check_norm(name: str, norm: Norm) -> None:
-    if norm not in _OPPOSITE:
-        raise ValueError(
-            f"core::fft_{name}: 'norm' is 'backward', 'ortho' or 'forward', got {norm!r}"
-        )
-
-
-def _points(name: str, x: Tensor, n: int | None, axis: int, norm: Norm) -> int:
-    """The length of the signal, once the arguments have been checked."""
-    size = x.shape[axis_index(f"fft_{name}", axis, x.ndim)]
-    points = n if n is not None else 2 * (size - 1) if name in ("irfft", "hfft") else size
-    if points < 1:
-        why = "" if n is not None else f" from an axis of size {size}. Pass 'n'"
-        raise ValueError(f"core::fft_{name} needs at least 1 point, got {points}{why}")
-    _check_norm(name, norm)
-    if name in ("rfft", "ihfft") and x.dtype.kind == "c":
-        raise TypeError(f"core::fft_{name}: 'x' must be real, got {x.dtype}. Use fft or ifft")
-    return points
-
-
-def _rule(name: str, x: Tensor, n: int | None, axis: int, norm: Norm) -> TensorSpec:
-    points, shape = _points(name, x, n, axis, norm), list(x.shape)
-    shape[axis] = points // 2 + 1 if name == "rfft" else points
-    if name == "irfft":
-        return TensorSpec(shape, np.finfo(np.result_type(x.dtype, 1.0)).dtype)
-    return TensorSpec(shape, np.result_type(x.dtype, 1j))
 
 
 def _on_numpy(name: str, x: Array, n: int | None, axis: int, norm: Norm) -> Array:
@@ -125,13 +97,11 @@ def _irfft_adjoint(grad: Tensor, x_shape: Shape, axis: int, norm: Norm) -> Any:
 
 
 def _transform(name: str, doc: str, adjoint: Function) -> OverloadPacket:
-    return primitive(
+    return compiled(
         f"fft_{name}{_ALONG_ONE}",
         doc,
-        shortcut=getattr(fourier, name),
-        rule=partial(_rule, name),
-        cpu=partial(_on_numpy, name),
-        kernel=_portable(name),
+        cpu=getattr(kernels, name).or_else(partial(_on_numpy, name)),
+        portable=_portable(name),
         derivative={"x": adjoint},
     )
 
@@ -148,22 +118,28 @@ irfft = _transform(
 )
 
 
+def _points(name: str, x: Tensor, n: int | None, axis: int, norm: Norm, *, inverse: bool) -> int:
+    axis = axis_index(f"fft_{name}", axis, x.ndim)
+    return kernels.points_of(f"core::fft_{name}", x, n, axis, norm, inverse=inverse)
+
+
 @composite(f"fft_hfft{_ALONG_ONE}")
 def hfft(x: Tensor, n: int | None, axis: int, norm: Norm) -> Any:
     """The real transform of a Hermitian signal, given by its first half."""
-    points = _points("hfft", x, n, axis, norm)
+    points = _points("hfft", x, n, axis, norm, inverse=True)
     return irfft(core.conj(x) if x.dtype.kind == "c" else x, points, axis, _OPPOSITE[norm])
 
 
 @composite(f"fft_ihfft{_ALONG_ONE}")
 def ihfft(x: Tensor, n: int | None, axis: int, norm: Norm) -> Any:
     """The inverse of `hfft`."""
-    return core.conj_(rfft(x, _points("ihfft", x, n, axis, norm), axis, _OPPOSITE[norm]))
+    points = _points("ihfft", x, n, axis, norm, inverse=False)
+    return core.conj_(rfft(x, points, axis, _OPPOSITE[norm]))
 
 
 def _steps(name: str, x: Tensor, s: Axes, axes: Axes, norm: Norm) -> list[tuple[int, int]]:
     """`n` and `axis` for each transform along one axis."""
-    _check_norm(name, norm)
+    kernels.check_norm(f"core::fft_{name}", norm)
     if axes is None:
         axes = range(-(x.ndim if s is None else len(s)), 0)
     sizes = [x.shape[axis_index(f"fft_{name}", axis, x.ndim)] for axis in axes]
@@ -251,7 +227,7 @@ def _frequencies(name: str, doc: str) -> OverloadPacket:
 
     schema = "(int n, float d=1.0, *, ScalarType? dtype=None, Device? device=None) -> Tensor"
     return primitive(
-        f"fft_{name}{schema}", doc, rule=rule, cpu=on_numpy, kernel=frequencies, derivative=None
+        f"fft_{name}{schema}", doc, rule=rule, cpu=on_numpy, portable=frequencies, derivative=None
     )
 
 

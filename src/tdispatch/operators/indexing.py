@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import gathering, slicing
-from tdispatch._core.escapes import on_host
-from tdispatch._core.exchange import unwrap
-from tdispatch._core.formulas import passes_on, selects, unchanged
-from tdispatch._core.graph import Addend, Edited
-from tdispatch._core.tensor import Tensor
-from tdispatch.library.operators import Operator
-from tdispatch.operators._declare import Function, core, primitive
+from tdispatch._core.autograd.formulas import passes_on, selects, unchanged
+from tdispatch._core.autograd.graph import Addend, Edited
+from tdispatch._core.calls.dispatch import Operator
+from tdispatch._core.cpu import array_indexing, basic_indexing
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap
+from tdispatch.operators._declare import Function, compiled, core
 from tdispatch.operators._rules import Shape, broadcast_shapes
 
 __all__: list[str] = []
@@ -35,20 +35,20 @@ def _padded(grad: Tensor, value_shape: Shape) -> Tensor:
     return grad.reshape((1,) * extra + grad.shape) if extra > 0 else grad
 
 
-getitem = primitive(
+getitem = compiled(
     "getitem(Tensor(a) x, Any index) -> Tensor(a)",
     "x[index] for ints, slices, None and `...`: a view, or a copy of one element.",
-    compiled=slicing.getitem,
-    kernel="get_at",
+    cpu=basic_indexing.getitem,
+    portable="get_at",
     inverse=lambda xp, x, value, index: xp.put_at(x, index, value),
-    derivative={"x": selects(slicing.getitem_derivative)},
+    derivative={"x": selects(basic_indexing.getitem_derivative)},
 )
-setitem = primitive(
+setitem = compiled(
     "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",
     "x[index] = value, for the same indices.",
-    compiled=slicing.setitem,
-    written_parts=slicing.selected,
-    kernel="put_at",
+    cpu=basic_indexing.setitem,
+    written_parts=basic_indexing.selected,
+    portable="put_at",
     promotes=("value",),
     derivative={
         "x": passes_on(lambda grad, index: Edited(grad, lambda old: setitem(old, index, 0))),
@@ -111,7 +111,7 @@ def _rows_written(op: Operator, x: Tensor, indices: tuple[Any, ...], value: Any)
         rows = list(zip(*(np.resize(index, count).tolist() for index in places), strict=True))
     else:
         rows = [tuple(slice(int(index.min()), int(index.max()) + 1) for index in places)]
-    return [part for row in rows for part in slicing.selected(op, x, row, value)]
+    return [part for row in rows for part in basic_indexing.selected(op, x, row, value)]
 
 
 def _last_by_table(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> Any:
@@ -151,19 +151,19 @@ def scattered(grad: Tensor, indices: tuple[Tensor, ...], view: Function | None =
     return Addend(lambda total: scatter_add_(view(total), indices, grad), indices)
 
 
-gather = primitive(
+gather = compiled(
     "gather(Tensor x, Tensor[] indices) -> Tensor",
     "x[*indices]: a copy, by integer tensors for the leading axes, which broadcast together.",
-    compiled=gathering.gather,
-    kernel=_gather,
+    cpu=array_indexing.gather,
+    portable=_gather,
     derivative={"x": lambda grad, indices: scattered(grad, indices), "indices": None},
 )
-scatter_ = primitive(
+scatter_ = compiled(
     "scatter_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] = value. Of the values for one place, the last wins.",
-    compiled=gathering.scatter,
+    cpu=array_indexing.scatter,
     written_parts=_rows_written,
-    kernel=lambda xp, x, indices, value: _scatter("put_rows", xp, x, indices, value),
+    portable=lambda xp, x, indices, value: _scatter("put_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
         "x": passes_on(lambda grad, indices: Edited(grad, lambda old: scatter_(old, indices, 0))),
@@ -171,12 +171,12 @@ scatter_ = primitive(
         "value": _winners_derivative,
     },
 )
-scatter_add_ = primitive(
+scatter_add_ = compiled(
     "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
     "x[*indices] += value, where a repeated index adds each of its values.",
-    compiled=gathering.scatter_add,
+    cpu=array_indexing.scatter_add,
     written_parts=_rows_written,
-    kernel=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
+    portable=lambda xp, x, indices, value: _scatter("add_rows", xp, x, indices, value),
     promotes=("value",),
     derivative={
         "x": unchanged,

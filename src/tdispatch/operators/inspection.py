@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.dtypes import NAMES
-from tdispatch._core.keys import Device
+from tdispatch._core.base.dtypes import NAMES
+from tdispatch._core.base.keys import Device
 from tdispatch.backends import discovery
+from tdispatch.backends.registration import by_type
 from tdispatch.operators.data_types import isdtype
 
 __all__ = ["__array_namespace_info__"]
@@ -34,7 +35,7 @@ class Info:
         """Those of the backends that are loaded. `tdispatch.backends.available()` loads all."""
         return tuple(
             backend.device(index)
-            for backend in list(discovery.by_type.values())
+            for backend in list(by_type.values())
             for index in range(backend.device_count() if backend.device_count else 1)
         )
 

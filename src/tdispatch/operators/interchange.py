@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.escapes import ExportError, on_host, refuse_if_recorded
-from tdispatch._core.exchange import unwrap, wrap
-from tdispatch._core.keys import Device, as_device
-from tdispatch._core.messages import describe
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.base.keys import Device, as_device
+from tdispatch._core.base.messages import describe
+from tdispatch._core.protocols.export import on_host, refuse_if_recorded
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap, wrap
+from tdispatch.errors import ExportError
 from tdispatch.operators._declare import composite, core
 
 __all__ = ["from_dlpack"]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import shortcuts
-from tdispatch._core.cpu import joining as compiled
-from tdispatch._core.messages import describe
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
+from tdispatch._core.base.messages import describe
+from tdispatch._core.cpu import joining as kernels
+from tdispatch._core.kernels import forwarding
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors
 
 __all__ = ["concat", "concatenate", "stack"]
@@ -34,19 +34,19 @@ def _pieces(grad: Tensor, arrays_shape: tuple[Shape, ...], axis: int | None) -> 
     return list(map(core.reshape, pieces, arrays_shape)) if axis is None else pieces
 
 
-concat = primitive(
+concat = compiled(
     "concat(Tensor[] arrays, int? axis=0) -> Tensor",
     "The tensors end to end along an axis, or with `axis=None` flattened and then end to end.",
-    compiled=compiled.concat,
-    kernel=_concat,
+    cpu=kernels.concat,
+    portable=_concat,
     promotes=("arrays",),
     derivative={"arrays": _pieces},
 )
-stack = primitive(
+stack = compiled(
     "stack(Tensor[] arrays, int axis=0) -> Tensor",
     "Tensors, numbers or nested lists of one shape, side by side along a new axis.",
-    compiled=compiled.stack,
-    kernel=lambda xp, arrays, axis: xp.stack(arrays, axis=axis),
+    cpu=kernels.stack,
+    portable=lambda xp, arrays, axis: xp.stack(arrays, axis=axis),
     promotes=("arrays",),
     derivative={"arrays": lambda grad, axis: core.unstack(grad, axis=axis)},
 )
@@ -73,8 +73,7 @@ def _stack_nested(arrays: Any, axis: int) -> Any:
 
 @composite(
     f"concatenate(Any arrays, int? axis=0, *, {_CASTING}) -> Tensor",
-    shortcut=shortcuts.concatenate,
-    target=concat,
+    forward=forwarding.concatenate(concat),
 )
 def concatenate(arrays: Any, axis: int | None, *, dtype: Any, casting: Any) -> Any:
     """`concat` under NumPy's name. Each tensor is cast to `dtype`, if `casting` allows."""

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tdispatch._core.autograd.accurate_sums import summed
 from tdispatch._core.cpu import joining
-from tdispatch._core.summing import summed
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, primitive
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, axis_index
 
 __all__ = ["pad", "repeat", "roll", "tile"]
@@ -28,11 +28,11 @@ def _roll(xp: Any, x: Array, shifts: Shape, axes: Shape | None) -> Array:
     return x
 
 
-roll = primitive(
+roll = compiled(
     "roll(Tensor x, int[1] shift, int[1]? axis=None) -> Tensor",
     "A copy with the elements rotated along these axes; by default as one flat sequence.",
-    compiled=joining.roll,
-    kernel=_roll,
+    cpu=joining.roll,
+    portable=_roll,
     derivative={"x": lambda grad, shift, axis: roll(grad, [-step for step in shift], axis)},
 )
 
@@ -80,14 +80,14 @@ def _repeat_derivative(grad: Tensor, x_shape: Shape, repeats: int, axis: int | N
     return summed(runs, (len(before) + 1,)).reshape(x_shape)
 
 
-repeat = primitive(
+repeat = compiled(
     "repeat(Tensor x, int repeats, int? axis=None) -> Tensor",
     """Each slice of x along an axis, so many times in a row; by default each element.
 
     `repeats` is one count, or a list or tensor with one for each slice, which is read on the host.
     """,
-    compiled=joining.repeat,
-    kernel=_repeat,
+    cpu=joining.repeat,
+    portable=_repeat,
     derivative={"x": _repeat_derivative},
 )
 

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services
-from tdispatch._core.cpu import products as compiled
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import long_product
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import Function, composite, core, primitive
+from tdispatch._core.autograd.accurate_sums import long_product
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.cpu import products as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._einsum import einsum
-from tdispatch.operators._rules import Shape, axis_index, axis_indices, broadcast_shape
+from tdispatch.operators._rules import Shape, axis_indices
 
 __all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 
@@ -28,26 +26,6 @@ def adjoint(x: Tensor) -> Tensor:
 def _summable(xp: Any, x: Any) -> Any:
     """The standard multiplies no booleans. A sum of ones in floats never wraps around to 0."""
     return xp.astype(x, xp.float32) if xp.numpy_dtype(x.dtype).kind == "b" else x
-
-
-def _check_inner_sizes(name: str, shape1: Shape, axis1: int, shape2: Shape, axis2: int) -> None:
-    if shape1[axis1] != shape2[axis2]:
-        raise ValueError(
-            f"core::{name}: axis {axis1} of shape {shape1} is summed with axis {axis2} of shape "
-            f"{shape2}, but their sizes are {shape1[axis1]} and {shape2[axis2]}"
-        )
-
-
-def _matmul_rule(x1: Tensor, x2: Tensor) -> TensorSpec:
-    if not x1.ndim or not x2.ndim:
-        raise ValueError(
-            f"core::matmul takes vectors and matrices, got shapes {x1.shape} and {x2.shape}. "
-            "To scale by a number, use *"
-        )
-    _check_inner_sizes("matmul", x1.shape, x1.ndim - 1, x2.shape, max(x2.ndim - 2, 0))
-    batch = broadcast_shape("matmul", x1.shape[:-2], x2.shape[:-2])
-    columns = x2.shape[-1:] if x2.ndim > 1 else ()
-    return TensorSpec(batch + x1.shape[-2:-1] + columns, np.result_type(x1.dtype, x2.dtype))
 
 
 def _matmul_for_x1(grad: Tensor, x2: Tensor, x1_shape: Shape) -> Any:
@@ -73,23 +51,14 @@ def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
     return long_product(adjoint(x1), grad)
 
 
-matmul = primitive(
+matmul = compiled(
     "matmul(Tensor x1, Tensor x2) -> Tensor",
     "x1 @ x2. A vector counts as a row on the left and a column on the right. Stacks broadcast.",
-    shortcut=compiled.matmul,
-    rule=_matmul_rule,
-    cpu=np.matmul,
-    kernel=lambda xp, x1, x2: xp.matmul(_summable(xp, x1), _summable(xp, x2)),
+    cpu=kernels.matmul.or_else(np.matmul),
+    portable=lambda xp, x1, x2: xp.matmul(_summable(xp, x1), _summable(xp, x2)),
     promotes=("x1", "x2"),
     derivative={"x1": _matmul_for_x1, "x2": _matmul_for_x2},
 )
-
-
-def _vecdot_rule(x1: Tensor, x2: Tensor, *, axis: int) -> TensorSpec:
-    axis1, axis2 = axis_index("vecdot", axis, x1.ndim), axis_index("vecdot", axis, x2.ndim)
-    _check_inner_sizes("vecdot", x1.shape, axis1, x2.shape, axis2)
-    rest = (x.shape[:i] + x.shape[i + 1 :] for x, i in ((x1, axis1), (x2, axis2)))
-    return TensorSpec(broadcast_shape("vecdot", *rest), np.result_type(x1.dtype, x2.dtype))
 
 
 def _vecdot(xp: Any, x1: Any, x2: Any, *, axis: int) -> Any:
@@ -105,28 +74,17 @@ def _vecdot_for(shape: Shape, grad: Tensor, other: Tensor, axis: int) -> Any:
     return core.moveaxis(spread, -1, axis % len(shape) - len(shape))
 
 
-vecdot = primitive(
+vecdot = compiled(
     "vecdot(Tensor x1, Tensor x2, *, int axis=-1) -> Tensor",
     "The sum of conj(x1) * x2 along one axis. The other axes broadcast.",
-    shortcut=compiled.vecdot,
-    rule=_vecdot_rule,
-    cpu=np.vecdot,
-    kernel=_vecdot,
+    cpu=kernels.vecdot.or_else(np.vecdot),
+    portable=_vecdot,
     promotes=("x1", "x2"),
     derivative={
         "x1": lambda grad, x2, x1_shape, axis: _vecdot_for(x1_shape, conjugate(grad), x2, axis),
         "x2": lambda grad, x1, x2_shape, axis: _vecdot_for(x2_shape, grad, x1, axis),
     },
 )
-
-
-def _dot_rule(a: Tensor, b: Tensor) -> TensorSpec:
-    shape = a.shape + b.shape
-    if a.ndim and b.ndim:
-        inner = max(b.ndim - 2, 0)
-        _check_inner_sizes("dot", a.shape, a.ndim - 1, b.shape, inner)
-        shape = a.shape[:-1] + b.shape[:inner] + b.shape[inner + 1 :]
-    return TensorSpec(shape, np.result_type(a.dtype, b.dtype))
 
 
 def _dot(xp: Any, a: Any, b: Any) -> Any:
@@ -156,13 +114,11 @@ def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
     return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading, long_product))
 
 
-dot = primitive(
+dot = compiled(
     "dot(Tensor a, Tensor b) -> Tensor",
     "NumPy's dot: sums over the last axis of a, and the only or next to last axis of b.",
-    shortcut=compiled.dot,
-    rule=_dot_rule,
-    cpu=np.dot,
-    kernel=_dot,
+    cpu=kernels.dot.or_else(np.dot),
+    portable=_dot,
     promotes=("a", "b"),
     derivative={"a": _dot_for_a, "b": _dot_for_b},
 )
@@ -174,7 +130,7 @@ def _contraction(
 ) -> tuple[Shape, ...]:
     """Each operand's order of axes and shape as a matrix, and then the result's shape."""
     for axis1, axis2 in zip(axes1, axes2, strict=True):
-        _check_inner_sizes("tensordot", shape1, axis1, shape2, axis2)
+        kernels.check_inner_sizes("core::tensordot", shape1, axis1, shape2, axis2)
     free1 = [axis for axis in range(len(shape1)) if axis not in axes1]
     free2 = [axis for axis in range(len(shape2)) if axis not in axes2]
     rows, columns = [shape1[axis] for axis in free1], [shape2[axis] for axis in free2]
@@ -211,6 +167,3 @@ def _tensordot_by_lists(x1: Tensor, x2: Tensor, axes: Sequence[Sequence[int]]) -
         )
     axes1 = axis_indices("tensordot", axes[0], x1.ndim)
     return _contract(x1, x2, axes1, axis_indices("tensordot", axes[1], x2.ndim))
-
-
-services.matmul = matmul

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services
-from tdispatch._core.cpu.reduction import Reduction
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import wide
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.autograd.accurate_sums import wide
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.cpu.reductions import Reduction
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._ranges import shared
 from tdispatch.operators._rules import Shape, axis_indices, unreduce
 
@@ -19,11 +18,11 @@ __all__ = ["all", "any", "max", "min", "prod", "sum"]
 _PLAIN = "(Tensor x, int[1]? axis=None, *, bool keepdims=False) -> Tensor"
 _TYPED = "(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor"
 
-sum = primitive(
+sum = compiled(
     f"sum{_TYPED}",
     "The sum over some axes, or all. Small integers and bools are summed in 64 bits.",
-    compiled=Reduction(np.add),
-    kernel=lambda xp, x, axis, _dtype, keepdims: xp.sum(
+    cpu=Reduction(np.add),
+    portable=lambda xp, x, axis, _dtype, keepdims: xp.sum(
         xp.numeric(x), axis=axis, keepdims=keepdims
     ),
     promotes=("x",),
@@ -54,11 +53,11 @@ def _prod_derivative(grad: Tensor, x: Tensor, axis: Shape | None) -> Any:
     return unreduce(grad, x.shape, axis) * conjugate(others)
 
 
-prod = primitive(
+prod = compiled(
     f"prod{_TYPED}",
     "The product over some axes, or all. Small integers and bools are multiplied in 64 bits.",
-    compiled=Reduction(np.multiply),
-    kernel=lambda xp, x, axis, _dtype, keepdims: xp.prod(
+    cpu=Reduction(np.multiply),
+    portable=lambda xp, x, axis, _dtype, keepdims: xp.prod(
         xp.numeric(x), axis=axis, keepdims=keepdims
     ),
     promotes=("x",),
@@ -71,35 +70,33 @@ def _shared_among_ties(grad: Tensor, x: Tensor, result: Tensor, axis: Shape | No
     return shared(unreduce(grad, x.shape, axis), chosen, axis)
 
 
-max = primitive(
+max = compiled(
     f"max{_PLAIN}",
     "The largest element over some axes, or all; NaN if there is one. Ties share the gradient.",
-    compiled=Reduction(np.maximum),
-    kernel=lambda xp, x, axis, keepdims: xp.max(xp.numeric(x), axis=axis, keepdims=keepdims),
+    cpu=Reduction(np.maximum),
+    portable=lambda xp, x, axis, keepdims: xp.max(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative={"x": _shared_among_ties},
 )
-min = primitive(
+min = compiled(
     f"min{_PLAIN}",
     "The smallest element over some axes, or all; NaN if there is one. Ties share the gradient.",
-    compiled=Reduction(np.minimum),
-    kernel=lambda xp, x, axis, keepdims: xp.min(xp.numeric(x), axis=axis, keepdims=keepdims),
+    cpu=Reduction(np.minimum),
+    portable=lambda xp, x, axis, keepdims: xp.min(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative={"x": _shared_among_ties},
 )
-all = primitive(
+all = compiled(
     f"all{_PLAIN}",
     "Whether no element is zero, over some axes or all.",
-    compiled=Reduction(np.logical_and, of_truth=True),
-    kernel=lambda xp, x, axis, keepdims: xp.all(x, axis=axis, keepdims=keepdims),
+    cpu=Reduction(np.logical_and, of_truth=True),
+    portable=lambda xp, x, axis, keepdims: xp.all(x, axis=axis, keepdims=keepdims),
     promotes=("x",),
     derivative=None,
 )
-any = primitive(
+any = compiled(
     f"any{_PLAIN}",
     "Whether some element is not zero, over some axes or all.",
-    compiled=Reduction(np.logical_or, of_truth=True),
-    kernel=lambda xp, x, axis, keepdims: xp.any(x, axis=axis, keepdims=keepdims),
+    cpu=Reduction(np.logical_or, of_truth=True),
+    portable=lambda xp, x, axis, keepdims: xp.any(x, axis=axis, keepdims=keepdims),
     promotes=("x",),
     derivative=None,
 )
-
-services.sum = sum

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import scans as compiled
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import wide, widened
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.autograd.accurate_sums import wide, widened
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.cpu import scans as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 
 __all__ = ["cumulative_prod", "cumulative_sum", "diff"]
@@ -56,19 +56,19 @@ def _prod_derivative(grad: Tensor, x: Tensor, axis: int | None, include_initial:
     return cumulative_prod(_along(x, axis, _BUT_LAST), axis=axis, include_initial=True) * tail
 
 
-cumulative_sum = primitive(
+cumulative_sum = compiled(
     f"cumulative_sum{_SCAN}",
     "The running sum along an axis, which only a vector may omit. `include_initial` starts at 0.",
-    compiled=compiled.Scan(np.add),
-    kernel=lambda xp, x, **options: _scan("cumulative_sum", xp, x, **options),
+    cpu=kernels.Scan(np.add),
+    portable=lambda xp, x, **options: _scan("cumulative_sum", xp, x, **options),
     promotes=("x",),
     derivative={"x": _sum_derivative},
 )
-cumulative_prod = primitive(
+cumulative_prod = compiled(
     f"cumulative_prod{_SCAN}",
     "The running product, as `cumulative_sum`. `include_initial` starts at 1.",
-    compiled=compiled.Scan(np.multiply),
-    kernel=lambda xp, x, **options: _scan("cumulative_prod", xp, x, **options),
+    cpu=kernels.Scan(np.multiply),
+    portable=lambda xp, x, **options: _scan("cumulative_prod", xp, x, **options),
     promotes=("x",),
     derivative={"x": _prod_derivative},
 )
@@ -112,12 +112,12 @@ def _diff_by_piece(
     return _along(grad, axis, slice(sum(lengths[:piece]), sum(lengths[: piece + 1])))
 
 
-diff = primitive(
+diff = compiled(
     "diff(Tensor x, int n=1, int axis=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
     "Each element less the one before it along an axis, n times over; for bools, `!=`."
     " `prepend` and `append` are joined to x first, unless n is 0.",
-    compiled=compiled.diff,
-    kernel=_diff,
+    cpu=kernels.diff,
+    portable=_diff,
     promotes=("x", "prepend", "append"),
     derivative={
         "prepend": partial(_diff_by_piece, 0),

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import searching as compiled
-from tdispatch._core.cpu.reduction import ArgReduction
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import primitive
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.cpu import searching as kernels
+from tdispatch._core.cpu.reductions import ArgReduction
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, primitive
 
 __all__ = ["argmax", "argmin", "clip", "count_nonzero", "nonzero", "searchsorted", "where"]
 
 Array = Any
 
-where = primitive(
+where = compiled(
     "where(Tensor condition, Tensor x1, Tensor x2) -> Tensor",
     "x1 where the condition is not zero, and x2 elsewhere. Only those two decide the dtype.",
-    compiled=compiled.where,
-    kernel=lambda xp, condition, x1, x2: xp.where(xp.cast(condition, xp.bool), x1, x2),
+    cpu=kernels.where,
+    portable=lambda xp, condition, x1, x2: xp.where(xp.cast(condition, xp.bool), x1, x2),
     promotes=("x1", "x2"),
     derivative={
         "condition": None,
@@ -50,34 +50,34 @@ def _clip_by_max(grad: Tensor, x: Tensor, min: Tensor | None, max: Tensor) -> An
     return where(x <= max if min is None else (x <= max) & (min <= max), 0, grad)
 
 
-clip = primitive(
+clip = compiled(
     "clip(Tensor x, Tensor? min=None, Tensor? max=None) -> Tensor",
     "x raised to `min`, then lowered to `max`. On a bound, x gets all the gradient.",
-    compiled=compiled.Clip("core::clip"),
-    kernel=_clip,
+    cpu=kernels.Clip("core::clip"),
+    portable=_clip,
     promotes=("x", "min", "max"),
     derivative={"x": _clip_by_x, "min": _clip_by_min, "max": _clip_by_max},
 )
 
-argmax = primitive(
+argmax = compiled(
     "argmax(Tensor x, int? axis=None, *, bool keepdims=False) -> Tensor",
     "The index of the first largest element or NaN, along an axis or in the flattened tensor.",
-    compiled=ArgReduction(largest=True),
-    kernel=lambda xp, x, axis, keepdims: xp.argmax(xp.numeric(x), axis=axis, keepdims=keepdims),
+    cpu=ArgReduction(largest=True),
+    portable=lambda xp, x, axis, keepdims: xp.argmax(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative=None,
 )
-argmin = primitive(
+argmin = compiled(
     "argmin(Tensor x, int? axis=None, *, bool keepdims=False) -> Tensor",
     "The index of the first smallest element or NaN, along an axis or in the flattened tensor.",
-    compiled=ArgReduction(largest=False),
-    kernel=lambda xp, x, axis, keepdims: xp.argmin(xp.numeric(x), axis=axis, keepdims=keepdims),
+    cpu=ArgReduction(largest=False),
+    portable=lambda xp, x, axis, keepdims: xp.argmin(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative=None,
 )
-count_nonzero = primitive(
+count_nonzero = compiled(
     "count_nonzero(Tensor x, int[1]? axis=None, *, bool keepdims=False) -> Tensor",
     "How many elements are not zero, over some axes or all.",
-    compiled=compiled.count_nonzero,
-    kernel=lambda xp, x, axis, keepdims: xp.count_nonzero(x, axis=axis, keepdims=keepdims),
+    cpu=kernels.count_nonzero,
+    portable=lambda xp, x, axis, keepdims: xp.count_nonzero(x, axis=axis, keepdims=keepdims),
     derivative=None,
 )
 
@@ -91,8 +91,9 @@ def _nonzero(xp: Any, x: Array) -> Any:
 nonzero = primitive(
     "nonzero(Tensor x) -> Tensor[]",
     "For each axis, the indices of the elements that are not zero.",
-    cpu=compiled.nonzero,
-    kernel=_nonzero,
+    rule=None,
+    cpu=kernels.nonzero,
+    portable=_nonzero,
     derivative=None,
 )
 
@@ -121,7 +122,7 @@ searchsorted = primitive(
     'searchsorted(Tensor x1, Tensor x2, str side="left", Tensor? sorter=None) -> Tensor',
     "Where each of x2 would go in the vector x1, which is sorted or has the argsort `sorter`.",
     rule=_searchsorted_rule,
-    cpu=compiled.searchsorted,
-    kernel=_searchsorted,
+    cpu=kernels.searchsorted,
+    portable=_searchsorted,
     derivative=None,
 )

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, explicit, primitive
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import broadcast_shape
 
 __all__ = [
@@ -57,29 +57,33 @@ unique_all = primitive(
     " -> (Tensor values, Tensor indices, Tensor inverse_indices, Tensor counts)",
     "`unique_values`, where each first occurs in the flattened x, its place for each element of x,"
     " and how often it occurs.",
+    rule=None,
     cpu=np.unique_all,
-    kernel=_unique_all,
+    portable=_unique_all,
     derivative={"x": lambda grad, result: _shared_among_equals(grad[0], result)},
 )
 unique_counts = primitive(
     "unique_counts(Tensor x) -> (Tensor values, Tensor counts)",
     "`unique_values`, and how often each occurs.",
+    rule=None,
     cpu=np.unique_counts,
-    kernel=lambda xp, x: _unique_all(xp, x)[::3],
+    portable=lambda xp, x: _unique_all(xp, x)[::3],
     derivative={"x": _unique_derivative},
 )
 unique_inverse = primitive(
     "unique_inverse(Tensor x) -> (Tensor values, Tensor inverse_indices)",
     "`unique_values`, and the indices into them that give x back.",
+    rule=None,
     cpu=np.unique_inverse,
-    kernel=lambda xp, x: _unique_all(xp, x)[::2],
+    portable=lambda xp, x: _unique_all(xp, x)[::2],
     derivative={"x": _unique_derivative},
 )
 unique_values = primitive(
     "unique_values(Tensor x) -> Tensor",
     "The distinct elements, sorted. Each NaN is distinct. Equal elements share the gradient.",
+    rule=None,
     cpu=_distinct,
-    kernel=lambda xp, x: _unique_all(xp, x)[0],
+    portable=lambda xp, x: _unique_all(xp, x)[0],
     derivative={"x": lambda grad, x: _unique_derivative((grad,), x)},
 )
 
@@ -118,14 +122,14 @@ primitive(
     "`isin` once any number has been promoted with the other operand.",
     rule=lambda x1, _x2, invert: TensorSpec(x1.shape, np.dtype(bool)),
     cpu=_isin_on_numpy,
-    kernel=_isin,
+    portable=_isin,
     derivative=None,
 )
 
 _CLOSE = "(Tensor a, Tensor b, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)"
 
 
-@explicit(f"isclose{_CLOSE} -> Tensor", derivative=None, keep_scalars=True)
+@composite(f"isclose{_CLOSE} -> Tensor", derivative=None, keep_scalars=True)
 def isclose(a: Any, b: Any, rtol: float, atol: float, equal_nan: bool) -> Any:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     broadcast_shape("isclose", getattr(a, "shape", ()), getattr(b, "shape", ()))

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tdispatch._core.cpu.sorting import Sort
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core
 
 __all__ = ["argsort", "sort"]
 
@@ -21,17 +21,17 @@ def _sort_derivative(grad: Tensor, x: Tensor, axis: int | None, descending: bool
     return core.take_along_axis(grad, places, axis=axis or 0).reshape(x.shape)
 
 
-sort = primitive(
+sort = compiled(
     f"sort{_SORT}",
     "A sorted copy, flattened if axis is None. NaN counts as the largest. Ties keep their order.",
-    compiled=Sort(indices=False),
-    kernel=lambda xp, x, axis, **options: _on_library("sort", xp, x, axis, **options),
+    cpu=Sort(indices=False),
+    portable=lambda xp, x, axis, **options: _on_library("sort", xp, x, axis, **options),
     derivative={"x": _sort_derivative},
 )
-argsort = primitive(
+argsort = compiled(
     f"argsort{_SORT}",
     "The indices that `sort` would take. With `stable=False`, ties come in any order.",
-    compiled=Sort(indices=True),
-    kernel=lambda xp, x, axis, **options: _on_library("argsort", xp, x, axis, **options),
+    cpu=Sort(indices=True),
+    portable=lambda xp, x, axis, **options: _on_library("argsort", xp, x, axis, **options),
     derivative=None,
 )

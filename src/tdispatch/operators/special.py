@@ -6,12 +6,12 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from tdispatch._core.cpu import logistic
+from tdispatch._core.autograd.accurate_sums import summed, wide, wide_if_half
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.cpu import special
 from tdispatch._core.cpu.elementwise import Elementwise
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.summing import summed, wide, wide_if_half
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, explicit, primitive
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._ranges import total
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
 
@@ -25,11 +25,11 @@ def _expit(xp: Any, x: Any) -> Any:
     return xp.where(x < 0, small, xp.ones_like(small)) / (1 + small)
 
 
-expit = primitive(
+expit = compiled(
     "special_expit(Tensor x) -> Tensor",
     "The logistic function 1 / (1 + exp(-x)). A float32 stays one; all else gives float64.",
-    compiled=Elementwise("core::special_expit", logistic.expit),
-    kernel=_expit,
+    cpu=Elementwise("core::special_expit", special.expit),
+    portable=_expit,
     promotes=("x",),
     # Not `1 - result`, which rounds to 0 long before the derivative does.
     derivative={"x": lambda grad, x, result: grad * result * expit(-x)},
@@ -52,7 +52,7 @@ def _softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
     return weights * (grad - total(grad * weights, axis))
 
 
-@explicit(
+@composite(
     "special_softmax(Tensor x, int[1]? axis=None) -> Tensor", derivative={"x": _softmax_derivative}
 )
 def softmax(x: Tensor, axis: Axes) -> Any:
@@ -67,7 +67,7 @@ def _log_softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
     return grad - conjugate(core.exp(wide_if_half(result))) * total(grad, axis)
 
 
-@explicit(
+@composite(
     "special_log_softmax(Tensor x, int[1]? axis=None) -> Tensor",
     derivative={"x": _log_softmax_derivative},
 )
@@ -135,7 +135,7 @@ def _logsumexp_by_b(grad: Tensor, a: Tensor, b: Tensor, axis: Axes) -> Any:
 _LOGSUMEXP = "(Tensor a, int[1]? axis=None, Tensor? b=None, bool keepdims=False)"
 
 
-@explicit(
+@composite(
     f"special_logsumexp{_LOGSUMEXP} -> Tensor",
     derivative={"a": _logsumexp_by_a, "b": _logsumexp_by_b},
 )

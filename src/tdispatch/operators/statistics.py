@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from tdispatch._core.cpu import moments as compiled
-from tdispatch._core.summing import wide, wide_if_half, widened
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.autograd.accurate_sums import wide, wide_if_half, widened
+from tdispatch._core.cpu import statistics as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._ranges import direction
 from tdispatch.operators._rules import Shape, count_along, unreduce
 
@@ -38,11 +38,11 @@ def _mean_derivative(grad: Tensor, x_shape: Shape, axis: Shape | None) -> Any:
     return core.broadcast_to(share, x_shape)
 
 
-mean = primitive(
+mean = compiled(
     "mean(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor",
     "The average over some axes, or all. That of integers and bools is a float64.",
-    compiled=compiled.mean,
-    kernel=_mean,
+    cpu=kernels.mean,
+    portable=_mean,
     derivative={"x": _mean_derivative},
 )
 
@@ -97,17 +97,17 @@ def _std_derivative(
     return unreduce(scale, x.shape, axis) * direction(_deviations(wide(x), dtype, axis), axis)
 
 
-var = primitive(
+var = compiled(
     f"var{_SPREAD}",
     "The variance: squared deviations over the count less `correction`, which NumPy calls `ddof`.",
-    compiled=compiled.Spread(root=False),
-    kernel=_var,
+    cpu=kernels.Spread(root=False),
+    portable=_var,
     derivative={"x": _var_derivative},
 )
-std = primitive(
+std = compiled(
     f"std{_SPREAD}",
     "The square root of `var`. Its gradient at 0 is 0.",
-    compiled=compiled.Spread(root=True),
-    kernel=lambda xp, *args, **options: xp.sqrt(_var(xp, *args, **options)),
+    cpu=kernels.Spread(root=True),
+    portable=lambda xp, *args, **options: xp.sqrt(_var(xp, *args, **options)),
     derivative={"x": _std_derivative},
 )

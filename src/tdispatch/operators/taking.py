@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import gathering
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, explicit
+from tdispatch._core.cpu import array_indexing
+from tdispatch._core.kernels.python_kernel import PythonKernel
+from tdispatch._core.kernels.resize_guard import resize_guarded
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library import keys
+from tdispatch.operators._declare import composite, core, declare, define, differentiate, lib
 from tdispatch.operators._rules import Shape, axis_index
 from tdispatch.operators.indexing import scattered
 
@@ -52,17 +55,7 @@ def _unravelled(flat: Tensor, shape: Shape) -> tuple[Tensor, ...]:
     return (flat, *indices)
 
 
-@explicit(
-    "take(Tensor x, Tensor indices, int? axis=None) -> Tensor",
-    shortcut=gathering.take,
-    keep_scalars=True,
-    derivative={"x": _take_derivative, "indices": None},
-)
-def take(x: Any, indices: Any, axis: int | None) -> Any:
-    """A copy of the slices of x at these indices along an axis; by default of x flattened.
-
-    The axes of `indices` take the place of that axis. Negative indices count from the end.
-    """
+def _take(x: Any, indices: Any, axis: int | None) -> Any:
     indices = _positions(indices)
     x = x if type(x) is Tensor else core.asarray(x, device=indices.device)
     if x.ndim == 0 or (axis is None and x.ndim > 1):
@@ -75,6 +68,24 @@ def take(x: Any, indices: Any, axis: int | None) -> Any:
     return core.permute_dims(
         picked, (*range(front, back), *range(front), *range(back, picked.ndim))
     )
+
+
+def _register_take() -> None:
+    """A composite, but that on the CPU NumPy's `take` is quicker, and gives a result in C order."""
+    op = define("take(Tensor x, Tensor indices, int? axis=None) -> Tensor")
+    kernel = array_indexing.take.or_else(PythonKernel(_take, keep_scalars=True))
+    lib.impl(op, resize_guarded(kernel), keys.EXPLICIT)
+    differentiate(op, {"x": _take_derivative, "indices": None})
+
+
+take = declare(
+    "take",
+    """A copy of the slices of x at these indices along an axis; by default of x flattened.
+
+    The axes of `indices` take the place of that axis. Negative indices count from the end.
+    """,
+    _register_take,
+)
 
 
 @composite("take_along_axis(Tensor x, Tensor indices, int? axis=-1) -> Tensor")

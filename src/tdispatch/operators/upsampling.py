@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tdispatch import library
-from tdispatch._core.cpu import upsampling as compiled
-from tdispatch._core.cpu.resampling import source_indices
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.calls.dispatch import Kernel
+from tdispatch._core.cpu import upsampling as kernels
+from tdispatch._core.cpu.upsampling_loops import source_indices
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.operators._declare import Derivative, Function, declare, define, differentiate, lib
@@ -64,13 +64,13 @@ def _by_size_or_factors(
     """The kernel of `.vec`."""
     op = library.get_operator(f"core::{name}.default")
     if output_size is not None and scale_factors is None:
-        return op(x, compiled.upsampled(f"{name}.vec", rank, "input", x.shape, output_size)[2:])
+        return op(x, kernels.upsampled(f"{name}.vec", rank, "input", x.shape, output_size)[2:])
     if output_size is not None or scale_factors is None:
         raise ValueError(
             f"core::{name}.vec takes exactly one of 'output_size' and 'scale_factors', and None "
             f"for the other. Got {output_size} and {scale_factors}"
         )
-    compiled.check_input(f"{name}.vec", rank, "input", x.shape)
+    kernels.check_input(f"{name}.vec", rank, "input", x.shape)
     sizes = [n * scale for n, scale in zip(x.shape[2:], scale_factors, strict=False)]
     if len(scale_factors) != rank or not all(isfinite(m) and m >= 1 for m in sizes):
         raise ValueError(
@@ -90,7 +90,7 @@ def _nearest(rank: int, scales: str, doc: str, derivative: Function) -> Overload
     def register() -> None:
         schema = f"{name}(Tensor self, SymInt[{rank}] output_size, {scales}) -> Tensor"
         _structured(
-            schema, "out", compiled.forward_rule, compiled.nearest, _spread, {"self": derivative}
+            schema, "out", kernels.forward_rule, kernels.nearest, _spread, {"self": derivative}
         )
         vec = define(
             f"{name}.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"
@@ -108,8 +108,8 @@ def _nearest_backward(rank: int, scales: str, derivative: Function) -> OverloadP
         _structured,
         f"{name}(Tensor grad_output, {sizes}, {scales}) -> Tensor",
         "grad_input",
-        compiled.backward_rule,
-        compiled.nearest_backward,
+        kernels.backward_rule,
+        kernels.nearest_backward,
         _collect,
         {"grad_output": derivative},
     )

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services, shortcuts
-from tdispatch._core.cpu import axes as on_axes
-from tdispatch._core.cpu import views as compiled
-from tdispatch._core.formulas import selects
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.formulas import selects
+from tdispatch._core.cpu import axis_views
+from tdispatch._core.cpu import views as kernels
+from tdispatch._core.kernels import forwarding
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators import _rules
-from tdispatch.operators._declare import composite, core, primitive
+from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
 from tdispatch.operators.indexing import getitem, scattered
 
@@ -36,28 +36,28 @@ def _reshape(xp: Any, x: Any, shape: tuple[int, ...], *, copy: bool | None) -> A
     return xp.reshape(x, shape)  # the adapter copies where the shape rule did
 
 
-reshape = primitive(
+reshape = compiled(
     "reshape(Tensor(a) x, int[1] shape, *, bool? copy=None) -> Tensor(a)",
     "The same elements in another shape, of which one size may be -1. A view where strides allow.",
-    compiled=compiled.reshape,
-    kernel=_reshape,
+    cpu=kernels.reshape,
+    portable=_reshape,
     inverse=lambda xp, x, value, _shape, copy: xp.reshape(value, x.shape),
     derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
 )
-permute_dims = primitive(
+permute_dims = compiled(
     "permute_dims(Tensor(a) x, int[1]? axes=None) -> Tensor(a)",
     "A view with its axes in this order; by default reversed.",
-    compiled=compiled.permute,
-    kernel=lambda xp, x, axes: xp.permute_dims(x, _axes(axes, x.ndim)),
+    cpu=kernels.permute,
+    portable=lambda xp, x, axes: xp.permute_dims(x, _axes(axes, x.ndim)),
     inverse=lambda xp, x, value, axes: xp.permute_dims(value, _inverted(axes, x.ndim)),
     derivative={
         "x": selects(lambda grad, axes: permute_dims(grad, axes and _inverted(axes, grad.ndim)))
     },
 )
-broadcast_to = primitive(
+broadcast_to = compiled(
     "broadcast_to(Tensor(a) x, int[1] shape) -> Tensor(a)",
     "A read-only view of x, repeated to fill this shape.",
-    compiled=compiled.broadcast_to,
+    cpu=kernels.broadcast_to,
     derivative={"x": selects(lambda grad: grad)},
 )
 
@@ -96,51 +96,53 @@ def _in_shape_of(xp: Any, x: Array, value: Array, *_arguments: Any) -> Array:
     return xp.reshape(value, x.shape)
 
 
-expand_dims = primitive(
+expand_dims = compiled(
     "expand_dims(Tensor(a) x, int[1] axis) -> Tensor(a)",
     "A view with a new axis of size 1 at each of these places in the result.",
-    compiled=on_axes.expand_dims,
-    kernel=_expand_dims,
+    cpu=axis_views.expand_dims,
+    portable=_expand_dims,
     inverse=_in_shape_of,
     derivative={"x": selects(lambda grad, axis: squeeze(grad, axis))},
 )
-squeeze = primitive(
+squeeze = compiled(
     "squeeze(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
     "A view without these axes of size 1; by default without all that have that size.",
-    compiled=on_axes.squeeze,
-    kernel=_squeeze,
+    cpu=axis_views.squeeze,
+    portable=_squeeze,
     inverse=_in_shape_of,
     derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
 )
-moveaxis = primitive(
+moveaxis = compiled(
     "moveaxis(Tensor(a) x, int[1] source, int[1] destination) -> Tensor(a)",
     "A view with these axes at new places, and the others in their old order.",
-    compiled=on_axes.moveaxis,
+    cpu=axis_views.moveaxis,
     inverse=lambda xp, _x, value, source, destination: xp.moveaxis(value, destination, source),
     derivative={
         "x": selects(lambda grad, source, destination: moveaxis(grad, destination, source))
     },
 )
-matrix_transpose = primitive(
+matrix_transpose = compiled(
     "matrix_transpose(Tensor(a) x) -> Tensor(a)",
     "A view with the last two axes swapped.",
-    compiled=on_axes.matrix_transpose,
-    kernel=lambda xp, x: xp.moveaxis(x, -1, -2),
+    cpu=axis_views.matrix_transpose,
+    portable=lambda xp, x: xp.moveaxis(x, -1, -2),
     inverse=lambda xp, _x, value: xp.moveaxis(value, -1, -2),
     derivative={"x": selects(lambda grad: matrix_transpose(grad))},
 )
-flip = primitive(
+flip = compiled(
     "flip(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
     "A view with the elements in reverse order along these axes; by default along all.",
-    compiled=on_axes.flip,
-    kernel=lambda xp, x, axis: xp.flip(x, axis=axis) if x.ndim else x,
+    cpu=axis_views.flip,
+    portable=lambda xp, x, axis: xp.flip(x, axis=axis) if x.ndim else x,
     inverse=lambda xp, _x, value, axis: xp.flip(value, axis=axis),
     derivative={"x": selects(lambda grad, axis: flip(grad, axis))},
 )
 
 
 @composite(
-    "unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]", shortcut=shortcuts.unstack, target=getitem
+    "unstack(Tensor(a) x, *, int axis=0) -> Tensor(a)[]",
+    keep_scalars=True,
+    forward=forwarding.unstack(getitem),
 )
 def unstack(x: Any, *, axis: int) -> list[Tensor]:
     """The slices of x along an axis: views, or copies of a vector's elements."""
@@ -162,19 +164,19 @@ def _unravel(xp: Any, flat: Array, shape: Shape, order: str) -> Array:
     return xp.permute_dims(xp.reshape(flat, shape[::-1]), _axes(None, len(shape)))
 
 
-ravel = primitive(
+ravel = compiled(
     'ravel(Tensor(a) x, str order="C") -> Tensor(a)',
     "The elements as a vector, in C or Fortran order. A view if they lie so in memory.",
-    compiled=on_axes.ravel,
-    kernel=_ravel,
+    cpu=axis_views.ravel,
+    portable=_ravel,
     inverse=lambda xp, x, value, order: _unravel(xp, value, x.shape, order),
     derivative={"x": selects(lambda grad, x_shape, order: _unravel(core, grad, x_shape, order))},
 )
-flatten = primitive(
+flatten = compiled(
     'flatten(Tensor x, str order="C") -> Tensor',
     "A copy of the elements as a vector, in C or Fortran order.",
-    compiled=on_axes.flatten,
-    kernel=lambda xp, x, order: xp.asarray(_ravel(xp, x, order), copy=True),
+    cpu=axis_views.flatten,
+    portable=lambda xp, x, order: xp.asarray(_ravel(xp, x, order), copy=True),
     derivative={"x": lambda grad, x_shape, order: _unravel(core, grad, x_shape, order)},
 )
 
@@ -206,19 +208,17 @@ def _diag_derivative(grad: Tensor, v_shape: Shape, k: int) -> Any:
     return diagonal(grad, k) if len(v_shape) == 1 else diagonal_derivative(grad, k, 0, 1)
 
 
-diagonal = primitive(
+diagonal = compiled(
     "diagonal(Tensor(a) x, int offset=0, int axis1=0, int axis2=1) -> Tensor(a)",
     "A read-only view of the diagonals over two axes, which give way to a new last one.",
-    compiled=on_axes.diagonal,
-    kernel=_diagonal,
+    cpu=axis_views.diagonal,
+    portable=_diagonal,
     derivative={"x": diagonal_derivative},
 )
-diag = primitive(
+diag = compiled(
     "diag(Tensor(a) v, int k=0) -> Tensor(a)",
     "A read-only view of a matrix's k-th diagonal, or a new matrix with a vector as that diagonal.",
-    compiled=on_axes.diag,
-    kernel=_diag,
+    cpu=axis_views.diag,
+    portable=_diag,
     derivative={"v": _diag_derivative},
 )
-
-services.permute_dims = permute_dims

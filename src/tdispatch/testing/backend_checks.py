@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 import tdispatch as td
-from tdispatch._core.dtypes import NAMES
+from tdispatch._core.base.dtypes import NAMES
 from tdispatch.errors import MissingDtypeError
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.cases import Call, Case
 from tdispatch.testing.checks import Sample, as_function, assert_same_results, each_call
 from tdispatch.testing.outcomes import (
     Outcome,
@@ -23,6 +22,7 @@ from tdispatch.testing.outcomes import (
     run,
     to_numpy,
 )
+from tdispatch.testing.samples import Call, Case
 
 # What a backend raises to say that it can't do something.
 CLEAR_REFUSALS = (td.MissingKernelError, MissingDtypeError)

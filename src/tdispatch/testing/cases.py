@@ -1,80 +1,16 @@
-"""What is known about each built-in for testing it: how to call it, and what NumPy would give."""
+"""The built-ins that there are to test, and the `Case` of each."""
 
 import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from operator import attrgetter
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from tdispatch._core.calls.dispatch import Operator
 from tdispatch.library import get_operator, registry
+from tdispatch.testing import samples
 from tdispatch.testing.draws import Draw
-
-Function = Callable[..., Any]
-
-
-class Call(NamedTuple):
-    """Arguments, with ndarrays where the operator gets tensors."""
-
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-
-def call(*args: Any, **kwargs: Any) -> Call:
-    return Call(args, kwargs)
-
-
-@dataclass(frozen=True)
-class Case:
-    """One built-in, by its name without `core::`.
-
-    - `sample(draw)` makes a call, which NumPy may refuse; then the operator must too.
-    - `reference` does the same on ndarrays. By default it is NumPy's function of that name.
-    - `exact`: on the CPU, values and warnings are NumPy's to the bit. If not, values are close.
-    - `unset`: its results have a shape and a dtype, and no particular values.
-    - `reads_values`: its result's shape depends on them, or it takes them off their device.
-    - `orders`: it compares sizes, which a library may refuse to do for complex numbers.
-    - `invariant(xp, results)` gives what any right answer has in common, where there are several.
-    - `prepare(xp, *args)` gives the arguments to call it with when checking its gradient, where it
-      is defined on a part of all inputs only, such as the symmetric matrices.
-    """
-
-    name: str
-    sample: Callable[[Draw], Call]
-    reference: Function | None = None
-    exact: bool = True
-    unset: bool = False
-    reads_values: bool = False
-    orders: bool = False
-    invariant: Function | None = None
-    prepare: Function | None = None
-
-    @property
-    def op(self) -> Any:
-        return get_operator(f"core::{self.name}")
-
-    @property
-    def on_numpy(self) -> Function:
-        in_module = self.name.startswith(("linalg_", "fft_"))
-        return self.reference or attrgetter(self.name.replace("_", ".", in_module))(np)
-
-
-_cases: dict[str, Case] = {}
-
-
-def samples(
-    *names: str, **fields: Any
-) -> Callable[[Callable[[Draw], Call]], Callable[[Draw], Call]]:
-    """Decorate a function that draws one call of each of these built-ins. See `Case`."""
-
-    def register(sample: Callable[[Draw], Call]) -> Callable[[Draw], Call]:
-        _cases.update({name: Case(name, sample, **fields) for name in names})
-        return sample
-
-    return register
+from tdispatch.testing.samples import CASES, Call, Case, call
 
 
 def built_in_names() -> list[str]:
@@ -83,24 +19,27 @@ def built_in_names() -> list[str]:
         dict.fromkeys(
             op.schema.name.removeprefix("core::")
             for op in registry.all_operators()
-            if op._library.ns == "core" and op._library.kind == "DEF"
-            if op._forms is None or op is op._forms.others[0]
+            if _is_main_form_of_built_in(op, registry.definition_of(op))
         )
     )
 
 
+def _is_main_form_of_built_in(op: Operator, definition: registry.Definition) -> bool:
+    is_built_in = (definition.library.ns, definition.library.kind) == ("core", "DEF")
+    return is_built_in and (definition.forms is None or op is definition.forms.others[0])
+
+
 @cache
 def _load_samples() -> None:
-    package = import_module("tdispatch.testing.samples")
-    for module in pkgutil.iter_modules(package.__path__):
-        import_module(f"{package.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(samples.__path__):
+        import_module(f"{samples.__name__}.{module.name}")
 
 
 def case_for(name: str) -> Case:
     """An elementwise operator has its samples from its ufunc. Any other names its own."""
     _load_samples()
-    if name in _cases:
-        return _cases[name]
+    if name in CASES:
+        return CASES[name]
     ufunc = getattr(get_operator(f"core::{name}").table()["CPU"].kernel, "fn", None)
     if not isinstance(ufunc, np.ufunc):
         raise LookupError(f"core::{name} has no samples: add them in tdispatch/testing/samples/")

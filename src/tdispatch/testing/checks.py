@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 import tdispatch as td
-from tdispatch._core.dtypes import NAMES
+from tdispatch._core.base.dtypes import NAMES
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.cases import Call, Case
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import (
     Outcome,
@@ -23,6 +22,7 @@ from tdispatch.testing.outcomes import (
     run,
     to_numpy,
 )
+from tdispatch.testing.samples import Call, Case
 
 Sample = Callable[[], Call]  # makes the same call each time, on fresh arrays
 
@@ -42,6 +42,11 @@ def each_call(
             with _noting(case, sample):
                 valid += check(sample)
     return valid
+
+
+def _require_valid(case: Case, count: int) -> None:
+    if not count:
+        raise AssertionError(f"no sample of core::{case.name} is a valid call")
 
 
 def _sample(case: Case, seed: int, dtype: str, smooth: bool) -> Call:
@@ -90,7 +95,7 @@ def check_against_numpy(case: Case, seeds: int = 12) -> None:
         assert _sharing(found) == _sharing(expected), "a view and a copy are not where NumPy's are"
         return True
 
-    assert each_call(case, NAMES, seeds, check), f"no sample of core::{case.name} is a valid call"
+    _require_valid(case, each_call(case, NAMES, seeds, check))
 
 
 def _sharing(outcome: Outcome) -> list[bool]:
@@ -117,7 +122,7 @@ def check_on_meta(case: Case, seeds: int = 6) -> None:
         assert_same(found.returned, expected.returned, values=False)
         return True
 
-    each_call(case, NAMES, seeds, check)
+    _require_valid(case, each_call(case, NAMES, seeds, check))
 
 
 def _with_benign_values(case: Case, call: Call) -> Call:
@@ -133,14 +138,16 @@ def _with_benign_values(case: Case, call: Call) -> Call:
 
 
 def check_forms(
-    case: Case,
-    device: str = "cpu",
-    dtypes: Sequence[str] = NAMES,
-    seeds: int = 5,
-    required: bool = True,
+    case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, seeds: int = 5
 ) -> None:
     """The `out=` and in-place forms of a structured operator give what the functional one does."""
-    forms = case.op._main()._forms
+    _require_valid(case, compare_forms(case, device, dtypes, seeds))
+
+
+def compare_forms(case: Case, device: str, dtypes: Sequence[str], seeds: int) -> int:
+    """The same for a caller that has other samples to try. Returns how many calls were valid."""
+    forms = case.forms
+    assert forms is not None, f"core::{case.name} is not structured"
 
     def check(sample: Sample) -> bool:
         if run(case.op, on_device(sample(), "cpu")).error is not None:
@@ -170,8 +177,7 @@ def check_forms(
                 assert_same(target, results[0])
         return True
 
-    valid = each_call(case, dtypes, seeds, check)
-    assert valid or not required, f"no sample of core::{case.name} is a valid call"
+    return each_call(case, dtypes, seeds, check)
 
 
 def as_function(case: Case, call: Call) -> tuple[Callable[..., list[Any]], tuple[Any, ...]]:
@@ -189,17 +195,19 @@ def as_function(case: Case, call: Call) -> tuple[Callable[..., list[Any]], tuple
     return function, tuple(td.asarray(x, requires_grad=True) for x in inputs)
 
 
-def check_gradients(case: Case, seeds: int = 4) -> int:
-    """First and second derivatives against finite differences. Returns how many calls had any."""
+def check_gradients(case: Case, seeds: int = 4) -> None:
+    """First and second derivatives against finite differences. Some sample must have them."""
 
     def check(sample: Sample) -> bool:
         if case.unset or run(case.op, on_device(sample(), "cpu")).error is not None:
             return False
         function, inputs = as_function(case, on_device(sample(), "cpu"))
-        if inputs:
-            with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
-                td.autograd.gradcheck(function, inputs)
-                td.autograd.gradgradcheck(function, inputs)
-        return bool(inputs)
+        if not inputs:
+            return False
+        with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+            td.autograd.gradcheck(function, inputs)
+            td.autograd.gradgradcheck(function, inputs)
+            return any(y.requires_grad and y.size for y in function(*(x.copy() for x in inputs)))
 
-    return each_call(case, ("float64", "complex128"), seeds, check, smooth=True)
+    if not each_call(case, ("float64", "complex128"), seeds, check, smooth=True):
+        raise AssertionError(f"no sample of core::{case.name} has a gradient to check")

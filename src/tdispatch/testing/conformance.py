@@ -12,15 +12,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 import tdispatch as td
-from tdispatch._core.dtypes import NAMES
+from tdispatch._core.base.dtypes import NAMES
 from tdispatch.errors import MissingDtypeError
 from tdispatch.testing.backend_checks import (
     CLEAR_REFUSALS,
     check_gradients_on_backend,
     check_on_backend,
 )
-from tdispatch.testing.cases import Case, built_in_names, case_for
-from tdispatch.testing.checks import check_forms
+from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.checks import check_forms, compare_forms
+from tdispatch.testing.samples import Case
 
 
 class Verdict(NamedTuple):
@@ -78,9 +79,10 @@ def _check(
     widest = [[d for d in dtypes if d.startswith(kind)][-1:] for kind in ("float", "complex")]
     smooth = [dtype for found in widest for dtype in found if dtype != "float16"]
     check_gradients_on_backend(case, device, smooth, (seeds + 1) // 2, refusals, held)
-    if case.op._main()._forms and not refusals:
+    if case.forms and not refusals:
         try:
-            check_forms(case, device, widest[0] or dtypes[:1], (seeds + 1) // 2, required=False)
+            if not compare_forms(case, device, widest[0] or dtypes[:1], (seeds + 1) // 2):
+                check_forms(case, device, dtypes, seeds)
         except CLEAR_REFUSALS as refusal:
             refusals.append(refusal)
     return valid

@@ -8,7 +8,7 @@ import numpy as np
 
 import tdispatch as td
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.cases import Call
+from tdispatch.testing.samples import Call
 
 REFUSALS = (IndexError, TypeError, OverflowError, np.linalg.LinAlgError, ValueError)
 

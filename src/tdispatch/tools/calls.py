@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from tdispatch._core.keys import KeySet
+from tdispatch._core.base.keys import KeySet
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.operators import Operator, OverloadPacket, get_operator

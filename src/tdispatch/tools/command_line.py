@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NoReturn
 
 import tdispatch as td
+from tdispatch._core.calls.dispatch import Operator
 from tdispatch.backends import discovery
 from tdispatch.errors import did_you_mean
 from tdispatch.library import registry
-from tdispatch.library.operators import Operator
 from tdispatch.library.text import Grid
 from tdispatch.tools.calls import find_operator
 

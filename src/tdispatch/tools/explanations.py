@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.context import is_grad_enabled
-from tdispatch._core.keys import KeySet, all_layers
-from tdispatch._core.modes import active_modes, included_and_excluded
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.context import is_grad_enabled
+from tdispatch._core.base.keys import KeySet, all_layers
+from tdispatch._core.layers.modes import active_modes, included_and_excluded
 from tdispatch.library import registry
 from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdispatch._core.modes import ModeFallback, ModeScope
+from tdispatch._core.layers.modes import ModeFallback, ModeScope
 from tdispatch.library import registry
 from tdispatch.library.keys import MODE
 from tdispatch.library.sources import caller

@@ -4,9 +4,9 @@ import os
 from collections import defaultdict
 from typing import Any, NamedTuple, Self
 
-from tdispatch._core.context import include_keys
-from tdispatch._core.keys import all_layers
-from tdispatch._core.profiling import Line, Recording, Timing, recordings
+from tdispatch._core.base.context import include_keys
+from tdispatch._core.base.keys import all_layers
+from tdispatch._core.layers.profiler import Line, Recording, Timing, recordings
 from tdispatch.library import registry
 from tdispatch.library.journals import Journal
 from tdispatch.library.keys import PROFILER, add_layer

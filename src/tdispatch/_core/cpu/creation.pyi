@@ -1,6 +1,6 @@
 from typing import Any
 
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.calls.dispatch import Kernel
 
 empty: Kernel
 zeros: Kernel

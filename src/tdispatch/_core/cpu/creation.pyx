@@ -7,14 +7,10 @@ from libc.string cimport memset
 
 import numpy as np
 
-from tdispatch._core.copying cimport converted, copy_into, fill
-from tdispatch._core.cpu.common cimport compiled, operand
-from tdispatch._core.cpu.dtype_functions cimport Extrapolate, functions_of
-from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport (
+from tdispatch._core.base.dtypes cimport (
     BOOL,
-    COMPLEX64,
     COMPLEX128,
+    COMPLEX64,
     FLOAT64,
     INT64,
     Item,
@@ -24,10 +20,14 @@ from tdispatch._core.dtypes cimport (
     pack,
     strong,
 )
-from tdispatch._core.exchange cimport from_ndarray
-from tdispatch._core.keys cimport DEVICE_SHIFT, META_ID, Keys
-from tdispatch._core.strided cimport SMALL
-from tdispatch._core.tensor cimport Shape, Tensor, allocate, on_cpu, read_shape
+from tdispatch._core.base.keys cimport DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.loops.arguments cimport compiled, operand
+from tdispatch._core.loops.dtype_functions cimport Extrapolate, functions_of
+from tdispatch._core.tensors.copying cimport converted, copy_into, fill
+from tdispatch._core.tensors.strided cimport SMALL
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, on_cpu, read_shape
+from tdispatch._core.tensors.wrapping cimport from_ndarray
 
 cnp.import_array()
 

@@ -1,6 +1,6 @@
 cimport cython
 
-from tdispatch._core.cpu.ufuncs cimport UfuncKernel
+from tdispatch._core.loops.ufuncs cimport UfuncKernel
 
 
 @cython.final

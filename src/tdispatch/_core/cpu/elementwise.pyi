@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.calls.dispatch import Kernel
 
 class Elementwise(Kernel):
     def __init__(self, name: str, ufunc: np.ufunc) -> None: ...

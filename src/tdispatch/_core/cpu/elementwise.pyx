@@ -11,12 +11,8 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.capi cimport fp_clear, fp_errors, is_float, small_int
-from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
-from tdispatch._core.cpu.walking cimport run_general
-from tdispatch._core.dispatch cimport KernelFunction, Operator
-from tdispatch._core.dtypes cimport (
+from tdispatch._core.base.capi cimport fp_clear, fp_errors, is_float, small_int
+from tdispatch._core.base.dtypes cimport (
     CODES,
     FLOAT64,
     WEAK_FLOAT,
@@ -26,11 +22,23 @@ from tdispatch._core.dtypes cimport (
     code_of_scalar,
     itemsizes,
 )
-from tdispatch._core.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.strided cimport MAX_OPERANDS, may_overlap, same_elements
-from tdispatch._core.tensor cimport INLINE_DIMS, NOT_FLAT, Tensor, allocate, has_shape, is_tensor
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
+from tdispatch._core.calls.temporaries cimport offered_for
+from tdispatch._core.cpu.elementwise_general cimport run_general
+from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
+from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
+from tdispatch._core.tensors.strided cimport MAX_OPERANDS, may_overlap, same_elements
+from tdispatch._core.tensors.tensor cimport (
+    INLINE_DIMS,
+    NOT_FLAT,
+    Tensor,
+    allocate,
+    has_shape,
+    is_tensor,
+)
 
-cdef extern from "lines.h":
+cdef extern from "line_up.h":
     void line_up "td_line_up"(char* line, char* data, Py_ssize_t itemsize, Py_ssize_t*, Py_ssize_t*)
 
 cdef enum:
@@ -105,7 +113,11 @@ cdef inline object run_line(
     Py_ssize_t* dims,
 ):
     cdef Tensor out
+    cdef PyObject* temporary
     if not op.written:
+        temporary = offered_for(args, self.inputs, loop.codes[self.inputs], ndim, dims)
+        if temporary != NULL:
+            return fill_line(self, loop, line, <Tensor>temporary)
         out = allocate(keys, loop.codes[self.inputs], ndim, dims)
         return fill_line(self, loop, line, out)
     out = <Tensor>args[first_written(self, op)]

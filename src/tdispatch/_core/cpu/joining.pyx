@@ -5,14 +5,10 @@ from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcpy, memset
 
-from tdispatch._core.messages import brief
+from tdispatch._core.base.messages import brief
 
-from tdispatch._core.capi cimport tuple_items
-from tdispatch._core.copying cimport copy_into
-from tdispatch._core.cpu.common cimport axis_index, compiled, operand
-from tdispatch._core.cpu.views cimport as_vector, narrowed
-from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport (
+from tdispatch._core.base.capi cimport tuple_items
+from tdispatch._core.base.dtypes cimport (
     BOOL,
     DTYPES,
     UNSUPPORTED,
@@ -23,10 +19,13 @@ from tdispatch._core.dtypes cimport (
     promote,
     strong,
 )
-from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
-from tdispatch._core.keys cimport Keys
-from tdispatch._core.strided cimport SMALL
-from tdispatch._core.tensor cimport (
+from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.kernel_views cimport as_vector, narrowed
+from tdispatch._core.tensors.copying cimport copy_into
+from tdispatch._core.tensors.strided cimport SMALL
+from tdispatch._core.tensors.tensor cimport (
     MAX_DIMS,
     Shape,
     Tensor,
@@ -37,6 +36,7 @@ from tdispatch._core.tensor cimport (
     new_view,
     on_cpu,
 )
+from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
 
 cnp.import_array()
 

@@ -1,5 +1,6 @@
-from tdispatch._core.shortcuts import Shortcut
+from tdispatch._core.calls.dispatch import Kernel
+from tdispatch._core.kernels.fast_paths import FastPath
 
-vector_norm: Shortcut
-norm: Shortcut
-trace: Shortcut
+vector_norm: FastPath
+norm: FastPath
+trace: Kernel

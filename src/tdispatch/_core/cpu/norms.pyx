@@ -1,24 +1,32 @@
-"""Small norms and traces, in the steps that NumPy takes, so that the values are its own."""
+"""Small norms, and traces, in the steps that NumPy takes, so that the values are its own."""
 
 from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 
 import numpy as np
 
+from tdispatch._core.base.messages import no_diagonals_error
 from tdispatch._core.cpu.elementwise import Elementwise
 
-from tdispatch._core.copying cimport converted
-from tdispatch._core.cpu.common cimport apply
-from tdispatch._core.cpu.gufuncs cimport Call, Loops, add_stack, add_vectors, run_call, start_call
-from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.reduction cimport Reduction, reduce
-from tdispatch._core.cpu.views cimport part, real_code
-from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport COMPLEX64, FLOAT64, is_inexact, itemsizes
-from tdispatch._core.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.shortcuts cimport Shortcut, shortcut
-from tdispatch._core.strided cimport SMALL
-from tdispatch._core.tensor cimport NOT_FLAT, Tensor, allocate, finish_layout, is_tensor, new_view
+from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT64, code_of, is_inexact, itemsizes
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.cpu.reductions cimport Reduction, reduce
+from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.loops.arguments cimport apply, compiled, operand
+from tdispatch._core.loops.gufuncs cimport Call, Loops, add_stack, add_vectors, run_call, start_call
+from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
+from tdispatch._core.loops.kernel_views cimport part, real_code
+from tdispatch._core.tensors.copying cimport converted
+from tdispatch._core.tensors.strided cimport SMALL
+from tdispatch._core.tensors.tensor cimport (
+    NOT_FLAT,
+    Tensor,
+    allocate,
+    finish_layout,
+    is_tensor,
+    new_view,
+)
 
 cdef Kernel ABS = Elementwise("abs", np.absolute)
 cdef Kernel ADD = Elementwise("add", np.add)
@@ -54,7 +62,7 @@ cdef Tensor along(Operator op, Keys keys, Tensor x, tuple axes, bint keepdims, d
     return reduce(kernel, op, keys, apply(ABS, op, keys, x), axes, -1, keepdims)
 
 
-cdef object try_vector_norm(Shortcut _self, Operator op, Keys keys, PyObject** args):
+cdef object try_vector_norm(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = small_floats(keys, args[0])
     cdef tuple axes = <tuple>args[1]
     if x is None or (axes is not None and len(axes) != 1):
@@ -98,7 +106,7 @@ cdef Tensor euclidean(Operator op, Keys keys, Tensor x, int ndim):
     return apply(SQRT, op, keys, total)
 
 
-cdef object try_norm(Shortcut _self, Operator op, Keys keys, PyObject** args):
+cdef object try_norm(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = small_floats(keys, args[0])
     order, axes, keepdims = <object>args[1], <object>args[2], <object>args[3]
     if x is None:
@@ -111,26 +119,25 @@ cdef object try_norm(Shortcut _self, Operator op, Keys keys, PyObject** args):
     return None
 
 
-cdef object try_trace(Shortcut _self, Operator op, Keys keys, PyObject** args):
-    if not is_tensor(args[0]) or args[2] != <PyObject*>None:
-        return None
-    cdef Tensor x = <Tensor>args[0]
+cdef object run_trace(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef Tensor x = operand(args[0], keys)
+    if x.ndim < 2:
+        raise no_diagonals_error(op.name, x.shape)
     cdef int axis, rows = x.ndim - 2, columns = x.ndim - 1
-    if device_id(keys) != CPU_ID or rows < 0 or x.size == 0:
-        return None
-    if not -x.dims[rows] < <object>args[1] < x.dims[columns]:
-        return None
-    cdef Py_ssize_t offset = <object>args[1], down = max(-offset, 0), across = max(offset, 0)
+    cdef int code = -1 if args[2] == <PyObject*>None else code_of(<object>args[2])
+    cdef Py_ssize_t offset = max(-x.dims[rows], min(<object>args[1], x.dims[columns]))
+    cdef Py_ssize_t down = max(-offset, 0), across = max(offset, 0)
     cdef Tensor diagonal = new_view(x, x.ndim - 1)
     for axis in range(rows):
         diagonal.dims[axis], diagonal.strides[axis] = x.dims[axis], x.strides[axis]
     diagonal.dims[rows] = min(x.dims[rows] - down, x.dims[columns] - across)
     diagonal.strides[rows] = x.strides[rows] + x.strides[columns]
-    diagonal.data += down * x.strides[rows] + across * x.strides[columns]
     finish_layout(diagonal)
-    return reduce(SUM, op, keys, diagonal, LAST_AXIS, -1, False)
+    if diagonal.size and device_id(keys) == CPU_ID:
+        diagonal.data += down * x.strides[rows] + across * x.strides[columns]
+    return reduce(SUM, op, keys, diagonal, LAST_AXIS, code, False)
 
 
-vector_norm = shortcut(try_vector_norm)  # (x, axis, keepdims, ord)
-norm = shortcut(try_norm)  # (x, ord, axis, keepdims)
-trace = shortcut(try_trace)  # (x, offset, dtype)
+vector_norm = fast_path(try_vector_norm)  # (x, axis, keepdims, ord)
+norm = fast_path(try_norm)  # (x, ord, axis, keepdims)
+trace = compiled(run_trace)  # (x, offset, dtype)

@@ -1,6 +1,11 @@
-from tdispatch._core.shortcuts import Shortcut
+from tdispatch._core.calls.dispatch import Kernel
+from tdispatch._core.kernels.fast_paths import FastPath
 
-matmul: Shortcut
-dot: Shortcut
-vecdot: Shortcut
-outer: Shortcut
+def check_inner_sizes(
+    name: str, shape1: tuple[int, ...], axis1: int, shape2: tuple[int, ...], axis2: int
+) -> int: ...
+
+matmul: FastPath
+dot: FastPath
+vecdot: FastPath
+outer: Kernel

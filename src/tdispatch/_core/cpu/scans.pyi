@@ -1,6 +1,6 @@
 import numpy as np
 
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.calls.dispatch import Kernel
 
 diff: Kernel
 

@@ -11,19 +11,19 @@ import numpy as np
 
 from tdispatch._core.cpu.elementwise import Elementwise
 
-from tdispatch._core.capi cimport fp_clear, fp_errors
-from tdispatch._core.copying cimport converted, copy_into, fill
-from tdispatch._core.cpu.common cimport axis_index, compiled, operand
-from tdispatch._core.cpu.lines cimport Lines, lines_of, start_of
-from tdispatch._core.cpu.loops cimport Loop, finish_loop
-from tdispatch._core.cpu.reduction cimport Reduction
-from tdispatch._core.cpu.views cimport as_vector, narrowed
-from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport BOOL, code_of, dtypes, promote
-from tdispatch._core.exchange cimport as_ndarray
-from tdispatch._core.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.strided cimport SMALL
-from tdispatch._core.tensor cimport Shape, Tensor, allocate
+from tdispatch._core.base.capi cimport fp_clear, fp_errors
+from tdispatch._core.base.dtypes cimport BOOL, code_of, dtypes, promote
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.cpu.reductions cimport Reduction
+from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.axis_lines cimport Lines, lines_of, start_of
+from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
+from tdispatch._core.loops.kernel_views cimport as_vector, narrowed
+from tdispatch._core.tensors.copying cimport converted, copy_into, fill
+from tdispatch._core.tensors.strided cimport SMALL
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate
+from tdispatch._core.tensors.wrapping cimport as_ndarray
 
 cnp.import_array()
 

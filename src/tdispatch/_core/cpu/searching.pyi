@@ -1,4 +1,4 @@
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.calls.dispatch import Kernel
 
 where: Kernel
 count_nonzero: Kernel

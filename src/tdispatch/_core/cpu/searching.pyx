@@ -8,24 +8,19 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from tdispatch._core.base.numpy_internals import private_ufunc
 from tdispatch._core.cpu.elementwise import Elementwise
-from tdispatch._core.cpu.reduction import Reduction
-from tdispatch._core.internals import private_ufunc
+from tdispatch._core.cpu.reductions import Reduction
 
-from tdispatch._core.bind cimport as_tuple
-from tdispatch._core.copying cimport converted
-from tdispatch._core.cpu.common cimport code_of_operand, compiled, operand
-from tdispatch._core.cpu.reduction cimport BUFFER
-from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport (
+from tdispatch._core.base.dtypes cimport (
     BOOL,
     COMPLEX64,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INT8,
-    UINT8,
     UINT64,
+    UINT8,
     Item,
     code_of,
     code_of_number,
@@ -35,9 +30,13 @@ from tdispatch._core.dtypes cimport (
     promote,
     strong,
 )
-from tdispatch._core.exchange cimport as_ndarray, from_ndarray, scalar_tensor
-from tdispatch._core.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.strided cimport (
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.calls.bind cimport as_tuple
+from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.cpu.reductions cimport BUFFER
+from tdispatch._core.loops.arguments cimport code_of_operand, compiled, operand
+from tdispatch._core.tensors.copying cimport converted
+from tdispatch._core.tensors.strided cimport (
     SMALL,
     InnerLoop,
     Walk,
@@ -51,7 +50,8 @@ from tdispatch._core.strided cimport (
     sort_axes,
     start_walk,
 )
-from tdispatch._core.tensor cimport NOT_FLAT, Shape, Tensor, allocate, is_tensor
+from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, Tensor, allocate, is_tensor
+from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
 
 cdef extern from "numpy/arrayobject.h":
     cnp.npy_intp PyArray_CountNonzero(cnp.ndarray) except -1

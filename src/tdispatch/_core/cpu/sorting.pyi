@@ -1,4 +1,4 @@
-from tdispatch._core.dispatch import Kernel
+from tdispatch._core.calls.dispatch import Kernel
 
 class Sort(Kernel):
     def __init__(self, *, indices: bool) -> None: ...

@@ -7,18 +7,7 @@ from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 import numpy as np
 
-from tdispatch._core.copying cimport converted, copy_into
-from tdispatch._core.cpu.common cimport axis_index, operand
-from tdispatch._core.cpu.dtype_functions cimport (
-    ArgSortFunction,
-    PyArray_ArrFuncs,
-    SortFunction,
-    functions_of,
-)
-from tdispatch._core.cpu.lines cimport Lines, lines_of, start_of
-from tdispatch._core.cpu.views cimport as_vector
-from tdispatch._core.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.dtypes cimport (
+from tdispatch._core.base.dtypes cimport (
     COMPLEX64,
     FLOAT16,
     FLOAT32,
@@ -27,12 +16,23 @@ from tdispatch._core.dtypes cimport (
     is_inexact,
     itemsizes,
 )
-from tdispatch._core.exchange cimport as_ndarray
-from tdispatch._core.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.strided cimport SMALL, InnerLoop
-from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, new_view
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.loops.arguments cimport axis_index, operand
+from tdispatch._core.loops.axis_lines cimport Lines, lines_of, start_of
+from tdispatch._core.loops.dtype_functions cimport (
+    ArgSortFunction,
+    PyArray_ArrFuncs,
+    SortFunction,
+    functions_of,
+)
+from tdispatch._core.loops.kernel_views cimport as_vector
+from tdispatch._core.tensors.copying cimport converted, copy_into
+from tdispatch._core.tensors.strided cimport SMALL, InnerLoop
+from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, new_view
+from tdispatch._core.tensors.wrapping cimport as_ndarray
 
-cdef extern from "copying.h":
+cdef extern from "../tensors/copying.h":
     InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil
 
 cdef extern from "numpy/arrayobject.h":

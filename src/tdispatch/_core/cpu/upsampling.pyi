@@ -1,6 +1,6 @@
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.calls.dispatch import Kernel
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.tensors.tensor import Tensor
 
 _Shape = tuple[int, ...]
 

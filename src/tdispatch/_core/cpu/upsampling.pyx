@@ -3,14 +3,14 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from tdispatch._core.copying cimport converted, copy_into
-from tdispatch._core.cpu.resampling cimport has_channels_last, resample
-from tdispatch._core.dispatch cimport KernelFunction, Operator
-from tdispatch._core.dtypes cimport FLOAT16, FLOAT32, is_inexact, itemsizes
-from tdispatch._core.keys cimport Keys
-from tdispatch._core.outputs cimport TensorSpec, allocate_spec, new_spec
-from tdispatch._core.structured cimport CompiledFill
-from tdispatch._core.tensor cimport Tensor, allocate, finish_layout, on_cpu
+from tdispatch._core.base.dtypes cimport FLOAT16, FLOAT32, is_inexact, itemsizes
+from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
+from tdispatch._core.calls.specs cimport TensorSpec, allocate_spec, new_spec
+from tdispatch._core.cpu.upsampling_loops cimport has_channels_last, resample
+from tdispatch._core.kernels.structured cimport CompiledFill
+from tdispatch._core.tensors.copying cimport converted, copy_into
+from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, on_cpu
 
 
 cdef bint are_positive(tuple sizes, Py_ssize_t start) except -1:

@@ -1,8 +1,8 @@
-from tdispatch._core.dispatch import Kernel
-from tdispatch._core.shortcuts import Shortcut
+from tdispatch._core.calls.dispatch import Kernel
+from tdispatch._core.kernels.fast_paths import FastPath
 
-real: Shortcut
-imag: Shortcut
+real: Kernel
+imag: FastPath
 permute: Kernel
 broadcast_to: Kernel
 reshape: Kernel

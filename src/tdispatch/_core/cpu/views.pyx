@@ -1,89 +1,45 @@
-"""Views that rearrange a tensor's axes."""
+"""Views in another shape or order of axes, broadcasts, and the parts of complex numbers."""
 
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.messages import brief
+from tdispatch._core.base.messages import brief
 
-from tdispatch._core.copying cimport converted
-from tdispatch._core.cpu.common cimport axis_index, compiled, operand
-from tdispatch._core.dispatch cimport Kernel, Operator
-from tdispatch._core.dtypes cimport COMPLEX64, itemsizes
-from tdispatch._core.keys cimport CPU_ID, DEVICE_SHIFT, META_ID, Keys, device_id
-from tdispatch._core.shortcuts cimport Shortcut, shortcut
-from tdispatch._core.tensor cimport (
+from tdispatch._core.base.dtypes cimport COMPLEX64, itemsizes
+from tdispatch._core.base.keys cimport CPU_ID, DEVICE_SHIFT, META_ID, Keys, device_id
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.kernel_views cimport part
+from tdispatch._core.tensors.copying cimport converted
+from tdispatch._core.tensors.tensor cimport (
     NOT_FLAT,
     Shape,
     Tensor,
     alias,
     allocate,
     finish_layout,
-    is_tensor,
     new_view,
-    on_cpu,
     read_shape,
 )
 
 
-cdef Tensor as_vector(Tensor x):
-    """The elements in C order: a view if they are one line through memory, and else a copy."""
-    if x.step == NOT_FLAT:
-        x = converted(x, x.code, False)
-    cdef Tensor vector = new_view(x, 1)
-    vector.dims[0], vector.strides[0] = x.size, x.step
-    finish_layout(vector)
-    return vector
-
-
-cdef Tensor with_axis_last(Tensor x, int axis):
-    """The axis exists, and may be counted from the back."""
-    cdef int source, target
-    if axis < 0:
-        axis += x.ndim
-    if axis == x.ndim - 1:
-        return x
-    cdef Tensor moved = new_view(x, x.ndim)
-    for target in range(x.ndim):
-        source = axis if target == x.ndim - 1 else target + (target >= axis)
-        moved.dims[target], moved.strides[target] = x.dims[source], x.strides[source]
-    finish_layout(moved)
-    return moved
-
-
-cdef Tensor narrowed(Tensor tensor, int axis, Py_ssize_t start, Py_ssize_t length):
-    cdef Tensor view = alias(tensor)
-    view.data += start * view.strides[axis]
-    view.dims[axis] = length
-    finish_layout(view)
-    return view
-
-
-cdef Tensor part(Tensor x, bint imaginary):
-    """Of a complex tensor."""
-    cdef Tensor view = new_view(x, x.ndim)
-    cdef int axis
-    for axis in range(x.ndim):
-        view.dims[axis], view.strides[axis] = x.dims[axis], x.strides[axis]
-    view.code = real_code(x.code)
-    if imaginary and on_cpu(view):
-        view.data += itemsizes[view.code]
-    finish_layout(view)
-    return view
-
-
-cdef object try_real(Shortcut _self, Operator _op, Keys keys, PyObject** args):
-    if not is_tensor(args[0]):
-        return None
-    cdef Tensor x = <Tensor>args[0]
+cdef object run_real(Kernel _self, Operator _op, Keys keys, PyObject** args):
+    cdef Tensor x = operand(args[0], keys)
     if x.code >= COMPLEX64:
         return part(x, False)
     return x if device_id(keys) == CPU_ID else alias(x)  # the adapter fills in what it is given
 
 
-cdef object try_imag(Shortcut _self, Operator _op, Keys _keys, PyObject** args):
-    if not is_tensor(args[0]) or (<Tensor>args[0]).code < COMPLEX64:
+cdef object try_imag(Kernel _self, Operator _op, Keys keys, PyObject** args):
+    cdef Tensor zeros, x = operand(args[0], keys)
+    if x.code >= COMPLEX64:
+        return part(x, True)
+    if device_id(keys) == CPU_ID:
         return None
-    return part(<Tensor>args[0], True)
+    zeros = allocate(keys, x.code, x.ndim, x.dims)
+    zeros.storage, zeros.read_only = x.storage, x.read_only  # the schema calls it a view
+    return zeros
 
 
 cdef object run_permute(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -136,7 +92,7 @@ cdef object run_broadcast(Kernel _self, Operator op, Keys keys, PyObject** args)
     if not fits:
         raise ValueError(f"{op.name}: shape {base.shape} does not broadcast to {<object>args[1]}")
     finish_layout(view)
-    view.frozen = True  # its elements overlap
+    view.read_only = True  # its elements overlap
     return view
 
 
@@ -202,15 +158,15 @@ cdef object run_reshape(Kernel _self, Operator op, Keys keys, PyObject** args):
                 "and copy is False"
             )
         base = converted(base, base.code, False)
-        view.storage, view.data, view.frozen = base.storage, base.data, False
+        view.storage, view.data, view.read_only = base.storage, base.data, False
         restride(view, base)
     finish_layout(view)
     return view
 
 
-real = shortcut(try_real)  # (x)
-imag = shortcut(try_imag)  # (x)
-# Steady: these run no Python code but to raise an error, and copy only a tensor with elements.
-permute = compiled(run_permute, steady=True)  # (x, axes or None for their reverse)
-broadcast_to = compiled(run_broadcast, steady=True)  # (x, shape)
-reshape = compiled(run_reshape, steady=True)  # (x, shape, copy)
+real = compiled(run_real)  # (x)
+imag = fast_path(try_imag)  # (x)
+# Resize-safe: these run no Python code but to raise an error, and copy only a tensor with elements.
+permute = compiled(run_permute, resize_safe=True)  # (x, axes or None for their reverse)
+broadcast_to = compiled(run_broadcast, resize_safe=True)  # (x, shape)
+reshape = compiled(run_reshape, resize_safe=True)  # (x, shape, copy)

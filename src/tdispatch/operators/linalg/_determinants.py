@@ -4,31 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import lapack as compiled
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import wide
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.autograd.accurate_sums import wide
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.cpu import linalg as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._ranges import is_in_range
 from tdispatch.operators.linalg._guards import last_derivative, peek_any, unless
 from tdispatch.operators.linalg._matrices import (
-    check_matrices,
     diagonal_matrix,
     diagonal_of,
     epsilon,
     eye_mask,
     is_complex,
-    lapack_dtype,
     largest,
-    real_dtype,
 )
 from tdispatch.operators.products import adjoint
-
-
-def _det_rule(x: Tensor) -> TensorSpec:
-    check_matrices("linalg_det", x, square=True)
-    return TensorSpec(x.shape[:-2], lapack_dtype("linalg_det", x))
 
 
 def _det_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:
@@ -71,21 +62,13 @@ def _adjugate_without_division(x: Tensor, singular: Tensor) -> Any:
     return phase[..., None, None] * (adjoint(vh) @ adjugate @ adjoint(u))
 
 
-det = primitive(
+det = compiled(
     "linalg_det(Tensor x) -> Tensor",
     "The determinant of each matrix. Its gradient is right at singular matrices too.",
-    shortcut=compiled.det,
-    rule=_det_rule,
-    cpu=np.linalg.det,
+    cpu=kernels.det.or_else(np.linalg.det),
     promotes=("x",),
     derivative={"x": _det_gradient},
 )
-
-
-def _slogdet_rule(x: Tensor) -> tuple[TensorSpec, TensorSpec]:
-    check_matrices("linalg_slogdet", x, square=True)
-    dtype = lapack_dtype("linalg_slogdet", x)
-    return TensorSpec(x.shape[:-2], dtype), TensorSpec(x.shape[:-2], real_dtype(dtype))
 
 
 def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, Tensor]) -> Any:
@@ -100,12 +83,10 @@ def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, T
     return grad[..., None, None] * adjoint(core.linalg_inv(wide(x)))
 
 
-slogdet = primitive(
+slogdet = compiled(
     "linalg_slogdet(Tensor x) -> (Tensor sign, Tensor logabsdet)",
     "The sign or phase of each determinant, and the logarithm of its magnitude.",
-    shortcut=compiled.slogdet,
-    rule=_slogdet_rule,
-    cpu=np.linalg.slogdet,
+    cpu=kernels.slogdet.or_else(np.linalg.slogdet),
     promotes=("x",),
     derivative={"x": _slogdet_gradient},
 )

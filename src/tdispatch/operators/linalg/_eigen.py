@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import lapack as compiled
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.cpu import linalg as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core, primitive
 from tdispatch.operators.data_types import result_type
 from tdispatch.operators.linalg._guards import (
     entangled,
@@ -24,16 +24,13 @@ from tdispatch.operators.linalg._guards import (
 )
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
-    check_matrices,
     diagonal_matrix,
     diagonal_of,
     epsilon,
     eye_mask,
     inexact,
     is_complex,
-    lapack_dtype,
     largest,
-    real_dtype,
 )
 from tdispatch.operators.products import adjoint
 
@@ -47,12 +44,9 @@ _BASIS = (
 _SECOND = "second derivatives need distinct eigenvalues. Separate them by a small perturbation"
 
 
-def _specs(name: str, x: Tensor, *, hermitian: bool) -> tuple[TensorSpec, TensorSpec]:
-    check_matrices(name, x, square=True)
-    dtype = lapack_dtype(name, x)
-    if hermitian:
-        return TensorSpec(x.shape[:-1], real_dtype(dtype)), TensorSpec(x.shape, dtype)
-    dtype = np.result_type(dtype, np.complex64)
+def _specs(name: str, x: Tensor) -> tuple[TensorSpec, TensorSpec]:
+    kernels.check_matrices(name, x, square=True)
+    dtype = np.result_type(kernels.lapack_dtype(name, x), np.complex64)
     return TensorSpec(x.shape[:-1], dtype), TensorSpec(x.shape, dtype)
 
 
@@ -97,25 +91,21 @@ def _eigvalsh_gradient(grad: Tensor, x: Tensor) -> Any:
     return _hermitian_values_gradient("linalg_eigvalsh", grad, *eigh(x))
 
 
-eigh = primitive(
+eigh = compiled(
     "linalg_eigh(Tensor x) -> (Tensor eigenvalues, Tensor eigenvectors)",
     """The ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns.
 
     Only the lower triangle of x is read. The gradient is Hermitian, and needs an x that is.
     """,
-    shortcut=compiled.eigh,
-    rule=lambda x: _specs("linalg_eigh", x, hermitian=True),
-    cpu=by_numpy("linalg_eigh", np.linalg.eigh),
-    kernel=lambda xp, x: xp.linalg.eigh(inexact(xp, x)),
+    cpu=kernels.eigh.or_else(by_numpy("linalg_eigh", np.linalg.eigh)),
+    portable=lambda xp, x: xp.linalg.eigh(inexact(xp, x)),
     derivative={"x": _eigh_gradient},
 )
-eigvalsh = primitive(
+eigvalsh = compiled(
     "linalg_eigvalsh(Tensor x) -> Tensor",
     "The eigenvalues of `eigh` alone.",
-    shortcut=compiled.eigvalsh,
-    rule=lambda x: _specs("linalg_eigvalsh", x, hermitian=True)[0],
-    cpu=by_numpy("linalg_eigvalsh", np.linalg.eigvalsh),
-    kernel=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
+    cpu=kernels.eigvalsh.or_else(by_numpy("linalg_eigvalsh", np.linalg.eigvalsh)),
+    portable=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
     derivative={"x": _eigvalsh_gradient},
 )
 
@@ -164,17 +154,17 @@ def _eig_gradient(grads: Pair, result: Pair) -> Any:
 eig = primitive(
     "linalg_eig(Tensor x) -> (Tensor eigenvalues, Tensor eigenvectors)",
     "The eigenvalues of each matrix in no set order, and unit eigenvectors. Both are complex.",
-    rule=lambda x: _specs("linalg_eig", x, hermitian=False),
+    rule=lambda x: _specs("core::linalg_eig", x),
     cpu=by_numpy("linalg_eig", lambda x: tuple(map(_as_complex, np.linalg.eig(x)))),
-    kernel=lambda xp, x: xp.linalg.eig(inexact(xp, x)),
+    portable=lambda xp, x: xp.linalg.eig(inexact(xp, x)),
     derivative={"x": _eig_gradient},
 )
 eigvals = primitive(
     "linalg_eigvals(Tensor x) -> Tensor",
     "The eigenvalues of `eig` alone.",
-    rule=lambda x: _specs("linalg_eigvals", x, hermitian=False)[0],
+    rule=lambda x: _specs("core::linalg_eigvals", x)[0],
     cpu=by_numpy("linalg_eigvals", lambda x: _as_complex(np.linalg.eigvals(x))),
-    kernel=lambda xp, x: xp.linalg.eigvals(inexact(xp, x)),
+    portable=lambda xp, x: xp.linalg.eigvals(inexact(xp, x)),
     derivative={
         "x": lambda grad, x, result: _values_gradient("linalg_eigvals", grad, result, eig(x))
     },

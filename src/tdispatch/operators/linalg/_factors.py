@@ -4,20 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import lapack as compiled
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import long_product, wide
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import core, primitive
+from tdispatch._core.autograd.accurate_sums import long_product, wide
+from tdispatch._core.cpu import linalg as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._guards import if_hermitian, unless, without_complement
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
-    check_matrices,
     diagonal_of,
     epsilon,
     eye_mask,
-    lapack_dtype,
 )
 from tdispatch.operators.products import adjoint
 
@@ -26,11 +23,6 @@ def _hermitian_from_lower(x: Tensor) -> Any:
     lower = core.tril(x)
     doubled = lower + adjoint(lower)
     return core.where(eye_mask(x.shape[-1], x), doubled / 2, doubled)
-
-
-def _cholesky_rule(x: Tensor, *, upper: bool) -> TensorSpec:
-    check_matrices("linalg_cholesky", x, square=True)
-    return TensorSpec(x.shape, lapack_dtype("linalg_cholesky", x))
 
 
 def _cholesky(xp: Any, x: Any, *, upper: bool) -> Any:
@@ -48,43 +40,23 @@ def _cholesky_gradient(grad: Tensor, x: Tensor, result: Tensor, upper: bool) -> 
     return adjoint(inverse) @ _hermitian_from_lower(adjoint(lower) @ grad) @ inverse / 2
 
 
-cholesky = primitive(
+cholesky = compiled(
     "linalg_cholesky(Tensor x, *, bool upper=False) -> Tensor",
     """The lower triangular L with L @ L.H == x, or with `upper` L.H, for positive definite x.
 
     Only that triangle of x is read. The gradient is Hermitian, and needs an x that is.
     """,
-    shortcut=compiled.cholesky,
-    rule=_cholesky_rule,
-    cpu=by_numpy(
-        "linalg_cholesky",
-        np.linalg.cholesky,
-        "If rounding is to blame, add a small multiple of the identity",
+    cpu=kernels.cholesky.or_else(
+        by_numpy(
+            "linalg_cholesky",
+            np.linalg.cholesky,
+            "If rounding is to blame, add a small multiple of the identity",
+        )
     ),
-    kernel=_cholesky,
+    portable=_cholesky,
     promotes=("x",),
     derivative={"x": _cholesky_gradient},
 )
-
-
-def _qr_rule(x: Tensor, mode: str) -> tuple[TensorSpec, TensorSpec]:
-    _check_mode(mode)
-    check_matrices("linalg_qr", x)
-    *batch, rows, columns = x.shape
-    inner, dtype = rows if mode == "complete" else min(rows, columns), lapack_dtype("linalg_qr", x)
-    return TensorSpec((*batch, rows, inner), dtype), TensorSpec((*batch, inner, columns), dtype)
-
-
-def _check_mode(mode: str) -> None:
-    if mode not in ("reduced", "complete"):
-        raise ValueError(
-            f"core::linalg_qr: mode is 'reduced' or 'complete', got {mode!r}. For R alone, take .R"
-        )
-
-
-def _qr(xp: Any, x: Any, mode: str) -> Any:
-    _check_mode(mode)
-    return xp.linalg.qr(x, mode=mode)
 
 
 def _tall_qr_gradient(q: Tensor, r: Tensor, grad_q: Tensor, grad_r: Tensor) -> Any:
@@ -116,12 +88,11 @@ def _qr_gradient(grad: tuple[Any, Any], result: tuple[Any, Any], x_shape: Shape)
     return core.concat([square, q @ grad_rest], axis=-1)
 
 
-qr = primitive(
+qr = compiled(
     'linalg_qr(Tensor x, str mode="reduced") -> (Tensor Q, Tensor R)',
     "x as Q @ R: orthonormal columns, and an upper triangle. Q is square if mode is 'complete'.",
-    shortcut=compiled.qr,
-    rule=_qr_rule,
-    kernel=_qr,
+    cpu=kernels.qr.or_else(np.linalg.qr),
+    portable=lambda xp, x, mode: xp.linalg.qr(x, mode=mode),
     promotes=("x",),
     derivative={"x": _qr_gradient},
 )

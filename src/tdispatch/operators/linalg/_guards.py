@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.engine import notes
-from tdispatch._core.exchange import unwrap
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.engine import notes
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
 from tdispatch.operators.linalg._matrices import diagonal_of, epsilon, eye_mask, largest

@@ -1,4 +1,4 @@
-"""What the shape rules, kernels and formulas for stacks of matrices share."""
+"""What the kernels and formulas for stacks of matrices share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,23 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import Function, core
 
 Dtype = np.dtype[Any]
-
-
-def check_matrices(name: str, x: Tensor, *, square: bool = False) -> None:
-    if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
-        kind = "square matrix" if square else "matrix"
-        raise LinAlgError(f"core::{name} takes a {kind} or a stack of them, got shape {x.shape}")
-
-
-def lapack_dtype(name: str, x: Tensor) -> Dtype:
-    """The dtype of a factorization of x."""
-    if x.dtype == np.float16:
-        raise TypeError(f"core::{name} is not defined for float16. Convert with .astype(float32)")
-    return inexact_dtype(x.dtype)
 
 
 def inexact_dtype(dtype: Dtype) -> Dtype:

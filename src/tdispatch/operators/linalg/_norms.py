@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import norms as compiled
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import summed, wide
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.accurate_sums import summed, wide
+from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.cpu import norms as kernels
+from tdispatch._core.cpu.linalg import lapack_dtype
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._ranges import direction, relative, shared
 from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
@@ -17,7 +18,6 @@ from tdispatch.operators.linalg._matrices import (
     eye_mask,
     inexact,
     inexact_dtype,
-    lapack_dtype,
     real_dtype,
 )
 from tdispatch.operators.linalg._singular import values_gradient
@@ -95,10 +95,9 @@ vector_norm = primitive(
     "linalg_vector_norm(Tensor x, *, int[1]? axis=None, bool keepdims=False, float ord=2)"
     " -> Tensor",
     "The norm of this order over some axes, or all. Order 0 counts the elements that are not 0.",
-    shortcut=compiled.vector_norm,
     rule=_vector_norm_rule,
-    cpu=_vector_norm_on_cpu,
-    kernel=_vector_norm,
+    cpu=kernels.vector_norm.or_else(_vector_norm_on_cpu),
+    portable=_vector_norm,
     derivative={"x": _vector_norm_gradient},
 )
 
@@ -128,7 +127,7 @@ def _norm_rule(x: Tensor, ord: float | None, axis: Axes, keepdims: bool) -> Tens
             f"negative of one, got {ord}"
         )
     if abs(ord) == 2:
-        lapack_dtype("linalg_norm", x)
+        lapack_dtype("core::linalg_norm", x)
     compared = axes if abs(ord) == 2 else _summed_and_compared(axes, ord)[1:]
     return _spec("linalg_norm", x, axes, keepdims, compared if ord < 0 else ())
 
@@ -170,10 +169,9 @@ norm = primitive(
     With neither `ord` nor `axis` it is the Euclidean norm of all elements. The orders of a matrix
     norm are those of `matrix_norm`.
     """,
-    shortcut=compiled.norm,
     rule=_norm_rule,
-    cpu=by_numpy("linalg_norm", np.linalg.norm),
-    kernel=_norm,
+    cpu=kernels.norm.or_else(by_numpy("linalg_norm", np.linalg.norm)),
+    portable=_norm,
     derivative={"x": _norm_gradient},
 )
 

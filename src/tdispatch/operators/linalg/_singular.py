@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.cpu import lapack as compiled
-from tdispatch._core.formulas import conjugate
-from tdispatch._core.outputs import TensorSpec
-from tdispatch._core.summing import long_product
-from tdispatch._core.tensor import Tensor
-from tdispatch.operators._declare import composite, core, explicit, primitive
+from tdispatch._core.autograd.accurate_sums import long_product
+from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.cpu import linalg as kernels
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, broadcast_shape, nonzero_or_one
 from tdispatch.operators.data_types import finfo
 from tdispatch.operators.linalg._guards import (
@@ -28,14 +27,11 @@ from tdispatch.operators.linalg._guards import (
 )
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
-    check_matrices,
     diagonal_matrix,
     eye_mask,
     inexact,
     inexact_dtype,
     is_complex,
-    lapack_dtype,
-    real_dtype,
 )
 from tdispatch.operators.products import adjoint
 
@@ -47,17 +43,6 @@ _BASIS = (
     "uses both singular values and vectors. Separate the values by a small perturbation"
 )
 _SECOND = "second derivatives need singular values that are distinct and not 0"
-
-
-def _svd_specs(name: str, x: Tensor, full_matrices: bool) -> tuple[TensorSpec, ...]:
-    check_matrices(name, x)
-    *batch, rows, columns = x.shape
-    count, dtype = min(rows, columns), lapack_dtype(name, x)
-    return (
-        TensorSpec((*batch, rows, rows if full_matrices else count), dtype),
-        TensorSpec((*batch, count), real_dtype(dtype)),
-        TensorSpec((*batch, columns if full_matrices else count, columns), dtype),
-    )
 
 
 def _sums(values: Tensor) -> Any:
@@ -135,23 +120,19 @@ def _svd_gradient(grads: Triple, result: Triple) -> Any:
     return u @ inner @ adjoint(v)
 
 
-svd = primitive(
+svd = compiled(
     "linalg_svd(Tensor x, bool full_matrices=True) -> (Tensor U, Tensor S, Tensor Vh)",
     "x as U * S @ Vh, with S descending. `full_matrices` completes U and Vh to square matrices.",
-    shortcut=compiled.svd,
-    rule=lambda x, full_matrices: _svd_specs("linalg_svd", x, full_matrices),
-    cpu=by_numpy("linalg_svd", np.linalg.svd),
-    kernel=lambda xp, x, full_matrices: xp.linalg.svd(x, full_matrices=full_matrices),
+    cpu=kernels.svd.or_else(by_numpy("linalg_svd", np.linalg.svd)),
+    portable=lambda xp, x, full_matrices: xp.linalg.svd(x, full_matrices=full_matrices),
     promotes=("x",),
     derivative={"x": _svd_gradient},
 )
-svdvals = primitive(
+svdvals = compiled(
     "linalg_svdvals(Tensor x) -> Tensor",
     "The singular values of each matrix, descending.",
-    shortcut=compiled.svdvals,
-    rule=lambda x: _svd_specs("linalg_svdvals", x, False)[1],
-    cpu=by_numpy("linalg_svdvals", np.linalg.svdvals),
-    kernel=lambda xp, x: xp.linalg.svdvals(inexact(xp, x)),
+    cpu=kernels.svdvals.or_else(by_numpy("linalg_svdvals", np.linalg.svdvals)),
+    portable=lambda xp, x: xp.linalg.svdvals(inexact(xp, x)),
     derivative={"x": lambda grad, x: values_gradient("linalg_svdvals", grad, svd(x, False))},
 )
 
@@ -208,7 +189,7 @@ def _pinv_gradient(grad: Tensor, x: Tensor, rtol: Tensor | None, result: Tensor)
     return _truncated_pinv_gradient(grad / norm, (u, values / norm[..., 0], vh), kept) / norm
 
 
-@explicit(
+@composite(
     "linalg_pinv(Tensor x, Tensor? rtol=None) -> Tensor",
     derivative={"x": _pinv_gradient, "rtol": None},
 )
@@ -217,8 +198,8 @@ def pinv(x: Tensor, rtol: Tensor | None) -> Any:
 
     By default `rtol` is max(M, N) * epsilon. The gradient holds the number of those values fixed.
     """
-    check_matrices("linalg_pinv", x)
-    lapack_dtype("linalg_pinv", x)
+    kernels.check_matrices("core::linalg_pinv", x)
+    kernels.lapack_dtype("core::linalg_pinv", x)
     batch = x.shape[:-2]
     if rtol is not None and broadcast_shape("linalg_pinv", batch, rtol.shape) != batch:
         raise ValueError(

@@ -3,9 +3,9 @@
 from tdispatch.operators.tensor import (  # noqa: F401
     gradients,
     methods,
+    numpy_overrides,
     pickling,
     printing,
-    protocols,
+    python_operators,
     subscripts,
-    syntax,
 )

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tdispatch._core import leaves
-from tdispatch._core.slots import set_attribute
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd import leaves
+from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import passes
 
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import escapes
-from tdispatch._core.forwarding import ArrayMethod
-from tdispatch._core.messages import numpy_spelling
-from tdispatch._core.slots import Method, set_attribute
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.base.messages import numpy_spelling
+from tdispatch._core.protocols import export
+from tdispatch._core.protocols.numpy_overrides import ArrayMethod
+from tdispatch._core.protocols.slots import Method, set_attribute
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import did_you_mean
 from tdispatch.operators import interchange
 from tdispatch.operators._declare import core
-from tdispatch.operators.tensor.protocols import call_like_numpy
-from tdispatch.operators.tensor.routes import ROUTES, route_of
+from tdispatch.operators.tensor.numpy_overrides import call_like_numpy
+from tdispatch.operators.tensor.numpy_routes import ROUTES, route_of
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _MAX_DIMS = 64
@@ -126,11 +126,11 @@ _ATTRIBUTES: dict[str, Any] = {
     "imag": property(core.imag, _set_imag, doc=core.imag.__doc__),
     "itemsize": property(lambda x: x.dtype.itemsize, doc="The bytes of one element."),
     "nbytes": property(lambda x: x.size * x.dtype.itemsize, doc="The bytes of all the elements."),
-    "array": property(escapes.get_array),
-    "numpy": escapes.numpy,
-    "item": escapes.item,
-    "tolist": escapes.tolist,
-    "__array__": escapes.to_array,
+    "array": property(export.get_array),
+    "numpy": export.numpy,
+    "item": export.item,
+    "tolist": export.tolist,
+    "__array__": export.to_array,
     "__array_priority__": 1000,
     "__array_namespace__": _array_namespace,
     "__dlpack__": interchange.to_dlpack,

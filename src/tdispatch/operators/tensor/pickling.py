@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.copying import clone
-from tdispatch._core.escapes import on_host
-from tdispatch._core.slots import set_attribute
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.copying import clone
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
 

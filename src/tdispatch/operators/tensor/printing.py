@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.escapes import on_host
-from tdispatch._core.slots import set_attribute
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.tensor import Tensor
 
 _PREFIX = "Tensor("
 _IMPLIED_DTYPES = ("bool", "int64", "float64", "complex128")

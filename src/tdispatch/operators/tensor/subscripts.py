@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.exchange import wrap_bare
-from tdispatch._core.messages import describe
-from tdispatch._core.nesting import pinned
-from tdispatch._core.slots import fill_indexing
-from tdispatch._core.subscripting import Subscripts
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.messages import describe
+from tdispatch._core.base.nested_lists import pinned
+from tdispatch._core.protocols.slots import fill_indexing
+from tdispatch._core.protocols.subscripts import Subscripts
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import wrap_borrowed
 from tdispatch.operators._declare import core
 from tdispatch.operators.indexing import gather, getitem, scatter_, setitem
 
@@ -52,7 +52,7 @@ def _item(item: Any) -> Any:
     if isinstance(item, np.ndarray) and item.dtype.kind not in "biu":
         index = None  # a Tensor may not even hold its dtype
     else:
-        index = item if isinstance(item, Tensor) else wrap_bare(item)
+        index = item if isinstance(item, Tensor) else wrap_borrowed(item)
     if index is None or index.dtype.kind not in "biu":
         raise IndexError(
             "an index is made of integers, slices, None, ..., and integer or bool arrays. "
@@ -167,7 +167,7 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
 
 
 def _as_value(value: Any) -> Tensor:
-    tensor = wrap_bare(value)
+    tensor = wrap_borrowed(value)
     if tensor is None:
         raise TypeError(f"can't assign {describe(value)} to a tensor's elements")
     return tensor

@@ -1,7 +1,7 @@
 import numpy as np
 
-from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Draw
+from tdispatch.testing.samples import Call, call, samples
 
 
 @samples("cast", reference=np.astype)

@@ -1,5 +1,5 @@
-from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Draw
+from tdispatch.testing.samples import Call, call, samples
 
 
 def _concat_call(draw: Draw) -> Call:

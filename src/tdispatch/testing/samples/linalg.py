@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Array, Draw, Shape
+from tdispatch.testing.samples import Call, call, samples
 
 _VECTOR_ORDERS = (2, 2, 1, 0, 3, 0.5, -1, np.inf, -np.inf)
 _MATRIX_ORDERS = ("fro", "nuc", None, 1, -1, 2, -2, np.inf, -np.inf)

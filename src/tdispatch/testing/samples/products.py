@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Draw, Shape
+from tdispatch.testing.samples import Call, call, samples
 
 
 def _pair(draw: Draw, first: Shape, second: Shape, *rest: object, **named: object) -> Call:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Draw
+from tdispatch.testing.samples import Call, call, samples
 
 
 def _floating(x: Any, *others: Any) -> Any:

@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch.testing.cases import Call, call, samples
 from tdispatch.testing.draws import Array, Draw, Shape
+from tdispatch.testing.samples import Call, call, samples
 
 
 def source_indices(n: int, m: int, scale: float | None = None) -> Array:

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import leaves, probes, services
-from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.context import GradMode
-from tdispatch._core.copying import clone
-from tdispatch._core.keys import Device
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd import leaves
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.context import GradMode
+from tdispatch._core.base.keys import Device
+from tdispatch._core.calls import timing_probes
+from tdispatch._core.tensors.copying import clone
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends import discovery
+from tdispatch.backends.registration import by_type
+from tdispatch.library.namespaces import ops
+from tdispatch.library.registry import forms_of
 from tdispatch.library.text import Grid, duration
 from tdispatch.library.trees import map_leaves
 from tdispatch.schema.model import writes
@@ -37,19 +41,19 @@ def measure_layers(
 ) -> Layers:
     args, kwargs = map_leaves(_copy, (args, kwargs))
     overload, values, keyset = select_overload(op, args, kwargs)
-    if overload._forms and "out" in kwargs and kwargs["out"] is None:
+    if forms_of(overload) and "out" in kwargs and kwargs["out"] is None:
         del kwargs["out"]
     given = tensors_in(values)
-    backend = discovery.by_type[list(keyset)[-1].lower()]
+    backend = by_type[list(keyset)[-1].lower()]
     devices = [x.device for x in given] + [x for x in values if isinstance(x, Device)]
     device = next((d for d in devices if d.backend is backend), None) or backend.device()
-    twin = probes.hollow_twin(overload, device)
+    twin = timing_probes.empty_twin(overload, device)
     plain = _call(overload, args, kwargs)
     loops = {
         "plain": plain,
-        "hollow": _call(twin, args, kwargs),
-        "binding": _timed(lambda n: probes.repeat_binding(overload, args, kwargs, n)),
-        "look-up": _timed(lambda n: probes.repeat_look_up(twin, args, kwargs, n)),
+        "empty": _call(twin, args, kwargs),
+        "binding": _timed(lambda n: timing_probes.repeat_binding(overload, args, kwargs, n)),
+        "look-up": _timed(lambda n: timing_probes.repeat_look_up(twin, args, kwargs, n)),
         "a mode": _within(DispatchMode, plain),
         "the profiler": _within(profile, plain),
         "boxing": loop_of("call(values)", {"call": overload.call_boxed, "values": list(values)}),
@@ -60,10 +64,10 @@ def measure_layers(
     with warnings.catch_warnings(action="ignore"):  # a write that is repeated may well overflow
         best = best_times(loops, rounds)
     seconds = {
-        "Python's call": max(best["hollow"] - best["binding"] - best["look-up"], 0),
+        "Python's call": max(best["empty"] - best["binding"] - best["look-up"], 0),
         "binding": best["binding"],
         "keys and look-up": best["look-up"],
-        "kernel": max(best["plain"] - best["hollow"], 0),
+        "kernel": max(best["plain"] - best["empty"], 0),
         "the whole call": best["plain"],
     }
     extras = [name for name in ("autograd", "a mode", "the profiler", "boxing") if name in best]
@@ -73,12 +77,12 @@ def measure_layers(
 
 
 def _copy(x: Any) -> Any:
-    """Of the same type, since binding a bare array costs more than binding a Tensor."""
+    """Of the same type, since binding an array costs more than binding a Tensor."""
     if isinstance(x, Tensor):
         return clone(x)
     if isinstance(x, np.ndarray):
         return x.copy(order="K")
-    return services.asarray(x, copy=True).array if discovery.find_backend(x) else x
+    return ops.core.asarray(x, copy=True).array if discovery.find_backend(x) else x
 
 
 def _requiring_grad(x: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import tdispatch as td
-from tdispatch._core import probes
+from tdispatch._core.calls import timing_probes
 from tdispatch.tools.bench.libraries import OURS, Library
 from tdispatch.tools.bench.timing import Loop, loop_of
 
@@ -57,7 +57,7 @@ def custom_op(libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
 def native_kernel(_libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
     lib = _library(cleanup)
     lib.define("native(Tensor x) -> ()")
-    lib.impl("native", td.library.native(probes.EMPTY_KERNEL, "(Tensor) -> ()"), "CPU")
+    lib.impl("native", td.library.native(timing_probes.EMPTY_KERNEL, "(Tensor) -> ()"), "CPU")
     return {"direct": _call(_nothing), OURS.name: _call(getattr(td.ops, _SPACE).native)}
 
 

@@ -4,18 +4,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tdispatch.errors import OpCheckError
 from tdispatch.library import registry
 
 if TYPE_CHECKING:
     from tdispatch.tools.opchecks.trial import Trial
 
 Check = Callable[["Trial"], bool]  # returns whether it applied
-
-
-class OpCheckError(AssertionError):
-    """An operator failed one of `opcheck`'s checks."""
-
-    __module__ = "tdispatch.library"
 
 
 def opcheck(

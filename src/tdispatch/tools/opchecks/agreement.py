@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tdispatch._core.keys import as_device
-from tdispatch._core.tensor import Tensor
-from tdispatch.backends import discovery
+from tdispatch._core.base.keys import as_device
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.backends.registration import by_type
 from tdispatch.errors import MissingDtypeError, MissingKernelError
 from tdispatch.tools.opchecks.memory import runnable, with_outs
 from tdispatch.tools.opchecks.trial import Trial
@@ -54,7 +54,7 @@ def check_backends(trial: Trial) -> bool:
         return False
     is_unique = trial.has_values and not (trial.case and trial.case.invariant)
     table, checked = trial.op.table(), False
-    for backend in list(discovery.by_type.values()):
+    for backend in list(by_type.values()):
         if backend.name in ("Meta", trial.backend) or table[backend.name].origin == "missing":
             continue
         try:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tdispatch as td
-from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.context import GradMode
-from tdispatch._core.escapes import on_host
-from tdispatch._core.tensor import Tensor
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.context import GradMode
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd import passes
 from tdispatch.errors import AutogradError, MissingDerivativeError
+from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import map_leaves
 from tdispatch.tools.opchecks.trial import Trial
 
@@ -77,7 +78,7 @@ def _is_refusal(trial: Trial, error: BaseException | None) -> bool:
     while isinstance(error, AutogradError):
         if trial.case is not None or isinstance(error, MissingDerivativeError):
             return True
-        error = error.__cause__  # an error inside a formula is raised again with the formula's name
+        error = error.__cause__  # a user's backward may raise an error of its own from that one
     return False
 
 
@@ -100,7 +101,7 @@ class _Function:
 
     def __call__(self, point: Array) -> tuple[Tensor, list[Tensor]] | None:
         """The leaf and the floating results, or None if the operator refuses this point."""
-        leaf = td.asarray(point, self.dtype_of(self.x), self.x.device, requires_grad=True)
+        leaf = ops.core.asarray(point, self.dtype_of(self.x), self.x.device, requires_grad=True)
 
         def replace(value: Any) -> Any:
             if not isinstance(value, Tensor):
@@ -118,9 +119,9 @@ class _Function:
         op, case = self.trial.op, self.trial.case
         if case is not None and case.prepare is not None:
             count = sum(not argument.kwarg_only for argument in self.trial.arguments)
-            values[:count] = case.prepare(td, *values[:count])
+            values[:count] = case.prepare(ops.core, *values[:count])
         if case is not None and case.invariant is not None:
-            return case.invariant(td, op.call_boxed(values))
+            return case.invariant(ops.core, op.call_boxed(values))
         return list(self.trial.outputs(op, values).values())
 
 
@@ -163,9 +164,9 @@ def _slopes(function: _Function, point: Array, rng: np.random.Generator) -> _Slo
 
     slope = size = 0.0
     if recorded := [i for i, y in enumerate(outputs) if y.requires_grad]:
-        seeds = [td.asarray(weights[i], device=outputs[i].device) for i in recorded]
+        seeds = [ops.core.asarray(weights[i], device=outputs[i].device) for i in recorded]
         roots = [outputs[i] for i in recorded]
-        (grad,) = td.autograd.grad(roots, leaf, seeds, materialize_grads=True)
+        (grad,) = passes.grad(roots, leaf, seeds, materialize_grads=True)
         terms = np.ravel(np.conj(on_host(grad)) * direction).astype(complex)
         slope, size = float(terms.sum().real), float(np.linalg.norm(terms))
     near, far = ((loss(h) - loss(-h)) / (2 * h) for h in (step, 2 * step))

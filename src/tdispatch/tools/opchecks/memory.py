@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import services
-from tdispatch._core.callbacks import same_storage, tensors_in
-from tdispatch._core.escapes import on_host
-from tdispatch._core.exchange import unwrap
-from tdispatch._core.tensor import Tensor
-from tdispatch.library.operators import Operator
+from tdispatch._core.autograd.python_nodes import same_storage, tensors_in
+from tdispatch._core.calls.dispatch import Operator
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap
+from tdispatch.library.entries import Resolver
+from tdispatch.library.namespaces import ops
+from tdispatch.library.registry import forms_of
 from tdispatch.library.trees import leaves_of, map_leaves
 from tdispatch.tools.opchecks.trial import Trial
 
@@ -63,7 +65,7 @@ def _raw_aliases(trial: Trial) -> set[int]:
     The dispatcher copies such results, so only a call of the kernel itself shows them.
     """
     _, origin, kernel, _ = trial.op.table()[trial.backend]
-    if trial.backend != "CPU" or trial.op._forms or trial.case or origin == "fallback":
+    if trial.backend != "CPU" or forms_of(trial.op) or trial.case or origin == "fallback":
         return set()
     if kernel is None or not kernel.takes_arrays:
         return set()
@@ -90,7 +92,7 @@ def with_outs(trial: Trial, form: Operator, filler: int) -> list[Any]:
     values = trial.fresh()[: sum(not argument.is_out for argument in trial.arguments)]
     for like in trial.results[: len(form.schema.arguments) - len(values)]:
         filled = np.full(like.shape, filler).astype(like.dtype)
-        values.append(services.asarray(filled, device=like.device))
+        values.append(ops.core.asarray(filled, device=like.device))
     return values
 
 
@@ -120,6 +122,6 @@ def runnable(trial: Trial, forms: list[Operator]) -> list[Operator]:
     return [
         form
         for form in forms
-        if form.table()[trial.backend].origin != "missing"
+        if Resolver(form).at_backend(trial.backend).origin != "missing"
         if all(argument.type == "Tensor" for argument in form.schema.arguments if argument.is_out)
     ]

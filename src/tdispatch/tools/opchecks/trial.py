@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core import leaves, services
-from tdispatch._core.callbacks import tensors_in
-from tdispatch._core.copying import clone
-from tdispatch._core.escapes import on_host
-from tdispatch._core.keys import Device
-from tdispatch._core.tensor import Tensor
-from tdispatch.errors import MissingDtypeError, MissingKernelError
+from tdispatch._core.autograd import leaves
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.keys import Device
+from tdispatch._core.calls.dispatch import Operator
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.copying import clone
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.errors import MissingDtypeError, MissingKernelError, OpCheckError
 from tdispatch.library import registry
-from tdispatch.library.operators import Operator
+from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import map_leaves
 from tdispatch.schema.model import writes
-from tdispatch.testing.cases import Case, built_in_names, case_for
+from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.samples import Case
 from tdispatch.tools.calls import select_overload
-from tdispatch.tools.opchecks import OpCheckError
 
 _built_ins = cache(built_in_names)
 
@@ -67,7 +68,7 @@ class Trial:
         return list(map_leaves(replace, self.values))
 
     def on(self, device: Device) -> list[Any]:
-        values = self.fresh(lambda x: services.asarray(x, device=device, copy=True))
+        values = self.fresh(lambda x: ops.core.asarray(x, device=device, copy=True))
         makes_there = not tensors_in(values)
         for position, argument in enumerate(self.arguments):
             if argument.type.base == "Device" and (makes_there or values[position] is not None):
@@ -158,7 +159,7 @@ def _forms(op: Operator) -> tuple[list[Operator], list[Operator]]:
         return [(a.type, a.kwarg_only) for a in form.schema.arguments if not a.is_out]
 
     names = (op.schema.name.removesuffix("_"), op.schema.name.removesuffix("_") + "_")
-    siblings = op._forms or [
+    siblings = registry.forms_of(op) or [
         other
         for other in list(registry.operators.values())
         if other.schema.name in names and inputs(other) == inputs(op)

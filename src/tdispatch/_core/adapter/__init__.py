@@ -1,0 +1,1 @@
+"""Kernels that call an Array API library."""

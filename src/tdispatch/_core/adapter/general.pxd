@@ -1,0 +1,22 @@
+from cpython.object cimport PyObject
+
+from tdispatch._core.base.keys cimport DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.tensors.tensor cimport Tensor
+
+
+cdef class LibraryKernel(Kernel):
+    cdef object backend
+    cdef object fn
+    cdef object copy
+    cdef list own_dtypes  # the library's dtype for each code, once it has been asked for
+    cdef bint checks_dtypes  # they can come and go, so each operand's is asked for at each call
+
+    cdef object own_dtype(self, int code)
+    cdef object as_code(self, object array, int code)
+    cdef object operand(self, Tensor tensor, int code)
+    cdef Tensor fresh(self, Operator op, Keys keys, PyObject** args, Tensor result, object array)
+
+
+cdef inline Keys on_meta(Keys keys) noexcept:
+    return keys & ~DEVICE_BITS | <Keys>META_ID << DEVICE_SHIFT

@@ -1,0 +1,1 @@
+"""The graph: recording calls, keeping saved values and views right, and the backward pass."""

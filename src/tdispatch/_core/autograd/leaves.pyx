@@ -1,0 +1,205 @@
+"""A tensor's own part in autograd: `requires_grad`, `grad`, `grad_fn` and hooks."""
+
+import os
+import sys
+from _thread import RLock
+
+from tdispatch._core.base import upcalls
+from tdispatch._core.base.messages import describe
+from tdispatch.errors import AutogradError, MissingKernelError
+
+from tdispatch._core.autograd.gc_hiding cimport expect_cycles
+from tdispatch._core.autograd.gradient_fitting cimport private_copy
+from tdispatch._core.autograd.graph cimport Leaf, Node, Output, set_history
+from tdispatch._core.autograd.view_chains cimport root_of
+from tdispatch._core.autograd.view_history cimport node_of
+from tdispatch._core.base.dtypes cimport is_inexact
+from tdispatch._core.base.keys cimport BACKEND, GRAD_KEYS
+from tdispatch._core.tensors.tensor cimport Tensor, alias, keys_of, track
+from tdispatch._core.tensors.wrapping cimport from_any_array, scalar_tensor
+
+cdef object accumulating = RLock(), is_finalizing = sys.is_finalizing
+
+
+def renew_lock():
+    """In a child, the thread that held it is gone. It changed every `.grad`, or none."""
+    global accumulating
+    accumulating = RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=renew_lock)
+
+
+cdef Leaf leaf_of(Tensor tensor):
+    if tensor.leaf is None:
+        track(tensor)
+        tensor.leaf = Leaf.__new__(Leaf)
+    return <Leaf>tensor.leaf
+
+
+cdef int keep_grad(Leaf leaf, Tensor grad) except -1:
+    if grad is not None:
+        leaf_of(grad)  # by which a recorded write to it is known to matter to `gc_hiding`
+        if keys_of(grad) & GRAD_KEYS:
+            leaf.may_cycle = True
+            expect_cycles()
+    leaf.grad = grad
+    return 0
+
+
+def get_requires_grad(Tensor tensor not None):
+    """Whether calls on this tensor are recorded for backward."""
+    return keys_of(tensor) & GRAD_KEYS != 0
+
+
+def requires_grad_(Tensor tensor not None, requires_grad=True):
+    """Say whether this leaf requires grad, and return it."""
+    cdef Leaf leaf
+    if type(requires_grad) is not bool:
+        raise TypeError(f"requires_grad must be True or False, got {describe(requires_grad)}")
+    if requires_grad == (node_of(tensor) is not None):
+        return tensor
+    if not requires_grad:
+        if type(tensor.node) is not Leaf:
+            raise AutogradError(
+                f"this tensor is the result of {tensor.node.name()}, not a leaf, so it can't stop "
+                "requiring grad. Use .detach()"
+            )
+        (<Leaf>tensor.node).active = False
+        tensor.node = None
+        tensor.keys &= ~GRAD_KEYS
+    elif not is_inexact(tensor.code):
+        raise AutogradError(
+            f"only floating and complex tensors can require grad, and this one is {tensor.dtype}. "
+            "Convert it with .astype(...)"
+        )
+    else:
+        if tensor.view is not None and tensor.storage.leaf_views is None:
+            tensor.storage.leaf_views = upcalls.new_leaf_views()
+        if tensor.storage.leaf_views is not None:
+            tensor.storage.leaf_views.add(root_of(tensor), tensor)
+        leaf = leaf_of(tensor)
+        leaf.active = True
+        tensor.view = None  # a view that becomes a leaf is its own base from now on
+        set_history(tensor, leaf)
+    tensor.storage.version += 1
+    return tensor
+
+
+def get_grad(Tensor tensor not None):
+    """The sum of the gradients that backward has brought, or None. It owns its memory."""
+    return None if tensor.leaf is None else (<Leaf>tensor.leaf).grad
+
+
+def set_grad(Tensor tensor not None, value):
+    """`.grad` becomes a copy of `value`, unless it is that already, as after `x.grad *= 2`."""
+    cdef Tensor grad = <Tensor>value if type(value) is Tensor else from_any_array(value)
+    if value is not None:
+        if grad is None:
+            raise TypeError(f".grad must be a Tensor or None, got {describe(value)}")
+        if grad.code != tensor.code:
+            raise TypeError(f".grad must have its tensor's dtype {tensor.dtype}, got {grad.dtype}")
+        if (grad.shape, grad.device) != (tensor.shape, tensor.device):
+            raise ValueError(
+                f".grad must have its tensor's shape {tensor.shape} on {tensor.device}, "
+                f"got {grad.shape} on {grad.device}"
+            )
+        if grad is not leaf_of(tensor).grad:
+            grad = private_copy(grad)
+    keep_grad(leaf_of(tensor), grad)
+
+
+def get_grad_fn(Tensor tensor not None):
+    """The recorded call that made this tensor; None for a leaf."""
+    node = node_of(tensor)
+    if type(node) is Output:
+        return (<Node>node).edges[0]
+    return None if type(node) is Leaf else node
+
+
+def detach(Tensor tensor not None):
+    """A tensor on the same memory that has no history and no base."""
+    return alias(tensor)
+
+
+cdef Node required_node(Tensor tensor, str action):
+    node = node_of(tensor)
+    if node is None:
+        raise AutogradError(f"can't {action} a tensor that does not require grad")
+    return <Node>node
+
+
+def retain_grad(Tensor tensor not None):
+    """Have backward fill `.grad` on this tensor although it is not a leaf."""
+    cdef Node node = required_node(tensor, "retain the gradient of")
+    if type(node) is not Leaf:
+        node.retained = leaf_of(tensor)
+        (<Leaf>node.retained).active = True
+
+
+def hooks_of(Tensor tensor not None):
+    """The dict whose values are called, in order, on this tensor's gradient."""
+    cdef Node node = required_node(tensor, "register a hook on")
+    if node.hooks is None:
+        node.hooks = {}
+        if type(node) is Leaf:
+            (<Leaf>node).may_cycle = True
+        expect_cycles()
+    return node.hooks
+
+
+def grad_holder(Tensor tensor not None):
+    """The Leaf that `accumulate` fills for this tensor."""
+    leaf_of(tensor).active = True
+    return tensor.leaf
+
+
+def accumulate(dict grads not None):
+    """Add to each Leaf's gradient: to all of them, or on an error to none."""
+    cdef Leaf leaf
+    # At exit a daemon thread may have been stopped with the lock held, and no other thread runs.
+    with RLock() if is_finalizing() else accumulating:
+        totals = [
+            (leaf, <Tensor?>(grad if leaf.grad is None else leaf.grad + grad))
+            for leaf, grad in grads.items() if leaf is not None and leaf.active
+        ]
+        for leaf, total in totals:
+            keep_grad(leaf, total)
+
+
+def unit_gradient(Tensor tensor not None):
+    """A 0-d one with this tensor's dtype and device."""
+    cdef Tensor one = scalar_tensor(1.0, tensor.code, tensor.keys)
+    if one.keys & BACKEND:
+        return one
+    try:  # the backend takes no data from the host
+        return upcalls.ones((), tensor.dtype, device=tensor.device)
+    except MissingKernelError:
+        return one  # which goes with any device
+
+
+def was_number(Tensor tensor not None):
+    return tensor.storage.was_number != 0
+
+
+def set_was_number(Tensor tensor not None, bint value):
+    """While this is set, `op=` on the tensor warns that a number would not have changed."""
+    tensor.storage.was_number = value
+
+
+def depends_on_others(Tensor output not None, list inputs not None):
+    """Whether a gradient from `output` would reach any leaf that is not among `inputs`."""
+    cdef Tensor tensor
+    cdef set seen = {tensor.node for tensor in inputs if tensor is not None}
+    cdef list stack = [node_of(output)]
+    if any([type(node) is not Leaf for node in seen]):
+        return True
+    while stack:
+        node = stack.pop()
+        if node is not None and node not in seen:
+            if type(node) is Leaf:
+                return True
+            seen.add(node)
+            stack.extend((<Node>node).edges)
+    return False

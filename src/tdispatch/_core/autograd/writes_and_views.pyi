@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any
+
+from tdispatch._core.calls.dispatch import Kernel
+
+class Writing(Kernel):
+    def __init__(self, inner: Kernel) -> None: ...
+
+class Viewing(Kernel):
+    def __init__(self, inner: Kernel) -> None: ...
+
+class Amended(Kernel):
+    def __init__(self, inner: Kernel, amend: Callable[..., Any]) -> None: ...

@@ -1,0 +1,1 @@
+"""What needs no tensor: dtypes, keys, the context, and the C API of Python and NumPy."""

@@ -1,0 +1,1 @@
+"""The steps of a call: bind the arguments, extract the keys, look up, run, check the results."""

@@ -1,3 +1,0 @@
-from tdispatch._core.tensor import Tensor
-
-def clone(tensor: Tensor) -> Tensor: ...

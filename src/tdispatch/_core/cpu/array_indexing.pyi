@@ -1,0 +1,7 @@
+from tdispatch._core.calls.dispatch import Kernel
+from tdispatch._core.kernels.fast_paths import FastPath
+
+take: FastPath
+gather: Kernel
+scatter: Kernel
+scatter_add: Kernel

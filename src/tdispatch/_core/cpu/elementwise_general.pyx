@@ -1,0 +1,133 @@
+"""An elementwise call in general: any strides, casts and sizes, several results, and meta."""
+
+cimport numpy as cnp
+
+from tdispatch._core.base.capi cimport fp_clear, fp_errors
+from tdispatch._core.base.dtypes cimport (
+    BOOL,
+    UNSUPPORTED,
+    Item,
+    code_of_scalar,
+    itemsizes,
+    pack,
+    strong,
+)
+from tdispatch._core.base.keys cimport CPU_ID, device_id
+from tdispatch._core.calls.bind cimport pack_results
+from tdispatch._core.calls.specs cimport check_out
+from tdispatch._core.calls.temporaries cimport offered_for
+from tdispatch._core.loops.inner_loops cimport finish_loop
+from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
+from tdispatch._core.tensors.copying cimport converted, copy_into
+from tdispatch._core.tensors.strided cimport (
+    MAX_OPERANDS,
+    SMALL,
+    Walk,
+    add_operand,
+    add_tensor,
+    allocate_along,
+    lengthen_inner_loop,
+    merge_axes,
+    run_walk,
+    sort_axes,
+    start_walk,
+)
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, become, has_shape, is_tensor
+from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
+
+cnp.import_array()
+
+
+cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** args, Loop loop):
+    cdef Shape shape
+    cdef Tensor out
+    cdef list outs = [], results
+    cdef bint by_copy = False, by_numpy
+    cdef int i, position
+    cdef double size = 1
+    cdef PyObject* temporary
+    self.shape_of(args, &shape)
+    for i in range(self.outputs if op.written else 0):
+        position = first_written(self, op) + i
+        out = <Tensor>args[position]
+        outs.append(out)
+        by_copy |= not may_stride_out(self) and out.step != itemsizes[out.code]
+        by_copy |= check_out(
+            op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
+        )
+    for i in range(shape.ndim):
+        size *= shape.dims[i]
+    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL)
+    if by_numpy and not outs and self.outputs == 1:
+        temporary = offered_for(args, self.inputs, loop.codes[self.inputs], shape.ndim, shape.dims)
+        if temporary != NULL:
+            outs.append(<object>temporary)
+    if by_numpy and outs and not by_copy:
+        self.ufunc(*numpy_operands(self, args), out=tuple([as_ndarray(out) for out in outs]))
+        return pack_results(op, outs)
+    results = None if by_numpy else walk_operands(self, keys, args, loop, &shape)
+    if results is None:
+        arrays = self.ufunc(*numpy_operands(self, args))
+        results = [as_result(array) for array in (arrays if self.outputs > 1 else (arrays,))]
+    for i, out in enumerate(outs):
+        if not has_shape(out, shape.ndim, shape.dims):
+            become(out, allocate(keys, out.code, shape.ndim, shape.dims))
+        copy_into(out, <Tensor>results[i])
+    return pack_results(op, outs or results)
+
+
+cdef list numpy_operands(UfuncKernel self, PyObject** args):
+    return [
+        as_ndarray(<Tensor>args[i]) if is_tensor(args[i]) else <object>args[i]
+        for i in range(self.inputs)
+    ]
+
+
+cdef Tensor as_result(object value):
+    if isinstance(value, cnp.ndarray):
+        return from_ndarray(<cnp.ndarray>value)
+    if code_of_scalar(value) == UNSUPPORTED or type(value) is int:
+        raise OverflowError("a Python integer is too large for any dtype")
+    return scalar_tensor(value, strong(code_of_scalar(value)), 0)
+
+
+cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop, Shape* shape):
+    """New tensors with the results, laid out as NumPy would. None if NumPy must be asked."""
+    cdef Walk walk
+    cdef Item scalars[MAX_OPERANDS]
+    cdef Tensor tensor
+    cdef list results = [], casts = []
+    cdef bint computes = device_id(keys) == CPU_ID
+    cdef int i
+    start_walk(&walk, shape.ndim, shape.dims)
+    for i in range(self.inputs):
+        if is_tensor(args[i]):
+            tensor = <Tensor>args[i]
+            if computes and tensor.code != loop.codes[i]:
+                tensor = converted(tensor, loop.codes[i], True)
+                casts.append(tensor)
+            add_tensor(&walk, tensor)
+            continue
+        if not packs(<object>args[i], loop.codes[i], &scalars[i]):
+            if computes:
+                return None
+            if loop.codes[self.inputs] != BOOL:  # only a comparison takes any integer
+                pack(<object>args[i], loop.codes[i], &scalars[i])
+        add_operand(&walk, <char*>&scalars[i], 0, NULL, NULL)
+    sort_axes(&walk)
+    for i in range(self.outputs):
+        tensor = allocate_along(&walk, keys, loop.codes[self.inputs + i], shape.ndim, shape.dims)
+        add_tensor(&walk, tensor)
+        results.append(tensor)
+    if computes and tensor.size:
+        merge_axes(&walk)
+        if may_stride_out(self):
+            lengthen_inner_loop(&walk)
+        fp_clear()
+        if tensor.size > HOLD_GIL:
+            with nogil:
+                run_walk(&walk, loop.function, loop.data)
+        else:
+            run_walk(&walk, loop.function, loop.data)
+        finish_loop(self.ufunc_name, fp_errors())
+    return results

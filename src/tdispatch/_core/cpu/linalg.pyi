@@ -1,0 +1,20 @@
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.kernels.fast_paths import FastPath
+from tdispatch._core.tensors.tensor import Tensor
+
+def check_matrices(name: str, x: Tensor, *, square: bool = False) -> None: ...
+def lapack_dtype(name: str, x: Tensor) -> np.dtype[Any]: ...
+
+qr: FastPath
+solve: FastPath
+inv: FastPath
+cholesky: FastPath
+det: FastPath
+slogdet: FastPath
+eigh: FastPath
+eigvalsh: FastPath
+svd: FastPath
+svdvals: FastPath

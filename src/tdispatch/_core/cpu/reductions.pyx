@@ -1,0 +1,245 @@
+"""Reductions by a ufunc's inner loop, summed in NumPy's order so that the values are its own."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from tdispatch._core.base.messages import brief
+
+from tdispatch._core.base.capi cimport fp_clear, fp_errors
+from tdispatch._core.base.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.loops.arguments cimport axis_index, operand
+from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
+from tdispatch._core.loops.inner_loops cimport Loop, find_loop, finish_loop
+from tdispatch._core.loops.kernel_views cimport with_axis_last
+from tdispatch._core.tensors.copying cimport converted, copy_into, fill
+from tdispatch._core.tensors.strided cimport (
+    Walk,
+    add_tensor,
+    allocate_along,
+    merge_axes,
+    run_walk,
+    sort_axes,
+    start_walk,
+)
+from tdispatch._core.tensors.tensor cimport (
+    NOT_FLAT,
+    Shape,
+    Tensor,
+    allocate,
+    finish_layout,
+    new_view,
+)
+from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Reduction(Kernel):
+    """The CPU and Meta kernel for `(x, axis, keepdims)` or `(x, axis, dtype, keepdims)`.
+
+    With `of_truth`, it reduces whether each element is nonzero.
+    """
+
+    def __cinit__(self, cnp.ufunc ufunc not None, *, bint of_truth=False):
+        if (ufunc.nin, ufunc.nout) != (2, 1):
+            raise TypeError(f"{ufunc} can't reduce")
+        self.function = <KernelFunction>run_reduction
+        self.ufunc, self.identity, self.of_truth = ufunc, (<object>ufunc).identity, of_truth
+        self.loops = [None] * DTYPES
+        for code in range(DTYPES):
+            self.results[code] = -1
+
+    cdef int result_code(self, int code) except -1:
+        if self.results[code] < 0:
+            resolved = self.ufunc.resolve_dtypes((None, dtypes[code], None), reduction=True)
+            self.results[code] = code_of(resolved[2])
+        return self.results[code]
+
+    cdef Loop loop_for(self, int code):
+        if self.loops[code] is None:
+            if self.identity is not None:
+                pack(self.identity, code, &self.identities[code])
+            self.loops[code] = find_loop(self.ufunc, [code] * 3)
+        return <Loop>self.loops[code]
+
+
+cdef uint64_t axis_mask(Operator op, tuple axes, int ndim) except? 1:
+    cdef uint64_t bit, mask = 0
+    if axes is None:
+        return ~mask
+    for axis in axes:
+        bit = 1ULL << axis_index(op, axis, ndim)
+        if mask & bit:
+            raise ValueError(f"{op.name}: an axis is repeated in {brief(axes)}")
+        mask |= bit
+    return mask
+
+
+cdef void keep_axes(Shape* kept, Tensor x, uint64_t reduced) noexcept:
+    """The shape of x with size 1 along the reduced axes."""
+    cdef int axis
+    kept.ndim = x.ndim
+    for axis in range(x.ndim):
+        kept.dims[axis] = 1 if reduced >> axis & 1 else x.dims[axis]
+
+
+cdef object run_reduction(Reduction self, Operator op, Keys keys, PyObject** args):
+    cdef bint keepdims = <object>args[op.count - 1] is True
+    cdef int code = -1
+    if op.count == 4 and args[2] != <PyObject*>None:
+        code = code_of(<cnp.dtype>args[2])
+    return reduce(self, op, keys, operand(args[0], keys), <tuple>args[1], code, keepdims)
+
+
+cdef Tensor reduce(
+    Reduction self, Operator op, Keys keys, Tensor x, tuple axes, int code, bint keepdims
+):
+    """`code` is the result's, or -1 for NumPy's choice. `op` is only for messages."""
+    cdef Tensor out
+    cdef bint computes = device_id(keys) == CPU_ID
+    cdef uint64_t reduced
+    cdef Shape kept
+    cdef int axis
+    if code < 0:
+        code = self.result_code(BOOL if self.of_truth else x.code)
+    if computes and self.of_truth and x.code != BOOL and (code != BOOL or x.size <= BUFFER):
+        x = converted(x, BOOL, True)
+    cdef Loop loop = self.loop_for(code)
+    cdef bint is_small = x.size <= BUFFER and loop.function != NULL
+    if axes is None and not keepdims and computes and is_small and x.size:
+        if x.code == code and x.step != NOT_FLAT:
+            return reduce_line(self, loop, x, keys)
+    reduced = axis_mask(op, axes, x.ndim)
+    keep_axes(&kept, x, reduced)
+    for axis in range(x.ndim if self.identity is None else 0):
+        if x.dims[axis] == 0 and reduced >> axis & 1:
+            raise ValueError(
+                f"{op.name} has no value over axis {axis} of shape {x.shape}, which is empty"
+            )
+    if not computes:
+        out = allocate(keys, code, kept.ndim, kept.dims)
+    elif is_small:
+        out = reduce_small(self, x, &kept, code, keys)
+    else:
+        array = self.ufunc.reduce(as_ndarray(x), axes, dtypes[code], None, True)
+        out = from_ndarray(cnp.PyArray_FROM_O(array))
+    if not keepdims:
+        drop_axes(out, reduced)
+    return out
+
+
+cdef inline Tensor reduce_line(Reduction self, Loop loop, Tensor x, Keys keys):
+    """All of a tensor that is one line through memory, is not empty, and needs no cast."""
+    cdef Tensor out = allocate(keys, x.code, 0, NULL)
+    cdef char* data[3]
+    cdef cnp.npy_intp[3] steps = [0, x.step, 0]
+    cdef cnp.npy_intp count = x.size
+    data[0], data[1], data[2] = out.data, x.data, out.data
+    if self.identity is None:
+        memcpy(out.data, x.data, itemsizes[x.code])
+        data[1], count = x.data + x.step, count - 1
+    else:
+        memcpy(out.data, &self.identities[x.code], itemsizes[x.code])
+    if count:
+        fp_clear()
+        loop.function(data, &count, steps, loop.data)
+        finish_loop("reduce", fp_errors())
+    return out
+
+
+cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys):
+    """Of a CPU tensor with at most BUFFER elements. The ufunc must have a loop for `code`."""
+    cdef Walk walk
+    cdef Tensor first, out
+    cdef Loop loop = self.loop_for(code)
+    cdef int axis
+    if x.code != code or x.step == NOT_FLAT:
+        x = converted(x, code, True)  # as NumPy's buffer would hold it
+    start_walk(&walk, x.ndim, x.dims)
+    add_tensor(&walk, x)
+    sort_axes(&walk)
+    out = allocate_along(&walk, keys, code, kept.ndim, kept.dims)
+    if self.identity is not None:
+        fill(out, <char*>&self.identities[code])
+    else:  # a maximum or a minimum, which may well meet its first element twice
+        first = new_view(x, x.ndim)
+        for axis in range(x.ndim):
+            first.dims[axis], first.strides[axis] = kept.dims[axis], x.strides[axis]
+        finish_layout(first)
+        copy_into(out, first)
+    if x.size:
+        walk.operands = 0
+        add_tensor(&walk, out)
+        add_tensor(&walk, x)
+        add_tensor(&walk, out)
+        merge_axes(&walk)
+        fp_clear()
+        run_walk(&walk, loop.function, loop.data)
+        finish_loop("reduce", fp_errors())
+    return out
+
+
+cdef void drop_axes(Tensor out, uint64_t dropped) noexcept:
+    cdef int axis, ndim = 0
+    for axis in range(out.ndim):
+        if not dropped >> axis & 1:
+            out.dims[ndim], out.strides[ndim] = out.dims[axis], out.strides[axis]
+            ndim += 1
+    out.ndim, out.wrapped = ndim, None
+
+
+@cython.final
+cdef class ArgReduction(Kernel):
+    """The CPU and Meta kernel of argmax or argmin: `(x, axis, keepdims)`."""
+
+    cdef bint largest
+
+    def __cinit__(self, *, bint largest):
+        self.function = <KernelFunction>run_arg_reduction
+        self.largest = largest
+
+
+cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObject** args):
+    cdef Tensor out, x = operand(args[0], keys)
+    cdef Shape kept
+    cdef uint64_t reduced = ~<uint64_t>0
+    cdef Py_ssize_t length = x.size
+    cdef int axis = x.ndim - 1
+    cdef PyArray_ArrFuncs* functions = functions_of(x.code)
+    cdef ArgFunction find = functions.argmax if self.largest else functions.argmin
+    if args[1] != <PyObject*>None:
+        axis = axis_index(op, <object>args[1], x.ndim)
+        reduced, length = 1ULL << axis, x.dims[axis]
+    if length == 0:
+        raise ValueError(f"{op.name} has no value over an empty axis of shape {x.shape}")
+    keep_axes(&kept, x, reduced)
+    out = allocate(keys, code_of(cnp.PyArray_DescrFromType(cnp.NPY_INTP)), x.ndim, kept.dims)
+    if device_id(keys) == CPU_ID and find == NULL:
+        method = as_ndarray(x).argmax if self.largest else as_ndarray(x).argmin
+        method(<object>args[1], as_ndarray(out), keepdims=True)
+    elif device_id(keys) == CPU_ID:
+        x = with_axis_last(x, axis) if x.ndim else x
+        if x.step != itemsizes[x.code]:
+            x = converted(x, x.code, False)
+        if x.size > BUFFER:
+            with nogil:
+                find_in_lines(find, x, length, out)
+        else:
+            find_in_lines(find, x, length, out)
+    if <object>args[2] is not True:
+        drop_axes(out, reduced)
+    return out
+
+
+cdef inline void find_in_lines(
+    ArgFunction find, Tensor x, Py_ssize_t length, Tensor out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(out.size):
+        find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)

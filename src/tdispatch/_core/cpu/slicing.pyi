@@ -1,9 +1,0 @@
-from tdispatch._core.dispatch import Kernel, Operator
-from tdispatch._core.graph import Addend
-from tdispatch._core.tensor import Tensor
-
-getitem: Kernel
-setitem: Kernel
-
-def selected(op: Operator, x: Tensor, index: object, value: object, /) -> list[Tensor]: ...
-def getitem_derivative(grad: Tensor, index: object) -> Addend | Tensor: ...

@@ -1,0 +1,16 @@
+cimport cython
+
+from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction
+
+
+@cython.final
+cdef class FastPath(Kernel):
+    cdef KernelFunction attempt  # returns None for a call that it leaves to `general`
+    cdef Kernel general
+
+
+cdef inline FastPath fast_path(KernelFunction attempt):
+    """It trusts the schema that `operators` registers it under."""
+    cdef FastPath made = FastPath.__new__(FastPath)
+    made.attempt = attempt
+    return made

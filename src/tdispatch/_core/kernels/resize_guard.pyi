@@ -1,0 +1,3 @@
+from tdispatch._core.calls.dispatch import Kernel
+
+def resize_guarded(kernel: Kernel) -> Kernel: ...

@@ -1,0 +1,1 @@
+"""The layer keys besides Autograd."""

@@ -1,0 +1,1 @@
+"""What the CPU's kernels share: NumPy's inner loops, and the ways to call them."""

@@ -1,0 +1,51 @@
+"""A ufunc's inner loops, from the table in its public C struct."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_Occurred
+
+from tdispatch._core.base.numpy_internals import USABLE
+
+from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
+
+# Declared here, since what NumPy's own .pxd shows of this struct differs between releases.
+cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct Table "PyUFuncObject":
+        int nargs
+        int ntypes
+        const char* types
+        cnp.PyUFuncGenericFunction* functions
+        void* const* data
+
+cnp.import_array()
+cnp.import_umath()
+
+
+@cython.final
+cdef class Loop:
+    pass
+
+
+cdef Loop find_loop(object ufunc, list codes):
+    """The loop that NumPy would run on exactly these dtypes."""
+    cdef Table* table = <Table*><void*><cnp.ufunc?>ufunc
+    cdef Loop loop = Loop.__new__(Loop)
+    cdef int row, i
+    for i in range(len(codes)):
+        loop.codes[i] = codes[i]
+    if not USABLE or UNSUPPORTED in codes or table.functions == NULL:
+        return loop
+    for row in range(table.ntypes):
+        offered = [code_of_number(table.types[row * table.nargs + i]) for i in range(table.nargs)]
+        if offered == codes:
+            loop.function = <InnerLoop><void*>table.functions[row]
+            loop.data = NULL if table.data == NULL else table.data[row]
+            break
+    return loop
+
+
+cdef int finish_loop(const char* name, int errors) except -1:
+    """A loop reports trouble by setting an exception, or by the floating-point flags."""
+    if PyErr_Occurred() != NULL:
+        return -1
+    return report_fp_errors(name, errors) if errors else 0

@@ -1,0 +1,42 @@
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from tdispatch._core.base.dtypes cimport Item
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.loops.inner_loops cimport Loop
+from tdispatch._core.tensors.tensor cimport Shape
+
+cdef enum:
+    HOLD_GIL = 2048  # elements
+
+
+cdef class UfuncKernel(Kernel):
+    cdef readonly object ufunc
+    cdef str name
+    cdef bytes ufunc_name
+    cdef int inputs
+    cdef int outputs
+    cdef dict loops  # by the inputs' codes, packed into one number. A loop is never dropped.
+    cdef uint64_t last_signature
+    cdef Loop last_loop
+
+    cdef Loop loop_for(self, PyObject** args)
+    cdef Loop resolve(self, list codes)
+    cdef int shape_of(self, PyObject** args, Shape* shape) except -1
+    cdef tuple operands(self, tuple args)
+
+
+cdef bint packs(object value, int code, Item* item) except -1
+
+
+cdef inline int first_written(UfuncKernel kernel, Operator op) noexcept:
+    """`out` follows the inputs. In place it is the first of them."""
+    return kernel.inputs if op.count > kernel.inputs else 0
+
+
+cdef inline bint may_stride_out(UfuncKernel kernel) noexcept:
+    """Whether its loops may be given an output whose elements are not side by side.
+
+    In NumPy 2.4, `negative` and `isfinite` then give wrong values for some strides.
+    """
+    return kernel.inputs > 1

@@ -1,0 +1,172 @@
+"""The ways out of a Tensor. Those that a library might take unasked refuse to drop a gradient."""
+
+cimport numpy as cnp
+from cpython.buffer cimport PyObject_GetBuffer
+
+from contextvars import ContextVar
+
+import numpy as np
+
+from tdispatch.errors import AutogradError, ExportError
+
+from tdispatch._core.base.context cimport is_recording
+from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, is_inexact, unpack
+from tdispatch._core.base.keys cimport device_of
+from tdispatch._core.tensors.tensor cimport Tensor, on_cpu, requires_grad
+from tdispatch._core.tensors.wrapping cimport array_of, as_ndarray
+
+cdef extern from *:
+    """
+    static PyBufferProcs td_buffer_procs;
+    static inline void td_set_getbuffer(PyObject *type, getbufferproc function) {
+        td_buffer_procs.bf_getbuffer = function;
+        ((PyTypeObject *)type)->tp_as_buffer = &td_buffer_procs;
+    }
+    """
+    void set_getbuffer "td_set_getbuffer"(object, int (*)(object, Py_buffer*, int) except -1)
+
+cnp.import_array()
+
+cdef object reader = ContextVar("tdispatch.reader", default=None)
+cdef Py_ssize_t readers = 0  # in all threads: without any, no read need look at the variable
+
+
+def with_reader(note, function):
+    """`function()`, during which `note(tensor, value)` is told of each read of floats."""
+    global readers
+    token = reader.set(note)
+    readers += 1
+    try:
+        return function()
+    finally:
+        readers -= 1
+        reader.reset(token)
+
+
+cdef inline object noted(Tensor tensor, object value):
+    if readers and is_inexact(tensor.code):
+        note = reader.get()
+        if note is not None:
+            note(tensor, value)
+    return value
+
+
+cpdef int refuse_if_recorded(
+    Tensor tensor, str way_out, error=AutogradError, str instead=""
+) except -1:
+    """`instead` says how to keep the gradient."""
+    if tensor is not None and requires_grad(tensor) and is_recording():
+        raise error(
+            f"{way_out} would lose the gradient of a tensor that requires grad. If that is meant, "
+            "use .detach() first, or .item() for a number" + (instead and f". If not, {instead}")
+        )
+    return 0
+
+
+cpdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out, str instead=""):
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    refuse_if_recorded(tensor, way_out, AutogradError, instead)
+    if not on_cpu(tensor):
+        array_of(tensor)  # on meta this says that there is no data
+        raise TypeError(
+            f"{way_out} needs a tensor on the CPU, and this one is on {tensor.device}. "
+            "Data moves only when asked: use .to_device('cpu')"
+        )
+    return noted(tensor, as_ndarray(tensor))
+
+
+def numpy(Tensor tensor not None):
+    """An ndarray on this CPU tensor's memory."""
+    return shared_ndarray(tensor, ".numpy()")
+
+
+def get_array(Tensor tensor not None):
+    """The backend's own array, not a copy."""
+    refuse_if_recorded(tensor, ".array")
+    return noted(tensor, array_of(tensor))
+
+
+def to_array(Tensor tensor not None, dtype=None, copy=None):
+    instead = "tdispatch.asarray keeps it, also for a list of tensors"
+    return np.array(shared_ndarray(tensor, "np.asarray(x)", instead), dtype, copy=copy)
+
+
+cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:
+    refuse_if_recorded(<Tensor>tensor, "a buffer", ExportError)
+    if not on_cpu(<Tensor>tensor):
+        raise BufferError(
+            f"only a CPU tensor has a buffer, and this one is on {tensor.device}. "
+            "Data moves only when asked: use .to_device('cpu')"
+        )
+    # The buffer belongs to an ndarray, which keeps the memory alive whatever becomes of the tensor.
+    return PyObject_GetBuffer(noted(<Tensor>tensor, as_ndarray(<Tensor>tensor)), view, flags)
+
+
+set_getbuffer(Tensor, get_buffer)
+
+
+cpdef object on_host(Tensor tensor):
+    """The values as an ndarray, wherever they are, for reading."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    if on_cpu(tensor):
+        return as_ndarray(tensor)
+    return device_of(tensor.keys).backend.to_host(array_of(tensor))
+
+
+cpdef object item(Tensor tensor):
+    """The one element, as a Python number."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    return noted(tensor, element(tensor))
+
+
+cdef inline object element(Tensor tensor):
+    if tensor.size != 1:
+        raise ValueError(f"item() needs a tensor of one element, got shape {tensor.shape}")
+    return unpack(tensor.data, tensor.code) if on_cpu(tensor) else on_host(tensor).item()
+
+
+def tolist(Tensor tensor not None):
+    """The values as nested lists of Python numbers."""
+    return noted(tensor, on_host(tensor).tolist())
+
+
+cdef object number(Tensor tensor, str kind):
+    if tensor.ndim:
+        raise TypeError(
+            f"only a 0-d tensor converts to {kind}, and this one has shape {tensor.shape}"
+        )
+    if tensor.code >= COMPLEX64 and kind != "complex":
+        raise TypeError(f"a {tensor.dtype} tensor does not convert to {kind}: take its real part")
+    return element(tensor)
+
+
+def to_bool(Tensor tensor not None):
+    if tensor.size != 1:
+        raise ValueError(
+            f"the truth value of a tensor of shape {tensor.shape} is ambiguous. "
+            "Use .any(), .all() or .size"
+        )
+    return bool(element(tensor))
+
+
+def to_int(Tensor tensor not None):
+    return int(number(tensor, "int"))
+
+
+def to_index(Tensor tensor not None):
+    if is_inexact(tensor.code) or tensor.code == BOOL:
+        raise TypeError(f"only an integer tensor can be an index, and this one is {tensor.dtype}")
+    return number(tensor, "an index")
+
+
+def to_float(Tensor tensor not None):
+    refuse_if_recorded(tensor, "float(x)")
+    return noted(tensor, float(number(tensor, "float")))
+
+
+def to_complex(Tensor tensor not None):
+    refuse_if_recorded(tensor, "complex(x)")
+    return noted(tensor, complex(number(tensor, "complex")))

@@ -1,0 +1,144 @@
+"""The short ways from NumPy's spellings to an operator. Every other call goes on to Python."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+
+from types import MethodType
+
+from tdispatch._core.base.capi cimport (
+    PyVectorcall_NARGS,
+    enable_vectorcall,
+    mark_method_descriptor,
+    vectorcall,
+    vectorcallfunc,
+)
+from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number, code_of_scalar
+from tdispatch._core.calls.dispatch cimport Packet, call_packet
+from tdispatch._core.calls.refusals cimport is_refusal
+from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, on_cpu
+
+cnp.import_array()
+
+
+cdef class Forwarder:
+    """A method with a short way for its common calls, and `general` for the rest."""
+
+    cdef vectorcallfunc entry_point
+    cdef object general
+    cdef dict __dict__
+
+    def __get__(self, tensor, _cls):
+        return self if tensor is None else MethodType(self, tensor)
+
+
+@cython.final
+cdef class ArrayMethod(Forwarder):
+    """An ndarray's method. Its first `positional` arguments mean the same to `target`."""
+
+    cdef object target
+    cdef Py_ssize_t positional
+
+    def __cinit__(self, general, target, Py_ssize_t positional):
+        self.entry_point = <vectorcallfunc>method_entry
+        self.general, self.target, self.positional = general, target, positional
+
+
+cdef object method_entry(ArrayMethod self, PyObject** args, size_t flagged, PyObject* keywords):
+    if PyVectorcall_NARGS(flagged) <= self.positional + 1:
+        try:
+            return vectorcall(self.target, args, flagged, keywords)
+        except (TypeError, ValueError) as error:
+            if not is_refusal(error):
+                raise
+    return vectorcall(self.general, args, flagged, keywords)
+
+
+@cython.final
+cdef class ArrayUfunc(Forwarder):
+    """`__array_ufunc__`. `general` fills `packets` with each ufunc's operator as it meets it."""
+
+    cdef dict packets
+
+    def __cinit__(self, general, dict packets not None):
+        self.entry_point = <vectorcallfunc>ufunc_entry
+        self.general, self.packets = general, packets
+
+
+cdef inline bint is_array(object value) noexcept:
+    if type(value) is cnp.ndarray:
+        return code_of_number(cnp.PyArray_TYPE(value)) != UNSUPPORTED
+    return type(value) is Tensor
+
+
+cdef inline bint is_input(object value, PyObject* tensor) noexcept:
+    """Off the CPU a 0-d ndarray is not: it may be a scalar that NumPy has converted."""
+    if type(value) is cnp.ndarray and not cnp.PyArray_NDIM(value):
+        return is_tensor(tensor) and on_cpu(<Tensor>tensor) and is_array(value)
+    return is_array(value) or code_of_scalar(value) != UNSUPPORTED
+
+
+cdef object ufunc_entry(ArrayUfunc self, PyObject** args, size_t flagged, PyObject* keywords):
+    """`args` are the tensor, the ufunc, the name of its method, and then the inputs."""
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged)
+    if (
+        4 <= count <= 5
+        and (keywords == NULL or not len(<tuple>keywords))
+        and is_input(<object>args[3], args[0])
+        and is_input(<object>args[count - 1], args[0])
+        and <object>args[2] == "__call__"
+    ):
+        packet = self.packets.get(<object>args[1])
+        if isinstance(packet, Packet):
+            return call_packet(<Packet>packet, args + 3, count - 3, NULL, False)
+    return vectorcall(self.general, args, flagged, keywords)
+
+
+@cython.final
+@cython.binding(False)
+cdef class PlainCall:
+    """A call of a NumPy function that needs no conversion, only its options renamed.
+
+    `names` are NumPy's in its order, `marks` those of the leading operands, as in `routes`, and
+    `options` gives our name for each option that is passed as it is.
+    """
+
+    cdef object target
+    cdef tuple names
+    cdef tuple marks
+    cdef dict options
+
+    def __cinit__(self, target, tuple names not None, tuple marks not None, dict options not None):
+        self.target, self.names, self.marks, self.options = target, names, marks, options
+
+    def attempt(self, tuple args not None, dict kwargs not None):
+        """NotImplemented if this is no such call, or if the operator refuses it."""
+        cdef Py_ssize_t i, count = len(self.marks)
+        if not count <= len(args) <= len(self.names):
+            return NotImplemented
+        for i in range(count):
+            if not is_operand(args[i], self.marks[i]):
+                return NotImplemented
+        named = {self.options.get(name): value for name, value in kwargs.items()}
+        for i in range(count, len(args)):
+            named[self.options.get(self.names[i])] = args[i]
+        if None in named or len(named) != len(args) - count + len(kwargs):
+            return NotImplemented
+        try:
+            return self.target(*args[:count], **named)
+        except (TypeError, ValueError) as error:
+            if not is_refusal(error):
+                raise
+        return NotImplemented
+
+
+cdef bint is_operand(object value, object mark) except -1:
+    if mark == "*":
+        return type(value) in (list, tuple) and all([is_array(item) for item in value])
+    return is_array(value) or (mark == "~" and code_of_scalar(value) != UNSUPPORTED)
+
+
+cdef Forwarder unset = None
+for cls in (ArrayMethod, ArrayUfunc):
+    enable_vectorcall(cls, <char*>&unset.entry_point - <char*><PyObject*>unset)
+    mark_method_descriptor(cls)

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any
+
+from tdispatch._core.calls.dispatch import Packet
+
+class Method:
+    def __init__(self, packet: Packet, *, gathers: bool = False) -> None: ...
+
+def set_attribute(name: str, value: object) -> None: ...
+def fill_operator(name: str, packet: Packet) -> None: ...
+def fill_indexing(
+    getitem: Packet, setitem: Packet, get_other: Callable[..., Any], set_other: Callable[..., Any]
+) -> None: ...

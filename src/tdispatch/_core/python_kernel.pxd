@@ -1,8 +1,0 @@
-from cpython.object cimport PyObject
-
-from tdispatch._core.dispatch cimport Operator
-from tdispatch._core.keys cimport Keys
-
-cdef object call_user(object fn, Keys keys, PyObject** args, Py_ssize_t count, tuple keywords)
-cdef object scalars_as_tensors(Operator op, Keys keys, PyObject** args, object value)
-cdef object as_arrays(object value)

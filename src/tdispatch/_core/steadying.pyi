@@ -1,3 +1,0 @@
-from tdispatch._core.dispatch import Kernel
-
-def steadied(kernel: Kernel) -> Kernel: ...

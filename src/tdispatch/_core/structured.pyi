@@ -1,9 +1,0 @@
-from collections.abc import Callable
-from typing import Any
-
-from tdispatch._core.dispatch import Kernel, Operator
-
-class StructuredKernel(Kernel):
-    def __init__(
-        self, rule: Callable[..., Any], fill: Kernel | None, out_op: Operator, casts: bool
-    ) -> None: ...

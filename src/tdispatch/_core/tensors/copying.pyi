@@ -1,0 +1,3 @@
+from tdispatch._core.tensors.tensor import Tensor
+
+def clone(tensor: Tensor) -> Tensor: ...

@@ -1,0 +1,30 @@
+cimport cython
+
+from tdispatch._core.base.dtypes cimport Item
+
+cdef enum:
+    INLINE_ITEMS = 8
+    INLINE_BYTES = 16 * INLINE_ITEMS  # a 4 x 4 matrix of float64
+    LARGE = 1 << 17  # bytes. From here NumPy allocates, with huge pages and lazily zeroed memory
+
+
+@cython.final
+cdef class Storage:
+    cdef char* start
+    cdef Py_ssize_t nbytes
+    cdef Item small[INLINE_ITEMS]  # here it starts at a multiple of 16 bytes, as vector loads like
+    cdef void* allocation  # what to free, if the memory is neither inline nor an owner's
+    cdef object owner  # the ndarray whose memory this is, if any
+    cdef void* saved  # the first of the Saved values that point into this storage
+    cdef object gaps  # where the settled ones are not; see `copy_on_write`
+    cdef object leaf_views  # those that were made leaves, if any; see `operators._leaf_views`
+    cdef size_t version  # counts the changes to the history of the tensors on this storage
+    # Off the CPU: the array that has replaced the first one, if any, and a count of the writes.
+    cdef object rebound
+    cdef size_t writes
+    cdef int guards  # positive while a derivative formula is reading this as its gradient
+    cdef unsigned char borrowed  # the caller gave an array, not a Tensor, and may reuse it unseen
+    cdef unsigned char was_number  # a running transform made it of its caller's number
+
+
+cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed)

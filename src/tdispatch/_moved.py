@@ -1,0 +1,22 @@
+"""Pickles name a class or a function by its module. These are the names that released ones hold."""
+
+import sys
+
+from tdispatch import errors
+from tdispatch._core.autograd import formulas, leaves
+from tdispatch._core.base import context, keys
+from tdispatch._core.calls import specs
+from tdispatch._core.protocols import export
+
+# `pickle` imports `tdispatch` on its way to any of them, and then finds it here.
+sys.modules.update(
+    {
+        "tdispatch._core.context": context,
+        "tdispatch._core.escapes": export,
+        "tdispatch._core.formulas": formulas,
+        "tdispatch._core.keys": keys,
+        "tdispatch._core.leaves": leaves,
+        "tdispatch._core.outputs": specs,
+        "tdispatch.backends.namespace": errors,
+    }
+)

@@ -1,0 +1,1 @@
+"""The built-ins on any library that has an Array API namespace."""

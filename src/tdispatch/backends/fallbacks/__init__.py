@@ -1,0 +1,1 @@
+"""For a backend that runs what has no kernel through one function."""

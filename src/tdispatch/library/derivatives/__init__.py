@@ -1,0 +1,1 @@
+"""A user's derivative as a kernel for the Autograd key."""

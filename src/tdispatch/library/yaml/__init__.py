@@ -1,0 +1,1 @@
+"""Declaration files, in the format of PyTorch's `native_functions.yaml`."""

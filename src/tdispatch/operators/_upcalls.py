@@ -1,0 +1,32 @@
+"""Gives the lower packages what they ask of `backends` and of the built-ins."""
+
+from tdispatch._core.base import upcalls
+from tdispatch.backends import discovery
+from tdispatch.operators._leaf_views import LeafViews
+from tdispatch.operators._view_chains import shortened
+from tdispatch.operators.arithmetic import conj, real
+from tdispatch.operators.conversion import asarray, cast, copy
+from tdispatch.operators.creation import empty, ones, zeros
+from tdispatch.operators.products import matmul
+from tdispatch.operators.reductions import sum
+from tdispatch.operators.views import permute_dims
+
+upcalls.bind(
+    find_device=discovery.find_device,
+    device_types=discovery.known_types,
+    find_backend=discovery.find_backend,
+    as_kernel=discovery.as_kernel,
+    new_leaf_views=LeafViews,
+    shortened=shortened,
+    asarray=asarray,
+    cast=cast,
+    conj=conj,
+    copy=copy,
+    empty=empty,
+    matmul=matmul,
+    ones=ones,
+    permute_dims=permute_dims,
+    real=real,
+    sum=sum,
+    zeros=zeros,
+)

@@ -1,0 +1,124 @@
+"""Each path through the elementwise kernel gives what NumPy gives, layout and warnings included."""
+
+import itertools
+import operator
+import warnings
+
+import numpy as np
+import pytest
+
+import tdispatch as td
+from tdispatch._core.base.dtypes import NAMES
+from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.draws import Draw
+from tdispatch.testing.outcomes import assert_same
+
+LARGE = 200_000
+ELEMENTWISE = [name for name in built_in_names() if isinstance(case_for(name).reference, np.ufunc)]
+
+
+def axis_order(array):
+    return np.argsort(
+        [-abs(s) for s, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    ).tolist()
+
+
+@pytest.mark.parametrize(
+    "sides", [(1, 2, 3), (1, 5, 7), (1, 30, 41)], ids=["lined up", "walked", "by NumPy"]
+)
+def test_any_broadcast_strides_and_dtypes_give_numpys_values_and_layout(sides):
+    for seed in range(400 if max(sides) < 10 else 60):
+        draw = Draw("paths", seed, "float64", smooth=True)
+        shape = tuple(
+            draw.choice(sides) for _ in range(draw.integer(0, 5 if max(sides) < 10 else 3))
+        )
+        a, b = (draw.array(draw.broadcastable(shape), draw.choice(NAMES[1:])) for _ in "ab")
+        expected, found = np.asarray(a - b), (td.asarray(a) - td.asarray(b)).numpy()
+        np.testing.assert_array_equal(found, expected, strict=True)
+        assert axis_order(found) == axis_order(expected), (seed, a.strides, b.strides)
+
+
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(NAMES, NAMES)))
+def test_every_cast_is_numpys(source, target):
+    values = np.array([0, 1, 2.75, 100, 127.5, 0.25])
+    if np.dtype(source).kind in "iu":
+        values = np.array([0, 1, np.iinfo(source).max, np.iinfo(source).min, 77], source)
+    values = values.astype(source)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        found, expected = td.asarray(values).astype(target).numpy(), values.astype(target)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 2), (50, 50), (200, 200)])
+def test_errstate_holds_on_every_path(shape):
+    x, zeros = td.ones(shape), td.zeros(shape[-1:])
+    with pytest.warns(RuntimeWarning, match="divide by zero encountered in divide"):
+        x / zeros
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        x / zeros
+    with np.errstate(divide="ignore"):
+        assert np.isinf((x / zeros).numpy()).all()
+
+
+def test_a_flag_that_python_raised_earlier_is_not_reported():
+    x, huge = td.ones(3), 1e308
+    assert huge * 10 == float("inf")
+    assert (x + x).tolist() == [2, 2, 2]  # a warning would be an error here
+
+
+@pytest.mark.parametrize("size", [6, 600, 60_000])
+def test_an_out_that_overlaps_an_input_gives_the_same_result(size):
+    for out, first, second in [
+        (np.s_[1:], np.s_[:-1], np.s_[1:]),
+        (np.s_[:], np.s_[::-1], np.s_[:]),
+        (np.s_[:], np.s_[:], np.s_[:1]),
+    ]:
+        values, x = np.arange(1.0, size + 1), td.arange(1.0, size + 1)
+        values[out] = values[first] + values[second]
+        td.add(x[first], x[second], out=x[out])
+        np.testing.assert_array_equal(x.numpy(), values)
+
+
+def test_a_reused_small_tensor_shows_nothing_of_its_past():
+    frozen = td.broadcast_to(td.full((2,), 7.0), (2, 2))
+    recorded = td.asarray([7.0] * 16, requires_grad=True) * 1
+    del frozen, recorded
+    for fresh in [td.zeros(16) for _ in range(8)]:
+        assert (fresh.tolist(), fresh.requires_grad, fresh.grad) == ([0] * 16, False, None)
+        fresh += 1
+
+
+def test_an_operand_that_anyone_can_still_reach_is_never_overwritten():
+    pair = (td.ones(LARGE), 1.0)
+    operator.add(*pair)
+    sums = []
+    sums += itertools.starmap(operator.add, [pair])
+    objects = np.empty(1, object)
+    objects[0] = td.ones(LARGE)
+    objects + 1
+    array, base = np.ones(LARGE), td.ones(LARGE)
+    td.asarray(array) + 1, base[:] + 1, base.detach() + 1
+    views = []
+    (lambda x: views.append(x.numpy()) or x)(td.ones(LARGE)) + 1
+    for kept in (pair[0], objects[0], array, base, views[0]):
+        assert np.asarray(kept).max() == 1
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_wide_strides_in_and_out_give_what_contiguous_operands_do(name):
+    op, ufunc = getattr(td.ops.core, name), case_for(name).reference
+    for dtype, width, rows in itertools.product("?ilfdD", (4, 8, 16), (70, 6000)):
+        if rows > 70 and (width, ufunc.nin) != (8, 1):
+            continue
+        table = (np.arange(rows * width).reshape(rows, width) % 13 + 1).astype(dtype)
+        if dtype in "fd":
+            table[::3] *= np.inf
+        with np.errstate(all="ignore"):
+            try:
+                expected = ufunc(*[table[:, :3].copy()] * ufunc.nin)
+            except TypeError:
+                continue
+            x, out = td.asarray(table), td.zeros((rows, 4), expected.dtype)
+            assert_same(op(*[x[:, :3]] * ufunc.nin), expected)
+            assert_same(op(*[x[:, 0]] * ufunc.nin, out=out[:, 0]), expected[:, 0])
+            assert_same(op(*[x[:, :3]] * ufunc.nin, out=out[:, :3]), expected)

@@ -1,0 +1,1 @@
+from gradient_tools import device, lib  # noqa: F401 (fixtures)
