@@ -22,7 +22,7 @@ test: lint
 test-peers: build .venv/dev.txt .venv/peers.txt
 	$(BIN)/pytest -q tests/peers
 
-# From git, an sdist and a wheel, on each Python and the oldest NumPy. It takes several minutes.
+# From git, an sdist and a wheel, on each Python, by GCC and by Clang. It takes half an hour.
 test-install: | $(BIN)/pip
 	$(BIN)/python tests/packaging/installs.py
 

@@ -1,4 +1,6 @@
 import math
+import sys
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -150,3 +152,21 @@ def test_a_decorator_run_again_replaces_its_definition_only_from_the_same_module
     with pytest.raises(td.RegistrationError, match="already defined, at <string>:4"):
         exec(CELL, notebook | {"__name__": "another", "default": 3})
     assert held() == 2
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports(lib):
+    """Python 3.14 allows that without the import from `__future__`."""
+    source = "from __future__ import annotations\n" * (sys.version_info < (3, 14)) + dedent("""
+        def double(x: Tensor, by: float = 2.0) -> Tensor:
+            return x * by
+
+        class Double(Function):
+            forward = staticmethod(double)
+            def setup_context(ctx: Context, inputs, output): ...
+            def backward(ctx: Context, grad: Tensor):
+                return grad * 2, None
+    """)
+    exec(source, names := {"Function": td.autograd.Function})
+    op = custom_op(f"{lib.ns}::double", names["double"], lib=lib)
+    assert str(op.schema).endswith("(Tensor x, float by=2.0) -> Tensor")
+    assert op(td.ones(2)).tolist() == names["Double"].apply(td.ones(2)).tolist() == [2, 2]

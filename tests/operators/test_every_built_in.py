@@ -84,6 +84,7 @@ def test_each_operator_has_a_formula_is_a_composite_or_is_declared_not_different
 def test_the_portable_kernel_needs_nothing_but_the_standard(name, strict):
     case = case_for(name)
     assert backend_checks.check_on_backend(case, strict, STRICT_DTYPES)
-    assert backend_checks.check_gradients_on_backend(case, strict) or not has_gradient(name)
+    gradients = backend_checks.check_gradients_on_backend(case, strict, seeds=3)
+    assert gradients or not has_gradient(name)
     if name in STRUCTURED:
         checks.check_forms(case, strict, ["float64", "int64"])

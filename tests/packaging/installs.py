@@ -1,7 +1,7 @@
 """Installs the last commit as strangers would, each way into an empty environment, and uses it.
 
-`make test-install` runs this. It needs git, a package index, and Python 3.11, 3.12 and 3.13 on the
-PATH or in pyenv. Each route is a full build: CFLAGS=-O0 shortens them.
+`make test-install` runs this. It needs git, a package index, GCC, Clang, and Python 3.11 to 3.14 on
+the PATH or in pyenv. Each route is a full build: CFLAGS=-O0 shortens them.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tarfile
 import tempfile
 import tomllib
 import zipfile
+from functools import partial
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -24,15 +25,17 @@ LARGEST_WHEEL = 5_000_000  # bytes
 class Environment:
     """A new virtual environment, whose commands can't see the checkout."""
 
-    def __init__(self, version, folder):
-        self.folder = folder
+    def __init__(self, version, folder, compiler="gcc"):
+        self.folder, self.compiler = folder, compiler
         subprocess.run([find_python(version), "-m", "venv", "--clear", folder], check=True)
 
     def run(self, program, *arguments, cwd=None):
         print("+", self.folder.name, program, *arguments, flush=True)
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         command = [self.folder / "bin" / program, *arguments]
-        subprocess.run(command, cwd=cwd or self.folder, env=variables, check=True)
+        subprocess.run(
+            command, cwd=cwd or self.folder, env=variables | {"CC": self.compiler}, check=True
+        )
 
     def pip(self, command, *arguments):
         self.run("pip", command, "-q", "--disable-pip-version-check", *arguments)
@@ -45,7 +48,9 @@ class Environment:
     def test(self, source, *pins):
         self.pip("install", *METADATA["project"]["optional-dependencies"]["dev"], *pins)
         self.run("python", "-c", "import numpy; print('NumPy', numpy.__version__)")
-        self.run("pytest", "-q", cwd=source)
+        self.run(
+            "pytest", "-q", "-p", "no:benchmark", "-n", "auto", "--dist", "loadfile", cwd=source
+        )
 
 
 def find_python(version):
@@ -113,14 +118,21 @@ def from_wheel(work, sdist, source):
     user.test(source, *pins)
 
 
-def from_sdist(work, sdist, source):
-    user = Environment("3.13", work / "sdist")
+def from_sdist(version, compiler, work, sdist, source):
+    user = Environment(version, work / f"{version}-{compiler}", compiler)
     user.pip("install", "--no-cache-dir", sdist)
+    built = next(user.folder.rglob("tdispatch/_core/calls/dispatch.*.so"))
+    assert (b"clang version" in built.read_bytes()) == (compiler == "clang"), "built by another"
     user.use(source)
     user.test(source)
 
 
-ROUTES = {"git": from_git, "wheel": from_wheel, "sdist": from_sdist}
+ROUTES = {
+    "git": from_git,
+    "wheel": from_wheel,
+    "clang": partial(from_sdist, "3.13", "clang"),
+    "sdist": partial(from_sdist, "3.14", "gcc"),
+}
 
 
 def main():

@@ -35,10 +35,12 @@ STATEFUL = tuple(
     for path in (
         *(f"library/{name}.py" for name in ("journals", "registry", "libraries", "operators")),
         *(f"library/{name}.py" for name in ("keys", "custom_ops", "rows")),
-        *(f"backends/{name}.py" for name in ("registration", "discovery", "forks", "backend")),
+        *(f"backends/{name}.py" for name in ("registration", "discovery", "fork_safety")),
+        *("backends/backend.py", "backends/table_entries.py"),
         *("operators/_declare.py", "operators/_extensions.py", "tools/profiler.py"),
     )
 )
+assert all(map(os.path.exists, STATEFUL))
 PATIENCE = 20  # seconds, after which a process is taken to hang
 
 

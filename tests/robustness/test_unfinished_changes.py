@@ -78,8 +78,11 @@ def test_a_built_in_that_is_interrupted_twice_is_still_the_operator_that_was_see
 
 def test_a_registration_that_fails_does_not_take_a_built_in_with_it():
     run("""
+        from tdispatch.library.registry import definition_of
+
         try:
-            td.library.register_derivative("core::sin", lib=td.cos.default._library, y=None)
+            lib = definition_of(td.cos.default).library
+            td.library.register_derivative("core::sin", lib=lib, y=None)
         except td.RegistrationError:
             assert td.sin(0 * x).tolist() == [0, 0]
         else:

@@ -18,6 +18,7 @@ from tdispatch.errors import AutogradError, MissingDerivativeError
 from tdispatch.library.derivatives.contexts import Context
 from tdispatch.library.derivatives.gradient_order import outline
 from tdispatch.library.trees import is_array, leaves_of
+from tdispatch.schema.annotations import written_signature
 
 # An input, and a function that gives its old value if it has been written.
 _Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
@@ -126,7 +127,7 @@ def _by_position(
     cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
     ctx = (None,) * (cls.setup_context is None)
-    bound = inspect.signature(cls.forward).bind(*ctx, *args, **kwargs)
+    bound = written_signature(cls.forward).bind(*ctx, *args, **kwargs)
     bound.apply_defaults()
     if bound.kwargs:
         raise TypeError(f"{cls.__name__}.forward can't have keyword-only arguments")

@@ -24,6 +24,7 @@ from tdispatch.schema.annotations import (
     mentions_arrays,
     signature_of,
     wants_arrays,
+    written_signature,
 )
 
 OWN_TYPES.update({Tensor: "Tensor", Device: "Device"})
@@ -137,7 +138,7 @@ def _misfit(fn: Any, schema: Schema, leading: int) -> str | None:
     named = dict.fromkeys(argument.name for argument in schema.arguments if argument.kwarg_only)
     count = leading + len(schema.arguments) - len(named)
     try:
-        inspect.signature(fn, follow_wrapped=False).bind(*range(count), **named)
+        written_signature(fn, follow_wrapped=False).bind(*range(count), **named)
     except TypeError as error:
         return str(error)
     return None

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from tdispatch.schema.annotations import written_function
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MACHINERY = (
-    *(_PACKAGE + name + os.sep for name in ("library", "backends")),
+    *(PACKAGE + name + os.sep for name in ("library", "backends")),
     contextlib.contextmanager.__code__.co_filename,  # which runs our own `with` blocks
 )
 
@@ -21,8 +21,8 @@ class Source(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        if self.file.startswith(_PACKAGE):
-            return f"tdispatch/{self.file.removeprefix(_PACKAGE)}:{self.line}"
+        if self.file.startswith(PACKAGE):
+            return f"tdispatch/{self.file.removeprefix(PACKAGE)}:{self.line}"
         return f"{self.file}:{self.line}"
 
 

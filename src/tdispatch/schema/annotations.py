@@ -19,13 +19,26 @@ _FROM_TYPING = ("List", "Optional", "Sequence", "Tuple", "Union")
 _ANY_NDARRAY = r"[\w.]*\b(?:ndarray|NDArray)\b(?:\[[^][]*\])?"
 
 
+def written_signature(fn: Callable[..., object], follow_wrapped: bool = True) -> inspect.Signature:
+    """`inspect.signature`, which since Python 3.14 evaluates annotations, and may lack a name."""
+    try:
+        return inspect.signature(fn, follow_wrapped=follow_wrapped)
+    except NameError:
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format
+
+            as_text = Format.STRING
+            return inspect.signature(fn, follow_wrapped=follow_wrapped, annotation_format=as_text)
+        raise
+
+
 def signature_of(fn: Callable[..., object]) -> inspect.Signature | None:
     """The signature with its annotations evaluated, or None where ``fn`` has none to read.
 
     An annotation that can't be evaluated stays a string.
     """
     try:
-        signature = inspect.signature(fn)
+        signature = written_signature(fn)
     except (TypeError, ValueError):
         return None
     parameters = [

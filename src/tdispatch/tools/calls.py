@@ -39,7 +39,7 @@ def select_overload(
     if isinstance(op, str):
         op = find_operator(op)
     if isinstance(op, Operator):
-        op._check_open()
+        registry.check_defined(op)
         return (op, *op._bind(args, kwargs))
     if not isinstance(op, OverloadPacket):
         raise TypeError(f"expected an operator or its name, got {_not_an_operator(op)}")

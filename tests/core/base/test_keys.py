@@ -1,6 +1,8 @@
 import asyncio
 import copy
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -64,6 +66,30 @@ def test_a_new_thread_starts_from_the_defaults(keys, leaf):
     with td.include_keys("Cast"), td.no_grad(), ThreadPoolExecutor(1) as pool:
         assert list(pool.submit(keys, leaf).result()) == ["AutogradCPU", "CPU"]
         assert list(keys(leaf)) == ["Cast", "CPU"]
+
+
+def test_a_thread_inherits_them_where_python_has_threads_inherit_their_context():
+    program = """if True:
+        import threading, tdispatch as td
+        class Counting(td.DispatchMode):
+            calls = 0
+            def __dispatch__(self, op, args, kwargs):
+                self.calls += 1
+                return op(*args, **kwargs)
+        def work():
+            print(not td.is_grad_enabled(), "Extra" in td.explain(td.sin, x).keys, end=" ")
+            td.sin(x)
+        td.register_key("Extra")
+        x = td.ones(1)
+        with td.no_grad(), td.include_keys("Extra"), Counting() as mode, td.profile() as profile:
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+        print(mode.calls > 0, "sin" in str(profile.table()))
+    """
+    command = [sys.executable, "-X", "thread_inherit_context=1", "-c", program]
+    inherits = sys.version_info >= (3, 14)
+    assert subprocess.check_output(command, text=True).split() == [str(inherits)] * 4
 
 
 def test_a_task_starts_from_a_copy_of_its_creators_keys(keys):

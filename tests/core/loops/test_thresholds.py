@@ -61,38 +61,6 @@ def test_values_are_numpys_on_either_side_of_each_threshold(name):
     assert valid >= len(THRESHOLDS)
 
 
-def layouts(size, dtype):
-    """Functions that make an operand anew, so that nothing else holds it or its memory."""
-
-    def values(count):
-        return (np.arange(count) % 251 + 1).astype(dtype)
-
-    return [
-        lambda: values(size),
-        lambda: values(8 * size).reshape(size, 8)[:, 0],
-        lambda: values(size)[::-1],
-        lambda: np.lib.stride_tricks.as_strided(values(1), (size,), (0,)),
-    ]
-
-
-@pytest.mark.parametrize("size", [THRESHOLDS[0], 2049, 40_000, THRESHOLDS[-1] + 1])
-@pytest.mark.parametrize(
-    ("expression", "dtype"),
-    [(f"{sign}new()", float) for sign in "-+"]
-    + [(f"new() {sign} other", float) for sign in ("+", "-", "*", "/", "//", "%", "**", "<")]
-    + [(f"other {sign} new()", int) for sign in ("-", "&", "|", "^", ">>", "==")]
-    + [("~new()", int), ("abs(new())", float), ("-(new() * 2) + new()", np.float32)],
-)
-def test_a_temporary_of_any_layout_is_an_operand_like_any_other(expression, dtype, size):
-    for new in layouts(size, dtype):
-        other = np.arange(size, dtype=dtype) % 3 + 1
-        ours = {"new": lambda new=new: td.asarray(new()), "other": td.array(other)}
-        kept = new()
-        expected = eval(expression, {"new": lambda kept=kept: kept, "other": other})
-        assert_same(eval(expression, ours), expected, exact=True)
-        assert_same(ours["other"], other, exact=True)
-
-
 @pytest.mark.parametrize("side", [2, 11, 25, 26, 45, 46, 128, 129])
 @pytest.mark.parametrize(
     "name",

@@ -108,7 +108,7 @@ def test_the_class_shows_its_public_name():
 
 def test_the_stub_names_exactly_the_tensors_attributes():
     stub = Path(td.__file__).parent / "_core" / "tensors" / "tensor.pyi"
-    (cls,) = (node for node in ast.parse(stub.read_text()).body if isinstance(node, ast.ClassDef))
+    (cls,) = (n for n in ast.parse(stub.read_text()).body if getattr(n, "name", "") == "Tensor")
     declared = {getattr(node, "name", None) or node.target.id for node in cls.body}
     # In a process of its own, since a backend may add a protocol when it is loaded.
     script = "import tdispatch; print(*vars(tdispatch.Tensor))"

@@ -1,6 +1,5 @@
 """`fallback="cpu"`: what a backend has no kernel for runs on the host."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -19,9 +18,9 @@ from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.backends.backend import Array, Backend
 from tdispatch.backends.transfer import transfer
 from tdispatch.library.operators import Operator
+from tdispatch.library.sources import PACKAGE
 from tdispatch.library.trees import map_leaves
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _BASE = object()  # stands for a view's base among the arguments that made it
 
 
@@ -69,7 +68,7 @@ class HostFallback:
         if op.name in self.warned:
             return
         frame, level = sys._getframe(), 1
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
             frame, level = frame.f_back, level + 1
         message = f"{op.name} has no kernel for {self.backend.name}, so it runs on the CPU"
         warnings.warn(message, stacklevel=level)
