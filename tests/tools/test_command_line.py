@@ -131,6 +131,13 @@ def test_bench_shows_progress_the_layers_and_numpy(run):
     assert ["small", "tdispatch", "NumPy", "ratio", "target"] in map(str.split, out.splitlines())
 
 
+def test_bench_leaves_out_the_targets_when_asked(run, tmp_path):
+    status, out, _ = run(*BENCH, "--without-targets", "--plot", "plot.svg")
+    assert status == 0
+    assert ["small", "tdispatch", "NumPy", "ratio"] in map(str.split, out.splitlines())
+    assert "target" not in set(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+
+
 def test_bench_prints_nothing_but_json_when_asked(run):
     (case,) = json.loads(run(*BENCH, "--json")[1])["cases"]
     assert case["ratio"] == case["seconds"]["tdispatch"] / case["seconds"]["NumPy"]

@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON there, or else print it")
     add("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
     add("--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one")
+    add("--without-targets", action="store_true", help="leave out each case's target ratio")
     add("--rounds", type=int, default=40, metavar="N", help="rounds for each case (default: 40)")
     add("--no-peers", action="store_true", help="leave out PyTorch, JAX and autograd")
     return parser
@@ -113,6 +114,8 @@ def _bench(options: argparse.Namespace) -> None:
     if not cases:
         groups = ", ".join(map(repr, dict.fromkeys(case.group for case in CASES)))
         raise ValueError(f"no case matches {options.pattern!r}. The groups are {groups}")
+    if options.without_targets:
+        cases = [case._replace(target=None) for case in cases]
     if options.rounds < 1:
         raise ValueError(f"--rounds must be at least 1, got {options.rounds}")
     # What can go wrong with a file is said now, and not after a minute's work.
