@@ -23,7 +23,7 @@ FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden",
 # Every call runs through these.
 HOT = [
     "adapter/elementwise",
-    "adapter/general",
+    "adapter/portable_kernel",
     "autograd/engine",
     "autograd/formulas",
     "autograd/recording",

@@ -18,15 +18,15 @@ CORE = [
 ]
 # A package imports only from those before it.
 ORDER = [
-    *("errors", "schema", *(f"_core.{name}" for name in CORE), "_moved"),
+    *("errors", "schema", *(f"_core.{name}" for name in CORE)),
     *("library", "autograd", "backends", "operators", "fft", "linalg", "special"),
-    *("testing", "tools"),
+    *("testing", "tools", "_moved"),
 ]
 # What `import_module` loads by a computed name.
 BY_NAME = {
     "tdispatch.autograd": r"tdispatch\.autograd\.\w+",
     "tdispatch.backends.discovery": r"tdispatch\.backends\.(cuda|dask|jax)",
-    "tdispatch.operators._extensions": r"tdispatch\.operators\.(fft|linalg|special)",
+    "tdispatch.operators._lazy_families": r"tdispatch\.operators\.(fft|linalg|special)",
     "tdispatch.testing.cases": r"tdispatch\.testing\.samples\.\w+",
 }
 

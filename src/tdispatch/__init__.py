@@ -21,7 +21,7 @@ from tdispatch._core.base.context import include_keys as include_keys
 from tdispatch._core.base.context import is_grad_enabled as is_grad_enabled
 from tdispatch._core.base.keys import Device as Device
 from tdispatch._core.base.keys import KeySet as KeySet
-from tdispatch._core.calls.specs import TensorSpec as TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec as TensorSpec
 from tdispatch._core.tensors.tensor import Tensor as Tensor
 from tdispatch.autograd.grad_mode import enable_grad as enable_grad
 from tdispatch.autograd.grad_mode import no_grad as no_grad

@@ -5,8 +5,9 @@ import sys
 from tdispatch import errors
 from tdispatch._core.autograd import formulas, leaves
 from tdispatch._core.base import context, keys
-from tdispatch._core.calls import specs
+from tdispatch._core.calls import result_specs
 from tdispatch._core.protocols import export
+from tdispatch.library import register_functions
 
 # `pickle` imports `tdispatch` on its way to any of them, and then finds it here.
 sys.modules.update(
@@ -16,7 +17,8 @@ sys.modules.update(
         "tdispatch._core.formulas": formulas,
         "tdispatch._core.keys": keys,
         "tdispatch._core.leaves": leaves,
-        "tdispatch._core.outputs": specs,
+        "tdispatch._core.outputs": result_specs,
         "tdispatch.backends.namespace": errors,
+        "tdispatch.library.functions": register_functions,
     }
 )

@@ -1,5 +1,5 @@
 """The discrete Fourier transforms of the Array API standard."""
 
-from tdispatch.operators import _extensions
+from tdispatch.operators import _lazy_families
 
-_extensions.on_first_use("fft", globals())
+_lazy_families.on_first_use("fft", globals())

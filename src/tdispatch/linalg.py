@@ -1,5 +1,5 @@
 """The `linalg` extension of the Array API standard, and NumPy's `norm`."""
 
-from tdispatch.operators import _extensions
+from tdispatch.operators import _lazy_families
 
-_extensions.on_first_use("linalg", globals())
+_lazy_families.on_first_use("linalg", globals())

@@ -1,5 +1,5 @@
 """The logistic function and its relatives, with SciPy's signatures."""
 
-from tdispatch.operators import _extensions
+from tdispatch.operators import _lazy_families
 
-_extensions.on_first_use("special", globals())
+_lazy_families.on_first_use("special", globals())

@@ -37,7 +37,7 @@ STATEFUL = tuple(
         *(f"library/{name}.py" for name in ("keys", "custom_ops", "rows")),
         *(f"backends/{name}.py" for name in ("registration", "discovery", "fork_safety")),
         *("backends/backend.py", "backends/table_entries.py"),
-        *("operators/_declare.py", "operators/_extensions.py", "tools/profiler.py"),
+        *("operators/_declare.py", "operators/_lazy_families.py", "tools/profiler.py"),
     )
 )
 assert all(map(os.path.exists, STATEFUL))

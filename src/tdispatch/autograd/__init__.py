@@ -3,9 +3,9 @@
 import typing as _typing
 from importlib import import_module as _import_module
 
+from tdispatch._core.base.locking import locked as _locked
 from tdispatch.autograd import fallback  # noqa: F401 (registers itself)
 from tdispatch.autograd.passes import backward, grad
-from tdispatch.library import registry as _registry
 
 __all__ = [
     "Function",
@@ -34,7 +34,7 @@ else:
     def __getattr__(name: str) -> object:
         for home, names in _LATER.items():
             if name == home or name in names:
-                with _registry.lock:  # so that no child is forked with half a module
+                with _locked():  # so that no child is forked with half a module
                     module = _import_module(f"{__name__}.{home}")
                 return module if name == home else globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

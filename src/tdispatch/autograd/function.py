@@ -16,7 +16,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.errors import AutogradError, MissingDerivativeError
 from tdispatch.library.derivatives.contexts import Context
-from tdispatch.library.derivatives.gradient_order import outline
+from tdispatch.library.derivatives.swapped_gradients import outline
 from tdispatch.library.trees import is_array, leaves_of
 from tdispatch.schema.annotations import written_signature
 

@@ -13,10 +13,10 @@ import numpy as np
 from tdispatch._core.adapter.standard_index import set_in_place, starts_within
 from tdispatch._core.base.dtypes import NAMES, as_dtype
 from tdispatch._core.base.keys import Device, new_device
+from tdispatch._core.base.locking import locked
 from tdispatch._core.tensors.replayed_views import write_array
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingDtypeError
-from tdispatch.library import registry
 
 if TYPE_CHECKING:
     from tdispatch.backends.array_api.namespace import Namespace
@@ -111,7 +111,7 @@ class Backend:
     @_Cached
     def namespace(self) -> Namespace:
         """`xp` as the portable kernels get it."""
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             from tdispatch.backends.array_api.namespace import Namespace
 
         return Namespace(self)
@@ -132,7 +132,7 @@ class Backend:
             count = self.device_count() if self.device_count else 1
             if index is not None and index >= count:
                 raise ValueError(f"there is no device {self.type}:{index}: {self.name} has {count}")
-            with registry.lock:
+            with locked():
                 if index not in self._devices:
                     self._devices[index] = new_device(self, self.type, index)
         return self._devices[index]

@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import Any
 
 from tdispatch._core.base.keys import Device
+from tdispatch._core.base.locking import locked
 from tdispatch.backends.backend import Backend
 from tdispatch.backends.fork_safety import holding_off_forks
 from tdispatch.backends.registration import by_array_class, by_type
 from tdispatch.errors import did_you_mean
-from tdispatch.library import registry
 
 GROUP = "tdispatch.backends"
 # The backends that ship here, by the package that their arrays come from.
@@ -28,7 +28,7 @@ _EXTRAS = {
 def _announced() -> dict[str, Callable[[], Any]]:
     """For each device type of an installed package, what loads its entry point."""
     found: dict[str, Callable[[], Any]] = {}
-    with registry.lock:  # so that no child is forked with half a module
+    with locked():  # so that no child is forked with half a module
         from importlib.metadata import distributions
 
         for package in distributions():
@@ -49,7 +49,7 @@ def _shipped(device_type: str) -> Callable[[], Any]:
 
 def _register(device_type: str, load: Callable[[], Any]) -> None:
     loaded = load()
-    with registry.lock:  # of several threads, one registers it
+    with locked():  # of several threads, one registers it
         if device_type not in by_type and callable(loaded):  # a module registers as it loads
             loaded()
 

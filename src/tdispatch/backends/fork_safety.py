@@ -13,7 +13,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from tdispatch.library import registry
+from tdispatch._core.base.locking import locked
 
 _PATIENCE = 30.0  # seconds. The import may be waiting for the very thread that forks.
 _imports: set[tuple[str, int, int]] = set()  # those under way: name, process and thread
@@ -30,7 +30,7 @@ def holding_off_forks(name: str, load: Callable[[], Any]) -> Any:
             "Use it once before the fork, or start processes by 'spawn'"
         )
     try:
-        with registry.lock:  # not while a fork is under way
+        with locked():  # not while a fork is under way
             _imports.add(mine)
         _wait_ahead_of_other_hooks()
         return load()

@@ -6,9 +6,9 @@ The registry's lock covers the late imports here, so that no child is forked wit
 from functools import partial
 
 from tdispatch._core.base.keys import Device
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.backends.backend import Backend
-from tdispatch.library import registry
 from tdispatch.library.registry import Registration
 
 
@@ -21,7 +21,7 @@ class TableEntries:
     def adapt(self, op: Operator, portable: Registration) -> Registration | None:
         if self.backend.xp is None:
             return None
-        with registry.lock:  # `explain` comes here without it
+        with locked():  # `explain` comes here without it
             from tdispatch.backends.array_api.adapter import adapt
 
         return adapt(self.backend, op, portable)
@@ -43,6 +43,6 @@ class TableEntries:
     def guarded(self, kernel: Kernel, device: Device) -> Kernel:
         if self.backend.guard is None:
             return kernel
-        from tdispatch._core.adapter.general import Guarded
+        from tdispatch._core.adapter.portable_kernel import Guarded
 
         return Guarded(kernel, partial(self.backend.guard, device.index or 0))

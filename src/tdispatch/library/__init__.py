@@ -5,7 +5,11 @@ from collections.abc import Callable as _Callable
 from tdispatch.errors import OpCheckError
 from tdispatch.library import operators as _operators
 from tdispatch.library.custom_ops import custom_op
-from tdispatch.library.functions import (
+from tdispatch.library.kernels import fallthrough_kernel
+from tdispatch.library.libraries import Library
+from tdispatch.library.native_kernels import native
+from tdispatch.library.operators import get_operator
+from tdispatch.library.register_functions import (
     define,
     impl,
     register_autograd,
@@ -13,10 +17,6 @@ from tdispatch.library.functions import (
     register_fake,
     register_kernel,
 )
-from tdispatch.library.kernels import fallthrough_kernel
-from tdispatch.library.libraries import Library
-from tdispatch.library.native_kernels import native
-from tdispatch.library.operators import get_operator
 from tdispatch.library.structured_ops import elementwise, structured
 from tdispatch.schema import infer_schema
 

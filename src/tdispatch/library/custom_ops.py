@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, overload
 
+from tdispatch._core.base.locking import locked
 from tdispatch.errors import RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.kernels import registration_at
@@ -30,7 +31,7 @@ def define_anew(
     be checked beforehand: an error in `define` can't bring that back.
     """
     module = calling_frame().f_globals.get("__name__")
-    with registry.lock:
+    with locked():
         owner = library_for(name, lib)
         if lib is None and name in _decorated and _decorated[name][0] == module:
             earlier = _decorated[name][1]

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.library import registry
 from tdispatch.library.keys import AUTOGRAD, EXPLICIT, IMPLICIT, MODE, NON_FUNCTIONAL, PORTABLE
@@ -53,7 +54,7 @@ class Resolver:
     """One operator's registrations, as they stood when this was made."""
 
     def __init__(self, op: Operator) -> None:
-        with registry.lock:
+        with locked():
             self.op = op
             self.stacks = dict(registry.kernels.get(op.name, {}))
             self.fallbacks = dict(registry.fallbacks)

@@ -4,19 +4,10 @@ A change is noted before it is made, as a function that undoes it. That function
 if the change was never made or only in part, and if it has run before. Then no step is unsafe.
 """
 
-import os
-from _thread import RLock
 from collections.abc import Callable
 
 from tdispatch._core.autograd.gc_hiding import expect_cycles
-
-# Take it by `with lock` itself. A context manager that is written in Python can be interrupted as
-# its `__exit__` begins, and would then keep the lock.
-lock = RLock()
-if hasattr(os, "register_at_fork"):  # or a child could inherit half a change, and a held lock
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+from tdispatch._core.base.locking import locked
 
 
 class Journal:
@@ -31,7 +22,7 @@ class Journal:
 
     def atomically(self, change: Callable[[], object]) -> None:
         """Run `change` under the lock. If it raises, undo what it has noted here."""
-        with lock:
+        with locked():
             kept = len(self._undos)
             try:
                 change()
@@ -41,7 +32,7 @@ class Journal:
 
     def undo(self, kept: int = 0) -> None:
         """Undo all but the first `kept`. One Ctrl-C waits for that; a second leaves the rest."""
-        with lock:
+        with locked():
             try:
                 self._unwind(kept)
             except BaseException:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
@@ -123,14 +124,14 @@ class Library:
         of each structured operator as `<op>_<overload>_meta` or `<op>_meta`. Unless `strict`, those
         that it lacks are left out. After an error, nothing of the file is registered.
         """
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             from tdispatch.library.yaml import loading
 
         loading.load(self, path, kernels, strict)
 
     def close(self) -> None:
         """Undo all that this library registered. What it overrode is back."""
-        with registry.lock:
+        with locked():
             self._closed = True
             self._journal.undo()
 
@@ -147,7 +148,7 @@ class Library:
 
     def _atomically(self, register: Callable[[], object]) -> None:
         """Registrations that calls see together, or after an error or Ctrl-C not at all."""
-        with registry.lock:
+        with locked():
             if self._closed:
                 raise RegistrationError(f"{self!r} was closed: make a new one")
             self._journal.atomically(register)

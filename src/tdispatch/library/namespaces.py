@@ -5,6 +5,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from tdispatch._core.base.locking import locked
 from tdispatch.errors import did_you_mean
 from tdispatch.library import registry
 
@@ -13,7 +14,7 @@ ops: Any = ModuleType("tdispatch.ops", "Every operator, as ops.<namespace>.<name
 
 def namespace(name: str) -> ModuleType:
     """A namespace exists as soon as it is named, so it can be held before its operators are."""
-    with registry.lock:
+    with locked():
         if name not in vars(ops):
             module = ModuleType(f"tdispatch.ops.{name}", f"The operators named {name}::<name>.")
             vars(module).update(__getattr__=partial(_find, name), __dir__=partial(_list, name))
@@ -46,7 +47,7 @@ def unknown_operator(name: str) -> str:
     """The message for a name that is not defined."""
     space, _, rest = name.rpartition("::")
     short = rest.partition(".")[0]
-    with registry.lock:
+    with locked():
         registry.load_families()
         spaces = {key: vars(value) for key, value in vars(ops).items() if type(value) is ModuleType}
         neighbours = [other for other in spaces.get(space, ()) if not other.startswith("__")]

@@ -7,9 +7,9 @@ from _ctypes import CFuncPtr
 from typing import Any
 
 from tdispatch._core.base.dtypes import NAMES, as_dtype
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.errors import RegistrationError, did_you_mean
-from tdispatch.library import registry
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import caller, name_of
 from tdispatch.schema import Argument
@@ -47,7 +47,7 @@ def native(
     With `contiguous`, it gets tensors in C order, through a copy if need be. With `nogil` it runs
     without the GIL.
     """
-    with registry.lock:  # so that no child is forked with half a module
+    with locked():  # so that no child is forked with half a module
         from tdispatch._core.kernels.c_kernel import ABI_VERSION, Kind, NativeKernel
 
     address, abi = _address(function, abi)
@@ -70,7 +70,7 @@ def native(
 def _address(function: Any, abi: int) -> tuple[int, int]:
     """Where the code is, and the version of the ABI that it is for."""
     if type(function).__name__ == "PyCapsule":
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             from tdispatch._core.kernels.c_kernel import open_capsule
 
         name, address = open_capsule(function)

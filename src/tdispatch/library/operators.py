@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 from tdispatch._core.base.keys import Device
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls import dispatch
 from tdispatch._core.layers.profiler import untimed
 from tdispatch.errors import RegistrationError, did_you_mean
@@ -43,7 +44,7 @@ class Operator(dispatch.Operator):
 
     def table(self) -> "Table":
         """Which kernel runs at each key, and why."""
-        with registry.lock:
+        with locked():
             from tdispatch.library.tables import Table
 
             registry.check_defined(self)
@@ -223,7 +224,7 @@ def get_operator(name: str) -> Any:
     """
     if not isinstance(name, str):
         raise TypeError(f"an operator is named by a str, got {type(name).__name__}")
-    with registry.lock:
+    with locked():
         registry.load(name)
         packet = _packets.get(name)
         found: Any = packet if packet and packet._overloads else None

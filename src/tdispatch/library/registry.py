@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, Self
 
 from tdispatch._core.base.keys import Device
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.profiler import untimed
 from tdispatch.errors import RegistrationError
 from tdispatch.library.journals import Journal
-from tdispatch.library.journals import lock as lock
 from tdispatch.library.sources import Source
 from tdispatch.schema import Schema
 
@@ -117,7 +117,7 @@ loading: tuple[Callable[[], None], ...] = ()  # those that the lock's holder is 
 def load(name: str) -> None:
     """Carry out the deferred registration of this operator, if there is one."""
     global loading
-    with lock:
+    with locked():
         name = name.partition(".")[0]
         for key in (f"{name.partition('_')[0]}_*", name):
             register, outer = deferred.get(key), loading
@@ -151,14 +151,14 @@ def forms_of(op: Operator) -> Forms | None:
 
 def load_families() -> None:
     """Have every built-in's name in `ops`."""
-    with lock:
+    with locked():
         for name in [name for name in deferred if name.endswith("*")]:
             load(name)
 
 
 def all_operators() -> list[Operator]:
     """Every overload that is defined, by name."""
-    with lock:
+    with locked():
         load_families()
         for name in list(deferred):
             load(name)
@@ -187,7 +187,7 @@ def add_kernel(name: str, key: str, registration: Registration, journal: Journal
             kernels.pop(name, None)
         changed(name)
 
-    with lock:
+    with locked():
         load(name)
         # A copy of its own, to be found by: one may be registered twice.
         registration = registration._replace(built_in=bool(loading))
@@ -205,7 +205,7 @@ def add_fallback(key: str, registration: Registration, journal: Journal | None =
             del fallbacks[key]
         changed()
 
-    with lock:
+    with locked():
         if key in fallbacks:
             raise RegistrationError(
                 f"{key} already has a fallback, {fallbacks[key]}. Close that one first"

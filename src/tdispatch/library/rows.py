@@ -5,6 +5,7 @@ from functools import partial
 from tdispatch._core.autograd.recording import NotDifferentiable
 from tdispatch._core.autograd.writes_and_views import Viewing, Writing
 from tdispatch._core.base.keys import Device, all_layers
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator, Row
 from tdispatch._core.kernels.python_kernel import MissingKernel
 from tdispatch.errors import MissingKernelError, RegistrationError
@@ -17,7 +18,7 @@ _MOST_KEYS_LISTED = 12
 
 
 def compute_row(op: Operator, device: Device) -> Row:
-    with registry.lock:
+    with locked():
         while True:  # building a kernel can load a built-in, which is itself a change
             version = registry.version
             registry.check_defined(op)

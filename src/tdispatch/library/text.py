@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tdispatch.library import registry
+from tdispatch._core.base.locking import locked
 
 
 class Grid:
@@ -31,7 +31,7 @@ class Grid:
         return "\n".join([self.title, *lines] if self.title else lines)
 
     def _repr_html_(self) -> str:
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             from html import escape
 
         sides = ("left", "right")

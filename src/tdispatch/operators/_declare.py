@@ -19,8 +19,8 @@ import numpy as np
 
 from tdispatch import library as registration
 from tdispatch._core.calls.dispatch import Kernel, Operator
-from tdispatch._core.kernels.fast_paths import Explained
-from tdispatch._core.kernels.forwarding import Forwarder
+from tdispatch._core.kernels.composite_forwarding import Forwarder
+from tdispatch._core.kernels.numpy_backed import Explained
 from tdispatch._core.kernels.resize_guard import resize_guarded
 from tdispatch.backends.array_api.portable import Portable
 from tdispatch.library import keys, registry

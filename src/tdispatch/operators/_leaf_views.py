@@ -11,11 +11,11 @@ from typing import Any
 from weakref import WeakValueDictionary, ref
 
 from tdispatch._core.autograd.view_chains import Step, follow, path_of
+from tdispatch._core.base.locking import locked
 from tdispatch._core.tensors.replayed_views import layout_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.errors import AutogradError
-from tdispatch.library import registry
 from tdispatch.operators._declare import core
 
 _READ_ONLY = ("core::broadcast_to", "core::diagonal", "core::diag")
@@ -40,7 +40,7 @@ class _Base:
 
     def marked(self, root: Tensor) -> Tensor:
         if self.twin is None:
-            with registry.lock:  # so that no child is forked with half a module
+            with locked():  # so that no child is forked with half a module
                 from tdispatch.backends.fallbacks.host import zeros_with_strides
             self.unmarked = self.leaves.copy()
             self.twin = wrap(zeros_with_strides(root.shape, root.dtype, layout_of(root)[0]))

@@ -1,7 +1,7 @@
 """Elementwise arithmetic, signs, rounding and the parts of complex numbers.
 
 Formulas follow PyTorch's convention for complex numbers: `grad` times the conjugate derivative.
-The order of their factors matters: see `_ranges`.
+The order of their factors matters: see `_overflow`.
 """
 
 import math

@@ -10,8 +10,8 @@ from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.keys import Device, as_device
 from tdispatch._core.base.messages import describe
 from tdispatch._core.base.nested_lists import first_array, pinned
-from tdispatch._core.cpu import creation as kernels
-from tdispatch._core.kernels import forwarding
+from tdispatch._core.cpu import conversion as kernels
+from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import fft as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket

@@ -8,7 +8,7 @@ import numpy as np
 
 from tdispatch._core.base.messages import describe
 from tdispatch._core.cpu import joining as kernels
-from tdispatch._core.kernels import forwarding
+from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors

@@ -10,7 +10,7 @@ from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu.reductions import Reduction
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core
-from tdispatch.operators._ranges import shared
+from tdispatch.operators._overflow import shared
 from tdispatch.operators._rules import Shape, axis_indices, unreduce
 
 __all__ = ["all", "any", "max", "min", "prod", "sum"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import searching as kernels
 from tdispatch._core.cpu.reductions import ArgReduction
 from tdispatch._core.tensors.tensor import Tensor

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import broadcast_shape

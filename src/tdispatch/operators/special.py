@@ -12,7 +12,7 @@ from tdispatch._core.cpu import special
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, composite, core
-from tdispatch.operators._ranges import total
+from tdispatch.operators._overflow import total
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
 
 __all__ = ["expit", "log_softmax", "logsumexp", "softmax"]

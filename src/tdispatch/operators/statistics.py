@@ -7,7 +7,7 @@ from tdispatch._core.autograd.accurate_sums import wide, wide_if_half, widened
 from tdispatch._core.cpu import statistics as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core
-from tdispatch.operators._ranges import direction
+from tdispatch.operators._overflow import direction
 from tdispatch.operators._rules import Shape, count_along, unreduce
 
 __all__ = ["mean", "std", "var"]

@@ -9,7 +9,7 @@ from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core, elementwise
-from tdispatch.operators._ranges import is_in_range, relative
+from tdispatch.operators._overflow import is_in_range, relative
 from tdispatch.operators._rules import nonzero_or_one
 from tdispatch.operators.arithmetic import sqrt, square
 

@@ -9,7 +9,7 @@ import numpy as np
 from tdispatch._core.autograd.formulas import selects
 from tdispatch._core.cpu import axis_views
 from tdispatch._core.cpu import views as kernels
-from tdispatch._core.kernels import forwarding
+from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators import _rules
 from tdispatch.operators._declare import compiled, composite, core

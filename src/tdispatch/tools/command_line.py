@@ -18,7 +18,7 @@ from tdispatch.backends import discovery
 from tdispatch.errors import did_you_mean
 from tdispatch.library import registry
 from tdispatch.library.text import Grid
-from tdispatch.tools.calls import find_operator
+from tdispatch.tools.overloads import find_operator
 
 
 class _Parser(argparse.ArgumentParser):

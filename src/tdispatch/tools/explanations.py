@@ -5,14 +5,14 @@ from typing import Any
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import is_grad_enabled
 from tdispatch._core.base.keys import KeySet, all_layers
+from tdispatch._core.base.locking import locked
 from tdispatch._core.layers.modes import active_modes, included_and_excluded
-from tdispatch.library import registry
 from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
 from tdispatch.library.sources import source_of
 from tdispatch.library.text import Grid
-from tdispatch.tools.calls import select_overload
+from tdispatch.tools.overloads import select_overload
 
 
 class Explanation:
@@ -84,7 +84,7 @@ class Explanation:
         return [*steps, resolver.at_backend(backend).shown()]
 
     def _grids(self) -> list[Grid]:
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             from tdispatch.library.tables import entry_grid
 
         keys = [*self.keys.items(), *((f"(not {key})", why) for key, why in self.dropped.items())]

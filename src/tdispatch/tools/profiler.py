@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from tdispatch._core.base.context import include_keys
 from tdispatch._core.base.keys import all_layers
+from tdispatch._core.base.locking import locked
 from tdispatch._core.layers.profiler import Line, Recording, Timing, recordings
 from tdispatch.library import registry
 from tdispatch.library.journals import Journal
@@ -125,7 +126,7 @@ class profile:
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the calls as a trace that Perfetto and chrome://tracing open."""
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             import json
 
         threads: dict[int, int] = {}

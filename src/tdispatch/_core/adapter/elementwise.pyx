@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.math cimport INFINITY
 
-from tdispatch._core.adapter.general cimport LibraryKernel, on_meta
+from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, on_meta
 from tdispatch._core.base.capi cimport vectorcall
 from tdispatch._core.base.dtypes cimport (
     BOOL,

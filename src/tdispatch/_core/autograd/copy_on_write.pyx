@@ -15,7 +15,7 @@ from tdispatch._core.autograd.footprints cimport (
     misses,
 )
 from tdispatch._core.autograd.saved cimport Saved
-from tdispatch._core.autograd.saved_copies cimport copies_of
+from tdispatch._core.autograd.shared_copies cimport copies_of
 from tdispatch._core.autograd.view_chains cimport root_of
 from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.tensors.copying cimport clone

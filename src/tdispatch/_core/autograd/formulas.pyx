@@ -15,7 +15,7 @@ from tdispatch._core.autograd.gc_hiding cimport forget, hide, is_plain
 from tdispatch._core.autograd.graph cimport ONE, SEVERAL, Node, Pass, inherit_acyclic, next_order
 from tdispatch._core.autograd.recording cimport Recorder, gradients_of, layout_of, regroup
 from tdispatch._core.autograd.saved cimport Saved, save
-from tdispatch._core.autograd.saved_copies cimport with_arrays_copied
+from tdispatch._core.autograd.shared_copies cimport with_arrays_copied
 from tdispatch._core.base.capi cimport (
     CYTHON_USE_FREELISTS,
     PyObject_GC_Track,

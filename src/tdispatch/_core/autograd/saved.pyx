@@ -4,7 +4,7 @@ cimport cython
 from cpython.weakref cimport PyWeakref_NewRef
 
 from tdispatch._core.autograd.graph cimport SEVERAL, Output, new_output
-from tdispatch._core.autograd.saved_copies cimport snapshot
+from tdispatch._core.autograd.shared_copies cimport snapshot
 from tdispatch._core.base.dtypes cimport is_inexact
 from tdispatch._core.base.keys cimport GRAD_KEYS
 from tdispatch._core.tensors.tensor cimport alias, is_stale, track

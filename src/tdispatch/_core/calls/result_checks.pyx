@@ -11,7 +11,7 @@ from tdispatch._core.base.dtypes cimport code_of
 from tdispatch._core.base.keys cimport META_ID, device_id, device_of
 from tdispatch._core.calls.bind cimport has, pack_results, tensors_among
 from tdispatch._core.calls.converters cimport MISMATCH, Converter, converter_for
-from tdispatch._core.calls.specs cimport TensorSpec, allocate_spec
+from tdispatch._core.calls.result_specs cimport TensorSpec, allocate_spec
 from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.replayed_views cimport is_around
 from tdispatch._core.tensors.tensor cimport Tensor, is_strided, is_tensor, on_cpu

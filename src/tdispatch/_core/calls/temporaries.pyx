@@ -13,7 +13,7 @@ from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, DEVICE_BITS, LAYER_BITS, TRACKED, Keys, devices
 from tdispatch._core.calls.dispatch cimport Operator, Row, call_packet
 from tdispatch._core.tensors.tensor cimport keys_of
-from tdispatch._core.tensors.wrapping cimport is_exclusive
+from tdispatch._core.tensors.wrapping cimport has_memory_alone
 
 cdef extern from "temporaries.h":
     bint is_temporary "td_is_temporary"(PyObject** operands, int count, int position)
@@ -67,7 +67,7 @@ cdef bint is_like_new(Tensor tensor) noexcept:
         and tensor.storage.nbytes == tensor.size * tensor.step
         and tensor.view is None and tensor.node is None and tensor.leaf is None
         and tensor.storage.leaf_views is None and not tensor.storage.borrowed
-        and is_exclusive(tensor) and not has_weakrefs(<PyObject*>tensor)
+        and has_memory_alone(tensor) and not has_weakrefs(<PyObject*>tensor)
         and cnp.PyArray_BASE(<cnp.ndarray>owner) == NULL and not has_weakrefs(owner)
         and (tensor.wrapped is None or not has_weakrefs(<PyObject*>tensor.wrapped))
     )

@@ -22,7 +22,7 @@ from tdispatch._core.base.dtypes cimport (
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport compiled, operand
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport SMALL, InnerLoop, broadcast, may_overlap

@@ -6,8 +6,6 @@ empty: Kernel
 zeros: Kernel
 ones: Kernel
 constant: Kernel
-cast: Kernel
-copy: Kernel
 arange: Kernel
 eye: Kernel
 tril: Kernel

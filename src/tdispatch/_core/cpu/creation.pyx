@@ -1,4 +1,4 @@
-"""New tensors: filled ones, copies, ranges, identities and triangles."""
+"""New tensors: filled ones, ranges, identities and triangles."""
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
@@ -70,15 +70,6 @@ cdef object run_ones(Kernel _self, Operator op, Keys keys, PyObject** args):
 cdef object run_fill(Kernel _self, Operator op, Keys keys, PyObject** args):
     value = <object>args[1]
     return filled(op, keys, args[0], code_or(args[2], strong(code_of_scalar(value))), value)
-
-
-cdef object run_cast(Kernel _self, Operator _op, Keys keys, PyObject** args):
-    return converted(operand(args[0], keys), code_of(<cnp.dtype>args[1]), True)
-
-
-cdef object run_copy(Kernel _self, Operator _op, Keys keys, PyObject** args):
-    cdef Tensor tensor = operand(args[0], keys)
-    return converted(tensor, tensor.code, False)
 
 
 cdef int default_code(object number) except -1:
@@ -203,8 +194,6 @@ empty = compiled(run_empty)  # (shape, dtype, device), as are the next two
 zeros = compiled(run_zeros)
 ones = compiled(run_ones)
 constant = compiled(run_fill)  # (shape, value, dtype, device)
-cast = compiled(run_cast)  # (x, dtype)
-copy = compiled(run_copy)  # (x)
 arange = compiled(run_arange)  # (start, stop, step, dtype, device)
 eye = compiled(run_eye)  # (rows, columns, k, dtype, device)
 tril = compiled(run_tril)  # (x, k), as is the next

@@ -14,7 +14,7 @@ from tdispatch._core.base.dtypes cimport (
 )
 from tdispatch._core.base.keys cimport CPU_ID, device_id
 from tdispatch._core.calls.bind cimport pack_results
-from tdispatch._core.calls.specs cimport check_out
+from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.calls.temporaries cimport offered_for
 from tdispatch._core.loops.inner_loops cimport finish_loop
 from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs

@@ -1,4 +1,4 @@
-from tdispatch._core.kernels.fast_paths import FastPath
+from tdispatch._core.kernels.numpy_backed import FastPath
 from tdispatch._core.tensors.tensor import Tensor
 
 def check_norm(name: str, norm: str | None) -> int: ...

@@ -14,7 +14,7 @@ from tdispatch._core.base.numpy_internals import private_ufunc
 from tdispatch._core.base.dtypes cimport COMPLEX128, COMPLEX64, FLOAT64, is_inexact, promote
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport axis_index, operand
 from tdispatch._core.loops.gufuncs cimport (
     Call,
@@ -27,7 +27,7 @@ from tdispatch._core.loops.gufuncs cimport (
     widen_batch,
 )
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
-from tdispatch._core.loops.kernel_views cimport real_code, with_axis_last
+from tdispatch._core.loops.unrecorded_views cimport real_code, with_axis_last
 from tdispatch._core.tensors.tensor cimport MAX_DIMS, Tensor, allocate
 
 cdef dict found = {}  # on first use, since `numpy.fft` takes time to import

@@ -22,7 +22,7 @@ from tdispatch._core.base.dtypes cimport (
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
-from tdispatch._core.loops.kernel_views cimport as_vector, narrowed
+from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
 from tdispatch._core.tensors.copying cimport copy_into
 from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport (

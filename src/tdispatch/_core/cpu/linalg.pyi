@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.kernels.fast_paths import FastPath
+from tdispatch._core.kernels.numpy_backed import FastPath
 from tdispatch._core.tensors.tensor import Tensor
 
 def check_matrices(name: str, x: Tensor, *, square: bool = False) -> None: ...

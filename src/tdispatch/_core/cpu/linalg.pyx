@@ -23,7 +23,7 @@ from tdispatch._core.base.dtypes cimport (
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.bind cimport pack_results
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport apply, operand, promoted_operand
 from tdispatch._core.loops.gufuncs cimport (
     ABSENT,
@@ -40,7 +40,7 @@ from tdispatch._core.loops.gufuncs cimport (
     widen_batch,
 )
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
-from tdispatch._core.loops.kernel_views cimport real_code
+from tdispatch._core.loops.unrecorded_views cimport real_code
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport Tensor, alias, allocate, finish_layout
 

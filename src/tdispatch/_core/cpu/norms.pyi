@@ -1,5 +1,5 @@
 from tdispatch._core.calls.dispatch import Kernel
-from tdispatch._core.kernels.fast_paths import FastPath
+from tdispatch._core.kernels.numpy_backed import FastPath
 
 vector_norm: FastPath
 norm: FastPath

@@ -12,11 +12,11 @@ from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT64, code_of, is_inexact
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.cpu.reductions cimport Reduction, reduce
-from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport apply, compiled, operand
 from tdispatch._core.loops.gufuncs cimport Call, Loops, add_stack, add_vectors, run_call, start_call
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
-from tdispatch._core.loops.kernel_views cimport part, real_code
+from tdispatch._core.loops.unrecorded_views cimport part, real_code
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport (

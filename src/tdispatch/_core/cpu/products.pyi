@@ -1,5 +1,5 @@
 from tdispatch._core.calls.dispatch import Kernel
-from tdispatch._core.kernels.fast_paths import FastPath
+from tdispatch._core.kernels.numpy_backed import FastPath
 
 def check_inner_sizes(
     name: str, shape1: tuple[int, ...], axis1: int, shape2: tuple[int, ...], axis2: int

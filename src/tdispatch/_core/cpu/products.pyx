@@ -10,9 +10,9 @@ import numpy as np
 from tdispatch._core.base.dtypes cimport itemsizes, promote
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.calls.specs cimport allocate_spec, new_spec
+from tdispatch._core.calls.result_specs cimport allocate_spec, new_spec
 from tdispatch._core.cpu.elementwise cimport Elementwise
-from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport apply, axis_index, compiled, promoted_operand
 from tdispatch._core.loops.gufuncs cimport (
     ABSENT,
@@ -27,7 +27,7 @@ from tdispatch._core.loops.gufuncs cimport (
     start_call,
 )
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
-from tdispatch._core.loops.kernel_views cimport with_axis_last
+from tdispatch._core.loops.unrecorded_views cimport with_axis_last
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, new_view
 

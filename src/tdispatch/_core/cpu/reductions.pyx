@@ -15,7 +15,7 @@ from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.loops.arguments cimport axis_index, operand
 from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
 from tdispatch._core.loops.inner_loops cimport Loop, find_loop, finish_loop
-from tdispatch._core.loops.kernel_views cimport with_axis_last
+from tdispatch._core.loops.unrecorded_views cimport with_axis_last
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
 from tdispatch._core.tensors.strided cimport (
     Walk,

@@ -19,7 +19,7 @@ from tdispatch._core.cpu.reductions cimport Reduction
 from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
 from tdispatch._core.loops.axis_lines cimport Lines, lines_of, start_of
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
-from tdispatch._core.loops.kernel_views cimport as_vector, narrowed
+from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
 from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate

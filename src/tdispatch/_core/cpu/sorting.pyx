@@ -26,7 +26,7 @@ from tdispatch._core.loops.dtype_functions cimport (
     SortFunction,
     functions_of,
 )
-from tdispatch._core.loops.kernel_views cimport as_vector
+from tdispatch._core.loops.unrecorded_views cimport as_vector
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport SMALL, InnerLoop
 from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, new_view

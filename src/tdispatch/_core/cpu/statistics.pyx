@@ -29,7 +29,7 @@ from tdispatch._core.cpu.reductions cimport (
     reduce_small,
 )
 from tdispatch._core.loops.arguments cimport apply, compiled, operand
-from tdispatch._core.loops.kernel_views cimport part, real_code
+from tdispatch._core.loops.unrecorded_views cimport part, real_code
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray

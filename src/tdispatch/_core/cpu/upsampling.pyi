@@ -1,5 +1,5 @@
 from tdispatch._core.calls.dispatch import Kernel
-from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 
 _Shape = tuple[int, ...]

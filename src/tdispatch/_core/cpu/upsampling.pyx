@@ -6,7 +6,7 @@ from cpython.object cimport PyObject
 from tdispatch._core.base.dtypes cimport FLOAT16, FLOAT32, is_inexact, itemsizes
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
-from tdispatch._core.calls.specs cimport TensorSpec, allocate_spec, new_spec
+from tdispatch._core.calls.result_specs cimport TensorSpec, allocate_spec, new_spec
 from tdispatch._core.cpu.upsampling_loops cimport has_channels_last, resample
 from tdispatch._core.kernels.structured cimport CompiledFill
 from tdispatch._core.tensors.copying cimport converted, copy_into

@@ -8,9 +8,9 @@ from tdispatch._core.base.messages import brief
 from tdispatch._core.base.dtypes cimport COMPLEX64, itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, DEVICE_SHIFT, META_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.kernels.fast_paths cimport fast_path
+from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
-from tdispatch._core.loops.kernel_views cimport part
+from tdispatch._core.loops.unrecorded_views cimport part
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport (
     NOT_FLAT,

@@ -1,6 +1,6 @@
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel
-from tdispatch._core.calls.specs cimport TensorSpec
+from tdispatch._core.calls.result_specs cimport TensorSpec
 from tdispatch._core.tensors.tensor cimport Tensor
 
 

@@ -11,7 +11,7 @@ from tdispatch._core.base.dtypes cimport Item, itemsizes
 from tdispatch._core.base.keys cimport Keys, device_of
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, has, pack_results, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.calls.specs cimport TensorSpec, allocate_spec, check_out
+from tdispatch._core.calls.result_specs cimport TensorSpec, allocate_spec, check_out
 from tdispatch._core.kernels.python_kernel cimport call_user, scalars_as_tensors
 from tdispatch._core.tensors.copying cimport assign
 from tdispatch._core.tensors.strided cimport may_overlap

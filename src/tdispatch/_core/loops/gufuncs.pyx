@@ -9,7 +9,7 @@ import numpy as np
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport DTYPES
 from tdispatch._core.loops.inner_loops cimport find_loop
-from tdispatch._core.loops.kernel_views cimport real_code
+from tdispatch._core.loops.unrecorded_views cimport real_code
 from tdispatch._core.tensors.strided cimport Walk, add_operand, merge_axes, run_walk, start_walk
 
 cdef enum:

@@ -15,7 +15,7 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.calls.bind cimport as_tuple
-from tdispatch._core.calls.specs cimport new_spec
+from tdispatch._core.calls.result_specs cimport new_spec
 from tdispatch._core.loops.arguments cimport code_of_operand
 from tdispatch._core.loops.inner_loops cimport find_loop
 from tdispatch._core.tensors.strided cimport MAX_OPERANDS, broadcast

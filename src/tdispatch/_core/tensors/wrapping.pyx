@@ -160,12 +160,12 @@ cdef Tensor scalar_tensor(object value, int code, Keys keys):
     return tensor
 
 
-cdef bint is_exclusive(Tensor tensor) noexcept:
-    """Whether the caller's one reference is the only way to reach this tensor's memory."""
+cdef bint has_memory_alone(Tensor tensor) noexcept:
+    """Whether this tensor is the only way to reach its memory, and may write it."""
     cdef PyObject* wrapped = <PyObject*>tensor.wrapped
     cdef PyObject* owner = <PyObject*>tensor.storage.owner
     cdef Py_ssize_t storage_users = 1, owner_users = 1
-    if refcount(<PyObject*>tensor) != 1 or tensor.read_only:
+    if tensor.read_only:
         return False
     if tensor.wrapped is not None:
         if wrapped == owner:

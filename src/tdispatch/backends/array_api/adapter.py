@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.adapter.elementwise import AdaptedElementwise, IntoTarget
-from tdispatch._core.adapter.general import Adapted, OrElse, ViaFunctional
+from tdispatch._core.adapter.portable_kernel import Adapted, OrElse, ViaFunctional
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.cpu.elementwise import Elementwise

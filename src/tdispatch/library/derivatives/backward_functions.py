@@ -15,8 +15,8 @@ from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.errors import AutogradError
 from tdispatch.library.derivatives.contexts import Context
 from tdispatch.library.derivatives.formulas import is_overwritten, refusing_hidden
-from tdispatch.library.derivatives.gradient_order import outline
 from tdispatch.library.derivatives.kept_arrays import KeptArray
+from tdispatch.library.derivatives.swapped_gradients import outline
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.library.trees import map_leaves

@@ -19,8 +19,8 @@ from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.errors import AutogradError
-from tdispatch.library.derivatives.gradient_order import Outline, check_order
 from tdispatch.library.derivatives.kept_arrays import KeptArray, keep_array
+from tdispatch.library.derivatives.swapped_gradients import Outline, check_order
 from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import is_array, leaves_of, map_leaves
 

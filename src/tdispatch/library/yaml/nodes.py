@@ -10,8 +10,8 @@ import codecs
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tdispatch._core.base.locking import locked
 from tdispatch.errors import RegistrationError
-from tdispatch.library import registry
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 16
@@ -46,7 +46,7 @@ def refusal(path: str, line: int, problem: str) -> RegistrationError:
 
 def read_documents(path: str) -> list[Node]:
     try:
-        with registry.lock:  # so that no child is forked with half a module
+        with locked():  # so that no child is forked with half a module
             import yaml
     except ImportError as error:
         raise ImportError(

@@ -9,8 +9,8 @@ from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core
-from tdispatch.operators._ranges import is_in_range
-from tdispatch.operators.linalg._guards import last_derivative, peek_any, unless
+from tdispatch.operators._overflow import is_in_range
+from tdispatch.operators.linalg._gradient_guards import last_derivative, peek_any, unless
 from tdispatch.operators.linalg._matrices import (
     diagonal_matrix,
     diagonal_of,

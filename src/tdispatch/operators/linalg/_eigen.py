@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.formulas import conjugate
-from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core, primitive
 from tdispatch.operators.data_types import result_type
-from tdispatch.operators.linalg._guards import (
+from tdispatch.operators.linalg._gradient_guards import (
     entangled,
     gaps,
     if_hermitian,

@@ -9,7 +9,7 @@ from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
-from tdispatch.operators.linalg._guards import if_hermitian, unless, without_complement
+from tdispatch.operators.linalg._gradient_guards import if_hermitian, unless, without_complement
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
     diagonal_of,

@@ -11,7 +11,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, broadcast_shape, nonzero_or_one
 from tdispatch.operators.data_types import finfo
-from tdispatch.operators.linalg._guards import (
+from tdispatch.operators.linalg._gradient_guards import (
     entangled,
     gaps,
     last_derivative,

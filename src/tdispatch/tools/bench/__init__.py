@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tdispatch.library import registry
+from tdispatch._core.base.locking import locked
 
 if TYPE_CHECKING:
     from tdispatch.tools.bench.layers import Layers
@@ -13,7 +13,7 @@ def benchmark(op: Any, /, *args: Any, **kwargs: Any) -> "Layers":
 
     Print the result, or show it in a notebook. Its `seconds` has each figure by name.
     """
-    with registry.lock:  # so that no child is forked with half a module
+    with locked():  # so that no child is forked with half a module
         from tdispatch.tools.bench.layers import measure_layers
 
     return measure_layers(op, args, kwargs)

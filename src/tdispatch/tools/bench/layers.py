@@ -22,8 +22,8 @@ from tdispatch.library.text import Grid, duration
 from tdispatch.library.trees import map_leaves
 from tdispatch.schema.model import writes
 from tdispatch.tools.bench.timing import Loop, best_times, loop_of
-from tdispatch.tools.calls import select_overload
 from tdispatch.tools.modes import DispatchMode
+from tdispatch.tools.overloads import select_overload
 from tdispatch.tools.profiler import profile
 
 

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tdispatch._core.base.locking import locked
 from tdispatch.errors import OpCheckError
-from tdispatch.library import registry
 
 if TYPE_CHECKING:
     from tdispatch.tools.opchecks.trial import Trial
@@ -31,7 +31,7 @@ def opcheck(
     `raise_exception` has that error in the result. `rtol` and `atol` are for forms and backends.
     `test_utils` names the checks to run, by the result's names or by PyTorch's.
     """
-    with registry.lock:  # so that no child is forked with half a module
+    with locked():  # so that no child is forked with half a module
         from tdispatch.tools.opchecks import agreement, derivative, memory
         from tdispatch.tools.opchecks.trial import Trial
 

@@ -21,7 +21,7 @@ from tdispatch.library.trees import map_leaves
 from tdispatch.schema.model import writes
 from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.samples import Case
-from tdispatch.tools.calls import select_overload
+from tdispatch.tools.overloads import select_overload
 
 _built_ins = cache(built_in_names)
 

@@ -11,8 +11,9 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls import dispatch
-from tdispatch._core.calls.specs import TensorSpec
+from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys, registry
 from tdispatch.library.derivatives.formulas import derivative_registration
@@ -196,7 +197,7 @@ def register_autograd(
     `keyword_only_inputs` if the schema has such. `backward` returns one gradient for each input,
     and may leave out trailing ones that have a default and hold no tensor.
     """
-    with registry.lock:  # so that no child is forked with half a module
+    with locked():  # so that no child is forked with half a module
         from tdispatch.library.derivatives.backward_functions import backward_registration
 
     name = overload_name(op)

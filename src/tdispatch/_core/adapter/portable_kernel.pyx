@@ -15,7 +15,7 @@ from tdispatch._core.base.dtypes cimport DTYPES, Item, code_of, dtypes, pack, un
 from tdispatch._core.base.keys cimport BACKEND
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, pack_results
 from tdispatch._core.calls.dispatch cimport KernelFunction
-from tdispatch._core.calls.specs cimport check_out
+from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.kernels.python_kernel cimport scalars_as_tensors
 from tdispatch._core.kernels.structured cimport deliver
 from tdispatch._core.tensors.replayed_views cimport (

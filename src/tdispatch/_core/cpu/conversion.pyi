@@ -1,0 +1,4 @@
+from tdispatch._core.calls.dispatch import Kernel
+
+cast: Kernel
+copy: Kernel
