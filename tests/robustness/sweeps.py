@@ -47,7 +47,8 @@ PATIENCE = 20  # seconds, after which a process is taken to hang
 def watched(operation, visit):
     """Call `visit(frame, event)` as a function begins, after a call, and as a loop goes back."""
 
-    def profile(frame, event, _argument):
+    def profile(frame, event, argument):
+        del argument  # a traceback would keep it, and with it what a signal's would not
         if event in ("call", "c_return"):
             visit(frame, event)
         elif event == "return" and frame.f_code.co_name != "__enter__":  # `with` has no gap there

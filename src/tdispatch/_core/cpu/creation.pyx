@@ -24,7 +24,7 @@ from tdispatch._core.base.keys cimport DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.arguments cimport compiled, operand
 from tdispatch._core.loops.dtype_functions cimport Extrapolate, functions_of
-from tdispatch._core.tensors.copying cimport converted, copy_into, fill
+from tdispatch._core.tensors.copying cimport copy_into, fill
 from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, on_cpu, read_shape
 from tdispatch._core.tensors.wrapping cimport from_ndarray
