@@ -17,11 +17,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.backends import transfer as moving
 from tdispatch.backends.discovery import find_backend
-from tdispatch.operators._declare import (
-    compiled,
-    composite,
-    core,
-)
+from tdispatch.operators._declare import compiled, composite, core
 
 __all__ = ["array", "asarray", "astype"]
 
