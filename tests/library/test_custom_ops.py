@@ -170,3 +170,15 @@ def test_an_annotation_may_name_what_only_a_type_checker_imports(lib):
     op = custom_op(f"{lib.ns}::double", names["double"], lib=lib)
     assert str(op.schema).endswith("(Tensor x, float by=2.0) -> Tensor")
     assert op(td.ones(2)).tolist() == names["Double"].apply(td.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("unknown", ["Missing", "list[Missing]", "absent.ndarray"])
+def test_an_annotation_that_fails_leaves_the_others_their_meaning(unknown, define, x):
+    source = f"""
+        def make(Array):
+            def kernel(x: Array) -> {unknown if sys.version_info >= (3, 14) else repr(unknown)}:
+                return type(x).__name__
+            return kernel
+    """
+    exec(dedent(source), names := {"absent": None})
+    assert define("f(Tensor x) -> str", names["make"](np.ndarray))(x) == "ndarray"

@@ -20,16 +20,31 @@ _ANY_NDARRAY = r"[\w.]*\b(?:ndarray|NDArray)\b(?:\[[^][]*\])?"
 
 
 def written_signature(fn: Callable[..., object], follow_wrapped: bool = True) -> inspect.Signature:
-    """`inspect.signature`, which since Python 3.14 evaluates annotations, and may lack a name."""
+    """`inspect.signature`, with a string for each annotation that Python 3.14 fails to evaluate."""
+    read = partial(inspect.signature, fn, follow_wrapped=follow_wrapped)
     try:
-        return inspect.signature(fn, follow_wrapped=follow_wrapped)
-    except NameError:
+        return read()
+    except (NameError, AttributeError, TypeError):
         if sys.version_info >= (3, 14):
             from annotationlib import Format
 
-            as_text = Format.STRING
-            return inspect.signature(fn, follow_wrapped=follow_wrapped, annotation_format=as_text)
+            known = read(annotation_format=Format.FORWARDREF)
+            return _completed(known, read(annotation_format=Format.STRING))
         raise
+
+
+def _completed(known: inspect.Signature, texts: inspect.Signature) -> inspect.Signature:
+    parameters = [
+        texts.parameters[name] if _is_unfinished(parameter.annotation) else parameter
+        for name, parameter in known.parameters.items()
+    ]
+    returns = (texts if _is_unfinished(known.return_annotation) else known).return_annotation
+    return known.replace(parameters=parameters, return_annotation=returns)
+
+
+def _is_unfinished(annotation: object) -> bool:
+    parts = typing.get_args(annotation)
+    return isinstance(annotation, typing.ForwardRef) or any(map(_is_unfinished, parts))
 
 
 def signature_of(fn: Callable[..., object]) -> inspect.Signature | None:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import array_api_strict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -49,7 +50,8 @@ def test_norms_and_traces_are_numpys_to_the_bit_in_any_layout(size, dtype):
 
 def test_without_numpys_private_loops_its_public_functions_are_called():
     script = """if True:
-        import numpy as np
+        import array_api_strict
+import numpy as np
         del np.linalg._umath_linalg
         import tdispatch as td
         x = td.asarray([[4.0, 0.0], [0.0, 16.0]])
@@ -125,3 +127,18 @@ def test_the_default_cutoff_follows_the_precision():
 
 def test_an_offset_beyond_the_matrix_gives_a_trace_of_zero():
     assert [linalg.trace(td.ones((2, 3)), offset=k).item() for k in (-2, 2, 3)] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("offset", [3, 2**31, -(2**31), -(2**63)])
+def test_the_trace_beyond_the_last_diagonal_is_zero(offset):
+    strict = type(array_api_strict.asarray(0))
+    with td.register_backend("Strict", array_type=strict, xp=array_api_strict):
+        for device in ("cpu", "strict"):
+            assert linalg.trace(td.ones((3, 3), device=device), offset=offset).item() == 0
+
+
+def test_an_empty_trace_has_numpys_layout_and_warning():
+    x = np.ones((2, 2, 3, 3), complex, order="F")
+    with pytest.warns(np.exceptions.ComplexWarning):
+        found = linalg.trace(x, offset=3, dtype=td.float32)
+    assert found.numpy().strides == np.linalg.trace(x.real, offset=3, dtype=np.float32).strides

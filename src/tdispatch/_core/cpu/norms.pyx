@@ -27,6 +27,7 @@ from tdispatch._core.tensors.tensor cimport (
     is_tensor,
     new_view,
 )
+from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
 
 cdef Kernel ABS = Elementwise("abs", np.absolute)
 cdef Kernel ADD = Elementwise("add", np.add)
@@ -133,8 +134,11 @@ cdef object run_trace(Kernel _self, Operator op, Keys keys, PyObject** args):
     diagonal.dims[rows] = min(x.dims[rows] - down, x.dims[columns] - across)
     diagonal.strides[rows] = x.strides[rows] + x.strides[columns]
     finish_layout(diagonal)
-    if diagonal.size and device_id(keys) == CPU_ID:
-        diagonal.data += down * x.strides[rows] + across * x.strides[columns]
+    if device_id(keys) == CPU_ID:
+        if diagonal.size:
+            diagonal.data += down * x.strides[rows] + across * x.strides[columns]
+        if code >= 0 or not diagonal.size:  # for NumPy's warnings about the cast, and its layout
+            return from_ndarray(np.asarray(as_ndarray(diagonal).sum(-1, <object>args[2])))
     return reduce(SUM, op, keys, diagonal, LAST_AXIS, code, False)
 
 

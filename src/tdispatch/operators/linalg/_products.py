@@ -72,6 +72,11 @@ def diagonal(x: Tensor, *, offset: int) -> Any:
     return core.diagonal(x, offset, -2, -1)
 
 
+def _trace(xp: Any, x: Any, *, offset: int, dtype: Any) -> Any:
+    offset = max(-x.shape[-2], min(offset, x.shape[-1]))  # NumPy crashes at -2**31
+    return xp.sum(xp.numeric(xp.linalg.diagonal(x, offset=offset)), axis=-1)
+
+
 def _trace_gradient(grad: Tensor, x_shape: Shape, offset: int) -> Any:
     rows, columns = x_shape[-2:]
     length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
@@ -83,9 +88,7 @@ trace = compiled(
     "linalg_trace(Tensor x, *, int offset=0, ScalarType? dtype=None) -> Tensor",
     "The sum of each matrix's diagonal, or of the one `offset` above it.",
     cpu=norms.trace,
-    portable=lambda xp, x, offset, dtype: xp.sum(
-        xp.numeric(xp.linalg.diagonal(x, offset=offset)), axis=-1
-    ),
+    portable=_trace,
     promotes=("x",),
     derivative={"x": _trace_gradient},
 )
