@@ -50,8 +50,7 @@ def test_norms_and_traces_are_numpys_to_the_bit_in_any_layout(size, dtype):
 
 def test_without_numpys_private_loops_its_public_functions_are_called():
     script = """if True:
-        import array_api_strict
-import numpy as np
+        import numpy as np
         del np.linalg._umath_linalg
         import tdispatch as td
         x = td.asarray([[4.0, 0.0], [0.0, 16.0]])
