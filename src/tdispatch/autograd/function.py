@@ -12,6 +12,7 @@ from tdispatch._core.autograd import python_nodes
 from tdispatch._core.autograd.view_history import check_write, edge_of
 from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.errors import AutogradError, MissingDerivativeError
@@ -177,7 +178,7 @@ def _check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> N
             )
         check_write(cls.__name__, tensor)
     for tensor, old_value in watched:
-        declared = any(python_nodes.same_storage(tensor, other) for other in dirty)
+        declared = any(share_storage(tensor, other) for other in dirty)
         if (
             old_value() is not None
             and not declared

@@ -179,10 +179,6 @@ def expect_write(Tensor tensor not None):
         copy_all_out(tensor.storage)
 
 
-def same_storage(Tensor first not None, Tensor second not None):
-    return first.storage is second.storage
-
-
 def make_constant(Tensor tensor not None):
     """Take back the history that a node has just given to its output."""
     tensor.node = tensor.view = None

@@ -11,8 +11,13 @@ import numpy as np
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.keys import Device, KeySet, as_device
 from tdispatch._core.protocols.export import on_host
-from tdispatch._core.tensors import replayed_views
-from tdispatch._core.tensors.replayed_views import layout_of
+from tdispatch._core.tensors.replayed_views import (
+    layout_of,
+    make_replayed,
+    overwrite,
+    set_layout,
+    share_storage,
+)
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.backends.backend import Array, Backend
@@ -53,11 +58,11 @@ class HostFallback:
                 return result
             moved = transfer(result, places[0])
             for key, copy in copies.items():
-                if replayed_views.share_storage(result, copy):
+                if share_storage(result, copy):
                     view = _HostView(run, arguments, order[id(result)], copy, ours[key])
-                    replayed_views.make_replayed(moved, ours[key], view.read, view.write)
+                    make_replayed(moved, ours[key], view.read, view.write)
                     break
-            replayed_views.set_layout(moved, *layout_of(result))
+            set_layout(moved, *layout_of(result))
             return moved
 
         results = map_leaves(back, tuple(returned) if isinstance(returned, tuple) else returned)
@@ -101,14 +106,14 @@ def _laid_out(values: Array, strides: tuple[int, ...], read_only: bool = False) 
 
 def _write_back(written: list[tuple[Tensor, Tensor]]) -> None:
     """Where written arguments may overlap, only the elements that changed go back."""
-    shared = [sum(replayed_views.share_storage(x, y) for y, _ in written) > 1 for x, _ in written]
+    shared = [sum(share_storage(x, y) for y, _ in written) > 1 for x, _ in written]
     before = [on_host(x).copy() if s else None for (x, _), s in zip(written, shared, strict=True)]
     for (x, copy), old in zip(written, before, strict=True):
         new = unwrap(copy)
         if old is not None and old.shape == new.shape:
             bits = f"V{new.itemsize}"
             new = np.where(new.view(bits) == old.view(bits), on_host(x), new)
-        replayed_views.overwrite(x, transfer(wrap(new), x.device))
+        overwrite(x, transfer(wrap(new), x.device))
 
 
 class _HostView:

@@ -16,6 +16,7 @@ from tdispatch._core.base import upcalls
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe, freed_error
 from tdispatch._core.tensors.copying import clone
+from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.errors import AutogradError
@@ -105,7 +106,7 @@ class Context(python_nodes.CallbackNode):
         def history(tensor: Tensor) -> Node | None:
             if tensor.dtype.kind not in "fc":
                 return None
-            if any(python_nodes.same_storage(tensor, written) for written in self._dirty):
+            if any(share_storage(tensor, written) for written in self._dirty):
                 return unknown  # its edge is that of the value that it had before
             return edge_of(tensor) or (None if id(tensor) in given else unknown)
 

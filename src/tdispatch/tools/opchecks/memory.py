@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import same_storage, tensors_in
+from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.library.entries import Resolver
@@ -56,7 +57,7 @@ def _share(one: Any, other: Any) -> bool:
         return False
     if one.device == other.device == "cpu":
         return one is other or np.shares_memory(unwrap(one), unwrap(other))
-    return same_storage(one, other)
+    return share_storage(one, other)
 
 
 def _raw_aliases(trial: Trial) -> set[int]:
