@@ -23,6 +23,7 @@ from tdispatch._core.autograd.gradient_fitting cimport (
 from tdispatch._core.autograd.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, Node, Pass
 from tdispatch._core.base.capi cimport steal
 from tdispatch._core.base.context cimport State, current, enter, leave
+from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.tensor cimport Tensor, alias, on_cpu, requires_grad
 from tdispatch._core.tensors.wrapping cimport is_exclusive
 
@@ -363,6 +364,8 @@ def run_backward(
     for node in roots + list(targets or ()):
         if node is None or node.kind != ONE:
             raise TypeError("expected a tensor's node")
+    if roots and is_observed():
+        of_thread().began_backward(min([node.order for node in roots]))
     backward.create_graph, backward.retain_graph = create_graph, retain_graph
     backward.targets = targets
     if targets is not None:

@@ -2,6 +2,7 @@
 """Derivative formulas as a kernel. A node saves what the formulas that it may need name."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
@@ -27,14 +28,17 @@ from tdispatch._core.base.capi cimport (
     swap_dealloc,
     vectorcall,
 )
-from tdispatch._core.base.dtypes cimport COMPLEX64, code_of_scalar, strong
+from tdispatch._core.base.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, strong
 from tdispatch._core.base.keys cimport Keys
-from tdispatch._core.calls.bind cimport has
+from tdispatch._core.base.observers cimport is_observed, of_thread
+from tdispatch._core.calls.bind cimport as_tuple, has
 from tdispatch._core.calls.dispatch cimport Operator
 from tdispatch._core.kernels.python_kernel cimport as_arrays, scalars_as_tensors
 from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.tensor cimport Tensor
-from tdispatch._core.tensors.wrapping cimport scalar_tensor
+from tdispatch._core.tensors.wrapping cimport from_any_array, scalar_tensor
+
+cnp.import_array()
 
 cdef enum:
     MAX_NAMES = 64
@@ -278,12 +282,16 @@ cdef class FormulaNode(Node):
                     value = regroup(self.layout, iter(gradients_of(self, grad, need == GRAD)))
                 else:
                     value = grad
-                if formula.arrays:
-                    value = as_arrays(value if need >= RESULT else copied(value))
+                if formula.arrays and need < RESULT:
+                    value = copied(value)
                 Py_INCREF(value)
                 stack[count] = <PyObject*>value
                 count += 1
-            return vectorcall(formula.fn, stack, count, NULL)
+            if not formula.arrays:
+                return vectorcall(formula.fn, stack, count, NULL)
+            if is_observed():
+                return of_thread().call(on_arrays, (formula.fn, *as_tuple(stack, count)), True)
+            return formula.fn(*as_arrays(as_tuple(stack, count)))
         except AutogradError as error:
             prefix = "" if self.label in str(error) else f"in the derivative of {self.label}: "
             error.args = (f"{prefix}{error}",)
@@ -351,6 +359,20 @@ cdef void guard_each(list grads, int change) noexcept:
     for grad in grads:
         if grad is not None:
             (<Tensor>grad).storage.guards += change
+
+
+def on_arrays(fn, *values):
+    """A formula that takes arrays, from tensors to tensors, so that it can be one step."""
+    return as_tensors(fn(*as_arrays(values)))
+
+
+cdef object as_tensors(object value):
+    if isinstance(value, (tuple, list)):
+        return [as_tensors(item) for item in value]
+    if isinstance(value, cnp.generic) and code_of_scalar(value) != UNSUPPORTED:
+        return scalar_tensor(value, code_of_scalar(value), 0)
+    tensor = None if type(value) is Tensor else from_any_array(value)
+    return value if tensor is None else tensor
 
 
 cdef object copied(object value):

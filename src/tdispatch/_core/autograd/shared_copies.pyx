@@ -6,15 +6,20 @@ from libc.string cimport memcmp, memcpy
 
 from weakref import WeakValueDictionary
 
+from tdispatch._core.base.observers import unobserved
+
 from tdispatch._core.autograd.footprints cimport Span, extent_of
 from tdispatch._core.autograd.view_chains cimport follow, path_of, root_of
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.base.dtypes cimport UINT8, itemsizes
-from tdispatch._core.tensors.copying cimport clone
+from tdispatch._core.base.observers cimport is_observed, of_thread
+from tdispatch._core.tensors.copying cimport clone, copy_into
+from tdispatch._core.tensors.noting cimport note_copy
 from tdispatch._core.tensors.storage cimport Storage
 from tdispatch._core.tensors.strided cimport (
     Walk,
     add_tensor,
+    extent,
     merge_axes,
     run_walk,
     sort_axes,
@@ -105,6 +110,8 @@ cdef Tensor copy_of_bytes(char* start, Py_ssize_t count):
     cdef Py_ssize_t padding = <size_t>start % 16, size = padding + count  # to keep the alignment
     cdef Tensor copy = allocate(0, UINT8, 1, &size)
     copy.data, copy.dims[0], copy.size = copy.data + padding, count, count
+    if is_observed():
+        note_copy(copy.data, start, count, 1)
     memcpy(copy.data, start, count)
     return copy
 
@@ -124,6 +131,8 @@ cdef tuple snapshot(Tensor tensor):
     """
     if not on_cpu(tensor) or tensor.size * itemsizes[tensor.code] < WORTH_SHARING:
         return clone(tensor), None
+    if is_observed():
+        return observed_snapshot(tensor)
     key = place_of(tensor)
     cdef Snapshot found = latest.get(key)
     if found is not None and same_bits(found.copy, tensor):
@@ -143,6 +152,28 @@ cdef tuple snapshot(Tensor tensor):
     found.copy, original.copied = copy_of_bytes(original.start, original.nbytes), 0
     latest[id(original)] = found
     return moved(tensor, original.start, found.copy), found
+
+
+cdef tuple observed_snapshot(Tensor tensor):
+    """Equal bits may be chance, so an observed copy is shared only if nothing was written since.
+
+    It has the strides of the one that a plain call would get, since those decide how BLAS sums.
+    """
+    cdef Tensor model, copy
+    cdef char* low
+    cdef char* high
+    cdef Py_ssize_t size
+    model, shared = unobserved(lambda: snapshot(tensor))
+    key = of_thread().stamp(tensor), place_of(tensor), shape_tuple(model.ndim, model.strides)
+    cdef Snapshot found = latest.get(key)
+    if found is None:
+        low, high = extent(model)
+        size = high - low
+        found = latest[key] = Snapshot.__new__(Snapshot)
+        copy = allocate(0, UINT8, 1, &size)
+        found.copy = moved(model, low, copy)
+        copy_into(found.copy, tensor)
+    return alias(found.copy), (shared, found)
 
 
 cdef object with_arrays_copied(object value):
@@ -186,6 +217,9 @@ cdef list copies_on_cpu(list tensors):
         distinct = {place: clone(tensor) for place, tensor in distinct.items()}
         return [alias(<Tensor>distinct[place]) for place in places]
     cdef char* start = tensor.storage.start + whole.low
+    if is_observed():
+        for tensor in tensors:
+            of_thread().touch(tensor)
     cdef Tensor copy = copy_of_bytes(start, whole.high - whole.low)
     return [moved(tensor, start, copy) for tensor in tensors]
 

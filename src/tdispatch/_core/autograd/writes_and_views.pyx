@@ -16,6 +16,7 @@ from tdispatch._core.autograd.copy_on_write cimport copy_all_out, copy_out, may_
 from tdispatch._core.autograd.view_chains cimport PRUNE_AFTER, prune
 from tdispatch._core.base.capi cimport likely, lowest_bit, refcount, unlikely
 from tdispatch._core.base.keys cimport Keys, new_keyset
+from tdispatch._core.base.observers cimport of_thread
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has, pack_results, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.tensors.copying cimport clone
@@ -90,6 +91,16 @@ cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor
         raise ValueError(
             f"{op.name}: '{op.names[position]}' is read-only. Write to a .copy() of it"
         )
+    if of_thread() is None:
+        return copy_saved(op, args, tensor)
+    cdef int state = of_thread().step_aside()
+    try:
+        return copy_saved(op, args, tensor)
+    finally:
+        of_thread().step_back(state)
+
+
+cdef int copy_saved(Operator op, PyObject** args, Tensor tensor) except -1:
     if not may_spare_some(tensor):
         return copy_all_out(tensor.storage)
     parts = [tensor] if op._written_parts is None else op._written_parts(*as_tuple(args, op.count))

@@ -118,6 +118,8 @@ static inline int td_fp_raised(void) {
 #endif
 }
 
+#define td_fp_raise_invalid() feraiseexcept(FE_INVALID)
+
 static inline void td_fp_clear(void) {
     if (td_fp_raised()) {
         feclearexcept(TD_FP_ERRORS);

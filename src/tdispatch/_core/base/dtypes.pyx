@@ -7,6 +7,8 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
+from tdispatch._core.base.observers cimport is_observed, of_thread
+
 cdef extern from "numpy/arrayobject.h":
     int PyArray_Pack(cnp.dtype, void*, object) except -1
     object PyArray_Scalar(void*, cnp.dtype, void*)
@@ -122,6 +124,11 @@ cdef Cast cast_function(int source, int target) noexcept:
 
 cdef int pack(object value, int code, void* item) except -1:
     """Store a number as an element, with NumPy's errors and warnings."""
+    store(value, code, item)
+    return of_thread().packed(value, code, item) if is_observed() else 0
+
+
+cdef inline int store(object value, int code, void* item) except -1:
     cdef double real
     cdef long long whole
     cdef int overflow
@@ -162,6 +169,8 @@ cdef object unpack(const char* item, int code):
 
 cdef int report_fp_errors(const char* name, int errors) except -1:
     """Warn, raise or do nothing, as `np.errstate` says."""
+    if is_observed():
+        of_thread().warned(errors)
     return PyUFunc_GiveFloatingpointErrors(name, errors)
 
 

@@ -4,6 +4,7 @@ cimport numpy as cnp
 
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_scalar
+from tdispatch._core.base.observers cimport StandIn
 
 cnp.import_array()
 
@@ -22,6 +23,8 @@ cpdef object first_array(object nested):
                 found = first_array(item)
                 if found is not None:
                     return found
+            elif isinstance(item, StandIn):
+                return item
             elif not isinstance(item, (bool, complex, cnp.generic)) and hasattr(item, "shape"):
                 return item
         return None

@@ -15,6 +15,7 @@ from tdispatch.schema.types import OPAQUE, canonical, repeats_one
 from tdispatch._core.base.context cimport is_recording
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of, code_of_scalar, dtypes
 from tdispatch._core.base.keys cimport Device
+from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.tensors.tensor cimport Tensor, requires_grad
 from tdispatch._core.tensors.wrapping cimport can_share, from_any_array
 
@@ -44,6 +45,8 @@ cdef object as_number(object value):
     if isinstance(value, cnp.generic) or (type(value) is cnp.ndarray and value.ndim == 0):
         value = value.item() if getattr(value.dtype, "kind", "O") in "biufc" else None
         return value if type(value) in (bool, int, float, complex) else MISMATCH  # no long double
+    if isinstance(value, StandIn):
+        return float(value)  # which is a guard: a kernel may do anything with such an argument
     for cls in (int, float, complex):
         if isinstance(value, cls):
             return cls(value)
@@ -66,6 +69,8 @@ cdef class TensorConverter(Converter):
         if not self.written:
             if code_of_scalar(value) != UNSUPPORTED:
                 return value
+            if isinstance(value, StandIn):
+                return (<StandIn>value)._value
             if isinstance(value, cnp.generic) and not isinstance(value, str):
                 value = dtypes[code_of(value.dtype)].type(value)
                 return MISMATCH if code_of_scalar(value) == UNSUPPORTED else value

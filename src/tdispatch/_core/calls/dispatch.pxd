@@ -22,6 +22,7 @@ cdef struct Entry:
 cdef class Kernel:
     cdef KernelFunction function
     cdef bint resize_safe  # it needs no `resize_guard`
+    cdef readonly bint is_noted  # on the CPU, it tells an observer of all that it reads and writes
 
 
 @cython.final

@@ -37,6 +37,7 @@ from tdispatch._core.base.keys cimport (
     keys_from,
     new_keyset,
 )
+from tdispatch._core.base.observers cimport listener_is_here, observers, of_thread
 from tdispatch._core.calls.bind cimport (
     Binding,
     Signature,
@@ -182,6 +183,8 @@ cdef inline object enter_row(Row row, Operator op, Keys keys, PyObject** args):
     cdef Entry* entry = row.entries
     while not keys & entry.key:
         entry += 1
+    if unlikely(observers) and listener_is_here():
+        return enter_observed(row, entry, op, keys & entry.kept, args)
     latest_row = <PyObject*>row
     # Not in a `try`, which would cost every call that succeeds.
     cdef PyObject* result = (<Unchecked>entry.function)(
@@ -190,6 +193,19 @@ cdef inline object enter_row(Row row, Operator op, Keys keys, PyObject** args):
     if unlikely(result == NULL):
         return raise_from(entry, op, args)
     return steal(result)
+
+
+cdef object enter_observed(Row row, Entry* entry, Operator op, Keys keys, PyObject** args):
+    global latest_row
+    try:
+        if entry.key == BACKEND:
+            return of_thread().run(<object>entry.kernel, op, keys, args, entry.built_in)
+        of_thread().pass_layer(op, keys, entry.key, entry.built_in)
+        latest_row = <PyObject*>row
+        return entry.function(<Kernel>entry.kernel, op, keys, args)
+    except (TypeError, ValueError) as error:
+        note_error(error, op, as_tuple(args, op.count), entry.built_in)
+        raise
 
 
 cdef object raise_from(Entry* entry, Operator op, PyObject** args):

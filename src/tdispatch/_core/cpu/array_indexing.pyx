@@ -21,10 +21,13 @@ from tdispatch._core.base.dtypes cimport (
     report_fp_errors,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.cpu.noted_rows cimport note_offsets, note_rows
 from tdispatch._core.kernels.numpy_backed cimport fast_path
-from tdispatch._core.loops.arguments cimport compiled, operand
+from tdispatch._core.loops.arguments cimport noted, operand
 from tdispatch._core.tensors.copying cimport converted, copy_into
+from tdispatch._core.tensors.noting cimport note_zeros
 from tdispatch._core.tensors.strided cimport SMALL, InnerLoop, broadcast, may_overlap
 from tdispatch._core.tensors.tensor cimport (
     MAX_DIMS,
@@ -155,11 +158,15 @@ cdef int locate(Operator op, Tensor x, tuple indices, Selection* selection) exce
     if selection.rows == 0:
         return check_bounds(op, x, indices, selection)
     memset(selection.offsets, 0, selection.rows * sizeof(Py_ssize_t))
+    if is_observed():
+        note_zeros(<char*>offsets, rows * sizeof(Py_ssize_t))
     for axis in range(len(indices)):
         index = <Tensor>tuple_items(indices)[axis]
         index = as_line(index, INT64, selection.index_ndim, selection.shape.dims)
         data, step = index.data, index.step if index.ndim else 0
         size, stride = x.dims[axis], x.strides[axis]
+        if is_observed():
+            note_offsets(offsets, rows, data, step, size, stride)
         for row in range(rows):
             position = (<int64_t*>(data + row * step))[0]
             if <size_t>position >= <size_t>size:
@@ -214,6 +221,10 @@ cdef void add_rows(Real* x, Selection* selection, Tensor line) noexcept:
             source += step
 
 
+cdef int note_selection(Tensor x, Selection* of, Tensor line, bint into_x, bint adds) except -1:
+    return note_rows(x, of.offsets, of.rows, of.row_size, of.row_step, line, into_x, adds)
+
+
 cdef tuple as_ndarrays(tuple indices):
     return tuple([as_ndarray(<Tensor>index) for index in indices])
 
@@ -259,7 +270,8 @@ cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
         check_bounds(op, x, indices, &selection)
         return allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
     if len(indices) == 1 and selection.row_size == 1 and 0 < selection.rows <= MAX_ROWS:
-        return pick(op, keys, x, <Tensor>indices[0], &selection)
+        if not is_observed():
+            return pick(op, keys, x, <Tensor>indices[0], &selection)
     if not is_small(&selection):
         try:
             return from_ndarray(np.asarray(as_ndarray(x)[as_ndarrays(indices)]))
@@ -268,11 +280,19 @@ cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
             raise
     locate(op, x, indices, &selection)
     result = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+    if is_observed():
+        note_selection(x, &selection, result, False, False)
     move_rows(x, &selection, result, False)
     return result
 
 
-cdef object try_take(Kernel _self, Operator _op, Keys keys, PyObject** args):
+cdef inline bint takes_rows(Tensor x, Tensor indices, object axis) except -1:
+    """Whether `gather` gives the same, in the same layout."""
+    is_first = x.ndim == 1 if axis is None else x.ndim > 0 and axis == 0
+    return is_first and indices.ndim <= 1 and indices.code != BOOL and x.size and indices.size
+
+
+cdef object try_take(Kernel self, Operator op, Keys keys, PyObject** args):
     if device_id(keys) != CPU_ID or not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Tensor x = <Tensor>args[0], indices = <Tensor>args[1]
@@ -280,7 +300,12 @@ cdef object try_take(Kernel _self, Operator _op, Keys keys, PyObject** args):
         return None
     if x.ndim + indices.ndim > MAX_DIMS:  # NumPy's `take` would overrun the room for its shape
         return None
+    cdef PyObject* gathering[2]
     try:
+        if is_observed() and takes_rows(x, indices, <object>args[2]):
+            lists = (indices,)
+            gathering[0], gathering[1] = args[0], <PyObject*>lists
+            return run_gather(self, op, keys, gathering)
         return from_ndarray(cnp.PyArray_FROM_O(
             as_ndarray(x).take(as_ndarray(indices), <object>args[2])
         ))
@@ -320,6 +345,8 @@ cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
         return scatter_on_numpy(op, x, indices, &selection, value, adds)
     locate(op, x, indices, &selection)
     value = as_line(value, x.code, shape.ndim, shape.dims)
+    if is_observed():
+        note_selection(x, &selection, value, True, adds)
     if not adds:
         move_rows(x, &selection, value, True)
         return None
@@ -375,7 +402,7 @@ cdef object run_scatter_add(Kernel _self, Operator op, Keys keys, PyObject** arg
     return scatter_rows(op, keys, args, True)
 
 
-take = fast_path(try_take)  # (x, indices, axis)
-gather = compiled(run_gather)  # (x, indices)
-scatter = compiled(run_scatter)  # (x, indices, value)
-scatter_add = compiled(run_scatter_add)
+take = fast_path(try_take, is_noted=True)  # (x, indices, axis)
+gather = noted(run_gather)  # (x, indices)
+scatter = noted(run_scatter)  # (x, indices, value)
+scatter_add = noted(run_scatter_add)

@@ -8,7 +8,7 @@ from tdispatch._core.base.messages import brief
 from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.arguments cimport axis_index, noted, operand
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.tensor cimport (
     MAX_DIMS,
@@ -221,12 +221,12 @@ cdef object run_diag(Kernel _self, Operator op, Keys keys, PyObject** args):
     return result
 
 
-expand_dims = compiled(run_expand_dims)  # (x, axes)
-squeeze = compiled(run_squeeze)  # (x, axes or None)
-moveaxis = compiled(run_moveaxis)  # (x, sources, destinations)
-matrix_transpose = compiled(run_matrix_transpose)  # (x)
-flip = compiled(run_flip)  # (x, axes or None)
-ravel = compiled(run_ravel)  # (x, order), as is the next
-flatten = compiled(run_flatten)
-diagonal = compiled(run_diagonal)  # (x, offset, axis1, axis2)
-diag = compiled(run_diag)  # (x, offset)
+expand_dims = noted(run_expand_dims)  # (x, axes)
+squeeze = noted(run_squeeze)  # (x, axes or None)
+moveaxis = noted(run_moveaxis)  # (x, sources, destinations)
+matrix_transpose = noted(run_matrix_transpose)  # (x)
+flip = noted(run_flip)  # (x, axes or None)
+ravel = noted(run_ravel)  # (x, order), as is the next
+flatten = noted(run_flatten)
+diagonal = noted(run_diagonal)  # (x, offset, axis1, axis2)
+diag = noted(run_diag)  # (x, offset)

@@ -13,10 +13,12 @@ from tdispatch._core.autograd.graph cimport Addend
 from tdispatch._core.base.capi cimport is_int, is_slice, is_tuple, items_of, size_of, small_int
 from tdispatch._core.base.dtypes cimport FLOAT64, Item, itemsizes, pack
 from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.loops.arguments cimport compiled, operand
+from tdispatch._core.loops.arguments cimport noted, operand
 from tdispatch._core.tensors.basic_index cimport PySliceObject, is_basic_item
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
+from tdispatch._core.tensors.noting cimport note_copy
 from tdispatch._core.tensors.tensor cimport (
     MAX_DIMS,
     NOT_FLAT,
@@ -155,11 +157,14 @@ cdef object index_error(Operator op, Tensor base, Py_ssize_t ellipses, Py_ssize_
     return IndexError(f"{op.name}: the result would have more than {MAX_DIMS} dimensions")
 
 
-cdef inline void copy_element(char* target, char* source, int code) noexcept:
+cdef inline int copy_element(char* target, char* source, int code) except -1:
+    if is_observed():
+        note_copy(target, source, 1, itemsizes[code])
     if code == FLOAT64:
         memcpy(target, source, 8)
     else:
         memcpy(target, source, itemsizes[code])
+    return 0
 
 
 cdef object run_getitem(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -246,5 +251,5 @@ def add_at(tuple part not None, total, /):
 
 # Resize-safe: what can warn comes after `select`, and works on its view and on a value that has
 # elements.
-getitem = compiled(run_getitem, resize_safe=True)  # (x, index)
-setitem = compiled(run_setitem, resize_safe=True)  # (x, index, value)
+getitem = noted(run_getitem, resize_safe=True)  # (x, index)
+setitem = noted(run_setitem, resize_safe=True)  # (x, index, value)

@@ -6,7 +6,7 @@ from cpython.object cimport PyObject
 from tdispatch._core.base.dtypes cimport code_of
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.loops.arguments cimport compiled, operand
+from tdispatch._core.loops.arguments cimport noted, operand
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport Tensor
 
@@ -22,5 +22,5 @@ cdef object run_copy(Kernel _self, Operator _op, Keys keys, PyObject** args):
     return converted(tensor, tensor.code, False)
 
 
-cast = compiled(run_cast)  # (x, dtype)
-copy = compiled(run_copy)  # (x)
+cast = noted(run_cast)  # (x, dtype)
+copy = noted(run_copy)  # (x)

@@ -21,10 +21,12 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.base.observers cimport OTHER, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.loops.arguments cimport compiled, operand
+from tdispatch._core.loops.arguments cimport noted, operand
 from tdispatch._core.loops.dtype_functions cimport Extrapolate, functions_of
 from tdispatch._core.tensors.copying cimport copy_into, fill
+from tdispatch._core.tensors.noting cimport note_line, note_zeros, start_work
 from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, on_cpu, read_shape
 from tdispatch._core.tensors.wrapping cimport from_ndarray
@@ -99,6 +101,17 @@ cdef Py_ssize_t range_length(object start, object stop, object step, int code) e
     return steps_in(<double>ratio)
 
 
+cdef void extend_range(char** data, Py_ssize_t* sizes, Py_ssize_t* _, void* fill) noexcept nogil:
+    (<Extrapolate>fill)(data[0], sizes[0], NULL)
+
+
+cdef int note_range(Extrapolate extrapolate, Tensor result) except -1:
+    cdef Work work
+    start_work(&work, OTHER, "arange", <void*>extend_range, <void*>extrapolate, 0, 1)
+    work.reads, work.high[0] = 1, result.step
+    return note_line(&work, &result.data, result.size, &result.step)
+
+
 cdef Tensor new_range(Keys keys, object start, object stop, object step, object dtype):
     cdef Item head[2]
     cdef int code
@@ -122,6 +135,8 @@ cdef Tensor new_range(Keys keys, object start, object stop, object step, object 
     cdef Extrapolate extrapolate = functions_of(code).fill
     if extrapolate == NULL:
         return from_ndarray(np.arange(start, stop, step, dtypes[code]))
+    if is_observed():
+        note_range(extrapolate, result)
     if length > SMALL:
         with nogil:
             extrapolate(data, length, NULL)
@@ -170,14 +185,16 @@ cdef Tensor triangle(Operator op, Tensor x, object offset, bint lower):
         return result
     copy_into(result, x)
     cdef Py_ssize_t rows = result.dims[result.ndim - 2], columns = result.dims[result.ndim - 1]
-    cdef Py_ssize_t line, edge, width = result.step, k = max(-rows, min(offset, columns))
+    cdef Py_ssize_t line, edge, start, count, width = result.step
+    cdef Py_ssize_t k = max(-rows, min(offset, columns))
     cdef char* data = result.data
     for line in range(result.size // columns):
         edge = max(0, min(line % rows + k + lower, columns))
-        if lower:
-            memset(data + edge * width, 0, (columns - edge) * width)
-        else:
-            memset(data, 0, edge * width)
+        start = edge if lower else 0
+        count = columns - edge if lower else edge
+        if is_observed():
+            note_zeros(data + start * width, count * width)
+        memset(data + start * width, 0, count * width)
         data += columns * width
     return result
 
@@ -190,11 +207,11 @@ cdef object run_triu(Kernel _self, Operator op, Keys keys, PyObject** args):
     return triangle(op, operand(args[0], keys), <object>args[1], False)
 
 
-empty = compiled(run_empty)  # (shape, dtype, device), as are the next two
-zeros = compiled(run_zeros)
-ones = compiled(run_ones)
-constant = compiled(run_fill)  # (shape, value, dtype, device)
-arange = compiled(run_arange)  # (start, stop, step, dtype, device)
-eye = compiled(run_eye)  # (rows, columns, k, dtype, device)
-tril = compiled(run_tril)  # (x, k), as is the next
-triu = compiled(run_triu)
+empty = noted(run_empty)  # (shape, dtype, device), as are the next two
+zeros = noted(run_zeros)
+ones = noted(run_ones)
+constant = noted(run_fill)  # (shape, value, dtype, device)
+arange = noted(run_arange)  # (start, stop, step, dtype, device)
+eye = noted(run_eye)  # (rows, columns, k, dtype, device)
+tril = noted(run_tril)  # (x, k), as is the next
+triu = noted(run_triu)

@@ -23,11 +23,13 @@ from tdispatch._core.base.dtypes cimport (
     itemsizes,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.base.observers cimport Work, is_observed
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.temporaries cimport offered_for
 from tdispatch._core.cpu.elementwise_general cimport run_general
-from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
+from tdispatch._core.loops.inner_loops cimport Loop, finish_loop, note_loop_on_line
 from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
+from tdispatch._core.tensors.noting cimport add_outer_axis, note_cast, note_pair, start_copy
 from tdispatch._core.tensors.strided cimport MAX_OPERANDS, may_overlap, same_elements
 from tdispatch._core.tensors.tensor cimport (
     INLINE_DIMS,
@@ -56,7 +58,7 @@ cdef class Elementwise(UfuncKernel):
     """The CPU and Meta kernel of the functional, `out=` and in-place forms of a ufunc."""
 
     def __cinit__(self, _name, _ufunc):
-        self.function = <KernelFunction>run_elementwise
+        self.function, self.is_noted = <KernelFunction>run_elementwise, True
 
 
 cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject** args):
@@ -99,9 +101,11 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
 cdef inline bint add_scalar(Line* line, int i, PyObject* value, int code) except -1:
     cdef Py_ssize_t whole
     line.data[i], line.steps[i] = <char*>&line.scalars[i], 0
-    if code == FLOAT64 and is_float(value):
+    if code != FLOAT64 or is_observed():
+        return packs(<object>value, code, &line.scalars[i])
+    if is_float(value):
         line.scalars[i].real = PyFloat_AS_DOUBLE(<object>value)
-    elif code == FLOAT64 and small_int(value, &whole):
+    elif small_int(value, &whole):
         line.scalars[i].real = whole
     else:
         return packs(<object>value, code, &line.scalars[i])
@@ -133,6 +137,8 @@ cdef inline object run_line(
 cdef inline Tensor fill_line(Elementwise self, Loop loop, Line* line, Tensor out):
     cdef cnp.npy_intp count = out.size
     line.data[self.inputs], line.steps[self.inputs] = out.data, out.step
+    if is_observed():
+        note_loop_on_line(loop, self.ufunc_name, self.inputs, line.data, count, line.steps)
     fp_clear()
     if count > HOLD_GIL:
         with nogil:
@@ -162,7 +168,7 @@ cdef object run_lined_up(Elementwise self, Operator op, Keys keys, PyObject** ar
     cdef Item buffers[LINED_UP + 1][LINE]
     cdef Py_ssize_t[INLINE_DIMS] dims = [1, 1, 1, 1]
     cdef Py_ssize_t strides[LINED_UP][INLINE_DIMS]
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, count
     cdef PyObject* operand
     cdef Cast cast
     cdef int i, ndim = 0, order = 0
@@ -188,15 +194,37 @@ cdef object run_lined_up(Elementwise self, Operator op, Keys keys, PyObject** ar
             line.data[i], line.steps[i] = <char*>buffers[i], itemsizes[(<Tensor>operand).code]
             if (<Tensor>operand).code != loop.codes[i]:
                 line.data[i] = <char*>buffers[LINED_UP]
+            if is_observed():
+                note_lining_up(line.data[i], <Tensor>operand, dims, strides[i])
             line_up(line.data[i], (<Tensor>operand).data, line.steps[i], dims, strides[i])
         if (<Tensor>operand).code != loop.codes[i]:
             cast = cast_function((<Tensor>operand).code, loop.codes[i])
             if cast == NULL:
                 return run_general(self, op, keys, args, loop)
-            cast(line.data[i], buffers[i], size if line.steps[i] else 1, NULL, NULL)
+            count = size if line.steps[i] else 1
+            if is_observed():
+                note_cast(
+                    <char*>buffers[i], loop.codes[i], line.data[i], (<Tensor>operand).code, count
+                )
+            cast(line.data[i], buffers[i], count, NULL, NULL)
             line.data[i] = <char*>buffers[i]
             line.steps[i] = itemsizes[loop.codes[i]] if line.steps[i] else 0
     return run_line(self, op, keys, args, loop, &line, ndim, dims + INLINE_DIMS - ndim)
+
+
+cdef int note_lining_up(char* line, Tensor tensor, Py_ssize_t* dims, Py_ssize_t* strides) except -1:
+    cdef Work work
+    cdef Py_ssize_t[2] steps = [0, itemsizes[tensor.code]]
+    cdef int axis
+    start_copy(&work, steps[1])
+    for axis in range(INLINE_DIMS - 1, -1, -1):
+        steps[0] = strides[axis]
+        if work.sizes[0] == 1:
+            work.sizes[0], work.steps[0], work.steps[1] = dims[axis], steps[0], steps[1]
+        elif dims[axis] > 1:
+            add_outer_axis(&work, dims[axis], steps)
+        steps[1] *= dims[axis]
+    return note_pair(&work, tensor.data, line)
 
 
 cdef inline bint is_line(Tensor tensor, int code) noexcept:

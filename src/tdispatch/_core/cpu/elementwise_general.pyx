@@ -13,10 +13,11 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport CPU_ID, device_id
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.bind cimport pack_results
 from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.calls.temporaries cimport offered_for
-from tdispatch._core.loops.inner_loops cimport finish_loop
+from tdispatch._core.loops.inner_loops cimport finish_loop, note_loop_on_walk
 from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport (
@@ -123,6 +124,8 @@ cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop,
         merge_axes(&walk)
         if may_stride_out(self):
             lengthen_inner_loop(&walk)
+        if is_observed():
+            note_loop_on_walk(loop, self.ufunc_name, self.inputs, &walk)
         fp_clear()
         if tensor.size > HOLD_GIL:
             with nogil:

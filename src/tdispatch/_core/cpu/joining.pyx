@@ -20,8 +20,9 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.arguments cimport axis_index, noted, operand
 from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
 from tdispatch._core.tensors.copying cimport copy_into
 from tdispatch._core.tensors.strided cimport SMALL
@@ -110,7 +111,7 @@ cdef int lay(Tensor result, char* start, Py_ssize_t pitch, Tensor piece, int axi
         rows *= piece.dims[i]
     cdef Py_ssize_t width = stride * (piece.size // rows)
     if piece.code == result.code and piece.step == stride and piece.size <= SMALL:
-        if rows <= FEW_ROWS or width >= WIDE_ROW:
+        if (rows <= FEW_ROWS or width >= WIDE_ROW) and not is_observed():
             for i in range(rows):
                 memcpy(start + i * pitch, piece.data + i * width, width)
             return 0
@@ -156,7 +157,7 @@ cdef object run_stack(Kernel _self, Operator op, Keys keys, PyObject** args):
     for i in range(count if on_cpu(result) and result.size else 0):
         if not is_tensor(values[i]):
             pack(<object>values[i], code, start)
-        elif ndim == 0 and (<Tensor>values[i]).code == code:
+        elif ndim == 0 and (<Tensor>values[i]).code == code and not is_observed():
             memcpy(start, (<Tensor>values[i]).data, result.step)
         else:
             lay(result, start, pitch_of(result, axis), <Tensor>values[i], axis)
@@ -281,7 +282,7 @@ cdef object run_repeat(Kernel _self, Operator op, Keys keys, PyObject** args):
     return result
 
 
-stack = compiled(run_stack)  # (arrays, axis)
-concat = compiled(run_concat)  # (arrays, axis or None)
-roll = compiled(run_roll)  # (x, shifts, axes or None)
-repeat = compiled(run_repeat)  # (x, one count, axis or None)
+stack = noted(run_stack)  # (arrays, axis)
+concat = noted(run_concat)  # (arrays, axis or None)
+roll = noted(run_roll)  # (x, shifts, axes or None)
+repeat = noted(run_repeat)  # (x, one count, axis or None)

@@ -127,6 +127,11 @@ cdef Tensor add_result(Call* call, Keys keys, int code, Py_ssize_t rows, Py_ssiz
     return out
 
 
+cdef inline bint gives_up(Call* call, Loop loop, double work, const char* name) except -1:
+    call.fails = True
+    return run_call(call, loop, work, name) & FAILED != 0
+
+
 cdef object try_solve(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Call call
     cdef Tensor a = promoted_operand(op, keys, args, 0), b = promoted_operand(op, keys, args, 1)
@@ -154,19 +159,20 @@ cdef object try_solve(Kernel _self, Operator op, Keys keys, PyObject** args):
     else:
         add_vectors(&call, b)
     cdef Tensor out = add_result(&call, keys, a.code, size, columns)
-    if run_call(&call, loop, <double>(a.size + out.size) * size) & FAILED:
+    if gives_up(&call, loop, <double>(a.size + out.size) * size, "solve"):
         return None
     return rounded(out, code)
 
 
 cdef object factorize(
-    Loops loops, Operator op, Keys keys, PyObject* value, bint square, const char* warns_as=NULL
+    Loops loops, const char* name, Operator op, Keys keys, PyObject* value, bint square,
+    bint warns=False,
 ):
     """Runs a gufunc of one operand. It can fail, or else it warns."""
     cdef Call call
     cdef Tensor x = operand(value, keys)
     check_stack(op.name, x, square)
-    cdef int errors, code = lapack_code(op.name, x.code)
+    cdef int code = lapack_code(op.name, x.code)
     if device_id(keys) != CPU_ID:
         start_with(&call, 1 + len(op.sources), x)
         return pack_results(op, add_results(&call, loops, keys, x, code))
@@ -176,10 +182,11 @@ cdef object factorize(
     x = in_dtype(x, working_code(code))
     start_with(&call, 1 + len(op.sources), x)
     cdef list outs = add_results(&call, loops, keys, x, x.code)
-    errors = run_call(&call, loop, <double>x.size * call.sizes[1])
-    if warns_as != NULL:
-        finish_loop(warns_as, errors)
-    elif errors & FAILED:
+    cdef double work = <double>x.size * call.sizes[1]
+    call.outputs = len(outs)
+    if warns:
+        finish_loop(name, run_call(&call, loop, work, name))
+    elif gives_up(&call, loop, work, name):
         return None
     return pack_results(op, [rounded(<Tensor>out, code) for out in outs])
 
@@ -205,37 +212,37 @@ cdef list add_results(Call* call, Loops loops, Keys keys, Tensor x, int code):
 
 
 cdef object try_inv(Kernel _self, Operator op, Keys keys, PyObject** args):
-    return factorize(INV, op, keys, args[0], square=True)
+    return factorize(INV, "inv", op, keys, args[0], square=True)
 
 
 cdef object try_cholesky(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Loops loops = UPPER if <object>args[1] is True else LOWER
-    return factorize(loops, op, keys, args[0], square=True)
+    return factorize(loops, "cholesky", op, keys, args[0], square=True)
 
 
 cdef object try_det(Kernel _self, Operator op, Keys keys, PyObject** args):
-    return factorize(DET, op, keys, args[0], square=True, warns_as="det")
+    return factorize(DET, "det", op, keys, args[0], square=True, warns=True)
 
 
 cdef object try_slogdet(Kernel _self, Operator op, Keys keys, PyObject** args):
-    return factorize(SLOGDET, op, keys, args[0], square=True, warns_as="slogdet")
+    return factorize(SLOGDET, "slogdet", op, keys, args[0], square=True, warns=True)
 
 
 cdef object try_eigh(Kernel _self, Operator op, Keys keys, PyObject** args):
-    return factorize(EIGH, op, keys, args[0], square=True)
+    return factorize(EIGH, "eigh", op, keys, args[0], square=True)
 
 
 cdef object try_eigvalsh(Kernel _self, Operator op, Keys keys, PyObject** args):
-    return factorize(EIGVALSH, op, keys, args[0], square=True)
+    return factorize(EIGVALSH, "eigvalsh", op, keys, args[0], square=True)
 
 
 cdef object try_svd(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Loops loops = SVD_FULL if <object>args[1] is True else SVD_REDUCED
-    return factorize(loops, op, keys, args[0], square=False)
+    return factorize(loops, "svd", op, keys, args[0], square=False)
 
 
 cdef object try_svdvals(Kernel _self, Operator op, Keys keys, PyObject** args):
-    return factorize(SVDVALS, op, keys, args[0], square=False)
+    return factorize(SVDVALS, "svdvals", op, keys, args[0], square=False)
 
 
 cdef object try_qr(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -262,25 +269,26 @@ cdef object try_qr(Kernel _self, Operator op, Keys keys, PyObject** args):
     start_with(&call, 2, x)
     call.sizes[2], call.sizes[3] = n, p
     cdef Tensor scales = add_result(&call, keys, x.code, p, ABSENT)
-    if run_call(&call, reflect, <double>x.size * p) & FAILED:
+    call.changes_first = True
+    if gives_up(&call, reflect, <double>x.size * p, "qr"):
         return None
     start_with(&call, 3, x)
     add_vectors(&call, scales)
     cdef Tensor q = add_result(&call, keys, x.code, m, inner), r = alias(x)
-    if run_call(&call, expand, <double>q.size * p) & FAILED:
+    if gives_up(&call, expand, <double>q.size * p, "qr"):
         return None
     r.dims[r.ndim - 2] = inner
     finish_layout(r)
     return pack_results(op, [rounded(q, code), rounded(apply(TRIU, op, keys, r, 0), code)])
 
 
-qr = fast_path(try_qr)  # (x, mode)
-solve = fast_path(try_solve)  # (x1, x2)
-inv = fast_path(try_inv)  # (x)
-cholesky = fast_path(try_cholesky)  # (x, upper)
-det = fast_path(try_det)  # (x)
-slogdet = fast_path(try_slogdet)  # (x)
-eigh = fast_path(try_eigh)  # (x)
-eigvalsh = fast_path(try_eigvalsh)  # (x)
-svd = fast_path(try_svd)  # (x, full_matrices)
-svdvals = fast_path(try_svdvals)  # (x)
+qr = fast_path(try_qr, is_noted=True)  # (x, mode)
+solve = fast_path(try_solve, is_noted=True)  # (x1, x2)
+inv = fast_path(try_inv, is_noted=True)  # (x)
+cholesky = fast_path(try_cholesky, is_noted=True)  # (x, upper)
+det = fast_path(try_det, is_noted=True)  # (x)
+slogdet = fast_path(try_slogdet, is_noted=True)  # (x)
+eigh = fast_path(try_eigh, is_noted=True)  # (x)
+eigvalsh = fast_path(try_eigvalsh, is_noted=True)  # (x)
+svd = fast_path(try_svd, is_noted=True)  # (x, full_matrices)
+svdvals = fast_path(try_svdvals, is_noted=True)  # (x)

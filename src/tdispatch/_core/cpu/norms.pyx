@@ -13,7 +13,7 @@ from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.cpu.reductions cimport Reduction, reduce
 from tdispatch._core.kernels.numpy_backed cimport fast_path
-from tdispatch._core.loops.arguments cimport apply, compiled, operand
+from tdispatch._core.loops.arguments cimport apply, noted, operand
 from tdispatch._core.loops.gufuncs cimport Call, Loops, add_stack, add_vectors, run_call, start_call
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
 from tdispatch._core.loops.unrecorded_views cimport part, real_code
@@ -85,7 +85,7 @@ cdef Tensor sum_of_squares(Loop loop, Keys keys, Tensor line, int ndim):
     add_vectors(&call, line)
     add_vectors(&call, line)
     add_stack(&call, out, ndim)
-    finish_loop("dot", run_call(&call, loop, line.size))
+    finish_loop("dot", run_call(&call, loop, line.size, "dot"))
     return out
 
 
@@ -142,6 +142,6 @@ cdef object run_trace(Kernel _self, Operator op, Keys keys, PyObject** args):
     return reduce(SUM, op, keys, diagonal, LAST_AXIS, code, False)
 
 
-vector_norm = fast_path(try_vector_norm)  # (x, axis, keepdims, ord)
-norm = fast_path(try_norm)  # (x, ord, axis, keepdims)
-trace = compiled(run_trace)  # (x, offset, dtype)
+vector_norm = fast_path(try_vector_norm, is_noted=True)  # (x, axis, keepdims, ord)
+norm = fast_path(try_norm, is_noted=True)  # (x, ord, axis, keepdims)
+trace = noted(run_trace)  # (x, offset, dtype)

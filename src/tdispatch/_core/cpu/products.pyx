@@ -13,7 +13,7 @@ from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.calls.result_specs cimport allocate_spec, new_spec
 from tdispatch._core.cpu.elementwise cimport Elementwise
 from tdispatch._core.kernels.numpy_backed cimport fast_path
-from tdispatch._core.loops.arguments cimport apply, axis_index, compiled, promoted_operand
+from tdispatch._core.loops.arguments cimport apply, axis_index, noted, promoted_operand
 from tdispatch._core.loops.gufuncs cimport (
     ABSENT,
     Call,
@@ -85,7 +85,7 @@ cdef Tensor matrix_product(Operator op, Keys keys, Tensor left, Tensor right, co
     add_stack(&call, out, ndim - call.batch.ndim)
     add_core_axis(&call, out, call.batch.ndim if left_core == 2 else ABSENT)
     add_core_axis(&call, out, ndim - 1 if right_core == 2 else ABSENT)
-    finish_loop(name, run_call(&call, loop, <double>out.size * call.sizes[2]))
+    finish_loop(name, run_call(&call, loop, <double>out.size * call.sizes[2], name))
     return out
 
 
@@ -154,7 +154,7 @@ cdef object try_vecdot(Kernel _self, Operator op, Keys keys, PyObject** args):
     add_vectors(&call, left)
     add_vectors(&call, right)
     add_stack(&call, out, 0)
-    finish_loop("vecdot", run_call(&call, loop, <double>out.size * call.sizes[1]))
+    finish_loop("vecdot", run_call(&call, loop, <double>out.size * call.sizes[1], "vecdot"))
     return out
 
 
@@ -173,7 +173,7 @@ cdef object run_outer(Kernel _self, Operator op, Keys keys, PyObject** args):
     return apply(MULTIPLY, op, keys, column, right)
 
 
-matmul = fast_path(try_matmul)  # (x1, x2)
-dot = fast_path(try_dot)  # (a, b)
-vecdot = fast_path(try_vecdot)  # (x1, x2, axis)
-outer = compiled(run_outer)  # (x1, x2)
+matmul = fast_path(try_matmul, is_noted=True)  # (x1, x2)
+dot = fast_path(try_dot, is_noted=True)  # (a, b)
+vecdot = fast_path(try_vecdot, is_noted=True)  # (x1, x2, axis)
+outer = noted(run_outer)  # (x1, x2)

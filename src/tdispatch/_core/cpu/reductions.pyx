@@ -11,12 +11,20 @@ from tdispatch._core.base.messages import brief
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.base.observers cimport OTHER, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.loops.arguments cimport axis_index, operand
 from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
-from tdispatch._core.loops.inner_loops cimport Loop, find_loop, finish_loop
+from tdispatch._core.loops.inner_loops cimport (
+    Loop,
+    find_loop,
+    finish_loop,
+    note_loop_on_line,
+    note_loop_on_walk,
+)
 from tdispatch._core.loops.unrecorded_views cimport with_axis_last
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
+from tdispatch._core.tensors.noting cimport note_copy, note_line, start_work
 from tdispatch._core.tensors.strided cimport (
     Walk,
     add_tensor,
@@ -49,7 +57,7 @@ cdef class Reduction(Kernel):
     def __cinit__(self, cnp.ufunc ufunc not None, *, bint of_truth=False):
         if (ufunc.nin, ufunc.nout) != (2, 1):
             raise TypeError(f"{ufunc} can't reduce")
-        self.function = <KernelFunction>run_reduction
+        self.function, self.is_noted = <KernelFunction>run_reduction, True
         self.ufunc, self.identity, self.of_truth = ufunc, (<object>ufunc).identity, of_truth
         self.loops = [None] * DTYPES
         for code in range(DTYPES):
@@ -140,12 +148,14 @@ cdef inline Tensor reduce_line(Reduction self, Loop loop, Tensor x, Keys keys):
     cdef char* data[3]
     cdef cnp.npy_intp[3] steps = [0, x.step, 0]
     cdef cnp.npy_intp count = x.size
+    cdef char* first = <char*>&self.identities[x.code]
     data[0], data[1], data[2] = out.data, x.data, out.data
     if self.identity is None:
-        memcpy(out.data, x.data, itemsizes[x.code])
-        data[1], count = x.data + x.step, count - 1
-    else:
-        memcpy(out.data, &self.identities[x.code], itemsizes[x.code])
+        first, data[1], count = x.data, x.data + x.step, count - 1
+    if is_observed():
+        note_copy(out.data, first, 1, itemsizes[x.code])
+        note_loop_on_line(loop, "reduce", 2, data, count, steps)
+    memcpy(out.data, first, itemsizes[x.code])
     if count:
         fp_clear()
         loop.function(data, &count, steps, loop.data)
@@ -179,6 +189,8 @@ cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys k
         add_tensor(&walk, x)
         add_tensor(&walk, out)
         merge_axes(&walk)
+        if is_observed():
+            note_loop_on_walk(loop, "reduce", 2, &walk)
         fp_clear()
         run_walk(&walk, loop.function, loop.data)
         finish_loop("reduce", fp_errors())
@@ -201,7 +213,7 @@ cdef class ArgReduction(Kernel):
     cdef bint largest
 
     def __cinit__(self, *, bint largest):
-        self.function = <KernelFunction>run_arg_reduction
+        self.function, self.is_noted = <KernelFunction>run_arg_reduction, True
         self.largest = largest
 
 
@@ -227,19 +239,33 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
         x = with_axis_last(x, axis) if x.ndim else x
         if x.step != itemsizes[x.code]:
             x = converted(x, x.code, False)
-        if x.size > BUFFER:
-            with nogil:
-                find_in_lines(find, x, length, out)
-        else:
-            find_in_lines(find, x, length, out)
+        find_extremes(find, x, length, out)
     if <object>args[2] is not True:
         drop_axes(out, reduced)
     return out
 
 
-cdef inline void find_in_lines(
-    ArgFunction find, Tensor x, Py_ssize_t length, Tensor out
+cdef int find_extremes(ArgFunction find, Tensor x, Py_ssize_t length, Tensor out) except -1:
+    cdef Work work
+    cdef char* data[2]
+    cdef Py_ssize_t[2] sizes = [out.size, length]
+    cdef Py_ssize_t[2] steps = [length * x.step, out.step]
+    data[0], data[1] = x.data, out.data
+    if is_observed():
+        start_work(&work, OTHER, "find extreme", <void*>find_in_lines, <void*>find, 1, 2)
+        work.sizes[1], work.high[0], work.high[1] = length, steps[0], steps[1]
+        note_line(&work, data, out.size, steps)
+    if x.size > BUFFER:
+        with nogil:
+            find_in_lines(data, sizes, steps, <void*>find)
+    else:
+        find_in_lines(data, sizes, steps, <void*>find)
+    return 0
+
+
+cdef void find_in_lines(
+    char** data, Py_ssize_t* sizes, Py_ssize_t* steps, void* find
 ) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(out.size):
-        find(x.data + i * length * x.step, length, <cnp.npy_intp*>out.data + i, NULL)
+    for i in range(sizes[0]):
+        (<ArgFunction>find)(data[0] + i * steps[0], sizes[1], <cnp.npy_intp*>data[1] + i, NULL)

@@ -14,11 +14,12 @@ from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport BOOL, code_of, dtypes, promote
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions cimport Reduction
-from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.arguments cimport axis_index, noted, operand
 from tdispatch._core.loops.axis_lines cimport Lines, lines_of, start_of
-from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
+from tdispatch._core.loops.inner_loops cimport Loop, finish_loop, note_loop_on_line
 from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
 from tdispatch._core.tensors.strided cimport SMALL
@@ -35,7 +36,7 @@ cdef class Scan(Kernel):
     cdef Reduction total
 
     def __cinit__(self, ufunc):
-        self.function = <KernelFunction>run_scan
+        self.function, self.is_noted = <KernelFunction>run_scan, True
         self.total = Reduction(ufunc)
         if self.total.identity is None:
             raise TypeError(f"{ufunc} has no identity to start from")
@@ -85,6 +86,8 @@ cdef int accumulate(Loop loop, Lines lines, Py_ssize_t first) except -1:
     for line in range(lines.count if count > 0 else 0):
         data[0] = start_of(&lines, line) + first * lines.step
         data[1] = data[2] = data[0] + lines.step
+        if is_observed():
+            note_loop_on_line(loop, "accumulate", 2, data, count, steps)
         loop.function(data, &count, steps, loop.data)
     return finish_loop("accumulate", fp_errors())
 
@@ -150,4 +153,4 @@ cdef Tensor joined(Operator op, Keys keys, Tensor x, int axis, PyObject** args):
     return out
 
 
-diff = compiled(<KernelFunction>run_diff)
+diff = noted(<KernelFunction>run_diff)

@@ -31,11 +31,13 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.base.observers cimport OTHER, Work, is_observed
 from tdispatch._core.calls.bind cimport as_tuple
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions cimport BUFFER
-from tdispatch._core.loops.arguments cimport code_of_operand, compiled, operand
+from tdispatch._core.loops.arguments cimport code_of_operand, compiled, noted, operand
 from tdispatch._core.tensors.copying cimport converted
+from tdispatch._core.tensors.noting cimport note_walk, start_work
 from tdispatch._core.tensors.strided cimport (
     SMALL,
     InnerLoop,
@@ -89,6 +91,13 @@ cdef void choose(char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* si
         choose_items(data, count[0], steps, 16)
 
 
+cdef int note_choice(Walk* walk, Py_ssize_t itemsize) except -1:
+    cdef Work work
+    start_work(&work, OTHER, "where", <void*>choose, <void*>itemsize, 3, 4)
+    work.high[0], work.high[1], work.high[2], work.high[3] = 1, itemsize, itemsize, itemsize
+    return note_walk(&work, walk)
+
+
 cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef int i, code = strong(promote(code_of_operand(args[1]), code_of_operand(args[2])))
     cdef int[3] wanted = [BOOL, code, code]
@@ -130,6 +139,8 @@ cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
         add_tensor(&walk, out)
         merge_axes(&walk)
         lengthen_inner_loop(&walk)
+        if is_observed():
+            note_choice(&walk, itemsizes[code])
         if out.size > SMALL:
             with nogil:
                 run_walk(&walk, <InnerLoop>choose, <void*>itemsizes[code])
@@ -138,7 +149,7 @@ cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
     return out
 
 
-where = compiled(<KernelFunction>run_where)
+where = noted(<KernelFunction>run_where)
 
 
 @cython.final
@@ -148,7 +159,7 @@ cdef class Clip(Kernel):
     cdef Kernel both, lower, upper
 
     def __cinit__(self, str name not None):
-        self.function = <KernelFunction>run_clip
+        self.function, self.is_noted = <KernelFunction>run_clip, True
         clip = private_ufunc("_core.umath.clip")
         self.both = None if clip is None else Elementwise(name, clip)
         self.lower, self.upper = Elementwise(name, np.maximum), Elementwise(name, np.minimum)
@@ -231,7 +242,8 @@ cdef Kernel COUNT = Reduction(np.add, of_truth=True)
 
 cdef object run_count_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor out, x = operand(args[0], keys)
-    if device_id(keys) != CPU_ID or args[1] != <PyObject*>None or <object>args[2] is True:
+    cdef bint is_total = args[1] == <PyObject*>None and <object>args[2] is not True
+    if device_id(keys) != CPU_ID or not is_total or (x.size <= BUFFER and is_observed()):
         return COUNT.function(COUNT, op, keys, args)
     out = allocate(keys, INTP, 0, NULL)
     if x.size <= (FEW if x.code < FLOAT16 else BUFFER):
@@ -241,7 +253,7 @@ cdef object run_count_nonzero(Kernel _self, Operator op, Keys keys, PyObject** a
     return out
 
 
-count_nonzero = compiled(<KernelFunction>run_count_nonzero)
+count_nonzero = noted(<KernelFunction>run_count_nonzero)
 
 
 cdef object run_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):

@@ -19,6 +19,7 @@ from tdispatch._core.base.dtypes cimport (
     is_inexact,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions cimport (
     BUFFER,
@@ -28,9 +29,10 @@ from tdispatch._core.cpu.reductions cimport (
     keep_axes,
     reduce_small,
 )
-from tdispatch._core.loops.arguments cimport apply, compiled, operand
+from tdispatch._core.loops.arguments cimport apply, noted, operand
 from tdispatch._core.loops.unrecorded_views cimport part, real_code
 from tdispatch._core.tensors.copying cimport converted
+from tdispatch._core.tensors.noting cimport note_copy
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
 
@@ -51,6 +53,8 @@ cdef inline Tensor with_code(Tensor x, int code):
 cdef Tensor divided(Operator op, Keys keys, Tensor total, double count):
     """In double precision, which holds any count."""
     cdef Tensor divisor = allocate(keys, FLOAT64, 0, NULL)
+    if is_observed():
+        note_copy(divisor.data, <char*>&count, 1, sizeof(count))
     (<double*>divisor.data)[0] = count
     return apply(DIVIDE, op, keys, total, divisor)
 
@@ -97,7 +101,7 @@ cdef object run_mean(Kernel _self, Operator op, Keys keys, PyObject** args):
     return out
 
 
-mean = compiled(<KernelFunction>run_mean)
+mean = noted(<KernelFunction>run_mean)
 
 
 @cython.final
@@ -107,7 +111,7 @@ cdef class Spread(Kernel):
     cdef bint root
 
     def __cinit__(self, *, bint root):
-        self.function = <KernelFunction>run_spread
+        self.function, self.is_noted = <KernelFunction>run_spread, True
         self.root = root
 
 

@@ -9,7 +9,7 @@ from tdispatch._core.base.dtypes cimport COMPLEX64, itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, DEVICE_SHIFT, META_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.kernels.numpy_backed cimport fast_path
-from tdispatch._core.loops.arguments cimport axis_index, compiled, operand
+from tdispatch._core.loops.arguments cimport axis_index, noted, operand
 from tdispatch._core.loops.unrecorded_views cimport part
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport (
@@ -164,9 +164,9 @@ cdef object run_reshape(Kernel _self, Operator op, Keys keys, PyObject** args):
     return view
 
 
-real = compiled(run_real)  # (x)
-imag = fast_path(try_imag)  # (x)
+real = noted(run_real)  # (x)
+imag = fast_path(try_imag, is_noted=True)  # (x)
 # Resize-safe: these run no Python code but to raise an error, and copy only a tensor with elements.
-permute = compiled(run_permute, resize_safe=True)  # (x, axes or None for their reverse)
-broadcast_to = compiled(run_broadcast, resize_safe=True)  # (x, shape)
-reshape = compiled(run_reshape, resize_safe=True)  # (x, shape, copy)
+permute = noted(run_permute, resize_safe=True)  # (x, axes or None for their reverse)
+broadcast_to = noted(run_broadcast, resize_safe=True)  # (x, shape)
+reshape = noted(run_reshape, resize_safe=True)  # (x, shape, copy)

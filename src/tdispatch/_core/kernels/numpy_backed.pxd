@@ -9,8 +9,8 @@ cdef class FastPath(Kernel):
     cdef Kernel general
 
 
-cdef inline FastPath fast_path(KernelFunction attempt):
+cdef inline FastPath fast_path(KernelFunction attempt, bint is_noted=False):
     """It trusts the schema that `operators` registers it under."""
     cdef FastPath made = FastPath.__new__(FastPath)
-    made.attempt = attempt
+    made.attempt, made.is_noted = attempt, is_noted
     return made

@@ -18,7 +18,7 @@ cdef class FastPath(Kernel):
         """The whole kernel. `function` takes ndarrays, as NumPy's do, or is a kernel itself."""
         if self.attempt == NULL:
             raise TypeError("a FastPath is made by a compiled module")
-        cdef FastPath kernel = fast_path(self.attempt)
+        cdef FastPath kernel = fast_path(self.attempt, self.is_noted)
         kernel.function = <KernelFunction>run_fast_path
         is_kernel = isinstance(function, Kernel)
         kernel.general = function if is_kernel else PythonKernel(function, arrays=True)

@@ -26,6 +26,7 @@ from tdispatch._core.base.keys cimport (
     device_of,
     new_keyset,
 )
+from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, flatten, has
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction
 from tdispatch._core.calls.result_checks cimport check_results
@@ -200,6 +201,8 @@ cdef object call_prepared(PythonKernel self, Operator op, Keys keys, PyObject** 
             if has(op.tensors | op.tensor_lists, position):
                 if type(value) is not Tensor and not self.keep_scalars:
                     value = scalars_as_tensors(op, keys, args, value)
+                elif self.keep_scalars and is_observed():
+                    value = of_thread().stand_in_for(value)
                 if self.arrays:
                     value = as_arrays(value)
             if has(self.lists, position) and type(value) is tuple:

@@ -23,7 +23,7 @@ cdef class ResizeGuard(Kernel):
 
     def __cinit__(self, Kernel inner not None):
         self.function = <KernelFunction>run_guarded
-        self.inner = inner
+        self.inner, self.is_noted = inner, inner.is_noted
 
 
 def resize_guarded(Kernel kernel not None):

@@ -17,6 +17,13 @@ cdef inline Kernel compiled(KernelFunction function, bint resize_safe=False):
     return kernel
 
 
+cdef inline Kernel noted(KernelFunction function, bint resize_safe=False):
+    """`compiled`, for a kernel whose every loop and copy is noted, unless it is left to NumPy."""
+    cdef Kernel kernel = compiled(function, resize_safe)
+    kernel.is_noted = True
+    return kernel
+
+
 cdef inline Tensor apply(Kernel kernel, Operator op, Keys keys, Tensor x1, object x2=None):
     """Another kernel of one or two arguments, as a step of `op`, which its messages then name."""
     cdef PyObject* args[2]

@@ -17,6 +17,9 @@ cdef struct Call:
     Shape batch
     int operands
     int filled  # of `steps`
+    int outputs  # the last operands
+    bint changes_first  # as well
+    bint fails  # by the flag "invalid", and warns of nothing
     PyObject* tensors[MOST]
     int batch_ndims[MOST]
     cnp.npy_intp sizes[1 + MOST]  # a line of the batch, then each named axis
@@ -38,7 +41,7 @@ cdef bint widen_batch(Call* call, Tensor tensor, int core_ndim) noexcept
 cdef int broadcast_batches(
     Operator op, Call* call, Tensor first, int first_core, Tensor second, int second_core
 ) except -1
-cdef int run_call(Call* call, Loop loop, double work) except -1
+cdef int run_call(Call* call, Loop loop, double work, const char* name) except -1
 
 
 cdef inline Tensor in_dtype(Tensor tensor, int code):
@@ -48,6 +51,8 @@ cdef inline Tensor in_dtype(Tensor tensor, int code):
 
 cdef inline void start_call(Call* call, int operands) noexcept:
     call.batch.ndim, call.operands, call.filled = 0, 0, operands
+    call.outputs, call.changes_first, call.fails = 1, False, False
+    call.sizes[2] = call.sizes[3] = call.sizes[4] = 0  # an observer compares them all
 
 
 cdef inline void add_stack(Call* call, Tensor tensor, int core_ndim) noexcept:

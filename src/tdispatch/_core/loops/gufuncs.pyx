@@ -8,8 +8,10 @@ import numpy as np
 
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport DTYPES
+from tdispatch._core.base.observers cimport GUFUNC, Work, is_observed
 from tdispatch._core.loops.inner_loops cimport find_loop
 from tdispatch._core.loops.unrecorded_views cimport real_code
+from tdispatch._core.tensors.noting cimport note_walk, span_axes, start_work
 from tdispatch._core.tensors.strided cimport Walk, add_operand, merge_axes, run_walk, start_walk
 
 cdef enum:
@@ -83,7 +85,24 @@ cdef void run_line(
     call.function(data, call.sizes, call.steps, call.data)
 
 
-cdef int run_call(Call* call, Loop loop, double work) except -1:
+cdef int note_call(Call* call, Walk* walk, const char* name) except -1:
+    cdef Work work
+    cdef int i
+    start_work(
+        &work, GUFUNC, name, <void*>call.function, call.data, call.operands - call.outputs,
+        call.operands,
+    )
+    work.writes, work.fails = work.writes | call.changes_first, call.fails
+    for i in range(call.operands):
+        span_axes(&work, i, <Tensor>call.tensors[i], call.batch_ndims[i])
+    for i in range(1, 1 + MOST):
+        work.sizes[i] = call.sizes[i]
+    for i in range(call.operands, call.filled):
+        work.steps[i] = call.steps[i]
+    return note_walk(&work, walk)
+
+
+cdef int run_call(Call* call, Loop loop, double work, const char* name) except -1:
     """Returns the floating-point errors. The batch has elements, and takes `work` in all."""
     cdef Walk walk
     cdef Tensor tensor
@@ -94,6 +113,8 @@ cdef int run_call(Call* call, Loop loop, double work) except -1:
         tensor = <Tensor>call.tensors[i]
         add_operand(&walk, tensor.data, call.batch_ndims[i], tensor.dims, tensor.strides)
     merge_axes(&walk)
+    if is_observed():
+        note_call(call, &walk, name)
     fp_clear()
     if work > HOLD_GIL:
         with nogil:

@@ -1,6 +1,6 @@
 cimport cython
 
-from tdispatch._core.tensors.strided cimport MAX_OPERANDS, InnerLoop
+from tdispatch._core.tensors.strided cimport MAX_OPERANDS, InnerLoop, Walk
 
 
 @cython.final
@@ -12,3 +12,7 @@ cdef class Loop:
 
 cdef Loop find_loop(object ufunc, list codes)
 cdef int finish_loop(const char* name, int errors) except -1
+cdef int note_loop_on_line(
+    Loop loop, const char* name, int inputs, char** data, Py_ssize_t count, void* steps
+) except -1
+cdef int note_loop_on_walk(Loop loop, const char* name, int inputs, Walk* walk) except -1

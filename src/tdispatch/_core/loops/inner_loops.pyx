@@ -7,6 +7,8 @@ from cpython.exc cimport PyErr_Occurred
 from tdispatch._core.base.numpy_internals import USABLE
 
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
+from tdispatch._core.base.observers cimport MOST_NOTED, Work, of_thread
+from tdispatch._core.tensors.noting cimport note_line, note_walk, start_ufunc
 
 # Declared here, since what NumPy's own .pxd shows of this struct differs between releases.
 cdef extern from "numpy/ufuncobject.h":
@@ -49,3 +51,22 @@ cdef int finish_loop(const char* name, int errors) except -1:
     if PyErr_Occurred() != NULL:
         return -1
     return report_fp_errors(name, errors) if errors else 0
+
+
+cdef int note_loop_on_line(
+    Loop loop, const char* name, int inputs, char** data, Py_ssize_t count, void* steps
+) except -1:
+    """For the observer, before a loop of one output runs."""
+    cdef Work work
+    if inputs >= MOST_NOTED:
+        return of_thread().cannot_note()
+    start_ufunc(&work, name, <void*>loop.function, loop.data, inputs, inputs + 1, loop.codes)
+    return note_line(&work, data, count, <Py_ssize_t*>steps)
+
+
+cdef int note_loop_on_walk(Loop loop, const char* name, int inputs, Walk* walk) except -1:
+    cdef Work work
+    if walk.operands > MOST_NOTED:
+        return of_thread().cannot_note()
+    start_ufunc(&work, name, <void*>loop.function, loop.data, inputs, walk.operands, loop.codes)
+    return note_walk(&work, walk)

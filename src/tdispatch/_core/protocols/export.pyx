@@ -12,8 +12,9 @@ from tdispatch.errors import AutogradError, ExportError
 from tdispatch._core.base.context cimport is_recording
 from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, is_inexact, unpack
 from tdispatch._core.base.keys cimport device_of
+from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.tensor cimport Tensor, on_cpu, requires_grad
-from tdispatch._core.tensors.wrapping cimport array_of, as_ndarray
+from tdispatch._core.tensors.wrapping cimport array_of, as_ndarray, from_ndarray
 
 cdef extern from *:
     """
@@ -112,7 +113,20 @@ cpdef object on_host(Tensor tensor):
         raise TypeError("expected a Tensor, got None")
     if on_cpu(tensor):
         return as_ndarray(tensor)
+    if is_observed():
+        return as_ndarray(<Tensor>of_thread().call(host_copy, (tensor,), False))
     return device_of(tensor.keys).backend.to_host(array_of(tensor))
+
+
+def host_copy(Tensor tensor not None):
+    return from_ndarray(np.array(on_host(tensor), order="C"))
+
+
+def can_peek(Tensor tensor not None):
+    """Whether looking at its values would neither compute a lazy array nor break a trace."""
+    if is_observed():
+        return of_thread().call(can_peek, (tensor,), False)
+    return bool(device_of(tensor.keys).backend.can_peek(array_of(tensor)))
 
 
 cpdef object item(Tensor tensor):
@@ -125,6 +139,8 @@ cpdef object item(Tensor tensor):
 cdef inline object element(Tensor tensor):
     if tensor.size != 1:
         raise ValueError(f"item() needs a tensor of one element, got shape {tensor.shape}")
+    if on_cpu(tensor) and is_observed():
+        of_thread().read(tensor, False)
     return unpack(tensor.data, tensor.code) if on_cpu(tensor) else on_host(tensor).item()
 
 

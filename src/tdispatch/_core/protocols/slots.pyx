@@ -22,6 +22,7 @@ from tdispatch._core.base.capi cimport (
     tuple_items,
     vectorcallfunc,
 )
+from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.temporaries cimport call_offering, is_worth_reusing
 from tdispatch._core.tensors.basic_index cimport is_basic_item
@@ -54,7 +55,7 @@ def set_attribute(str name not None, value):
 
 
 cdef object as_operand(object value, object other):
-    if isinstance(value, (cnp.ndarray, cnp.generic, int, float, complex)):
+    if isinstance(value, (cnp.ndarray, cnp.generic, int, float, complex, StandIn)):
         return value
     if isinstance(value, (list, tuple, range)):
         return upcalls.asarray(value, device=other.device)

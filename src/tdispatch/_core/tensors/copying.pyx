@@ -5,6 +5,8 @@ cimport numpy as cnp
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport Cast, cast_function, itemsizes, report_fp_errors
 from tdispatch._core.base.keys cimport device_of
+from tdispatch._core.base.observers cimport Work, is_observed, of_thread
+from tdispatch._core.tensors.noting cimport note_cast, note_line, note_walk, start_copy
 from tdispatch._core.tensors.strided cimport (
     SMALL,
     InnerLoop,
@@ -29,26 +31,40 @@ cdef extern from "copying.h":
 cnp.import_array()
 
 
-cdef void copy_line(Tensor target, char* source, Py_ssize_t step) noexcept:
+cdef int copy_line(Tensor target, char* source, Py_ssize_t step) except -1:
     cdef char* data[2]
     cdef cnp.npy_intp[2] steps = [step, target.step]
     cdef cnp.npy_intp count = target.size
     cdef InnerLoop loop = copy_loop(itemsizes[target.code])
     data[0], data[1] = source, target.data
+    if is_observed():
+        note_copied_line(target, data, steps)
     if count > SMALL:
         with nogil:
             loop(data, &count, steps, NULL)
     else:
         loop(data, &count, steps, NULL)
+    return 0
 
 
-cdef void copy_walk(Walk* walk, Tensor target) noexcept:
+cdef int note_copied_line(Tensor target, char** data, cnp.npy_intp* steps) except -1:
+    cdef Work work
+    start_copy(&work, itemsizes[target.code])
+    return note_line(&work, data, target.size, <Py_ssize_t*>steps)
+
+
+cdef int copy_walk(Walk* walk, Tensor target) except -1:
     """Add `target` to a walk that holds the source, and copy."""
+    cdef Work work
     add_tensor(walk, target)
     sort_axes(walk)
     merge_axes(walk)
     lengthen_inner_loop(walk)
+    if is_observed():
+        start_copy(&work, itemsizes[target.code])
+        note_walk(&work, walk)
     run_walk(walk, copy_loop(itemsizes[target.code]), NULL)
+    return 0
 
 
 cdef inline bint is_contiguous(Tensor tensor) noexcept:
@@ -64,12 +80,18 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
         return 0
     if source.size == 0 or not on_cpu(source):
         raise ValueError(f"a result of shape {source.shape} can't be written to {target.shape}")
-    if target.size > SMALL or (source.code != target.code and cast == NULL):
+    cdef bint observed = is_observed()
+    if observed:
+        of_thread().touch(target)
+        of_thread().touch(source)
+    if (target.size > SMALL and not observed) or (source.code != target.code and cast == NULL):
         return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
     if may_overlap(target, source) or (source.code != target.code and not is_contiguous(source)):
         source = converted(source, source.code, False)
     if source.code != target.code:
         if source.size == target.size and is_contiguous(target):
+            if observed:
+                note_cast(target.data, target.code, source.data, source.code, target.size)
             fp_clear()
             cast(source.data, target.data, target.size, NULL, NULL)
             errors = fp_errors()
@@ -117,6 +139,8 @@ cpdef Tensor clone(Tensor tensor):
     """A copy on the same device, without history."""
     if tensor is None:
         raise TypeError("expected a Tensor, got None")
+    if not on_cpu(tensor) and is_observed():
+        return <Tensor>of_thread().call(clone, (tensor,), False)
     if is_strided(tensor.keys):
         return converted(tensor, tensor.code, True)
     return from_array(tensor.keys, device_of(tensor.keys).backend.copy(array_of(tensor)))

@@ -22,6 +22,7 @@ cdef class Storage:
     # Off the CPU: the array that has replaced the first one, if any, and a count of the writes.
     cdef object rebound
     cdef size_t writes
+    cdef size_t serial  # by which a trace knows it without holding it; 0 until one has met it
     cdef int guards  # positive while a derivative formula is reading this as its gradient
     cdef unsigned char borrowed  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef unsigned char was_number  # a running transform made it of its caller's number

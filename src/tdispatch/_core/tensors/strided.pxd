@@ -31,6 +31,9 @@ cdef Tensor allocate_along(Walk* walk, Keys keys, int code, int ndim, const Py_s
 cdef void merge_axes(Walk* walk) noexcept
 cdef void lengthen_inner_loop(Walk* walk) noexcept
 cdef void run_walk(Walk* walk, InnerLoop loop, void* data) noexcept nogil
+cdef InnerLoop copy_loop_of(Py_ssize_t itemsize) noexcept nogil
+cdef void cast_loop(char** data, cnp.npy_intp* count, cnp.npy_intp*, void* cast) noexcept nogil
+cdef (char*, char*) extent(Tensor tensor) noexcept
 cdef bint may_overlap(Tensor first, Tensor second) noexcept
 cdef bint same_elements(Tensor first, Tensor second) noexcept
 

@@ -4,8 +4,11 @@ cimport numpy as cnp
 from libc.stdlib cimport llabs
 from libc.string cimport memmove
 
-from tdispatch._core.base.dtypes cimport itemsizes
+from tdispatch._core.base.dtypes cimport Cast, itemsizes
 from tdispatch._core.tensors.tensor cimport allocate, finish_layout
+
+cdef extern from "copying.h":
+    InnerLoop td_copy_loop(Py_ssize_t itemsize) nogil
 
 
 cdef bint broadcast(Shape* shape, Tensor tensor) noexcept:
@@ -149,7 +152,18 @@ cdef void run_walk(Walk* walk, InnerLoop loop, void* data) noexcept nogil:
             return
 
 
-cdef inline (char*, char*) extent(Tensor tensor) noexcept:
+cdef InnerLoop copy_loop_of(Py_ssize_t itemsize) noexcept nogil:
+    """The same function for every module, though each has its own from the header."""
+    return td_copy_loop(itemsize)
+
+
+cdef void cast_loop(char** data, cnp.npy_intp* count, cnp.npy_intp* _, void* cast) noexcept nogil:
+    """A Cast as an inner loop, for elements that lie side by side."""
+    (<Cast>cast)(data[0], data[1], count[0], NULL, NULL)
+
+
+cdef (char*, char*) extent(Tensor tensor) noexcept:
+    """From the lowest byte to beyond the highest, of a CPU tensor that has elements."""
     cdef char* low = tensor.data
     cdef char* high = tensor.data + itemsizes[tensor.code]
     cdef Py_ssize_t reach

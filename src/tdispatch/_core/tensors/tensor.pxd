@@ -44,6 +44,7 @@ cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint
 cdef Tensor new_view(Tensor base, int ndim)
 cdef void finish_layout(Tensor tensor) noexcept
 cdef Tensor alias(Tensor tensor)
+cdef void keep_storages(bint keeps) noexcept
 cdef int become(Tensor tensor, Tensor other) except -1
 cdef Keys keys_of_stale_view(Tensor view) noexcept
 cdef tuple shape_tuple(int ndim, const Py_ssize_t* dims)

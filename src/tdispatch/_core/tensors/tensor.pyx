@@ -30,6 +30,7 @@ from tdispatch._core.base.capi cimport (
 )
 from tdispatch._core.base.dtypes cimport dtypes, itemsizes
 from tdispatch._core.base.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, device_id, device_of
+from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.storage cimport INLINE_BYTES, new_storage
 
 cdef extern from "Python.h":
@@ -44,6 +45,7 @@ cdef enum:
 cdef PyObject* free_headers[FREELIST]
 cdef PyObject* free_tensors[FREELIST]
 cdef int header_count = 0, tensor_count = 0
+cdef int tensor_room = FREELIST
 cdef Storage NOTHING = new_storage(0, False)
 
 
@@ -108,7 +110,7 @@ cdef void release(PyObject* self) noexcept:
         (<Tensor>self).node = (<Tensor>self).leaf = None
     if (<Tensor>self).view is not None:
         (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
-    elif CYTHON_USE_FREELISTS and tensor_count < FREELIST and is_reusable(<Tensor>self):
+    elif CYTHON_USE_FREELISTS and tensor_count < tensor_room and is_reusable(<Tensor>self):
         free_tensors[tensor_count] = self
         tensor_count += 1
         return
@@ -122,6 +124,19 @@ cdef void release(PyObject* self) noexcept:
 
 cdef destructor deallocate = swap_dealloc(Tensor, release)
 rename_type(Tensor, "tdispatch.Tensor")
+
+
+cdef void keep_storages(bint keeps) noexcept:
+    """Whether a freed tensor's storage may serve the next. Not while any thread is observed.
+
+    So a storage's serial names one piece of memory, and `allocate` need not ask for an observer.
+    """
+    global tensor_count, tensor_room
+    tensor_room = FREELIST if keeps else 0
+    while tensor_count > tensor_room:
+        tensor_count -= 1
+        (<Tensor>free_tensors[tensor_count]).storage = None
+        deallocate(free_tensors[tensor_count])
 
 
 cdef inline int make_room(Tensor tensor, int ndim) except -1:
@@ -218,6 +233,8 @@ cdef Tensor allocate_anew(Keys keys, int code, int ndim, const Py_ssize_t* dims,
     if on_cpu(tensor):
         tensor.storage = new_storage(size * tensor.step, zeroed)
         tensor.data = tensor.storage.start
+        if is_observed():
+            of_thread().allocated(tensor, zeroed)
     else:
         tensor.storage = new_storage(0, False)
     return tensor
@@ -256,9 +273,15 @@ cdef inline void copy_layout(Tensor target, Tensor source) noexcept:
 
 cdef Tensor alias(Tensor tensor):
     """Another Tensor for the same elements, with no history and no base."""
+    if not on_cpu(tensor) and is_observed():  # such a tensor has no address to be known by
+        return <Tensor>of_thread().call(detached, (tensor,), False)
     cdef Tensor other = new_view(tensor, tensor.ndim)
     copy_layout(other, tensor)
     return other
+
+
+def detached(Tensor tensor not None):
+    return alias(tensor)
 
 
 cdef int become(Tensor tensor, Tensor other) except -1:

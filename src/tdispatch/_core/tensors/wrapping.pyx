@@ -10,8 +10,9 @@ import numpy as np
 from tdispatch._core.base import upcalls
 
 from tdispatch._core.base.capi cimport refcount
-from tdispatch._core.base.dtypes cimport code_of, dtypes, itemsizes, pack
+from tdispatch._core.base.dtypes cimport FLOAT16, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, META_ID, Device, Keys, device_id, device_of
+from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.replayed_views cimport current_array
 from tdispatch._core.tensors.storage cimport Storage, new_storage
 from tdispatch._core.tensors.tensor cimport (
@@ -50,6 +51,8 @@ cdef inline bint still_mirrors(cnp.ndarray array, Tensor tensor, bint writable) 
 cdef cnp.ndarray as_ndarray(Tensor tensor):
     """An ndarray on a CPU tensor's memory. It keeps the storage alive, not the tensor."""
     cdef bint writable = not tensor.read_only and not tensor.storage.guards
+    if is_observed():
+        of_thread().read(tensor, True)
     if tensor.wrapped is not None and still_mirrors(<cnp.ndarray>tensor.wrapped, tensor, writable):
         return <cnp.ndarray>tensor.wrapped
     cdef cnp.dtype dtype = <cnp.dtype>dtypes[tensor.code]
@@ -89,6 +92,8 @@ cdef Tensor from_ndarray(cnp.ndarray array):
     storage.start, storage.nbytes = tensor.data + low, high - low if tensor.size else 0
     tensor.storage = storage
     storage.owner = tensor.wrapped = array
+    if is_observed():
+        of_thread().wrapped(tensor)
     return tensor
 
 
@@ -108,6 +113,8 @@ cdef Tensor from_array(Keys keys, object array):
     """A tensor on the device of `keys`, around an array of that device's backend."""
     cdef Shape shape
     cdef int axis
+    if is_observed():
+        return <Tensor>of_thread().call(wrap_on, (device_of(keys), array), False)
     backend = device_of(keys).backend
     sizes, dtype = backend.describe(array)
     read_shape(sizes, &shape)
@@ -140,12 +147,16 @@ cdef object array_of(Tensor tensor):
         return as_ndarray(tensor)
     if device_id(tensor.keys) == META_ID:
         raise ValueError("a meta tensor has no data, only a shape and a dtype")
+    if is_observed():
+        of_thread().read(tensor, True)
     return current_array(tensor)
 
 
 cdef Tensor scalar_tensor(object value, int code, Keys keys):
     """A number as a 0-d tensor on the device of `keys`."""
     cdef Tensor tensor
+    if (device_id(keys) != CPU_ID or code == FLOAT16) and is_observed():
+        return <Tensor>of_thread().call(number_on, (value, dtypes[code], device_of(keys)), False)
     if device_id(keys) == META_ID:
         return allocate(keys, code, 0, NULL)
     tensor = allocate(0, code, 0, NULL)
@@ -158,6 +169,10 @@ cdef Tensor scalar_tensor(object value, int code, Keys keys):
         return from_array(keys, array)
     tensor.keys = 0  # the backend takes no data from the host; without keys this goes with it
     return tensor
+
+
+def number_on(value, cnp.dtype dtype not None, Device device not None):
+    return scalar_tensor(value, code_of(dtype), device.keys)
 
 
 cdef bint has_memory_alone(Tensor tensor) noexcept:
