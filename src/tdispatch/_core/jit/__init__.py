@@ -1,0 +1,1 @@
+"""`jit` beneath Python: noting a run's steps, making them few, and running them again."""

@@ -1,0 +1,10 @@
+cimport cython
+
+
+@cython.final
+cdef class Frame:
+    cdef char** bases  # by slot: where its memory starts
+    cdef list held  # by slot: the tensor that owns that memory, or one that is off the CPU
+    cdef void* arena
+    cdef list made  # the tensors of the value being built, which may occur in it again
+    cdef list outcomes  # of the users' kernels that have run

@@ -1,0 +1,36 @@
+cimport cython
+
+from tdispatch._core.jit.memory cimport Memory
+from tdispatch._core.jit.templates cimport Template
+
+
+@cython.final
+cdef class Known:
+    cdef Memory memory
+    cdef list inputs
+    cdef dict slots  # by a tensor's id: (a weak reference to it, its slot)
+    cdef dict holders  # by the id of an input's storage: that input's slot
+    cdef dict stand_ins  # by the id of its value
+    cdef dict exported  # by id: the tensors that are ndarrays to the caller
+    cdef dict lasting  # by id: the objects that a result may be, which guards keep the same
+
+
+cdef enum Role:
+    ARGUMENTS  # of a whole kernel
+    RESULTS  # of one
+    RESULT  # of the function
+
+
+@cython.final
+cdef class Sketch:
+    cdef Known known
+    cdef Role role
+    cdef bint gives_arrays
+    cdef Py_ssize_t older  # for RESULTS: how many storages were known before the kernel ran
+    cdef list buffers, kept
+    cdef dict seen
+
+    cdef Template of(self, object value)
+
+
+cdef Sketch new_sketch(Known known, Role role)

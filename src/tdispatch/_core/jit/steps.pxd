@@ -1,0 +1,101 @@
+cimport cython
+
+from tdispatch._core.base.context cimport State
+from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.base.observers cimport Work
+from tdispatch._core.jit.errstates cimport Errstate
+
+cdef enum Origin:
+    TEMPORARY  # made by the run
+    CONSTANT
+    INPUT  # an argument's or a captured tensor's
+    RETURNED  # by a whole kernel
+
+cdef enum:
+    # A replay's slots. One for each input follows, and then those of the program's own.
+    CONSTANTS_SLOT, ARENA_SLOT, NUMBERS_SLOT, FIRST_INPUT
+
+
+@cython.final
+cdef class Buffer:
+    cdef Origin origin
+    cdef readonly Py_ssize_t nbytes
+    cdef char* start  # where it was in the traced run
+    cdef bytearray content  # of a constant
+    cdef bint boxed  # a replay needs a Tensor on it, so it is not in the arena
+    cdef bint escapes  # code other than the program's may look at it, or change it
+    cdef list exposures  # see `memory`
+    cdef Py_ssize_t number  # in the order of first use
+    cdef readonly Py_ssize_t slot, offset  # where a replay has it
+    # The passes' notes.
+    cdef Py_ssize_t writers, first, last, version
+    cdef bint marked
+    cdef object note
+
+
+@cython.final
+cdef class Form:
+    cdef bytes data
+    cdef Work* work  # in `data`, and so without the axes that it does not use
+    cdef Errstate errstate
+    cdef Py_ssize_t number
+    cdef Py_ssize_t low[4]  # the bytes that an operand spans, from its pointer
+    cdef Py_ssize_t high[4]
+    cdef Py_ssize_t cost
+
+
+@cython.final
+cdef class Step:
+    cdef readonly Form form
+    cdef void* buffers[4]  # borrowed from the trace
+    cdef Py_ssize_t offsets[4]
+
+
+@cython.final
+cdef class Call:
+    cdef readonly object function  # a Kernel if there is an operator
+    cdef readonly object op
+    cdef Keys keys
+    cdef State state  # None for that of the jitted call, as is the next
+    cdef Errstate errstate
+    cdef readonly bint is_users
+    cdef readonly object arguments, results  # templates. The results: (returned, written)
+    cdef readonly list reads  # the buffers of both
+    cdef list writes  # (buffer, from, to)
+    cdef bint keeps_copies  # its results may change before the replay ends
+
+
+@cython.final
+cdef class Trace:
+    cdef readonly list steps
+    cdef list buffers
+    cdef dict forms, constants
+    cdef readonly object result  # a template
+    cdef readonly list result_buffers
+    cdef Py_ssize_t slots
+    cdef list starts  # (slot, the distance from that input's data to its buffer)
+    cdef list written_elsewhere  # the inputs off the CPU that a call writes
+    cdef readonly bint warns
+
+    cdef Buffer new_buffer(self, Origin origin, char* start, Py_ssize_t nbytes)
+    cdef Buffer constant(self, const char* start, Py_ssize_t nbytes)
+    cdef Form form_of(self, Work* work, Errstate errstate)
+    cdef Py_ssize_t new_slot(self) noexcept
+    cdef int clear_notes(self) except -1
+
+
+cdef inline Buffer buffer_of(Step step, int operand):
+    return <Buffer>step.buffers[operand]
+
+
+cdef inline bint reads(Step step, int operand) noexcept:
+    return step.form.work.reads >> operand & 1
+
+
+cdef inline bint writes(Step step, int operand) noexcept:
+    return step.form.work.writes >> operand & 1
+
+
+cdef inline bint is_private(Buffer buffer) noexcept:
+    """Whether only the program's steps reach it, and by no other buffer."""
+    return buffer.origin <= CONSTANT and not buffer.escapes
