@@ -9,7 +9,9 @@ from tdispatch._core.tensors.tensor cimport Tensor
 cdef class Memory:
     cdef Trace trace
     cdef size_t name  # the upper half of the serials that it gives
+    cdef Py_ssize_t users_calls  # each may have written any input
     cdef list by_serial, inputs, input_starts, near, scratches, exposures, changed
+    cdef dict by_root
     cdef readonly list foreign  # weak references to the ndarrays that were taken as constants
 
     cdef Buffer adopt(self, Tensor tensor, Origin origin)
@@ -23,6 +25,9 @@ cdef class Memory:
     cdef int guard(self, Buffer buffer, char* low, char* high) except -1
     cdef int expose(self, Tensor tensor) except -1
     cdef int take_in(self, Tensor tensor) except -1
+    cdef list on_root(self, object root)
     cdef int use(self, Buffer buffer, char* low, char* high, bint is_write) except -1
+    cdef int will_write(self, Buffer buffer, char* low, char* high, bint is_before) except -1
+    cdef object stamp(self, Tensor tensor)
     cdef int settle(self) except -1
     cdef int check_exposures(self) except -1

@@ -90,9 +90,9 @@ cdef class Memory:
         traces += 1
         self.trace, self.name = trace, traces << 32
         self.by_serial, self.near, self.scratches = [], [], []
-        self.exposures, self.changed, self.foreign = [], [], []
+        self.exposures, self.changed, self.foreign, self.by_root = [], [], [], {}
         self.adopt(numbers, INPUT).slot = NUMBERS_SLOT
-        trace.slots = FIRST_INPUT + len(inputs)
+        trace.slots = trace.first_own_slot = FIRST_INPUT + len(inputs)
         by_start = {}
         for group in groups_of(inputs, 1):
             first = inputs[group[0]]
@@ -103,6 +103,7 @@ cdef class Memory:
                     low, high = min(low, found.low), max(high, found.high)
                 buffer = by_start[<size_t>low] = trace.new_buffer(INPUT, low, high - low)
                 buffer.slot = FIRST_INPUT + group[0]
+                trace.groups[buffer.slot] = [FIRST_INPUT + position for position in group]
                 trace.starts.append((buffer.slot, low - first.data))
         self.input_starts = sorted(by_start)
         self.inputs = [by_start[start] for start in self.input_starts]
@@ -159,6 +160,7 @@ cdef class Memory:
         for i in range(work.operands):
             buffer = place(self, step, i, pointers[i])
             step.buffers[i] = <void*>buffer
+            buffer.version += writes(step, i)
         self.trace.steps.append(step)
         return 0
 
@@ -214,12 +216,8 @@ cdef class Memory:
             return 0
         cdef char* low = tensor.storage.start
         cdef char* high = low + tensor.storage.nbytes
-        root = tensor.storage.owner
-        while isinstance(root, cnp.ndarray) and root.base is not None:
-            root = root.base
-        # An array that owns its memory and has no other holder can overlap nothing known.
-        is_alone = root is tensor.storage.owner and refcount(<PyObject*>root) <= 5
-        for exposure in () if is_alone else self.exposures:
+        root = root_of(tensor.storage.owner)
+        for exposure in self.exposures if isinstance(root, Storage) else self.on_root(root):
             if holds(exposure.buffer, low, high):
                 tensor.storage.serial = self.name + len(self.by_serial)
                 self.by_serial.append(exposure.buffer)
@@ -239,6 +237,10 @@ cdef class Memory:
         self.foreign.append(ref(root))
         return 0
 
+    cdef list on_root(self, object root):
+        """The exposures whose memory this ndarray owns, or else any other kind of object."""
+        return self.by_root.setdefault(id(root) if isinstance(root, cnp.ndarray) else 0, [])
+
     cdef int use(self, Buffer buffer, char* low, char* high, bint is_write) except -1:
         """These bytes are about to be read or written."""
         cdef Exposure exposure
@@ -254,6 +256,19 @@ cdef class Memory:
             if is_write:
                 self.changed.append((exposure, <size_t>start, <size_t>end))
         return 0
+
+    cdef int will_write(self, Buffer buffer, char* low, char* high, bint is_before) except -1:
+        """A whole kernel writes these bytes, or has just written them."""
+        if not is_before and buffer.exposures is not None:
+            see(buffer, low, high)
+        buffer.version += 1
+        return self.use(buffer, low, high, True)
+
+    cdef object stamp(self, Tensor tensor):
+        cdef Buffer buffer = self.find(tensor)
+        if buffer is None or buffer.exposures is not None:
+            return object()
+        return buffer, buffer.version, self.users_calls if buffer.origin >= INPUT else 0
 
     cdef int settle(self) except -1:
         """The noted writes have happened, so an ndarray may now show them."""
@@ -278,7 +293,13 @@ cdef class Memory:
         cdef Exposure exposure
         for exposure in self.exposures:
             exposure.buffer.exposures = None
-        self.exposures, self.changed = [], []
+        self.exposures, self.changed, self.by_root = [], [], {}
+
+
+cdef object root_of(object owner):
+    while isinstance(owner, cnp.ndarray) and owner.base is not None:
+        owner = owner.base
+    return owner
 
 
 cdef Exposure add_exposure(Memory self, Buffer buffer, Tensor tensor):
@@ -286,6 +307,8 @@ cdef Exposure add_exposure(Memory self, Buffer buffer, Tensor tensor):
     exposure.buffer, exposure.storage = buffer, tensor.storage
     exposure.low, exposure.high = extent(tensor)
     exposure.seen = bytearray(exposure.low[:exposure.high - exposure.low])
+    if isinstance(tensor.storage.owner, cnp.ndarray) and buffer.origin != INPUT:
+        self.on_root(root_of(tensor.storage.owner)).append(exposure)
     buffer.exposures = [*(buffer.exposures or ()), exposure]
     self.exposures.append(exposure)
     return exposure
@@ -293,9 +316,12 @@ cdef Exposure add_exposure(Memory self, Buffer buffer, Tensor tensor):
 
 cdef void see(Buffer buffer, char* low, char* high) noexcept:
     cdef Exposure exposure
+    cdef char* start
+    cdef char* end
     for exposure in buffer.exposures:
-        if exposure.low <= low and high <= exposure.high:
-            memcpy(exposure.seen_at(low), low, high - low)
+        start, end = max(low, exposure.low), min(high, exposure.high)
+        if start < end:
+            memcpy(exposure.seen_at(start), start, end - start)
 
 
 cdef int add_pair(

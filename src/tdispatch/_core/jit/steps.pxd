@@ -64,6 +64,9 @@ cdef class Call:
     cdef list writes  # (buffer, from, to)
     cdef bint keeps_copies  # its results may change before the replay ends
 
+    cdef object run(self, tuple arguments)
+    cdef list written(self, tuple arguments)
+
 
 @cython.final
 cdef class Trace:
@@ -72,9 +75,11 @@ cdef class Trace:
     cdef dict forms, constants
     cdef readonly object result  # a template
     cdef readonly list result_buffers
-    cdef Py_ssize_t slots
+    cdef Py_ssize_t slots, first_own_slot
+    cdef dict groups  # by the slot of an input's buffer: those of all the inputs on it
     cdef list starts  # (slot, the distance from that input's data to its buffer)
-    cdef list written_elsewhere  # the inputs off the CPU that a call writes
+    cdef bint writes_elsewhere  # than on the CPU
+    cdef set written_inputs  # the slots of those that are not on the CPU
     cdef readonly bint warns
 
     cdef Buffer new_buffer(self, Origin origin, char* start, Py_ssize_t nbytes)

@@ -8,7 +8,10 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.string cimport memcpy
 
+from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.observers cimport GUFUNC, work_bytes
+from tdispatch._core.calls.bind cimport tensors_among
+from tdispatch._core.calls.dispatch cimport Kernel, Operator
 
 
 @cython.final
@@ -58,14 +61,23 @@ cdef class Step:
 
 @cython.final
 cdef class Call:
-    pass
+    cdef object run(self, tuple arguments):
+        if self.op is None:
+            return self.function(*arguments)
+        cdef Kernel kernel = <Kernel>self.function
+        return kernel.function(kernel, <Operator>self.op, self.keys, tuple_items(arguments))
+
+    cdef list written(self, tuple arguments):
+        if self.op is None:
+            return []
+        return tensors_among(tuple_items(arguments), (<Operator>self.op).written)
 
 
 @cython.final
 cdef class Trace:
     def __cinit__(self):
         self.steps, self.buffers, self.forms, self.constants = [], [], {}, {}
-        self.result_buffers, self.starts, self.written_elsewhere = [], [], []
+        self.result_buffers, self.starts, self.written_inputs, self.groups = [], [], set(), {}
 
     cdef Buffer new_buffer(self, Origin origin, char* start, Py_ssize_t nbytes):
         cdef Buffer buffer = Buffer.__new__(Buffer)

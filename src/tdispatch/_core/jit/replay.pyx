@@ -1,0 +1,183 @@
+# cython: boundscheck=False, wraparound=False
+"""Running a program on new inputs: to its end, or else with nothing changed."""
+
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_Occurred
+from libc.string cimport memcpy
+
+import numpy as np
+
+from tdispatch._core.autograd.python_nodes import expect_write
+
+from tdispatch._core.base.capi cimport likely
+from tdispatch._core.base.context cimport enter, leave
+from tdispatch._core.base.dtypes cimport UINT8, report_fp_errors
+from tdispatch._core.jit.executor cimport TD_DONE, TD_TWO_NANS, Instruction, execute, execute_one
+from tdispatch._core.jit.frames cimport Frame
+from tdispatch._core.jit.outcomes cimport outcome_of, restore
+from tdispatch._core.jit.programs cimport Stage
+from tdispatch._core.jit.steps cimport CONSTANTS_SLOT, FIRST_INPUT, NUMBERS_SLOT, Call, Form
+from tdispatch._core.jit.templates cimport Template
+from tdispatch._core.tensors.copying cimport clone
+from tdispatch._core.tensors.tensor cimport Tensor, allocate, on_cpu
+
+cdef enum:
+    LARGEST_SPARE = 1 << 22  # bytes of an arena that is kept for the next call
+
+FAILED = object()
+
+
+cdef object replay(Program program, list inputs, void* numbers, list outcomes):
+    """The result, or FAILED. Then `outcomes` has those of the users' kernels that ran."""
+    cdef Frame frame = program.spare
+    cdef Py_ssize_t i
+    cdef list saved = None
+    if frame is None:  # at first, or while another thread or an outer call has it
+        frame = Frame(program.slots, program.arena_bytes)
+    program.spare = None
+    frame.outcomes = outcomes
+    frame.bases[CONSTANTS_SLOT], frame.bases[NUMBERS_SLOT] = program.constants_start, <char*>numbers
+    for i in range(len(inputs)):
+        frame.held[FIRST_INPUT + i] = inputs[i]
+    for i in range(program.start_count):
+        frame.bases[program.starts[i].slot] = program.starts[i].distance + (
+            <Tensor>frame.held[program.starts[i].slot]
+        ).data
+    if program.written:
+        saved = save_inputs(program, frame)
+    try:
+        if run_stages(program, frame):
+            result = program.result.build(frame)
+            saved = None
+            program.replays += 1
+            return result
+        return FAILED
+    finally:
+        if saved is not None:
+            restore_inputs(program, frame, saved)
+        for i in range(FIRST_INPUT, program.slots):
+            frame.held[i] = None
+        if frame.made:
+            del frame.made[:]
+        frame.outcomes = None
+        if program.arena_bytes <= LARGEST_SPARE:
+            program.spare = frame
+
+
+cdef list save_inputs(Program program, Frame frame):
+    cdef Py_ssize_t slot, low, high
+    cdef list saved = []
+    for slot in program.written:
+        expect_write(frame.held[slot])
+    for slot, low, high in program.writes:
+        saved.append(frame.bases[slot][low:high])
+    for slot in program.written:
+        if not on_cpu(<Tensor>frame.held[slot]):
+            saved.append((frame.held[slot], clone(<Tensor>frame.held[slot])))
+    return saved
+
+
+cdef int restore_inputs(Program program, Frame frame, list saved) except -1:
+    cdef Py_ssize_t slot, low, high
+    for (slot, low, high), old in zip(program.writes, saved):
+        memcpy(frame.bases[slot] + low, <char*><bytes>old, high - low)
+    for tensor, copy in saved[len(program.writes):]:
+        restore(tensor, copy)
+    return 0
+
+
+cdef bint run_stages(Program program, Frame frame) except -1:
+    cdef Stage stage
+    cdef Py_ssize_t slot, nbytes
+    cdef Tensor box
+    cdef list warnings = [] if program.is_careful else None
+    for stage in program.stages:
+        for slot, nbytes in stage.allocations:
+            box = frame.held[slot] = allocate(0, UINT8, 1, &nbytes)
+            frame.bases[slot] = box.data
+        if warnings is not None:
+            if not run_carefully(program, frame, stage, warnings):
+                return False
+        elif stage.end > stage.first and not run_quickly(program, frame, stage):
+            return False
+        if stage.call is not None and not make_call(stage.call, frame):
+            return False
+        for slot in stage.releases:
+            frame.held[slot] = None
+    return not warnings or give_warnings(warnings)
+
+
+cdef inline bint run_quickly(Program program, Frame frame, Stage stage) except -1:
+    cdef Instruction* first = program.instructions + stage.first
+    cdef Instruction* end = program.instructions + stage.end
+    cdef int status
+    if stage.is_long:
+        with nogil:
+            status = execute(first, end, frame.bases)
+    else:
+        status = execute(first, end, frame.bases)
+    if status == TD_TWO_NANS:
+        program.is_careful = True
+    return has_no_error() and status == TD_DONE and not (stage.is_long and PyErr_CheckSignals())
+
+
+cdef inline bint has_no_error() noexcept:
+    """A loop may set one. The real run will meet it again."""
+    if likely(PyErr_Occurred() == NULL):
+        return True
+    PyErr_Clear()
+    return False
+
+
+cdef bint run_carefully(Program program, Frame frame, Stage stage, list warnings) except -1:
+    """Step by step, to know which one warned. They warn at the end, once none can fail."""
+    cdef Py_ssize_t i
+    cdef int errors
+    cdef Form form
+    for i in range(stage.first, stage.end):
+        form = <Form>program.forms[i]
+        if form.cost > 1 << 13:
+            with nogil:
+                errors = execute_one(program.instructions + i, frame.bases)
+        else:
+            errors = execute_one(program.instructions + i, frame.bases)
+        if not has_no_error() or (errors and (form.work.fails or form.errstate.raises)):
+            return False
+        if errors and form.errstate.calls_back:
+            return False
+        if errors:
+            warnings.append((form, errors))
+    return not PyErr_CheckSignals()
+
+
+cdef bint give_warnings(list warnings) except -1:
+    cdef Form form
+    for form, errors in warnings:
+        with np.errstate(**form.errstate.modes):
+            try:
+                report_fp_errors(form.work.name, errors)
+            except Warning:  # a filter has made it an error, which the function might catch
+                return False
+    return True
+
+
+cdef bint make_call(Call call, Frame frame) except -1:
+    cdef tuple arguments = (<Template>call.arguments).build(frame)
+    if frame.made:
+        del frame.made[:]
+    result = error = token = None
+    if call.state is not None:
+        token = enter(call.state)
+    try:
+        if call.errstate is None:
+            result = call.run(arguments)
+        else:
+            with np.errstate(**call.errstate.modes):
+                result = call.run(arguments)
+    except Exception as raised:  # the function might catch it, so only a real run can raise it
+        error = raised
+    finally:
+        if token is not None:
+            leave(token)
+    if call.is_users:
+        frame.outcomes.append(outcome_of(call, arguments, result, error))
+    return error is None and (<Template>call.results).bind(frame, (result, call.written(arguments)))
