@@ -25,9 +25,14 @@ from tdispatch._core.calls.result_specs import TensorSpec as TensorSpec
 from tdispatch._core.tensors.tensor import Tensor as Tensor
 from tdispatch.autograd.grad_mode import enable_grad as enable_grad
 from tdispatch.autograd.grad_mode import no_grad as no_grad
+from tdispatch.autograd.transforms import grad as grad
+from tdispatch.autograd.transforms import jacobian as jacobian
+from tdispatch.autograd.transforms import value_and_grad as value_and_grad
 from tdispatch.backends import register_backend as register_backend
 from tdispatch.errors import AutogradError as AutogradError
 from tdispatch.errors import ExportError as ExportError
+from tdispatch.errors import JitError as JitError
+from tdispatch.errors import JitWarning as JitWarning
 from tdispatch.errors import MissingKernelError as MissingKernelError
 from tdispatch.errors import RegistrationError as RegistrationError
 from tdispatch.errors import SchemaError as SchemaError
@@ -40,6 +45,7 @@ from tdispatch.tools.bench import benchmark as benchmark
 from tdispatch.tools.explanations import explain as explain
 from tdispatch.tools.modes import DispatchMode as DispatchMode
 from tdispatch.tools.profiler import profile as profile
+from tdispatch.tracing import jit as jit
 
 if _typing.TYPE_CHECKING:
     from tdispatch.operators._signatures import *
@@ -55,5 +61,5 @@ library.opcheck = _opchecks.opcheck
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_INTERNAL = ("errors", "operators", "schema", "tools")
+_INTERNAL = ("errors", "operators", "schema", "tools", "tracing")
 vars()["__all__"] = [name for name in dir() if name[0] != "_" and name not in _INTERNAL]

@@ -37,6 +37,18 @@ class ExportError(AutogradError, BufferError):
     __module__ = "tdispatch"
 
 
+class JitError(RuntimeError):
+    """A function can't be replayed, and was jitted with `strict=True`."""
+
+    __module__ = "tdispatch"
+
+
+class JitWarning(UserWarning):
+    """A jitted function can't be replayed, so it just runs."""
+
+    __module__ = "tdispatch"
+
+
 class OpCheckError(AssertionError):
     """An operator failed one of `opcheck`'s checks."""
 

@@ -6,6 +6,7 @@ from importlib import import_module as _import_module
 from tdispatch._core.base.locking import locked as _locked
 from tdispatch.autograd import fallback  # noqa: F401 (registers itself)
 from tdispatch.autograd.passes import backward, grad
+from tdispatch.autograd.transforms import jacobian, value_and_grad
 
 __all__ = [
     "Function",
@@ -22,13 +23,11 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from tdispatch.autograd.checking import GradcheckError, gradcheck, gradgradcheck
     from tdispatch.autograd.function import Function, once_differentiable
-    from tdispatch.autograd.transforms import jacobian, value_and_grad
 else:
     # Imported when first used, which keeps `import tdispatch` quick.
     _LATER = {
         "checking": ("GradcheckError", "gradcheck", "gradgradcheck"),
         "function": ("Function", "once_differentiable"),
-        "transforms": ("jacobian", "value_and_grad"),
     }
 
     def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,14 +11,17 @@ from tdispatch._core.autograd import leaves
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.messages import describe
+from tdispatch._core.base.observers import StandIn
 from tdispatch._core.protocols import export
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.autograd.passes import grad, recorded_copy
+from tdispatch.autograd import passes
+from tdispatch.autograd.passes import recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import leaves_of, map_leaves
 
 Function = Callable[..., Any]
+Positions = int | Sequence[int]
 _HOST_VALUES = (np.ndarray, np.generic, int, float, complex, list, tuple)
 _NUMBERS = (np.generic, int, float, complex)
 
@@ -49,7 +52,9 @@ class _Reads:
 class _Call:
     """One recorded call of `f`, with fresh tensors for the arguments at `argnums`."""
 
-    def __init__(self, f: Function, argnums: int | Sequence[int], args: Any, kwargs: Any) -> None:
+    def __init__(
+        self, f: Function, argnums: Positions, args: Any, kwargs: Any, has_aux: bool = False
+    ) -> None:
         self.single = isinstance(argnums, int)
         positions = [argnums] if isinstance(argnums, int) else list(argnums)
         if not all(-len(args) <= position < len(args) for position in positions):
@@ -57,24 +62,31 @@ class _Call:
         self.inputs: list[Tensor] = []
         self.numbers: set[int] = set()  # the ids of the inputs that stand for numbers
         self.got_tensors, self.was_recording = False, is_recording()
+        self.stand_in: StandIn | None = None  # one of the floats, if `jit` is tracing them
         args = list(args)
         with GradMode(True, force=True):
             tracked = {i: self._track(args[i]) for i in {i % len(args) for i in positions}}
             self.tracked = [tracked[position % len(args)] for position in positions]
             returned, reads = self._run(f, args, kwargs, tracked)
+            returned, self.aux = _split(f, returned) if has_aux else (returned, None)
             self.output = ops.core.asarray(returned)
         if self.output.dtype.kind != "f":
             raise AutogradError(
                 f"the function must return real floats, got {describe(self.output)}"
             )
-        if reads.lose_gradient(returned, self.output):
-            warnings.warn(
-                f"{getattr(f, '__name__', 'the function')} returned a value that has left its "
-                "tensor, as by .item(), so its gradient is taken to be 0. Return the tensor itself",
-                stacklevel=3,
-            )
+        self.name = getattr(f, "__name__", "the function")
+        self.loses_gradient = reads.lose_gradient(returned, self.output)
         # Whether `f` used anything with a gradient of its own to get, as under another transform.
         self.nested = self.was_recording and leaves.depends_on_others(self.output, self.inputs)
+
+    def checked(self, stacklevel: int) -> Self:
+        if self.loses_gradient:
+            warnings.warn(
+                f"{self.name} returned a value that has left its tensor, as by .item(), so its "
+                "gradient is taken to be 0. Return the tensor itself",
+                stacklevel=stacklevel,
+            )
+        return self
 
     def _run(
         self, f: Function, args: list[Any], kwargs: Any, tracked: dict[int, Any]
@@ -109,6 +121,8 @@ class _Call:
             rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
             return rebuild(self._track(item) for item in value)
         self.got_tensors |= not isinstance(value, _HOST_VALUES)
+        for item in value if isinstance(value, list | tuple) else [value]:
+            self.stand_in = item if isinstance(item, StandIn) else self.stand_in
         x = ops.core.asarray(value)
         if x.dtype.kind not in "fc":
             raise AutogradError(f"can't differentiate with respect to {describe(x)}: use floats")
@@ -124,8 +138,8 @@ class _Call:
     def gradients(self, seed: Tensor | None, retain_graph: bool) -> tuple[Tensor, ...]:
         if edge_of(self.output) is None:
             return tuple(ops.core.zeros_like(x) for x in self.inputs)
-        retain_graph |= self.nested
-        return grad(
+        retain_graph |= self.nested or self.aux is not None
+        return passes.grad(
             self.output, self.inputs, seed, retain_graph, self.nested, materialize_grads=True
         )
 
@@ -136,8 +150,21 @@ class _Call:
         tensor = leaves.detach(tensor)
         if self.got_tensors:
             return tensor
-        array = ops.core.to_device(tensor, "cpu").numpy()
-        return array if array.ndim else array[()]
+        tensor = ops.core.to_device(tensor, "cpu")
+        if self.stand_in is not None and self.stand_in._is_traced():
+            return self.stand_in._export(tensor)
+        return tensor.numpy() if tensor.ndim else tensor.numpy()[()]
+
+    def export_aux(self) -> Any:
+        """Its tensors keep their history only where an outer gradient may come through them."""
+
+        def convert(item: Any) -> Any:
+            if not isinstance(item, Tensor):
+                return item
+            is_needed = self.was_recording and leaves.depends_on_others(item, self.inputs)
+            return item if is_needed else self.export(leaves.detach(item))
+
+        return map_leaves(convert, self.aux)
 
     def arrange(self, values: Sequence[Tensor]) -> Any:
         """One value for each input, nested as the arguments were."""
@@ -156,36 +183,77 @@ def _is_vector(items: Sequence[Any]) -> bool:
     return is_plain and all(isinstance(item, int | float | complex | np.number) for item in items)
 
 
-def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Callable[..., tuple[Any, Any]]:
+def _split(f: Function, returned: Any) -> tuple[Any, Any]:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise TypeError(
+            f"with has_aux=True, {getattr(f, '__name__', 'the function')} must return a pair "
+            f"(value, aux), got {describe(returned)}"
+        )
+    return returned[0], returned[1]
+
+
+def _check_options(name: str, f: object, has_aux: object = False) -> None:
+    if not callable(f):
+        way_out = ". PyTorch's grad(outputs, inputs) is td.autograd.grad" * (name == "grad")
+        raise TypeError(f"{name} needs a function, got {describe(f)}{way_out}")
+    if type(has_aux) is not bool:
+        raise TypeError(f"{name}: has_aux must be True or False, got {describe(has_aux)}")
+
+
+def _of_number(name: str, *call_args: Any) -> tuple[_Call, Any]:
+    """A call of a function that returns one number, and its gradient."""
+    call = _Call(*call_args).checked(stacklevel=4)
+    if call.output.size != 1:
+        raise AutogradError(
+            f"{name} needs a function that returns one number, got shape {call.output.shape}. "
+            "Sum it, or use jacobian"
+        )
+    return call, call.arrange(call.gradients(None, retain_graph=False))
+
+
+def value_and_grad(
+    f: Function, argnums: Positions = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
     """A function that returns `f`'s value, a real number, and its gradient for `argnums`.
 
     An argument may be a tensor, an array, a number, or lists, tuples and dicts of those. Given
     ndarrays it returns ndarrays, so it goes straight into `scipy.optimize.minimize(jac=True)`.
+    With `has_aux`, `f` returns `(value, aux)`, and this returns `((value, aux), gradient)`.
     """
+    _check_options("value_and_grad", f, has_aux)
 
     @wraps(f)
     def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        call = _Call(f, argnums, args, kwargs)
-        if call.output.size != 1:
-            raise AutogradError(
-                f"value_and_grad needs a function that returns one number, got shape "
-                f"{call.output.shape}. Sum it, or use jacobian"
-            )
-        return call.export(call.output), call.arrange(call.gradients(None, retain_graph=False))
+        call, gradient = _of_number("value_and_grad", f, argnums, args, kwargs, has_aux)
+        value = call.export(call.output)
+        return ((value, call.export_aux()) if has_aux else value), gradient
 
     return evaluate
 
 
-def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+def grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
+    """`value_and_grad` without the value. With `has_aux` it returns `(gradient, aux)`."""
+    _check_options("grad", f, has_aux)
+
+    @wraps(f)
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        call, gradient = _of_number("grad", f, argnums, args, kwargs, has_aux)
+        return (gradient, call.export_aux()) if has_aux else gradient
+
+    return evaluate
+
+
+def jacobian(f: Function, argnums: Positions = 0) -> Function:
     """A function that returns the Jacobian of `f`, of shape `f(x).shape + x.shape`.
 
     It runs `f` once, and backward once for each element of the result. Arguments and results are
     as for `value_and_grad`, and the two nest: `jacobian(jacobian(f))` is the Hessian.
     """
+    _check_options("jacobian", f)
 
     @wraps(f)
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        call = _Call(f, argnums, args, kwargs)
+        call = _Call(f, argnums, args, kwargs).checked(stacklevel=3)
         output, rows = call.output, []
         for index in np.ndindex(output.shape):
             seed = ops.core.zeros_like(output)

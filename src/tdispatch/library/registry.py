@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.base.locking import locked
+from tdispatch._core.base.registry_changes import count_change
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.profiler import untimed
 from tdispatch.errors import RegistrationError
@@ -169,6 +170,8 @@ def changed(name: str | None = None) -> None:
     """Drop one operator's rows, or every operator's."""
     global version
     version += 1
+    if not loading:  # a built-in was there all along, for all that a caller can tell
+        count_change()
     if name is None:
         for op in list(operators.values()):
             op._drop_rows()

@@ -19,6 +19,7 @@ import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import summed, wide, wide_if_half, widened
 from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.base.observers import current_observer
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.operators._declare import core
@@ -60,6 +61,9 @@ def is_in_range(sizes: Tensor, power: int = 1) -> bool:
     if not sizes.size or sizes.device.type != "cpu":
         return False
     low, high = _bounds(sizes.dtype, power)
+    if current_observer() is not None:  # so that `jit` guards the answer, and not every size
+        sizes = sizes.detach()
+        return bool(core.all((sizes >= np.float64(low)) & (sizes <= np.float64(high))))
     if sizes.size <= _FEW:
         for size in unwrap(sizes).ravel().tolist():  # noqa: SIM110 (a generator is slower)
             if not low <= size <= high:

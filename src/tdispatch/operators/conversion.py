@@ -10,6 +10,7 @@ from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.keys import Device, as_device
 from tdispatch._core.base.messages import describe
 from tdispatch._core.base.nested_lists import first_array, pinned
+from tdispatch._core.base.observers import StandIn
 from tdispatch._core.cpu import conversion as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.copying import clone
@@ -131,6 +132,8 @@ def _converted(x: Tensor, dtype: Any, device: Device | None, copy: bool | None) 
 
 def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, bool]:
     """A tensor, and whether its memory is its own."""
+    if isinstance(obj, StandIn):
+        return obj._as_tensor(dtype), True
     if isinstance(obj, list | tuple):
         if (first := first_array(obj)) is not None:
             return _stacked(obj, dtype, device or _device_of(first), device is not None), True

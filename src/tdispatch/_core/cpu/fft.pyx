@@ -110,7 +110,7 @@ cdef Tensor transform(Operator op, Keys keys, PyObject** args, bytes name, bint 
     add_vectors(&call, lines)
     add_stack(&call, scale, 0)
     add_vectors(&call, results)
-    finish_loop(name, run_call(&call, loop, 4.0 * out.size))
+    finish_loop(name, run_call(&call, loop, 4.0 * out.size, name))
     return out
 
 

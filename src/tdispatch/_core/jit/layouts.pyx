@@ -7,6 +7,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy
 
 from tdispatch._core.autograd.graph cimport Leaf, Node
+from tdispatch._core.autograd.view_chains cimport root_of
 from tdispatch._core.base.keys cimport AUTOGRAD
 from tdispatch._core.tensors.strided cimport extent
 from tdispatch._core.tensors.tensor cimport keys_of, on_cpu
@@ -146,3 +147,14 @@ cpdef list groups_of(list inputs, Py_ssize_t least):
         PyMem_Free(extents)
     groups.sort()
     return groups
+
+
+def history_marks(Tensor tensor not None):
+    """What changes if a run fills an outside tensor's `.grad`, or gives it a history or a hook."""
+    cdef Leaf leaf = <Leaf>tensor.leaf
+    cdef Node node = <Node>tensor.node
+    return (
+        None if leaf is None else leaf.grad, root_of(tensor).node, history_of(tensor) > 0,
+        tensor.size > 0, leaf is not None and leaf.active,
+        len(node.hooks or ()) if node is not None else 0,
+    )

@@ -1,6 +1,7 @@
 cimport cython
 
 from tdispatch._core.base.observers cimport Work
+from tdispatch._core.jit.errstates cimport Errstate
 from tdispatch._core.jit.steps cimport Buffer, Origin, Trace
 from tdispatch._core.tensors.tensor cimport Tensor
 
@@ -20,7 +21,7 @@ cdef class Memory:
     cdef bint is_newer(self, Tensor tensor, Py_ssize_t known) noexcept
     cdef Buffer touch(self, Tensor tensor)
     cdef int forget_near(self) except -1
-    cdef int note(self, Work* work, char** pointers) except -1
+    cdef int note(self, Work* work, char** pointers, Errstate errstate) except -1
     cdef int store(self, Work* work, char* source, char* item) except -1
     cdef int guard(self, Buffer buffer, char* low, char* high) except -1
     cdef int expose(self, Tensor tensor) except -1

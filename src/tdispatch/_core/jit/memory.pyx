@@ -10,13 +10,14 @@ values, again after every step that writes them, and a copy by which unseen writ
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, strcmp
 
 from bisect import bisect_right
 from weakref import ref
 
 from tdispatch._core.base.capi cimport fp_raise_invalid, refcount
-from tdispatch._core.base.observers cimport GUARD
+from tdispatch._core.base.dtypes cimport FLOAT16
+from tdispatch._core.base.observers cimport GUARD, UFUNC
 from tdispatch._core.jit.errstates cimport current_errstate
 from tdispatch._core.jit.layouts cimport extent_of_input, groups_of
 from tdispatch._core.jit.steps cimport (
@@ -152,11 +153,13 @@ cdef class Memory:
         del self.scratches[:]
         return self.settle()
 
-    cdef int note(self, Work* work, char** pointers) except -1:
+    cdef int note(self, Work* work, char** pointers, Errstate errstate) except -1:
         cdef Step step = Step.__new__(Step)
         cdef Buffer buffer
         cdef int i
-        step.form = self.trace.form_of(work, current_errstate())
+        # The one loop that can raise an exception. It must not be dropped.
+        work.fails |= work.kind == UFUNC and work.code < FLOAT16 and not strcmp(work.name, "power")
+        step.form = self.trace.form_of(work, errstate)
         for i in range(work.operands):
             buffer = place(self, step, i, pointers[i])
             step.buffers[i] = <void*>buffer
@@ -184,7 +187,7 @@ cdef class Memory:
         if buffer is not None and buffer.exposures is not None:
             see(buffer, item, high)  # this one write comes before its note
         pointers[0], pointers[1] = source, item
-        return self.note(work, pointers)
+        return self.note(work, pointers, current_errstate())
 
     cdef int guard(self, Buffer buffer, char* low, char* high) except -1:
         """A replay goes on only if these bytes are what they are now."""

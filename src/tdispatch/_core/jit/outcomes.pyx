@@ -61,3 +61,10 @@ cdef int restore(object tensor, object copy) except -1:
     if is_strided((<Tensor>tensor).keys):
         return copy_into(<Tensor>tensor, <Tensor>copy)
     return write_array(<Tensor>tensor, current_array(<Tensor>copy))
+
+
+def put_back(Tensor tensor not None, Tensor copy not None):
+    """Undo the writes to a tensor, if it is one that can have had any."""
+    if not tensor.read_only and tensor.size and tensor.shape == copy.shape:
+        if is_strided(tensor.keys) or tensor.storage.writes:
+            restore(tensor, copy)

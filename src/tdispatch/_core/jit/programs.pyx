@@ -65,6 +65,10 @@ cdef class Program:
         PyMem_Free(self.instructions)
         PyMem_Free(self.starts)
 
+    def fits(self, bytes layouts):
+        """Whether it would be tried now, on inputs with these layouts."""
+        return layouts == self.layouts and all([guard() for guard in self.guards])
+
     @property
     def constant_bytes(self):
         return len(self.constants) - 64

@@ -1,7 +1,6 @@
 # cython: boundscheck=False, wraparound=False
 """The call of a jitted function: find a program whose guards hold and replay it, or ask Python."""
 
-cimport cython
 from cpython.object cimport PyObject
 
 from types import MethodType
@@ -10,16 +9,17 @@ from tdispatch._core.base.capi cimport (
     PyVectorcall_NARGS,
     enable_vectorcall,
     size_of,
-    tuple_items,
     vectorcallfunc,
 )
 from tdispatch._core.base.context cimport current
 from tdispatch._core.base.keys cimport MODE
 from tdispatch._core.base.observers cimport observers, of_thread
+from tdispatch._core.base.registry_changes cimport changes
 from tdispatch._core.calls.bind cimport as_tuple
 from tdispatch._core.jit.guards cimport Guard
 from tdispatch._core.jit.layouts cimport (
     Words,
+    add_input,
     add_overlaps,
     are_words,
     bytes_of,
@@ -29,7 +29,7 @@ from tdispatch._core.jit.layouts cimport (
 from tdispatch._core.jit.programs cimport Program
 from tdispatch._core.jit.replay cimport FAILED, replay
 from tdispatch._core.jit.signatures cimport Description, describe
-from tdispatch._core.library.changes cimport changes
+from tdispatch._core.tensors.tensor cimport Tensor
 
 
 cdef class Signature:
@@ -42,6 +42,9 @@ cdef class Signature:
     def __cinit__(self, key, *_args):
         self.words, self.others = key
         self.programs = ()
+
+    def has_key(self, key):
+        return (self.words, self.others) == key
 
 
 cdef class Replayer:
@@ -59,10 +62,6 @@ cdef class Replayer:
 
     def __cinit__(self):
         self.entry_point, self._signatures = <vectorcallfunc>call_replayer, ()
-
-    def __call__(self, *args, **kwargs):
-        cdef tuple values = args + tuple(kwargs.values()), names = tuple(kwargs)
-        return call_replayer(self, tuple_items(values), len(args), <PyObject*>names)
 
     def __get__(self, instance, _owner):
         return self if instance is None else MethodType(self, instance)
@@ -145,11 +144,16 @@ def gather_inputs(list tensors not None, tuple guards not None):
         for tensor in tensors:
             add_input(&words, inputs, <Tensor?>tensor)
         words.count = 0
-        for guard in guards:
-            <Guard?>guard
+        guards = tuple([<Guard?>guard for guard in guards])
         return (inputs, bytes_of(&words)) if add_captured(&words, guards, inputs) else None
     finally:
         free_words(&words)
 
 
-enable_vectorcall(Replayer, <char*>&(<Replayer>NULL).entry_point - <char*>NULL)
+def make_callable(cls):
+    """A subclass that is made in Python does not inherit the quick way to be called."""
+    cdef Replayer unset = None
+    if not issubclass(cls, Replayer):
+        raise TypeError("expected a subclass of Replayer")
+    enable_vectorcall(cls, <char*>&unset.entry_point - <char*><PyObject*>unset)
+    return cls

@@ -152,7 +152,10 @@ cdef Container of_container(Sketch self, object value):
         return None
     if made.keys is not None and not is_plain(made.keys):
         return None
+    gives_arrays = self.gives_arrays  # an object's attributes are left as they are
+    self.gives_arrays &= made.keys is None or isinstance(value, dict)
     made.items = tuple([self.of(item) for item in items])
+    self.gives_arrays = gives_arrays
     if cls is list or made.keys is not None:
         made.is_kept = keep(self, value)
     return made

@@ -24,8 +24,10 @@ cdef class Buffer:
         return ("temporary", "constant", "input", "returned")[self.origin]
 
     @property
-    def value(self):
-        return bytes(self.content)
+    def input_name(self):
+        if self.origin != INPUT:
+            return None
+        return "floats" if self.slot == NUMBERS_SLOT else f"in{self.slot - FIRST_INPUT}"
 
 
 @cython.final

@@ -9,6 +9,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
+from tdispatch._core.autograd.python_nodes import expect_write
 from tdispatch._core.jit.memory import Untraceable
 
 from tdispatch._core.autograd.graph cimport next_order
@@ -29,38 +30,17 @@ from tdispatch._core.tensors.noting cimport note_zeros, start_cast, start_copy
 from tdispatch._core.tensors.strided cimport extent
 from tdispatch._core.tensors.tensor cimport Tensor, keep_storages, on_cpu
 
-cpdef enum Treatment:
-    LOWERED  # to the loops that it notes
-    THROUGH  # a composite of ours: the calls that it makes are traced
-    WHOLE
-    USERS  # whole, and never run twice
-
 
 @cython.final
 cdef class Tracer(Observer):
     """`guide` has `treatment(op, device)`, `meet(op, device)`, and `stop(reason)` for the end."""
 
-    cdef readonly Trace trace
-    cdef readonly Memory memory
-    cdef Known known
-    cdef object guide
-    cdef dict treatments
-    cdef set met
-    cdef list outcomes  # of the users' kernels that a failed replay has run, the last first
-    cdef State state
-    cdef Errstate errstate
-    cdef uint64_t first_node
-    cdef Py_ssize_t most_steps
-    cdef Py_ssize_t mark  # while a kernel is being lowered, where its steps begin; else -1
-    cdef Py_ssize_t depth  # of whole kernels
-    cdef readonly bint stopped
-    cdef bint is_opaque  # the kernel being lowered did what no note describes
-    cdef bint has_outer_graph
-
     def __cinit__(
         self, guide, list inputs not None, Tensor numbers not None, list outcomes not None,
         Py_ssize_t most_steps,
     ):
+        for tensor in inputs:  # now, or such copies would be steps of one run and not the next
+            expect_write(tensor)
         self.guide, self.outcomes, self.most_steps = guide, outcomes[::-1], most_steps
         self.trace = Trace()
         self.memory = Memory(self.trace, inputs, numbers)
@@ -97,8 +77,13 @@ cdef class Tracer(Observer):
         """As a result, this tensor is an ndarray."""
         self.known.exported[id(tensor)] = tensor
 
-    def guard(self, Tensor tensor not None):
-        self.read(tensor, False)
+    def guard(self, Tensor cell not None):
+        """The function has read this value."""
+        self.read(cell, False)
+
+    def check(self, Tensor cell not None):
+        """With another value here, the function would have raised."""
+        self.memory.guard(self.memory.touch(cell), cell.data, cell.data + itemsizes[cell.code])
 
     def finish(self, result, bint gives_arrays, dict lasting not None):
         """Note the function's result. Returns the tensors that are ndarrays in it, by id."""
@@ -119,11 +104,13 @@ cdef class Tracer(Observer):
         return self.known.exported
 
     def close(self):
-        """Let go of all that belongs to the run."""
+        """Let go of all that belongs to the run. Returns its stand-ins."""
+        stand_ins = list(self.known.stand_ins.values())
         self.stopped = True
         self.memory.close()
         self.known = self.guide = None
         self.outcomes = []
+        return stand_ins
 
     cdef void listen(self) noexcept:
         """A tracer that has stopped may still have outcomes to hand out."""
@@ -224,6 +211,12 @@ cdef class Tracer(Observer):
         self.settle()
         return result
 
+    cdef int add_call(self, object function, tuple arguments, object fresh) except -1:
+        """A call that has been made, and has given the tensor that was allocated last."""
+        cdef Call call = new_call(self, function, None, 0, False)
+        self.begin(call, arguments, False)
+        return self.end(call, arguments, fresh, self.memory.known() - 1)
+
     cdef int begin(self, Call call, tuple arguments, bint is_before) except -1:
         """Note what a call gets. `is_before` says that it has yet to run."""
         cdef Sketch sketch = new_sketch(self.known, ARGUMENTS)
@@ -268,7 +261,7 @@ cdef class Tracer(Observer):
     cdef int note(self, Work* work, char** pointers) except -1:
         if self.listens and not self.stopped:
             try:
-                self.memory.note(work, pointers)
+                self.memory.note(work, pointers, current_errstate())
             except Untraceable as error:
                 self.give_up(error.args)
         return 0

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.engine import notes
+from tdispatch._core.protocols.export import can_peek
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
 from tdispatch.operators.linalg._matrices import diagonal_of, epsilon, eye_mask, largest
@@ -26,7 +26,7 @@ def peek_any(mask: Tensor) -> bool | None:
     if mask.device.type == "meta":
         return False
     found = core.any(mask)
-    if mask.device.type == "cpu" or mask.device.backend.can_peek(unwrap(found)):
+    if mask.device.type == "cpu" or can_peek(found):
         return bool(found)
     return None
 

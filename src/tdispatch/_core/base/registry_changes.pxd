@@ -1,0 +1,1 @@
+cdef size_t changes

@@ -1,0 +1,134 @@
+"""One real run of a jitted function under a tracer, and whether it could be replayed."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from tdispatch._core.base.keys import Device
+from tdispatch._core.calls.dispatch import Operator
+from tdispatch._core.jit import scalar_steps
+from tdispatch._core.jit.guards import Guard
+from tdispatch._core.jit.layouts import history_marks
+from tdispatch._core.jit.programs import Program
+from tdispatch._core.jit.replayer import gather_inputs
+from tdispatch._core.jit.tracer import Tracer, Treatment
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import wrap
+from tdispatch.library.sources import name_of
+from tdispatch.tracing import limits, stand_ins
+from tdispatch.tracing.arguments import Arguments
+from tdispatch.tracing.captures import Search, TooManyPlacesError
+from tdispatch.tracing.reasons import Reason, users_line
+from tdispatch.tracing.treatments import autograd_code, treatment_of
+
+Formulas = dict[tuple[Operator, Device], object]
+_FREE_UNDO = 1 << 16  # bytes that a replay may save, however little else it does
+_UNDO_FOR_COST = 64  # and so many more for each element that it works on
+
+
+class Run:
+    """`formulas` holds the code of the users' derivatives that runs have met. It adds to them."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, formulas: Formulas
+    ) -> None:
+        self._function, self._arguments, self._formulas = function, arguments, formulas
+        self.reason: Reason | None = None
+        self.is_stopped = False  # with no reason, it is under a layer and nobody needs to know
+        self.is_searched = True  # or else it met a formula that the search did not know of
+        self._frame: object = None
+        self._search: Search | None = None
+        self.guards: tuple[Guard, ...] = ()
+        roots = [(name_of(function), function), *(("a derivative", f) for f in formulas.values())]
+        roots += [(f"the {type(value).__name__} given", value) for value in arguments.others]
+        try:
+            self._search = Search(roots)
+            self.guards = tuple(self._search.guards)
+        except TooManyPlacesError:
+            self.stop("places")
+        found = gather_inputs(arguments.tensors, self.guards)
+        if found is None:  # another thread has just changed something
+            self.stop("changed state", "what it captures")
+        self.inputs, self.layouts = found or ([], b"")
+        self._captured = [guard.value if guard.is_input else None for guard in self.guards]
+
+    def treatment(self, op: Operator, device: Device) -> Treatment:
+        return treatment_of(op, device)
+
+    def meet(self, op: Operator, device: Device) -> None:
+        if (op, device) not in self._formulas:
+            self._formulas[op, device] = autograd_code(op, device)
+            self.is_searched = False
+
+    def stop(self, *reason: Any) -> None:
+        if not self.is_stopped and reason:
+            self.reason = Reason(reason[0], reason[1:], self._frame and users_line(self._frame))
+        self.is_stopped = True
+
+    def call(self, outcomes: list[Any]) -> Any:
+        """The function's result. `outcomes` are those of the users' kernels in a failed replay."""
+        arguments, self._frame = self._arguments, sys._getframe()
+        numbers = wrap(np.array(arguments.floats, np.float64))
+        tracer = Tracer(self, self.inputs, numbers, outcomes, limits.STEPS)
+        self.trace, self.foreign = tracer.trace, tracer.memory.foreign
+        if self.is_stopped:
+            tracer.stop()
+        marks = self._histories()
+        try:
+            try:
+                result = tracer.observe(lambda: self._call_traced(tracer, numbers))
+            finally:
+                self._frame, changed = None, arguments.write_back()
+            if changed is not None:
+                self.stop("changed argument", changed.__name__)
+            if not all(map(_are_same, marks, self._histories())):
+                self.stop("history")
+            self._check_captures()
+            if self.is_stopped:
+                tracer.stop()
+            lasting = self._search.lasting if self._search else {}
+            exported = tracer.finish(result, not arguments.has_tensors, lasting)
+            result = arguments.result_of(result, exported)
+        finally:
+            left = [ref(stand_in) for stand_in in tracer.close()]
+            stand_ins.recall([stand_in for alive in left if (stand_in := alive()) is not None])
+        return result
+
+    def _call_traced(self, tracer: Tracer, numbers: Tensor) -> Any:
+        floats: list[Any] = self._arguments.floats
+        if not tracer.stopped:
+            cells = [scalar_steps.argument_cell(tracer, numbers, i) for i in range(len(floats))]
+            floats = [stand_ins.Float(*pair, tracer) for pair in zip(floats, cells, strict=True)]
+        return self._arguments.call(self._function, floats)
+
+    def _histories(self) -> list[tuple[Any, ...]]:
+        """A tensor that was made of an array is the run's own."""
+        return [history_marks(x) for x in self.inputs if id(x) not in self._arguments.arrays]
+
+    def _check_captures(self) -> None:
+        if self._search is None or self.is_stopped:
+            return
+        hazard = self._search.hazards.found()
+        if hazard is not None:
+            self.stop(hazard.kind, *hazard.details)
+        for guard, tensor in zip(self.guards, self._captured, strict=True):
+            if not guard() or (guard.is_input and guard.value is not tensor):
+                self.stop("changed state", guard.place)
+
+    def program(self) -> Program | None:
+        """Runs the passes. None, with a reason, if a replay would cost too much."""
+        program = Program(self.trace, self.guards, self.layouts)
+        if program.nbytes + program.arena_bytes + program.kept_bytes > limits.BYTES:
+            self.stop("bytes")
+        elif program.undo_bytes > _FREE_UNDO + _UNDO_FOR_COST * program.cost:
+            self.stop("undo")
+        return None if self.is_stopped else program
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    return len(first) == len(second) and all(
+        a is b or (type(a) is int and a == b) for a, b in zip(first, second, strict=True)
+    )
