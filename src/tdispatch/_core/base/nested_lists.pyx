@@ -21,13 +21,15 @@ cpdef object first_array(object nested):
                 continue
             if isinstance(item, (list, tuple)):
                 found = first_array(item)
-                if found is not None:
+                if isinstance(found, StandIn):
+                    stand_in = found
+                elif found is not None:
                     return found
             elif isinstance(item, StandIn):
-                return item
+                stand_in = item
             elif not isinstance(item, (bool, complex, cnp.generic)) and hasattr(item, "shape"):
                 return item
-        return None
+        return stand_in
     finally:
         leave_recursion()
 
@@ -44,6 +46,7 @@ cpdef bint is_plain(object value) except -1:
     """Whether these are numbers and ndarrays, in any lists and tuples."""
     if not isinstance(value, (list, tuple)):
         return type(value) is cnp.ndarray or code_of_scalar(value) != UNSUPPORTED
+    stand_in = None
     enter_recursion()
     try:
         for item in value:

@@ -24,7 +24,8 @@ def drop_dead_steps(Trace trace not None):
                 buffer.marked = True
         elif is_needed(<Step>step):
             for i in range((<Step>step).form.work.operands):
-                buffer_of(<Step>step, i).marked |= reads(<Step>step, i)
+                buffer = buffer_of(<Step>step, i)
+                buffer.marked |= reads(<Step>step, i)
         else:
             continue
         kept.append(step)

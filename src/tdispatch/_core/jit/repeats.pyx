@@ -29,8 +29,9 @@ cdef void redirect(Step step) noexcept:
     cdef void* second = step.buffers[1]
     cdef int i
     for i in range(step.form.work.operands):
-        if buffer_of(step, i).note is not None:
-            step.buffers[i] = <void*>buffer_of(step, i).note
+        earlier = buffer_of(step, i).note
+        if earlier is not None:
+            step.buffers[i] = <void*>earlier
     # NumPy multiplies a matrix by its own transpose in another way than by an equal one's.
     if step.form.work.kind == GUFUNC and first != second and step.buffers[0] == step.buffers[1]:
         step.buffers[0], step.buffers[1] = first, second

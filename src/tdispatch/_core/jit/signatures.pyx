@@ -43,10 +43,11 @@ cdef list describe(
     """Fills in the words and the numbers, and lists the inputs. Returns what words can't say."""
     cdef State state = current()
     cdef list others = None
+    errstate = current_errstate()
     cdef Py_ssize_t i, named = 0 if keywords == NULL else size_of(keywords)
     add_word(&description.words, state.included << 1 | state.grad_enabled)
     add_word(&description.words, state.excluded)
-    add_word(&description.words, <int64_t><void*>current_errstate())
+    add_word(&description.words, <int64_t><void*>errstate)
     if named:
         others = [<object>keywords]
     for i in range(count + named):

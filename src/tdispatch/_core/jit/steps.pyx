@@ -127,7 +127,8 @@ cdef class Trace:
                     buffer.writers += 1
             else:
                 for i in range((<Step>step).form.work.operands):
-                    buffer_of(<Step>step, i).writers += writes(<Step>step, i)
+                    buffer = buffer_of(<Step>step, i)
+                    buffer.writers += writes(<Step>step, i)
         return 0
 
 

@@ -10,13 +10,15 @@ cdef inline Py_ssize_t version_of(Buffer buffer, Py_ssize_t shared) noexcept:
 
 cdef inline Py_ssize_t count_writes(object step, Py_ssize_t shared) noexcept:
     """Returns the shared version after this step."""
+    cdef Buffer buffer
     cdef int i
     if type(step) is Call:
         return shared + 1
     for i in range((<Step>step).form.work.operands):
         if writes(<Step>step, i):
-            buffer_of(<Step>step, i).version += 1
-            shared += not is_private(buffer_of(<Step>step, i))
+            buffer = buffer_of(<Step>step, i)
+            buffer.version += 1
+            shared += not is_private(buffer)
     return shared
 
 
