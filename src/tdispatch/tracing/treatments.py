@@ -15,11 +15,13 @@ def treatment_of(op: Operator, device: Device) -> Treatment:
     entry = resolver.at_backend(device.backend.name)
     if entry.kernel is None or not _is_ours(resolver, entry):
         return Treatment.USERS
+    is_noted = isinstance(entry.kernel.fn, Kernel) and entry.kernel.fn.is_noted
+    if is_noted and device.type == "cpu":
+        return Treatment.LOWERED
     if entry.origin in _COMPOSITES:
         is_whole = entry.kernel.takes_arrays or op.name == "core::transfer"  # which moves arrays
         return Treatment.WHOLE if is_whole else Treatment.THROUGH
-    is_noted = isinstance(entry.kernel.fn, Kernel) and entry.kernel.fn.is_noted
-    return Treatment.LOWERED if is_noted and device.type == "cpu" else Treatment.WHOLE
+    return Treatment.WHOLE
 
 
 def _is_ours(resolver: Resolver, entry: Entry) -> bool:

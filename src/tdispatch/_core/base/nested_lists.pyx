@@ -14,6 +14,7 @@ cpdef object first_array(object nested):
 
     From a tensor, another library's array or an ndarray subclass it would take just the values.
     """
+    stand_in = None
     enter_recursion()  # a list may contain itself
     try:
         for item in nested:
@@ -46,7 +47,6 @@ cpdef bint is_plain(object value) except -1:
     """Whether these are numbers and ndarrays, in any lists and tuples."""
     if not isinstance(value, (list, tuple)):
         return type(value) is cnp.ndarray or code_of_scalar(value) != UNSUPPORTED
-    stand_in = None
     enter_recursion()
     try:
         for item in value:

@@ -273,6 +273,7 @@ cdef object try_qr(Kernel _self, Operator op, Keys keys, PyObject** args):
     if gives_up(&call, reflect, <double>x.size * p, "qr"):
         return None
     start_with(&call, 3, x)
+    call.sizes[2], call.sizes[3] = n, p
     add_vectors(&call, scales)
     cdef Tensor q = add_result(&call, keys, x.code, m, inner), r = alias(x)
     if gives_up(&call, expand, <double>q.size * p, "qr"):
