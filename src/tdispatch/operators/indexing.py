@@ -8,6 +8,7 @@ import numpy as np
 from tdispatch._core.autograd.formulas import passes_on, selects, unchanged
 from tdispatch._core.autograd.graph import Addend, Edited
 from tdispatch._core.calls.dispatch import Operator
+from tdispatch._core.base.observers import as_one_step
 from tdispatch._core.cpu import array_indexing, basic_indexing
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
@@ -123,12 +124,12 @@ def _last_by_table(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> A
     return gather(last, indices) == order
 
 
-def _last_by_sorting(grad: Tensor, indices: tuple[Tensor, ...], shape: Shape) -> Any:
+def _last_by_sorting(sizes: Shape, device: Any, indices: tuple[Tensor, ...], shape: Shape) -> Any:
     places = [unwrap(index).astype(np.intp) for index in indices]
-    rows = np.ravel_multi_index(places, grad.shape[: len(indices)], mode="wrap").ravel()
+    rows = np.ravel_multi_index(places, sizes[: len(indices)], mode="wrap").ravel()
     is_last = np.zeros(rows.size, bool)
     is_last[::-1][np.unique(rows[::-1], return_index=True)[1]] = True
-    return core.asarray(is_last.reshape(shape), device=grad.device)
+    return core.asarray(is_last.reshape(shape), device=device)
 
 
 @passes_on
@@ -139,7 +140,10 @@ def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...], value_shape: 
     shape = picked.shape[: picked.ndim - rest]
     if math.prod(shape) > 1:
         is_few = picked.size * _FEW_ROWS < grad.size and all(i.device == "cpu" for i in indices)
-        won = (_last_by_sorting if is_few else _last_by_table)(grad, indices, shape)
+        if is_few:
+            won = as_one_step(_last_by_sorting, grad.shape, grad.device, indices, shape)
+        else:
+            won = _last_by_table(grad, indices, shape)
         picked = core.where(won.reshape(shape + (1,) * rest), picked, 0)
     return _padded(picked, value_shape)
 

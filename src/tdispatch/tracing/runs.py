@@ -17,7 +17,7 @@ from tdispatch._core.jit.replayer import gather_inputs
 from tdispatch._core.jit.tracer import Tracer, Treatment
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
-from tdispatch.library.sources import name_of
+from tdispatch.library.sources import PACKAGE, name_of
 from tdispatch.tracing import limits, stand_ins
 from tdispatch.tracing.arguments import Arguments
 from tdispatch.tracing.captures import Search, TooManyPlacesError
@@ -62,6 +62,13 @@ class Run:
         if (op, device) not in self._formulas:
             self._formulas[op, device] = autograd_code(op, device)
             self.is_searched = False
+
+    def is_users_turn(self) -> bool:
+        """Whether the user's code reads a value. A formula's reads nearly always come out alike."""
+        frame = sys._getframe(1)
+        while frame.f_back is not None and frame.f_globals is vars(stand_ins):
+            frame = frame.f_back
+        return not frame.f_code.co_filename.startswith(PACKAGE)
 
     def stop(self, *reason: Any) -> None:
         if not self.is_stopped and reason:

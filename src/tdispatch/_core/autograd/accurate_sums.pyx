@@ -11,6 +11,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 import numpy as np
 
 from tdispatch._core.base import upcalls
+from tdispatch._core.base.observers import as_one_step
 from tdispatch.errors import MissingDtypeError
 
 from tdispatch._core.base.dtypes cimport COMPLEX128, FLOAT64, dtypes
@@ -122,5 +123,9 @@ cdef Py_ssize_t most_repeats(tuple indices, int code, bint distinct) except -1:
     for axis in range(shape.ndim):
         count *= shape.dims[axis]
     if distinct and len(indices) == 1 and drifts(code, count) and on_cpu(index):
-        return np.unique_counts(as_ndarray(index)).counts.max()
+        return as_one_step(count_repeats, index)
     return count
+
+
+def count_repeats(Tensor index not None):
+    return int(np.unique_counts(as_ndarray(index)).counts.max())

@@ -38,6 +38,7 @@ cdef enum:
     UFUNC
     GUFUNC  # how it sums may depend on whether its first two operands start at one address
     GUARD
+    QUIET  # the flags that it raises mean nothing
     OTHER
 
 

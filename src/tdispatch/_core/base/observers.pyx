@@ -122,3 +122,9 @@ def unobserved(function, /, *args):
         return function(*args)
     finally:
         observer.listens = True
+
+
+@cython.binding(False)
+def as_one_step(function, /, *args):
+    """`function(*args)`, for one that reads tensors' values. Only its result is then guarded."""
+    return of_thread().call(function, args, False) if is_observed() else function(*args)

@@ -21,7 +21,7 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport DEVICE_SHIFT, META_ID, Keys
-from tdispatch._core.base.observers cimport OTHER, Work, is_observed
+from tdispatch._core.base.observers cimport QUIET, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.arguments cimport noted, operand
 from tdispatch._core.loops.dtype_functions cimport Extrapolate, functions_of
@@ -107,7 +107,7 @@ cdef void extend_range(char** data, Py_ssize_t* sizes, Py_ssize_t* _, void* fill
 
 cdef int note_range(Extrapolate extrapolate, Tensor result) except -1:
     cdef Work work
-    start_work(&work, OTHER, "arange", <void*>extend_range, <void*>extrapolate, 0, 1)
+    start_work(&work, QUIET, "arange", <void*>extend_range, <void*>extrapolate, 0, 1)
     work.reads, work.high[0] = 1, result.step
     return note_line(&work, &result.data, result.size, &result.step)
 

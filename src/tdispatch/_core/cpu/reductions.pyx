@@ -11,7 +11,7 @@ from tdispatch._core.base.messages import brief
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport OTHER, Work, is_observed
+from tdispatch._core.base.observers cimport QUIET, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.loops.arguments cimport axis_index, operand
 from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
@@ -252,7 +252,7 @@ cdef int find_extremes(ArgFunction find, Tensor x, Py_ssize_t length, Tensor out
     cdef Py_ssize_t[2] steps = [length * x.step, out.step]
     data[0], data[1] = x.data, out.data
     if is_observed():
-        start_work(&work, OTHER, "find extreme", <void*>find_in_lines, <void*>find, 1, 2)
+        start_work(&work, QUIET, "find extreme", <void*>find_in_lines, <void*>find, 1, 2)
         work.sizes[1], work.high[0], work.high[1] = length, steps[0], steps[1]
         note_line(&work, data, out.size, steps)
     if x.size > BUFFER:

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from tdispatch._core.base.observers cimport Work
+from tdispatch._core.base.observers cimport QUIET, Work
 from tdispatch._core.jit.steps cimport Form
 
 cdef extern from "executor.h" nogil:
@@ -25,4 +25,6 @@ cdef enum:
 
 
 cdef inline int watched_in(Form form) noexcept:
+    if form.work.kind == QUIET:
+        return 0
     return INVALID if form.work.fails else form.errstate.watched

@@ -33,7 +33,7 @@ from tdispatch._core.tensors.tensor cimport Tensor, keep_storages, on_cpu
 
 @cython.final
 cdef class Tracer(Observer):
-    """`guide` has `treatment(op, device)`, `meet(op, device)`, and `stop(reason)` for the end."""
+    """`guide` is a `tracing.runs.Run`, which knows the registry and the user's code."""
 
     def __cinit__(
         self, guide, list inputs not None, Tensor numbers not None, list outcomes not None,
@@ -321,7 +321,7 @@ cdef class Tracer(Observer):
         if self.mark >= 0 or self.stopped or not (<Tensor>tensor).size:
             return self.cannot_note()
         try:
-            if self.memory.users_calls:
+            if self.memory.users_calls and self.guide.is_users_turn():
                 raise Untraceable("read after kernel")
             if not on_cpu(<Tensor>tensor):
                 raise Untraceable("array", str(tensor.device))
