@@ -14,7 +14,7 @@ def bits(value):
         return type(value), {key: bits(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return type(value), [bits(item) for item in value]
-    if not isinstance(value, td.Tensor | np.ndarray | np.generic | float):
+    if not isinstance(value, td.Tensor | np.ndarray | np.generic | float | complex):
         return type(value), value
     array = to_numpy(value)
     strides = [step for step, size in zip(array.strides, array.shape, strict=True) if size > 1]

@@ -190,7 +190,7 @@ def test_it_just_runs_silently_where_every_call_must_be_seen(x, every, monkeypat
 
     def layer(keyset, op, *args, **kwargs):
         seen.append(op.name)
-        return op.redispatch(keyset.remove("Seen"), *args, **kwargs)
+        return op.redispatch(keyset.below("Seen"), *args, **kwargs)
 
     with Logging():
         jitted(x)
@@ -312,7 +312,7 @@ def test_the_program_shows_steps_guards_bytes_and_kernels(x):
     assert x.tolist() == [1, 2, 3]
     assert text.splitlines()[:5] == [
         "function: 6 steps, of 7 traced",
-        "bytes: 32 of arena, 57 of constants",
+        "bytes: 48 of arena, 57 of constants",
         "whole kernels: 1 x core::sort",
         "guards: 1 on values, rate, td",
         "  in0 = multiply(in0, c0)  # 3",

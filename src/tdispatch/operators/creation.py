@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.base.keys import Device
+from tdispatch._core.base.observers import StandIn
 from tdispatch._core.cpu import creation as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
@@ -72,7 +73,7 @@ def full(shape: Shape, fill_value: Any, dtype: Any, *, device: Device | None) ->
     The dtype and the device default to the value's. Gradients flow to the value.
     """
     value = core.asarray(core.asarray(fill_value), dtype)  # a cast, even of a Python number
-    if not isinstance(fill_value, Tensor):
+    if not isinstance(fill_value, Tensor | StandIn):
         return constant(shape, value.item(), value.dtype, device=device)
     if min(shape, default=0) < 0 or broadcast_shape("full", value.shape, shape) != shape:
         raise ValueError(f"core::full: a value of shape {value.shape} can't fill shape {shape}")

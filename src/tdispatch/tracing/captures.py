@@ -6,6 +6,7 @@ a library's function only the closure is followed, where a decorator keeps what 
 """
 
 import sys
+import threading
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -204,7 +205,7 @@ class Search:
         if cls.__module__.partition(".")[0] == "tdispatch":  # a kernel runs again in each replay
             return
         self._visit_class(cls, is_called=False)
-        if cls.__dictoffset__ or cls.__module__ == "_thread":
+        if cls.__dictoffset__ or issubclass(cls, threading.local):
             fetched = Guard(place, Source.CALLED, value, _namespace_of, Check.SAME).expected
             if isinstance(fetched, dict):
                 self._guard(place, Source.CALLED, value, _namespace_of, Check.SAME)

@@ -59,6 +59,10 @@ cdef class Exposure:
     cdef char* seen_at(self, char* address) noexcept:
         return <char*>self.seen + (address - self.low)
 
+    cdef bint is_over(self) noexcept:
+        """Whether no tensor is left on the foreign ndarray, which may then be filled anew."""
+        return self.wrapper is not None and refcount(<PyObject*>self.storage) == 1
+
     cdef bint is_out_of_reach(self) except -1:
         """Whether nothing but tensors holds the foreign ndarray, as after `asarray([1, 2])`."""
         if self.wrapper is None:
@@ -220,8 +224,11 @@ cdef class Memory:
         cdef char* low = tensor.storage.start
         cdef char* high = low + tensor.storage.nbytes
         root = root_of(tensor.storage.owner)
-        for exposure in self.exposures if isinstance(root, Storage) else self.on_root(root):
+        exposures = self.exposures if isinstance(root, Storage) else self.on_root(root)
+        exposures[:] = [exposure for exposure in exposures if not exposure.is_over()]
+        for exposure in exposures:
             if holds(exposure.buffer, low, high):
+                exposure.wrapper = None
                 tensor.storage.serial = self.name + len(self.by_serial)
                 self.by_serial.append(exposure.buffer)
                 return 0
@@ -288,7 +295,8 @@ cdef class Memory:
         cdef Exposure exposure
         self.settle()
         for exposure in self.exposures:
-            self.use(exposure.buffer, exposure.low, exposure.high, False)
+            if not exposure.is_over():
+                self.use(exposure.buffer, exposure.low, exposure.high, False)
         return 0
 
     def close(self):

@@ -31,6 +31,7 @@ cdef class Tracer(Observer):
     cdef uint64_t first_node
     cdef Py_ssize_t most_steps
     cdef Py_ssize_t mark  # while a kernel is being lowered, where its steps begin; else -1
+    cdef Py_ssize_t unpacked  # of its floats that stand-ins gave, and that no note has yet read
     cdef Py_ssize_t depth  # of whole kernels
     cdef readonly bint stopped
     cdef bint is_opaque  # the kernel being lowered did what no note describes

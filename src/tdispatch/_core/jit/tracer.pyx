@@ -152,9 +152,10 @@ cdef class Tracer(Observer):
         cdef Call call
         cdef int i
         try:
+            self.unpacked = 0
             self.memory.forget_near()
             for i in range(op.count):
-                touch_all(self.memory, args[i])
+                touch_all(self, args[i])
             if op.written:
                 is_resized = any([not tensor.size for tensor in tensors_among(args, op.written)])
         except Untraceable as error:
@@ -172,7 +173,7 @@ cdef class Tracer(Observer):
         finally:
             mark, is_opaque, self.mark, self.is_opaque = self.mark, self.is_opaque, -1, False
             self.listen()
-        if is_opaque and not self.stopped:
+        if (is_opaque or self.unpacked > 0) and not self.stopped:
             del self.trace.steps[mark:]
             call, arguments = new_call(self, kernel, op, keys, False), as_tuple(args, op.count)
             self.begin(call, arguments, False)
@@ -296,6 +297,7 @@ cdef class Tracer(Observer):
         stand_in = self.known.stand_ins.get(id(value))
         start_copy(&work, itemsizes[code])
         if stand_in is not None:
+            self.unpacked -= 1
             source = self.memory.touch(stand_in._cell).start
             if code != FLOAT64 and not casts_like_pack(code):
                 return self.cannot_note() if self.mark >= 0 else self.read(stand_in._cell, False)
@@ -368,6 +370,8 @@ cdef class Tracer(Observer):
         return object() if self.stopped else self.memory.stamp(<Tensor>tensor)
 
     cdef object stand_in_for(self, object value):
+        if type(value) is tuple:
+            return tuple([self.stand_in_for(item) for item in <tuple>value])
         return self.known.stand_ins.get(id(value), value)
 
 
@@ -376,13 +380,15 @@ cdef inline bint casts_like_pack(int code) noexcept:
     return code >= FLOAT32 and cast_function(FLOAT64, code) != NULL
 
 
-cdef int touch_all(Memory memory, PyObject* value) except -1:
+cdef int touch_all(Tracer self, PyObject* value) except -1:
     cdef Py_ssize_t i
     if type(<object>value) is Tensor:
-        memory.touch(<Tensor>value)
+        self.memory.touch(<Tensor>value)
+    elif self.known.stand_ins and id(<object>value) in self.known.stand_ins:
+        self.unpacked += 1
     elif type(<object>value) is tuple:
         for i in range(len(<tuple>value)):
-            touch_all(memory, tuple_items(<object>value)[i])
+            touch_all(self, tuple_items(<object>value)[i])
     return 0
 
 

@@ -24,6 +24,7 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport Keys, device_of
+from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator, Packet, call_packet
 from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, on_cpu, shape_tuple
 from tdispatch._core.tensors.wrapping cimport from_ndarray
@@ -79,10 +80,15 @@ cdef object create_like(Packet target, Tensor x, object value, object dtype, obj
     )
 
 
+cdef inline bint is_traced(object value) except -1:
+    """Whether it stands for a float that `jit` may change, and which the target would take as is."""
+    return is_observed() and of_thread().stand_in_for(value) is not value
+
+
 cdef inline bint is_plain_number(object value, object dtype) except -1:
     """Whether this is a number that its dtype takes as it is, where NumPy would cast nothing."""
     cdef int code = code_of_scalar(value)
-    if code < BOOL:
+    if code < BOOL or is_traced(value):
         return False
     if dtype is None:
         return code != WEAK_INT or value.bit_length() < 64
@@ -109,7 +115,7 @@ cdef object try_full(Packet target, PyObject** args):
 
 
 cdef object try_full_like(Packet target, PyObject** args):
-    if not is_tensor(args[0]) or is_tensor(args[1]):
+    if not is_tensor(args[0]) or is_tensor(args[1]) or is_traced(<object>args[1]):
         return None
     return create_like(target, <Tensor>args[0], <object>args[1], <object>args[2], <object>args[3])
 
