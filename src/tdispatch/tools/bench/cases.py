@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tdispatch as td
-from tdispatch.tools.bench import own_operators, scripts
+from tdispatch.tools.bench import jitted, own_operators, scripts
 from tdispatch.tools.bench.libraries import NUMPY, OURS, Library
 from tdispatch.tools.bench.timing import Loop, loop_of
 
@@ -124,6 +124,13 @@ def _upsampling_loops(libraries: list[Library], _cleanup: ExitStack) -> dict[str
     return loops
 
 
+def _jitted(group: str, loops: Callable[..., Any], target: float | None, peer: str) -> list[Case]:
+    return [
+        Case(group, f"gradient of {script.__name__}", partial(loops, script), target, peer)
+        for script in (*_SCRIPTS, scripts.chain)
+    ]
+
+
 _SMALL = {
     "a + b": 0.25,
     "xp.add(a, b)": 0.3,
@@ -181,4 +188,10 @@ CASES = [
         for f in _SCRIPTS
     ),
     Case("gradients", "10,000 rows, one at a time", _row_loops, None, "1,000"),
+    Case("jit", "a + b", jitted.addition, 1),
+    *_jitted("jit", jitted.replays, 0.8, jitted.JAX),
+    *_jitted("jit beside the plain call", jitted.replay_and_plain, 0.15, jitted.PLAIN),
+    *_jitted("jit's first three calls", jitted.first_calls, None, jitted.JAX),
+    *_jitted("jit's tracing", jitted.tracing, 5, jitted.PLAIN),
+    Case("jit's tracing", "70,000 steps, with the passes", jitted.growth, None, jitted.TENTH),
 ]

@@ -19,7 +19,8 @@ def loop_of(statement: str, names: Mapping[str, Any]) -> Loop:
 
 def calibrate(loop: Loop) -> int:
     """How many repeats fill a round."""
-    loop(1)
+    if loop(1) < _WORTH_WARMING:
+        loop(2)  # `jit` replays from the third call on
     number = 1
     while (seconds := loop(number)) < _ROUND / 4:
         number *= 4
