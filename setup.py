@@ -31,6 +31,8 @@ HOT = [
     "calls/dispatch",
     "cpu/basic_indexing",
     "cpu/elementwise",
+    "jit/replay",
+    "jit/replayer",
     "kernels/c_kernel",
     "kernels/python_kernel",
     "protocols/slots",

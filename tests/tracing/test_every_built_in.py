@@ -119,6 +119,6 @@ def test_every_built_in_and_its_gradient_replays_on_another_backend(backend):
 def test_a_built_in_replays_on_long_arrays(name):
     case, replays = case_for(name), 0
     for seed, size in enumerate((20, 600, 9000)):
-        draw = partial(LongDraw, name, seed, "float64", size)
+        draw = partial(LongDraw, name, seed, "int64" if "bitwise" in name else "float64", size)
         replays += is_replayed(calling(case), case, draw)
     assert replays or case.reads_values

@@ -64,9 +64,9 @@ class Record(Signature):
         if _alive(earlier.foreign).keys() & _alive(run.foreign).keys():  # so it may change unseen
             run.stop("no path")
         elif (program := run.program()) is not None:
-            # A twin whose guards hold has failed for a warning that only a careful replay gives.
+            # A twin whose guards hold has failed for a warning, which this one will give.
             failed = [twin for twin in twins if twin.fits(run.layouts)]
-            program.is_careful |= bool(failed)
+            program.warns |= bool(failed)
             self._misses -= not failed
             self._fingerprints[program] = found
             self.keep([program, *(other for other in self.programs if other not in failed)])

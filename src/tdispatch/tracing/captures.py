@@ -11,7 +11,7 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cached_property, partial, partialmethod
+from functools import cache, cached_property, partial, partialmethod
 from operator import attrgetter, methodcaller
 from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -24,11 +24,10 @@ from tdispatch._core.jit.replayer import Replayer
 from tdispatch._core.jit.signatures import as_input
 from tdispatch._core.jit.values import is_plain
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.tracing import limits
+from tdispatch.tracing import authors, limits
 from tdispatch.tracing.code_names import Use, names_in
 from tdispatch.tracing.hazards import Hazards
 
-_LIBRARIES = sys.stdlib_module_names | {"tdispatch", "numpy", "scipy", "cupy", "jax", "dask", "torch"}
 # With one of these, code can reach an attribute or a global that it does not name.
 _ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
 _ANY_GLOBAL = {"globals", "eval", "exec"}
@@ -52,19 +51,12 @@ class TooManyPlacesError(Exception):
     pass
 
 
-def _is_users(module_name: object) -> bool:
-    """A module of the user's may have the name of one of Python's, such as `code` or `trace`."""
-    top = str(module_name).partition(".")[0]
-    if top in sys.stdlib_module_names and top != "__main__":
-        file = getattr(sys.modules.get(top), "__file__", None)
-        return file is not None and not file.startswith((sys.base_prefix, sys.base_exec_prefix))
-    return top not in _LIBRARIES
-
-
 class Search:
-    """`guards` come in the order in which they must be checked."""
+    """The first root is the function. `guards` come in the order in which to check them."""
 
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
+        home = authors.package_of(getattr(roots[0][1], "__module__", None))
+        self._is_users = cache(partial(authors.is_users, home=home))
         self.guards: list[Guard] = []
         self.hazards = Hazards()
         self.lasting: dict[int, Any] = {}  # by id: the objects that the guards keep the same
@@ -114,7 +106,7 @@ class Search:
         elif cls in _WRAPPERS:
             self._queue.extend((place, getattr(value, name)) for name in _WRAPPERS[cls])
         elif issubclass(cls, ModuleType):
-            if _is_users(value.__name__):
+            if self._is_users(value.__name__):
                 self._visit_namespace(value.__name__, vars(value))
         elif issubclass(cls, type):
             self._visit_class(value, is_called=True)
@@ -124,7 +116,7 @@ class Search:
 
     def _visit_function(self, function: FunctionType) -> None:
         code, name = function.__code__, function.__name__
-        is_users = _is_users(function.__globals__.get("__name__"))
+        is_users = self._is_users(function.__globals__.get("__name__"))
         names = names_in(code)
         for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if variable != "__class__":  # which only `super()` uses
@@ -180,9 +172,9 @@ class Search:
 
     def _visit_class(self, cls: type, *, is_called: bool) -> None:
         """Python calls the special methods, and a library's base class may call any method."""
-        is_called_back = any(not _is_users(base.__module__) for base in cls.__mro__[:-1])
+        is_called_back = any(not self._is_users(base.__module__) for base in cls.__mro__[:-1])
         for base in cls.__mro__:
-            if not _is_users(base.__module__) or (id(base), is_called) in self._done:
+            if not self._is_users(base.__module__) or (id(base), is_called) in self._done:
                 continue
             self._done[id(base), is_called] = Use.READ
             entries = vars(base)
@@ -202,20 +194,28 @@ class Search:
         cls = type(value)
         if issubclass(cls, Replayer):
             self._queue.append((place, value.__wrapped__))
-        if cls.__module__.partition(".")[0] == "tdispatch":  # a kernel runs again in each replay
+        if authors.package_of(cls.__module__) == "tdispatch":  # a kernel runs again in each replay
             return
         self._visit_class(cls, is_called=False)
         if cls.__dictoffset__ or issubclass(cls, threading.local):
             fetched = Guard(place, Source.CALLED, value, _namespace_of, Check.SAME).expected
             if isinstance(fetched, dict):
                 self._guard(place, Source.CALLED, value, _namespace_of, Check.SAME)
-                self._visit_namespace(place, fetched, whole=cls.__module__ == "collections")
-        for base in filter(lambda base: _is_users(base.__module__), cls.__mro__):
+                self._visit_namespace(place, fetched, whole=self._has_unread_methods(cls))
+        for base in filter(lambda base: self._is_users(base.__module__), cls.__mro__):
             for name, slot in vars(base).items():
                 if type(slot) is MemberDescriptorType:
                     fetch = partial(_slot_of, slot)
                     follow = partial(self._follow, f"{place}.{name}", Source.CALLED, value, fetch)
                     self._when_named(name, follow)
+
+    def _has_unread_methods(self, cls: type) -> bool:
+        """Those of a library's class may use any attribute. Of Python's, containers matter."""
+        return any(
+            name == "collections" or not (self._is_users(name) or authors.is_pythons(name))
+            for name in (base.__module__ for base in cls.__mro__)
+            if authors.package_of(name) != "tdispatch"
+        )
 
     def _visit_contents(self, place: str, value: Any) -> None:
         cls = type(value)

@@ -2,10 +2,9 @@
 
 import pickle
 import random
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
-
-import numpy as np
 
 from tdispatch.tracing.reasons import Reason
 
@@ -23,8 +22,8 @@ def _state_of(generator: Any) -> Callable[[], object] | None:
 
 
 def _numpys_own() -> object:
-    _name, key, *others = np.random.get_state()
-    return np.asarray(key).tobytes(), others
+    module = sys.modules.get("numpy.random")  # NumPy imports it when it is first used
+    return module and pickle.dumps(module.get_state(legacy=False))
 
 
 class Hazards:

@@ -3,7 +3,7 @@
 from tdispatch._core.base.keys import Device
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.jit.tracer import Treatment
-from tdispatch.library import keys
+from tdispatch.library import keys, registry
 from tdispatch.library.entries import Entry, Resolver
 from tdispatch.library.sources import PACKAGE
 
@@ -11,6 +11,17 @@ _COMPOSITES = (keys.IMPLICIT, keys.EXPLICIT, keys.NON_FUNCTIONAL)
 
 
 def treatment_of(op: Operator, device: Device) -> Treatment:
+    """It is kept on the operator, until the registry changes."""
+    version, known = vars(op).get("_treatments", (-1, {}))
+    if version != registry.version:
+        _, known = vars(op)["_treatments"] = registry.version, {}
+    if device not in known:
+        known[device] = _treatment_of(op, device)
+    treatment: Treatment = known[device]
+    return treatment
+
+
+def _treatment_of(op: Operator, device: Device) -> Treatment:
     resolver = Resolver(op)
     entry = resolver.at_backend(device.backend.name)
     if entry.kernel is None or not _is_ours(resolver, entry):

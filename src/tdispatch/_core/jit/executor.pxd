@@ -5,16 +5,19 @@ from tdispatch._core.jit.steps cimport Form
 
 cdef extern from "executor.h" nogil:
     enum:
-        TD_NUMPYS, TD_MOVE, TD_MOVE_ONE, TD_MOVE_NEST
-        TD_ADD, TD_SUBTRACT, TD_MULTIPLY, TD_DIVIDE, TD_NEGATIVE, TD_NEST, TD_SINGLE_PRECISION
-        TD_DONE, TD_FLAGGED, TD_TWO_NANS
-        TD_OFFSET_BITS, TD_MOST_OWN_AXES
+        TD_ONE, TD_LINES, TD_LINE_ONE, TD_ONE_LINE, TD_TABLE
+        TD_CLEARING, TD_LOOP, TD_MOVE, TD_SHORT_SUMS, TD_COPY, TD_NEGATIVE
+        TD_ADD, TD_SUBTRACT, TD_MULTIPLY, TD_DIVIDE, TD_SINGLE_PRECISION
+        TD_DONE, TD_FLAGGED, TD_NAN
+        TD_OFFSET_BITS
 
     ctypedef struct Instruction "td_Instruction":
         const Work* work
         uint32_t opcode
         uint32_t watched
         uint64_t places[4]
+        const void* table
+        Py_ssize_t count
 
     void run_nest "td_run_nest"(const Work*, char**)
     int execute "td_execute"(const Instruction* first, const Instruction* end, char** bases)

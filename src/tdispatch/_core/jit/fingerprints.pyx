@@ -1,6 +1,6 @@
 """Whether two runs did the same, without keeping the first."""
 
-from hashlib import blake2b
+from hashlib import sha256
 
 from tdispatch._core.jit.layouts cimport Words, add_word, bytes_of, free_words, start_words
 from tdispatch._core.jit.steps cimport CONSTANT, INPUT, Buffer, Call, Form, Step, Trace, buffer_of
@@ -35,7 +35,7 @@ def fingerprint(Trace trace not None):
     cdef Form form
     cdef Py_ssize_t forms = 0
     cdef int i
-    digest = numbering.digest = blake2b()
+    digest = numbering.digest = sha256()
     numbering.facts = []
     start_words(&words)
     try:

@@ -6,5 +6,5 @@ cdef class Frame:
     cdef char** bases  # by slot: where its memory starts
     cdef list held  # by slot: the tensor that owns that memory, or one that is off the CPU
     cdef void* arena
-    cdef list made  # the tensors of the value being built, which may occur in it again
+    cdef dict made  # the parts of the value being built, which may occur in it again
     cdef list outcomes  # of the users' kernels that have run

@@ -9,7 +9,7 @@ from tdispatch._core.jit.steps cimport ARENA_SLOT
 @cython.final
 cdef class Frame:
     def __cinit__(self, Py_ssize_t slots, Py_ssize_t arena_bytes):
-        self.held, self.made, self.outcomes = [None] * slots, [], []
+        self.held, self.made, self.outcomes = [None] * slots, {}, []
         self.bases = <char**>PyMem_Calloc(max(slots, ARENA_SLOT + 1), sizeof(char*))
         self.arena = PyMem_Calloc(arena_bytes + 64, 1)
         if self.bases == NULL or self.arena == NULL:

@@ -32,7 +32,8 @@ cdef class Program:
     cdef Template result
     cdef Frame spare
     cdef readonly Py_ssize_t arena_bytes, undo_bytes, kept_bytes, cost
-    cdef public bint is_careful  # it runs NumPy's loops alone, and gives their warnings itself
+    cdef public bint warns  # it gives its steps' warnings itself, and leaves them to no real run
+    cdef size_t careful_calls  # how many more replays go step by step, by NumPy's loops alone
     cdef readonly tuple guards
     cdef bytes layouts  # of the captured tensors, and how all inputs overlap
     cdef readonly size_t replays

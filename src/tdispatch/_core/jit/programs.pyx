@@ -48,7 +48,7 @@ cdef class Program:
         for shorten in (fold_constants, forward_copies, merge_repeats, drop_dead_steps):
             shorten(trace)
         self.arena_bytes, constant_bytes = place_buffers(trace)
-        self.guards, self.layouts, self.is_careful = guards, layouts, trace.warns
+        self.guards, self.layouts, self.warns = guards, layouts, trace.warns
         self.result, self.slots = trace.result, trace.slots
         self.instructions = <Instruction*>PyMem_Malloc(len(trace.steps) * sizeof(Instruction))
         self.starts = <Start*>PyMem_Malloc(len(trace.starts) * sizeof(Start))

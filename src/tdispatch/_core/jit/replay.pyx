@@ -2,6 +2,9 @@
 """Running a program on new inputs: to its end, or else with nothing changed."""
 
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_Occurred
+from cpython.list cimport PyList_SetItem
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcpy
 
 import numpy as np
@@ -11,7 +14,7 @@ from tdispatch._core.autograd.python_nodes import expect_write
 from tdispatch._core.base.capi cimport likely
 from tdispatch._core.base.context cimport enter, leave
 from tdispatch._core.base.dtypes cimport UINT8, report_fp_errors
-from tdispatch._core.jit.executor cimport TD_DONE, TD_TWO_NANS, Instruction, execute, execute_one
+from tdispatch._core.jit.executor cimport TD_DONE, TD_NAN, Instruction, execute, execute_one
 from tdispatch._core.jit.frames cimport Frame
 from tdispatch._core.jit.outcomes cimport outcome_of, restore
 from tdispatch._core.jit.programs cimport Stage
@@ -22,12 +25,26 @@ from tdispatch._core.tensors.tensor cimport Tensor, allocate, on_cpu
 
 cdef enum:
     LARGEST_SPARE = 1 << 22  # bytes of an arena that is kept for the next call
+    CAREFUL_CALLS = 32  # after one that needed it
 
 FAILED = object()
 
 
 cdef object replay(Program program, list inputs, void* numbers, list outcomes):
     """The result, or FAILED. Then `outcomes` has those of the users' kernels that ran."""
+    if likely(not program.careful_calls):
+        result = attempt(program, inputs, numbers, outcomes, None)
+        if result is not FAILED or not program.careful_calls:
+            return result
+        if outcomes:  # it can't start again, now or another time
+            program.careful_calls = SIZE_MAX
+            return FAILED
+    program.careful_calls -= 1
+    return attempt(program, inputs, numbers, outcomes, [])
+
+
+cdef object attempt(Program program, list inputs, void* numbers, list outcomes, list warnings):
+    """With a list for `warnings` it is careful."""
     cdef Frame frame = program.spare
     cdef Py_ssize_t i
     cdef list saved = None
@@ -37,7 +54,7 @@ cdef object replay(Program program, list inputs, void* numbers, list outcomes):
     frame.outcomes = outcomes
     frame.bases[CONSTANTS_SLOT], frame.bases[NUMBERS_SLOT] = program.constants_start, <char*>numbers
     for i in range(len(inputs)):
-        frame.held[FIRST_INPUT + i] = inputs[i]
+        hold(frame, FIRST_INPUT + i, inputs[i])
     for i in range(program.start_count):
         frame.bases[program.starts[i].slot] = program.starts[i].distance + (
             <Tensor>frame.held[program.starts[i].slot]
@@ -45,7 +62,7 @@ cdef object replay(Program program, list inputs, void* numbers, list outcomes):
     if program.written:
         saved = save_inputs(program, frame)
     try:
-        if run_stages(program, frame):
+        if run_stages(program, frame, warnings):
             result = program.result.build(frame)
             saved = None
             program.replays += 1
@@ -55,12 +72,17 @@ cdef object replay(Program program, list inputs, void* numbers, list outcomes):
         if saved is not None:
             restore_inputs(program, frame, saved)
         for i in range(FIRST_INPUT, program.slots):
-            frame.held[i] = None
+            hold(frame, i, None)
         if frame.made:
-            del frame.made[:]
+            frame.made.clear()
         frame.outcomes = None
         if program.arena_bytes <= LARGEST_SPARE:
             program.spare = frame
+
+
+cdef inline int hold(Frame frame, Py_ssize_t slot, object value) except -1:
+    Py_INCREF(value)
+    return PyList_SetItem(frame.held, slot, value)
 
 
 cdef list save_inputs(Program program, Frame frame):
@@ -85,14 +107,14 @@ cdef int restore_inputs(Program program, Frame frame, list saved) except -1:
     return 0
 
 
-cdef bint run_stages(Program program, Frame frame) except -1:
+cdef bint run_stages(Program program, Frame frame, list warnings) except -1:
     cdef Stage stage
     cdef Py_ssize_t slot, nbytes
     cdef Tensor box
-    cdef list warnings = [] if program.is_careful else None
     for stage in program.stages:
         for slot, nbytes in stage.allocations:
-            box = frame.held[slot] = allocate(0, UINT8, 1, &nbytes)
+            box = allocate(0, UINT8, 1, &nbytes)
+            hold(frame, slot, box)
             frame.bases[slot] = box.data
         if warnings is not None:
             if not run_carefully(program, frame, stage, warnings):
@@ -115,8 +137,8 @@ cdef inline bint run_quickly(Program program, Frame frame, Stage stage) except -
             status = execute(first, end, frame.bases)
     else:
         status = execute(first, end, frame.bases)
-    if status == TD_TWO_NANS:
-        program.is_careful = True
+    if status == TD_NAN or (status != TD_DONE and program.warns):
+        program.careful_calls = CAREFUL_CALLS
     return has_no_error() and status == TD_DONE and not (stage.is_long and PyErr_CheckSignals())
 
 
@@ -142,7 +164,7 @@ cdef bint run_carefully(Program program, Frame frame, Stage stage, list warnings
             errors = execute_one(program.instructions + i, frame.bases)
         if not has_no_error() or (errors and (form.work.fails or form.errstate.raises)):
             return False
-        if errors and form.errstate.calls_back:
+        if errors and (form.errstate.calls_back or not program.warns):
             return False
         if errors:
             warnings.append((form, errors))
@@ -163,7 +185,7 @@ cdef bint give_warnings(list warnings) except -1:
 cdef bint make_call(Call call, Frame frame) except -1:
     cdef tuple arguments = (<Template>call.arguments).build(frame)
     if frame.made:
-        del frame.made[:]
+        frame.made.clear()
     result = error = token = None
     if call.state is not None:
         token = enter(call.state)

@@ -29,6 +29,7 @@ cdef class Sketch:
     cdef Py_ssize_t older  # for RESULTS: how many storages were known before the kernel ran
     cdef list buffers, kept
     cdef dict seen
+    cdef Py_ssize_t repeated
 
     cdef Template of(self, object value)
 

@@ -103,17 +103,18 @@ cdef Template exported(Template tensor, bint as_scalar):
 
 cdef Template again(Sketch self, object value):
     cdef Again made = Again.__new__(Again)
-    made.position = self.seen[id(value)]
+    made.first = self.seen[id(value)]
+    if made.first.position < 0:
+        made.first.position, self.repeated = self.repeated, self.repeated + 1
     return made
 
 
-cdef bint keep(Sketch self, object value) except -1:
+cdef int keep(Sketch self, object value, Template made) except -1:
     """Note a value whose second occurrence must be the same object."""
-    if self.role == RESULTS:
-        return False
-    self.seen[id(value)] = len(self.kept)
-    self.kept.append(value)
-    return True
+    if self.role != RESULTS:
+        self.seen[id(value)] = made
+        self.kept.append(value)
+    return 0
 
 
 cdef Template of_stand_in(Sketch self, object stand_in):
@@ -157,7 +158,7 @@ cdef Container of_container(Sketch self, object value):
     made.items = tuple([self.of(item) for item in items])
     self.gives_arrays = gives_arrays
     if cls is list or made.keys is not None:
-        made.is_kept = keep(self, value)
+        keep(self, value, made)
     return made
 
 
@@ -188,7 +189,7 @@ cdef Template of_tensor(Sketch self, Tensor tensor):
         place(self, made, tensor)
     if self.role == RESULT and tensor.view is not None and not self.gives_arrays:
         made.origin = origin_of(self, tensor.view)
-    made.is_kept = keep(self, tensor)
+    keep(self, tensor, made)
     return made
 
 

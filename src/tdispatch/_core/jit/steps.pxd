@@ -42,6 +42,10 @@ cdef class Form:
     cdef Py_ssize_t low[4]  # the bytes that an operand spans, from its pointer
     cdef Py_ssize_t high[4]
     cdef Py_ssize_t cost
+    # How the executor runs it, once `instructions` has chosen.
+    cdef int opcode
+    cdef Py_ssize_t count
+    cdef bytearray table
 
 
 @cython.final

@@ -6,6 +6,8 @@ from tdispatch._core.tensors.tensor cimport Tensor
 
 
 cdef class Template:
+    cdef Py_ssize_t position  # in `Frame.made` if its value occurs again, and else -1
+
     cdef object build(self, Frame frame)
     cdef bint bind(self, Frame frame, object value) except -1
     cdef object key(self, object number_of)
@@ -23,7 +25,7 @@ cdef class Held(Template):
 
 @cython.final
 cdef class Again(Template):
-    cdef Py_ssize_t position  # in `Frame.made`
+    cdef Template first
 
 
 @cython.final
@@ -33,7 +35,6 @@ cdef class Placed(Template):
     cdef readonly Py_ssize_t offset
     cdef readonly Py_ssize_t holder  # the slot of a tensor on its storage; -1 for its buffer's own
     cdef bint is_new  # a call's result that brings its buffer
-    cdef bint is_kept  # in `Frame.made`
     cdef tuple origin  # for a result that is a view: (operator, index, source, arguments)
 
 
@@ -55,7 +56,6 @@ cdef class Container(Template):
     cdef object cls
     cdef tuple keys  # of a dict or an object
     cdef readonly tuple items
-    cdef bint is_kept
 
 
 cdef Tensor model_of(Tensor tensor)

@@ -18,6 +18,9 @@ from tdispatch._core.tensors.wrapping cimport as_ndarray
 
 
 cdef class Template:
+    def __cinit__(self):
+        self.position = -1
+
     cdef object build(self, Frame frame):
         raise NotImplementedError
 
@@ -53,10 +56,10 @@ cdef class Again(Template):
     """What has already occurred in this value."""
 
     cdef object build(self, Frame frame):
-        return frame.made[self.position]
+        return frame.made[self.first.position]
 
     cdef object key(self, object number_of):
-        return "again", self.position
+        return "again", self.first.position
 
 
 cdef inline Tensor laid_out_as(Tensor model):
@@ -101,8 +104,8 @@ cdef class Placed(Template):
             arguments = (<Template>templates).build(frame)
             tensor.storage = (<Tensor?>arguments[source]).storage
             tensor = link(op, tuple_items(arguments), source, tensor, index, True)
-        if self.is_kept:
-            frame.made.append(tensor)
+        if self.position >= 0:
+            frame.made[self.position] = tensor
         return tensor
 
     cdef bint bind(self, Frame frame, object value) except -1:
@@ -133,7 +136,7 @@ cdef class Placed(Template):
         return (
             "placed", model.keys, model.code, model.read_only, model.shape,
             shape_tuple(model.ndim, model.strides), self.buffer and number_of(self.buffer),
-            self.offset, self.holder, origin,
+            self.offset, self.holder, origin, self.position,
         )
 
 
@@ -182,8 +185,8 @@ cdef class Container(Template):
         else:
             made = self.cls.__new__(self.cls)
             vars(made).update(zip(self.keys, items))
-        if self.is_kept:
-            frame.made.append(made)
+        if self.position >= 0:
+            frame.made[self.position] = made
         return made
 
     cdef bint bind(self, Frame frame, object value) except -1:
@@ -196,4 +199,5 @@ cdef class Container(Template):
         return True
 
     cdef object key(self, object number_of):
-        return self.cls, frozen(self.keys), *[(<Template>i).key(number_of) for i in self.items]
+        items = [(<Template>item).key(number_of) for item in self.items]
+        return self.cls, frozen(self.keys), self.position, *items

@@ -1,0 +1,44 @@
+"""Whose code a module is. The search reads the user's, and takes a library's as it comes."""
+
+import sys
+import sysconfig
+from functools import lru_cache
+from types import FunctionType, ModuleType
+
+_ARRAY_LIBRARIES = {"tdispatch", "numpy", "scipy", "cupy", "jax", "dask", "torch"}
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+def package_of(module_name: object) -> str:
+    return str(module_name).partition(".")[0]
+
+
+def is_pythons(module_name: object) -> bool:
+    """A module of the user's may have the name of one of Python's, such as `code` or `trace`."""
+    package = package_of(module_name)
+    if package not in sys.stdlib_module_names or package == "__main__":
+        return False
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return file is None or file.startswith(_standard_folders())
+
+
+@lru_cache(maxsize=1)
+def _standard_folders() -> tuple[str, ...]:
+    return sysconfig.get_path("stdlib"), sys.base_prefix, sys.base_exec_prefix
+
+
+def is_users(module_name: object, home: str) -> bool:
+    """An installed module is the user's if it uses tdispatch, or is of the function's `home`."""
+    package = package_of(module_name)
+    if package in _ARRAY_LIBRARIES or is_pythons(module_name):
+        return False
+    names = getattr(sys.modules.get(str(module_name)), "__dict__", {})
+    if package == home or not any(part in str(names.get("__file__")) for part in _INSTALLED):
+        return True
+    return any(package_of(_module_of(value)) == "tdispatch" for value in list(names.values()))
+
+
+def _module_of(value: object) -> object:
+    if type(value) is ModuleType:
+        return value.__name__
+    return (value if type(value) in (type, FunctionType) else type(value)).__module__
