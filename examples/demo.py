@@ -1,6 +1,7 @@
 """A tour of tdispatch: `make demo` runs it."""
 
 import timeit
+from functools import partial
 
 import numpy as np
 
@@ -70,6 +71,26 @@ try:
     v * v
 except td.MissingKernelError as error:
     print("MissingKernelError:", error)
+
+
+heading("A loop and its gradient, replayed from C")
+
+
+def swing(angle, steps=200):
+    speed = 0.0
+    for _ in range(steps):
+        speed = speed - 0.01 * td.sin(angle)
+        angle = angle + 0.01 * speed
+    return angle
+
+
+plain = td.grad(swing)
+jitted = td.jit(plain)
+start = td.asarray(1.0)
+for name, gradient in (("plain", plain), ("jitted", jitted)):
+    seconds = min(timeit.repeat(partial(gradient, start), number=1, repeat=20))
+    print(f"{name:7}{gradient(start).item():.17f} in {seconds * 1e6:5.0f} us")
+print(f"\n{jitted.program(start, 1)}")
 
 
 heading("What a call costs, on 8 float64 elements")

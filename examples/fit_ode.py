@@ -1,7 +1,8 @@
 """Fit the four rates of a predator-prey model to noisy counts.
 
 The solver is an ordinary Runge-Kutta loop that assigns to the rows of an array. `value_and_grad`
-differentiates through all of it, and its result goes straight into `scipy.optimize.minimize`.
+differentiates through all of it, `jit` replays both directions from C, and the result goes straight
+into `scipy.optimize.minimize`.
 """
 
 import numpy as np
@@ -37,9 +38,12 @@ def solve(rates: td.Tensor) -> td.Tensor:
     return y
 
 
-def misfit(log_rates: td.Tensor, counts: np.ndarray) -> td.Tensor:
+def misfit(log_rates: td.Tensor, counts: td.Tensor) -> td.Tensor:
     """The mean squared relative error. Logarithms keep the rates positive."""
     return td.mean(td.log(solve(td.exp(log_rates)) / counts) ** 2)
+
+
+objective = td.jit(td.value_and_grad(misfit), strict=True)
 
 
 def observe(noise: float = 0.05) -> np.ndarray:
@@ -50,7 +54,7 @@ def observe(noise: float = 0.05) -> np.ndarray:
 
 def fit(counts: np.ndarray) -> np.ndarray:
     found = scipy.optimize.minimize(
-        td.autograd.value_and_grad(misfit),
+        objective,
         np.log([0.8, 0.3, 0.15, 0.6]),
         args=(counts,),
         jac=True,
@@ -63,3 +67,4 @@ def fit(counts: np.ndarray) -> np.ndarray:
 if __name__ == "__main__":
     print("true rates:  ", TRUE_RATES)
     print("fitted rates:", fit(observe()).round(3))
+    print(f"{objective.runs} calls ran the solver in Python, and {objective.replays} were replayed")

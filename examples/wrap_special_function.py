@@ -46,7 +46,7 @@ def fit(measured: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The likeliest parameters, and their standard errors."""
     hessian = td.autograd.jacobian(td.autograd.jacobian(negative_log_likelihood))
     found = scipy.optimize.minimize(
-        td.autograd.value_and_grad(negative_log_likelihood),
+        td.value_and_grad(negative_log_likelihood),
         np.array([1.0, 1.0, 0.0]),
         args=(measured,),
         jac=True,

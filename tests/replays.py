@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from random_programs import draw_inputs, on_tdispatch, program
 
 import tdispatch as td
 from tdispatch.testing.outcomes import REFUSALS, leaves_of, to_numpy
@@ -81,3 +82,23 @@ def drawn(*shapes, dtype=float, device="cpu"):
         ]
 
     return make
+
+
+def assert_program_replays(seed, device="cpu", steps=14):
+    """One of `random_programs`, its gradient, and for some seeds its second derivative."""
+    source = program(seed, steps)
+
+    def forward(a, b):
+        return on_tdispatch(source, a, b), a[1:], b
+
+    def second(a, b):
+        return td.sum(td.grad(lambda a: on_tdispatch(source, a, b.copy()))(a) ** 2)
+
+    def make(variant):
+        dtype = "float32" if device == "jax" else None
+        return [td.asarray(x, dtype, device=device) for x in draw_inputs(seed + 1000 * variant)]
+
+    assert_replays(forward, make)
+    assert_replays(td.value_and_grad(lambda a, b: forward(a, b)[0], (0, 1)), make)
+    if seed % 4 == 1:
+        assert_replays(td.grad(second), make)

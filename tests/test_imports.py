@@ -14,13 +14,13 @@ from tdispatch._core.base import upcalls
 PACKAGE = Path(__file__).parents[1] / "src" / "tdispatch"  # an installed copy has no .pyx
 CORE = [
     *("base", "tensors", "calls", "kernels", "autograd"),
-    *("layers", "loops", "cpu", "adapter", "protocols"),
+    *("layers", "loops", "cpu", "adapter", "protocols", "jit"),
 ]
 # A package imports only from those before it.
 ORDER = [
     *("errors", "schema", *(f"_core.{name}" for name in CORE)),
     *("library", "autograd", "backends", "operators", "fft", "linalg", "special"),
-    *("testing", "tools", "_moved"),
+    *("tracing", "testing", "tools", "_moved"),
 ]
 # What `import_module` loads by a computed name.
 BY_NAME = {

@@ -19,6 +19,7 @@ def load(name):
 def test_the_rates_of_an_ode_are_recovered_through_its_solver():
     example = load("fit_ode")
     assert example.fit(example.observe(noise=0)) == pytest.approx(example.TRUE_RATES, rel=1e-3)
+    assert example.objective.runs == 2 < example.objective.replays
 
 
 def test_a_wrapped_special_function_differentiates_twice_and_fits_within_its_error_bars():

@@ -201,3 +201,42 @@ def test_so_does_one_such_value_among_tensors(f):
 )
 def test_returning_a_constant_is_quiet(f):
     assert not value_and_grad(f)(np.ones(2))[1].any()
+
+
+def test_the_transforms_are_at_the_top_level_too():
+    assert (td.value_and_grad, td.jacobian) == (td.autograd.value_and_grad, td.autograd.jacobian)
+    assert td.grad(td.grad(td.sin))(0.5) == -np.sin(0.5)
+    with pytest.raises(TypeError, match=r"td\.autograd\.grad"):
+        td.grad(td.ones(1), td.ones(1))
+
+
+def test_aux_comes_back_in_the_kind_that_was_given_and_without_history():
+    def function(x):
+        return td.sum(x * x), {"twice": 2 * x, "name": "mine"}
+
+    (value, aux), slope = td.value_and_grad(function, has_aux=True)(np.array([1.0, 2.0]))
+    assert (value, slope.tolist(), aux["name"], type(aux["twice"])) == (
+        5,
+        [2, 4],
+        "mine",
+        np.ndarray,
+    )
+    slope, aux = td.grad(function, has_aux=True)(td.asarray([1.0, 2.0]))
+    assert (slope.tolist(), aux["twice"].tolist(), aux["twice"].requires_grad) == (
+        [2, 4],
+        [2, 4],
+        False,
+    )
+
+
+def test_an_outer_gradient_comes_through_aux():
+    def outer(w):
+        return td.grad(lambda x: (x * x, td.sin(x) * w * w), has_aux=True)(td.asarray(1.0))[1]
+
+    assert td.grad(outer)(3.0) == pytest.approx(6 * np.sin(1))
+    assert td.grad(lambda x: td.grad(lambda y: (y, y**3), has_aux=True)(x)[1])(2.0) == 12
+
+
+def test_has_aux_needs_a_pair():
+    with pytest.raises(TypeError, match=r"must return a pair \(value, aux\)"):
+        td.grad(td.sin, has_aux=True)(1.0)

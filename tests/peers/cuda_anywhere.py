@@ -9,6 +9,7 @@ import pytest
 import scipy.special
 from backends import programs
 from documents import ROOT, blocks
+from replays import assert_program_replays
 
 import tdispatch as td
 
@@ -151,3 +152,7 @@ def test_dlpack_shares_memory_both_ways():
 def test_no_way_out_drops_a_gradient(leave):
     with pytest.raises(td.AutogradError, match="detach"):
         leave(on_gpu([1.0]).requires_grad_())
+
+
+def test_writes_views_and_gradients_are_replayed():
+    assert_program_replays(0, "cuda", steps=5)

@@ -10,6 +10,7 @@ import pytest
 import scipy.special
 from backends import programs
 from peers.processes import ROOT, python
+from replays import assert_program_replays
 
 import tdispatch as td
 from tdispatch.testing import checks
@@ -221,3 +222,7 @@ def test_the_gradient_of_a_complex_norm_is_quiet_at_an_element_of_zero():
     x = td.asarray([0, 3, 4j], device="dask", requires_grad=True)
     (found,) = td.autograd.grad(td.linalg.vector_norm(x), x)
     assert found.tolist() == pytest.approx([0, 0.6, 0.8j])
+
+
+def test_writes_views_and_gradients_are_replayed():
+    assert_program_replays(0, "dask", steps=5)

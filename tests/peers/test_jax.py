@@ -1,11 +1,15 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from backends import programs
 from peers.processes import python
+from replays import assert_program_replays, replayed, warmed
 
 import tdispatch as td
+from tdispatch.tools.bench import scanned_scripts, scripts
 
 
 def on_jax(values, dtype="float32"):
@@ -150,3 +154,18 @@ def test_assignment_by_indices_has_a_gradient_without_x64():
     y = x * 1
     y[td.asarray([0, 0], "int32", "jax")] = x[:2] * 2
     assert td.autograd.grad(y.sum(), x)[0].tolist() == [0, 3, 1]
+
+
+@pytest.mark.parametrize("name", ["rk4", "kalman", "n_body", "network", "chain"])
+def test_a_scanned_script_has_the_gradient_that_ours_replays(name):
+    script = getattr(scripts, name)
+    arrays = scripts.arrays_for(script)
+    with jax.enable_x64():
+        expected = jax.jit(jax.grad(partial(getattr(scanned_scripts, name), jax)))(*arrays)
+    jitted = warmed(td.grad(partial(script, td)), *arrays)
+    np.testing.assert_allclose(replayed(jitted, *arrays), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_writes_views_and_gradients_are_replayed(seed):
+    assert_program_replays(seed, "jax")

@@ -81,7 +81,7 @@ def test_each_case_runs_and_leaves_nothing_registered(case):
         for loop in loops.values():
             loop(1)
     assert "tdispatch" in loops
-    assert case.peer in (*loops, "PyTorch")
+    assert case.peer in (*loops, "PyTorch", "JAX")
     assert not [name for name in (*registry.operators, *all_layers()) if "bench" in name]
     assert "Adapted" not in registry.backends
 

@@ -114,8 +114,17 @@ class Slotted:
 
 
 def test_every_other_kind_of_holder(x):
-    slotted, variable, local = Slotted(1.0), contextvars.ContextVar("v", default=1), threading.local()
-    queue, members, raw, user = collections.deque([1.0]), {1}, bytearray(b"\1"), collections.UserDict(a=1)
+    slotted, variable, local = (
+        Slotted(1.0),
+        contextvars.ContextVar("v", default=1),
+        threading.local(),
+    )
+    queue, members, raw, user = (
+        collections.deque([1.0]),
+        {1},
+        bytearray(b"\1"),
+        collections.UserDict(a=1),
+    )
     module, target, settings = types.ModuleType("mine"), Model(), {"k": 1.0}
     local.rate = module.rate = 1.0
     weak = weakref.ref(target)

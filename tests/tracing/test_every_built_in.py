@@ -32,7 +32,9 @@ def varied(value, variant):
 def arguments(case, make_draw, variant, device):
     with warnings.catch_warnings(action="ignore"):
         call = case.sample(make_draw())
-    args, kwargs = on_device(type(call)(*map_leaves(partial(varied, variant=variant), tuple(call))), device)
+    args, kwargs = on_device(
+        type(call)(*map_leaves(partial(varied, variant=variant), tuple(call))), device
+    )
     return td.zeros(0), args, kwargs  # with a tensor among them, results stay tensors
 
 
@@ -65,7 +67,11 @@ def differentiating(case):
     def gradient(_, args, kwargs):
         def track(x):
             is_inexact = isinstance(x, td.Tensor) and x.dtype.kind in "fc"
-            return (inputs.append(x.detach().requires_grad_()) or inputs[-1].copy()) if is_inexact else x
+            return (
+                (inputs.append(x.detach().requires_grad_()) or inputs[-1].copy())
+                if is_inexact
+                else x
+            )
 
         inputs, total = [], td.zeros(())
         args, kwargs = map_leaves(track, (args, kwargs))
@@ -89,7 +95,7 @@ def test_a_built_in_replays_with_the_plain_calls_bits(name):
     assert replays
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", [name for name in built_in_names() if "bitwise" not in name])
 def test_a_built_ins_gradient_replays_with_the_plain_calls_bits(name):
     case, replays = case_for(name), 0
     for dtype in ("float16", "float32", "float64", "complex128"):

@@ -55,8 +55,27 @@ def test_each_difference_between_calls_is_a_new_signature():
         return x.reshape(-1), repr(option), x.requires_grad, td.is_grad_enabled()
 
     square = td.arange(4.0).reshape(2, 2)
-    tensors = [square, square.T, square.astype("float32"), square[:1], td.broadcast_to(square, (2, 2))]
-    options = [1, True, 2**70, "1", (1,), [1], (1.0,), (-0.0,), (0.0,), {1: 0}, {1.0: 0}, np.int8(1)]
+    tensors = [
+        square,
+        square.T,
+        square.astype("float32"),
+        square[:1],
+        td.broadcast_to(square, (2, 2)),
+    ]
+    options = [
+        1,
+        True,
+        2**70,
+        "1",
+        (1,),
+        [1],
+        (1.0,),
+        (-0.0,),
+        (0.0,),
+        {1: 0},
+        {1.0: 0},
+        np.int8(1),
+    ]
     calls = [(x, None) for x in tensors] + [(square, option) for option in options]
     jitted = td.jit(describe, strict=True)
     for args in calls * 3:
@@ -112,7 +131,10 @@ def test_it_goes_straight_into_scipy():
     def rosenbrock(x):
         return td.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
-    plain, jitted = td.value_and_grad(rosenbrock), td.jit(td.value_and_grad(rosenbrock), strict=True)
+    plain, jitted = (
+        td.value_and_grad(rosenbrock),
+        td.jit(td.value_and_grad(rosenbrock), strict=True),
+    )
     found, expected = (scipy.optimize.minimize(f, np.zeros(5), jac=True) for f in (jitted, plain))
     assert bits(found.x) == bits(expected.x)
     assert jitted.runs == 2 < jitted.replays

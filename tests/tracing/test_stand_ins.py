@@ -13,7 +13,9 @@ from replays import assert_replays, bits, drawn, outcome, replayed, warmed
 import tdispatch as td
 
 EDGES = [0.0, -0.0, 1.5, -2.0, 0.5, 2.0, -1.0, 1e308, 5e-324, math.inf, math.nan]
-ARITHMETIC = [getattr(operator, n) for n in ("add", "sub", "mul", "truediv", "pow", "floordiv", "mod")]
+ARITHMETIC = [
+    getattr(operator, n) for n in ("add", "sub", "mul", "truediv", "pow", "floordiv", "mod")
+]
 
 
 @pytest.mark.parametrize(

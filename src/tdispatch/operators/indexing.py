@@ -7,8 +7,8 @@ import numpy as np
 
 from tdispatch._core.autograd.formulas import passes_on, selects, unchanged
 from tdispatch._core.autograd.graph import Addend, Edited
-from tdispatch._core.calls.dispatch import Operator
 from tdispatch._core.base.observers import as_one_step
+from tdispatch._core.calls.dispatch import Operator
 from tdispatch._core.cpu import array_indexing, basic_indexing
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor

@@ -140,7 +140,9 @@ class Search:
         if vars(function):
             self._visit_namespace(name, vars(function))
         self._name(names.attributes)
-        if not self._takes_any and not _ANY_ATTRIBUTE.isdisjoint([*names.variables, *names.attributes]):
+        if not self._takes_any and not _ANY_ATTRIBUTE.isdisjoint(
+            [*names.variables, *names.attributes]
+        ):
             self._takes_any = True
             self._name(dict.fromkeys([n for n in self._waiting if n[:2] != "__"], Use.READ))
         self.hazards.meet_names(names.variables)
@@ -156,7 +158,9 @@ class Search:
                 for follow in self._waiting.get(name, ()):
                     follow(use)
 
-    def _when_named(self, name: object, follow: Callable[[Use], None], always: bool = False) -> None:
+    def _when_named(
+        self, name: object, follow: Callable[[Use], None], always: bool = False
+    ) -> None:
         if not isinstance(name, str):
             return
         self._waiting[name].append(follow)
@@ -236,7 +240,9 @@ class Search:
             if not issubclass(cls, tuple | frozenset):
                 self._guard(place, Source.ITSELF, value, None, Check.ITEMS)
             source = Source.ENTRY if issubclass(cls, dict) else Source.ITEM
-            for key, item in list(dict.items(value) if source is Source.ENTRY else enumerate(value)):
+            for key, item in list(
+                dict.items(value) if source is Source.ENTRY else enumerate(value)
+            ):
                 if type(item) is Tensor:
                     self._guard(f"{place}[{key!r}]", source, value, key, Check.TENSOR)
                 elif not is_plain(item):

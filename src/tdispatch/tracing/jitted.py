@@ -100,7 +100,9 @@ class Jitted(Replayer):
                 self._rest.begin()
         room = limits.BYTES
         for kept in (record, *(other for other in self._signatures if other is not record)):
-            kept.keep([program for program in kept.programs if (room := room - program.nbytes) >= 0])
+            kept.keep(
+                [program for program in kept.programs if (room := room - program.nbytes) >= 0]
+            )
         return reason
 
     def _refusal(self, reason: Reason) -> str:

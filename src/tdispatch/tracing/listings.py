@@ -62,7 +62,9 @@ class _Names:
 
     def line(self, step: Any) -> str:
         if isinstance(step, Call):
-            return f"call {_kernel_of(step)} on {', '.join(map(self.of, dict.fromkeys(step.reads)))}"
+            return (
+                f"call {_kernel_of(step)} on {', '.join(map(self.of, dict.fromkeys(step.reads)))}"
+            )
         operands = step.operands()
         read = ", ".join(self.of(buffer, part) for buffer, part, reads, _ in operands if reads)
         written = ", ".join(self.of(buffer, part) for buffer, part, _, writes in operands if writes)

@@ -41,8 +41,15 @@ _COMPARISONS = {
     "ne": np.not_equal,
 }
 _READERS = {
-    **{"float": float, "int": int, "complex": complex, "repr": repr, "str": str, "hash": hash},
-    **{"format": format, "round": round, "divmod": divmod},
+    "float": float,
+    "int": int,
+    "complex": complex,
+    "repr": repr,
+    "str": str,
+    "hash": hash,
+    "format": format,
+    "round": round,
+    "divmod": divmod,
     "rdivmod": lambda value, other: divmod(other, value),
     **{name: operator.methodcaller(f"__{name}__") for name in ("trunc", "floor", "ceil")},
 }

@@ -185,7 +185,9 @@ def test_warnings_and_errstate_are_the_plain_calls(mode, first):
         return quiet, 1 / x, td.log(x), x * 1e300 * 1e7
 
     with np.errstate(all=mode):
-        jitted = agree(function, given([first]), given([0.0]), given([-1.0]), given([50.0]), given([1.0]))
+        jitted = agree(
+            function, given([first]), given([0.0]), given([-1.0]), given([50.0]), given([1.0])
+        )
     assert jitted.replays
 
 

@@ -6,7 +6,9 @@ from tdispatch.schema import Schema
 
 _Class = TypeVar("_Class", bound=type)
 
-class Kernel: ...
+class Kernel:
+    @property
+    def is_noted(self) -> bool: ...
 
 class Row:
     def __init__(

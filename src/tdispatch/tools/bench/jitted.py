@@ -89,6 +89,8 @@ def growth(_libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
 
     statement = "run = jit(make); run(*arrays); run(*arrays)"
     return {
-        name: _loop(statement, scripts.chain, OURS, jit=td.jit, make=td.grad(partial(chains, count)))
+        name: _loop(
+            statement, scripts.chain, OURS, jit=td.jit, make=td.grad(partial(chains, count))
+        )
         for name, count in ((OURS.name, 100), (TENTH, 10))
     }

@@ -13,7 +13,9 @@ def rk4(jax: Any, rates: Array, state: Array) -> Array:
 
     def slope(y: Array) -> Array:
         meetings = y[0] * y[1]
-        return xp.stack([rates[0] * y[0] - rates[1] * meetings, rates[2] * meetings - rates[3] * y[1]])
+        return xp.stack(
+            [rates[0] * y[0] - rates[1] * meetings, rates[2] * meetings - rates[3] * y[1]]
+        )
 
     def step(y: Array, _: None) -> tuple[Array, Array]:
         k1 = slope(y)

@@ -1,0 +1,3 @@
+from tdispatch._core.jit.steps import Trace
+
+def fingerprint(trace: Trace) -> object: ...

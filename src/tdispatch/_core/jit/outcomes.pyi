@@ -1,0 +1,3 @@
+from tdispatch._core.tensors.tensor import Tensor
+
+def put_back(tensor: Tensor, copy: Tensor) -> None: ...

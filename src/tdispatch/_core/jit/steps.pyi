@@ -1,0 +1,22 @@
+from typing import Any
+
+class Buffer:
+    kind: str
+    input_name: str | None
+    nbytes: int
+
+class Form:
+    name: str
+    counts: tuple[int, ...]
+
+class Step:
+    form: Form
+    def operands(self) -> list[tuple[Buffer, range, bool, bool]]: ...
+
+class Call:
+    function: Any
+    op: Any
+    reads: list[Buffer]
+
+class Trace:
+    steps: list[Step | Call]
