@@ -1,4 +1,4 @@
-"""Each sample of each built-in, and its gradient, replayed on other values than it was traced on."""
+"""Each sample of each built-in, and its gradient, replayed on other values than the traced."""
 
 import warnings
 from functools import partial

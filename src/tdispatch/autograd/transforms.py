@@ -62,13 +62,15 @@ class _Call:
         self.inputs: list[Tensor] = []
         self.numbers: set[int] = set()  # the ids of the inputs that stand for numbers
         self.got_tensors, self.was_recording = False, is_recording()
+        self.aux: Any = None
         self.stand_in: StandIn | None = None  # one of the floats, if `jit` is tracing them
         args = list(args)
         with GradMode(True, force=True):
             tracked = {i: self._track(args[i]) for i in {i % len(args) for i in positions}}
             self.tracked = [tracked[position % len(args)] for position in positions]
             returned, reads = self._run(f, args, kwargs, tracked)
-            returned, self.aux = _split(f, returned) if has_aux else (returned, None)
+            if has_aux:
+                returned, self.aux = _split(f, returned)
             self.output = ops.core.asarray(returned)
         if self.output.dtype.kind != "f":
             raise AutogradError(

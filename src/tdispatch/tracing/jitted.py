@@ -43,7 +43,7 @@ class Jitted(Replayer):
         self._new_signatures = self._replays_seen = 0
 
     def program(self, /, *args: Any, **kwargs: Any) -> Listing:
-        """The program for these arguments, to print. It runs the function, and undoes its writes."""
+        """The program for these arguments, to print. Runs the function, and undoes its writes."""
         return listing_of(self.__wrapped__, args, kwargs, self._refusal)
 
     def _just_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -119,9 +119,9 @@ class Jitted(Replayer):
 
     def __reduce__(self) -> Any:
         """By name if it was used as a decorator, since the function's name is then its own."""
-        found = import_module(self.__module__)
+        found: object = import_module(self.__module__)
         for name in getattr(self, "__qualname__", "<locals>").split("."):
-            found = getattr(found, name, None)  # type: ignore[assignment]
+            found = getattr(found, name, None)
         return self.__qualname__ if found is self else (Jitted, (self.__wrapped__, self._strict))
 
     def __repr__(self) -> str:

@@ -72,7 +72,8 @@ class Run:
 
     def stop(self, *reason: Any) -> None:
         if not self.is_stopped and reason:
-            self.reason = Reason(reason[0], reason[1:], self._frame and users_line(self._frame))
+            source = None if self._frame is None else users_line(self._frame)
+            self.reason = Reason(reason[0], reason[1:], source)
         self.is_stopped = True
 
     def call(self, outcomes: list[Any]) -> Any:

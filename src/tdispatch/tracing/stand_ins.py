@@ -40,7 +40,7 @@ _COMPARISONS = {
     "eq": np.equal,
     "ne": np.not_equal,
 }
-_READERS = {
+_READERS: dict[str, Any] = {
     "float": float,
     "int": int,
     "complex": complex,
@@ -103,7 +103,7 @@ class Float(StandIn):
         return self if name == "real" else getattr(self._read(), name)
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(_apply(operator.ne, np.not_equal, self, 0))
 
     def __pos__(self) -> Any:
         return self

@@ -164,11 +164,13 @@ def test_a_buffer_that_is_filled_again_gives_each_of_its_values():
     ],
 )
 def test_a_step_that_raises_is_a_guard_even_if_unused(step, good, bad, catches):
+    caught = (ValueError, IndexError) * catches
+
     def function(x):
         x += 1
         try:
             step(x)
-        except (ValueError, IndexError) if catches else ():
+        except caught:
             return -x
         return x
 

@@ -23,7 +23,7 @@ cdef class StandIn:
 
 @cython.binding(False)
 cdef class Observer:
-    """The interface that `jit.tracer` fills in. Tensors come as objects: they are not known here."""
+    """The interface that `jit.tracer` fills in. Tensors are not known here, so are objects."""
 
     cdef object run(self, object kernel, object op, uint64_t keys, PyObject** args, bint built_in):
         """Run a backend's kernel, in the dispatcher's place."""

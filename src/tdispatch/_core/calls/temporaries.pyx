@@ -11,6 +11,7 @@ from tdispatch._core.base.capi cimport has_weakrefs, is_float, is_int, size_of
 from tdispatch._core.base.context cimport State, current
 from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, DEVICE_BITS, LAYER_BITS, TRACKED, Keys, devices
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Operator, Row, call_packet
 from tdispatch._core.tensors.tensor cimport keys_of
 from tdispatch._core.tensors.wrapping cimport has_memory_alone
@@ -43,6 +44,8 @@ cdef bint goes_straight_to_built_in(Packet packet, PyObject** operands, int coun
     cdef State state = current()
     cdef Keys keys = state.added
     cdef int i
+    if is_observed():  # a replay would have no temporary to offer
+        return False
     if not (is_tensor(operands[0]) or is_float(operands[0]) or is_int(operands[0])):
         return False
     for i in range(count):

@@ -101,8 +101,8 @@ cdef Py_ssize_t range_length(object start, object stop, object step, int code) e
     return steps_in(<double>ratio)
 
 
-cdef void extend_range(char** data, Py_ssize_t* sizes, Py_ssize_t* _, void* fill) noexcept nogil:
-    (<Extrapolate>fill)(data[0], sizes[0], NULL)
+cdef void extend_range(char** data, Py_ssize_t* sizes, Py_ssize_t* _, void* by) noexcept nogil:
+    (<Extrapolate>by)(data[0], sizes[0], NULL)
 
 
 cdef int note_range(Extrapolate extrapolate, Tensor result) except -1:

@@ -23,7 +23,8 @@ def fold_constants(Trace trace not None):
     cdef list kept = []
     trace.clear_notes()
     for buffer in trace.buffers:
-        buffer.marked = buffer.origin == TEMPORARY and not buffer.escapes and buffer.nbytes <= LARGEST
+        buffer.marked = buffer.origin == TEMPORARY and not buffer.escapes
+        buffer.marked &= buffer.nbytes <= LARGEST
     for step in trace.steps:
         if type(step) is Call:
             for buffer in (<Call>step).reads:

@@ -1,6 +1,6 @@
 """A pass: a step reads what was copied from where it came from, so most copies become dead.
 
-`y[0]` copies an element and `stack` copies it back: in a loop over small vectors, half of all steps.
+`y[0]` copies an element and `stack` copies it back: in a loop over small vectors, many steps.
 """
 
 cimport cython
@@ -65,7 +65,9 @@ cdef int note_writes(Step step, Py_ssize_t shared) except -1:
         low, high = step.offsets[i] + step.form.low[i], step.offsets[i] + step.form.high[i]
         pieces = None
         if target.note is not None:
-            pieces = [piece for piece in <list>target.note if piece.high <= low or high <= piece.low]
+            pieces = [
+                piece for piece in <list>target.note if piece.high <= low or high <= piece.low
+            ]
         if is_solid_copy(step.form.work) and buffer_of(step, 0) is not target:
             piece = Piece.__new__(Piece)
             piece.low, piece.high, piece.shift = low, high, step.offsets[0] - step.offsets[1]

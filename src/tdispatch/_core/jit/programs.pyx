@@ -147,7 +147,9 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
     for item in trace.steps:
         if type(item) is Call:
             call = item
-            spans += [(buffer.slot, *span) for buffer, *span in call.writes if buffer.origin == INPUT]
+            spans += [
+                (buffer.slot, *span) for buffer, *span in call.writes if buffer.origin == INPUT
+            ]
             self.cost += sum([high - low for _, low, high in call.writes]) // 8
             if call.is_users:
                 plan_keeping(self, trace, call)

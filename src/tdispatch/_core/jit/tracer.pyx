@@ -20,7 +20,7 @@ from tdispatch._core.base.keys cimport AUTOGRAD, device_id, device_of
 from tdispatch._core.base.observers cimport Observer, Work, install, observers, of_thread, uninstall
 from tdispatch._core.calls.bind cimport as_tuple, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.jit.errstates cimport Errstate, current_errstate
+from tdispatch._core.jit.errstates cimport current_errstate
 from tdispatch._core.jit.layouts cimport history_of
 from tdispatch._core.jit.memory cimport Memory
 from tdispatch._core.jit.outcomes cimport Outcome

@@ -81,7 +81,7 @@ cdef object create_like(Packet target, Tensor x, object value, object dtype, obj
 
 
 cdef inline bint is_traced(object value) except -1:
-    """Whether it stands for a float that `jit` may change, and which the target would take as is."""
+    """Whether it stands for a float that `jit` may change, which the target would take as is."""
     return is_observed() and of_thread().stand_in_for(value) is not value
 
 
