@@ -2,6 +2,7 @@
 
 import collections
 import contextvars
+import ctypes
 import dataclasses
 import functools
 import random
@@ -9,9 +10,11 @@ import threading
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from configparser import ConfigParser
 
 import numpy as np
 import pytest
+import scipy.interpolate
 from replays import bits, replayed, warmed
 
 import tdispatch as td
@@ -192,6 +195,7 @@ def test_a_method_sees_its_own_instance(x):
     scales = [Scale(2.0), Scale(3.0)]
     assert [scale.apply(x)[0].item() for scale in scales * 4] == [2, 3] * 4
     assert Scale.apply.replays == 4
+    assert len(scales[0].apply.program(x).steps) == 1
 
 
 def test_a_derivatives_own_captures_are_guarded(define, x):
@@ -288,3 +292,115 @@ def test_too_much_to_search_is_refused(x, monkeypatch):
     monkeypatch.setattr(limits, "PLACES", 50)
     rows = [[1.0] for _ in range(100)]
     refused(lambda x: x * rows[0][0], x, match="reaches more than")
+
+
+def test_numpys_writes_to_a_captured_array_are_not_lost(x):
+    unit = np.zeros(3)
+
+    def components(x):
+        found = []
+        for i in range(3):
+            unit[i] = 1
+            found.append(x @ unit)
+            unit[i] = 0
+        return td.stack(found)
+
+    assert refused(components, x, match="NumPy writes")[-1].tolist() == [1, 2, 3]
+
+
+def test_numpy_sees_what_an_operator_wrote_to_a_captured_array(x):
+    scratch = np.zeros(3)
+    jitted = warmed(lambda x: td.multiply(x, 2, out=scratch) is None or scratch.sum(), x)
+    assert jitted(2 * x) == 24
+
+
+def test_a_named_tuples_methods_are_searched(x):
+    settings = {"g": 9.81}
+
+    class Body(collections.namedtuple("Body", "mass")):
+        def weight(self):
+            return self.mass * settings["g"]
+
+    jitted = warmed(lambda body, x: x * body.weight(), Body(1.0), x)
+    settings["g"] = 2.0
+    assert jitted(Body(1.0), x).tolist() == [2, 4, 6]
+
+
+def test_a_value_that_changes_between_all_calls_is_named(x):
+    settings = {"rate": 0.1, "epoch": 0}
+    jitted = td.jit(lambda x: x * settings["rate"], strict=True)
+
+    def train():
+        for settings["epoch"] in range(20):
+            jitted(x)
+
+    with pytest.raises(td.JitError, match="settings keeps changing"):
+        train()
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda items: lambda: [item for _, item in zip(range(1), items, strict=False)][0],
+        lambda items: items.__next__,
+        lambda items: functools.partial(next, items),
+    ],
+)
+def test_an_iterator_is_seen_however_it_is_asked(take, x):
+    draw = take(iter([1.0] * 39 + [2.0]))
+    assert refused(lambda x: x * draw(), x, match="iterator")[-1][0] == 2
+
+
+@dataclasses.dataclass
+class Scaled:
+    factor: float = 1.0
+
+    def __post_init__(self):
+        self.factor *= RATE
+
+
+def test_what_a_librarys_object_or_a_special_method_reads(x, monkeypatch):
+    table, flag, number = {"k": 1.0}, threading.Event(), ctypes.c_double(1)
+    view, values, key, parser = types.MappingProxyType(table), table.values(), Model(), ConfigParser()
+    keyed, proxy, scaled = {key: 1}, weakref.proxy(key), Scaled()
+    spline = scipy.interpolate.CubicSpline([0, 1, 2], [1, 2, 5])
+    parser["s"] = {"k": "1"}
+
+    def helper():
+        return 1.0
+
+    for function, change in [
+        (lambda x: x * view["k"], lambda: table.update(k=2.0)),
+        (lambda x: x * sum(values), lambda: table.update(k=3.0)),
+        (lambda x: x * flag.is_set(), flag.set),
+        (lambda x: x * number.value, lambda: setattr(number, "value", 2)),
+        (lambda x: x * min(model.half for model in keyed), lambda: setattr(key, "half", 2.0)),
+        (lambda x: x * proxy.half, lambda: setattr(key, "half", 3.0)),
+        (lambda x: x * parser.getint("s", "k"), lambda: parser.set("s", "k", "2")),
+        (lambda x: x * float(spline(0.5)), lambda: spline.c.__imul__(2)),
+        (lambda x: x * helper(), lambda: setattr(helper, "__code__", (lambda: 2.0).__code__)),
+        (
+            lambda x: x * dataclasses.replace(scaled).factor,
+            lambda: monkeypatch.setitem(globals(), "RATE", 3.0),
+        ),
+    ]:
+        assert_follows(function, change, x)
+
+
+def test_a_tensors_id_is_guarded_if_the_code_asks_for_one():
+    first, second = td.ones(1), td.ones(1)
+    rates = {id(first): 2.0, id(second): 3.0}
+    assert warmed(lambda w: w * rates[id(w)], first)(second).item() == 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x * (np.random.default_rng().random() < 2), lambda x: np.random.seed(0) or x],
+)
+def test_seeding_is_not_replayed(function, x):
+    refused(function, x, match="random")
+
+
+def test_a_huge_captured_array_is_refused_before_it_is_copied(x):
+    huge = np.broadcast_to(1.0, (1 << 40,))
+    refused(lambda x: x * huge[0], x, match="MiB")

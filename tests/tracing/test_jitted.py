@@ -266,7 +266,7 @@ def test_arguments_that_keep_changing_are_bounded_and_warned_of():
 
 def test_a_function_that_was_given_up_on_is_tried_again(x):
     jitted = td.jit(lambda x: x * x[0].item())
-    with pytest.warns(td.JitWarning, match="keep taking other steps"):
+    with pytest.warns(td.JitWarning, match="it reads values"):
         assert [jitted(x + n)[0].item() for n in range(12)] == [(n + 1) ** 2 for n in range(12)]
     for _ in range(400):
         jitted(x)
@@ -336,8 +336,39 @@ def test_the_program_shows_steps_guards_bytes_and_kernels(x):
         "function: 6 steps, of 7 traced",
         "bytes: 48 of arena, 57 of constants",
         "whole kernels: 1 x core::sort",
-        "guards: 1 on values, rate, td",
+        "guards: 1 on values, rate, the code of function, td",
         "  in0 = multiply(in0, c0)  # 3",
     ]
     with pytest.raises(td.JitError, match="returns a"):
         td.jit(lambda x: object()).program(x)
+
+
+def test_a_gradient_for_an_ndarray_is_one_even_beside_tensors(x):
+    plain = td.value_and_grad(lambda w, data: td.sum(w * data))
+    jitted = td.jit(plain, strict=True)
+    for _ in range(3):
+        assert bits(jitted(np.ones(3), x)) == bits(plain(np.ones(3), x))
+    assert jitted.replays
+
+
+def test_an_object_may_hold_tensors_so_it_gets_tensors_back(x):
+    model = Result(x, 0.0)
+    assert type(replayed(warmed(lambda m, t: m.value * t, model, 2.0), model, 3.0)) is td.Tensor
+
+
+def test_a_container_that_is_returned_is_the_one_that_was_given_or_captured(x):
+    captured = [x]
+    jitted = warmed(lambda a, b: (a, captured, a is b), {"x": x, "t": 1.0}, {"x": x, "t": 1.0})
+    state = {"x": x, "t": 2.0}
+    first, second, is_same = replayed(jitted, state, dict(state))
+    assert (first is state, second is captured, is_same) == (True, True, False)
+    assert jitted(state, state)[2]
+
+
+def test_a_warning_that_the_function_filters_does_not_escape():
+    def function(x):
+        with warnings.catch_warnings(action="ignore"):
+            return td.log(x)
+
+    jitted = td.jit(function)
+    assert [jitted(td.zeros(())).item() for _ in range(5)] == [-np.inf] * 5

@@ -71,6 +71,9 @@ def test_a_new_value_is_replayed(function, dtype, kind):
         lambda s: td.zeros(2, td.int8).__setitem__(0, s),
         lambda s: pickle.loads(pickle.dumps(s)),
         copy.deepcopy,
+        lambda s: type(s) is float,
+        lambda s: json.dumps(s),
+        lambda s: (np.float64(1) * s)[None],
     ],
 )
 def test_any_other_use_is_right_for_every_value(use):
@@ -114,7 +117,7 @@ def test_no_stand_in_is_left_behind(x):
 
     def function(x, t):
         log.last, table["t"] = t, t + 1
-        items.append(t * 2)
+        items.append((1, (t * 2,)))
 
     td.jit(function)(x, 1.0)
-    assert json.dumps([log.last, table, items]) == '[1.0, {"t": 2.0}, [2.0]]'
+    assert json.dumps([log.last, table, items]) == '[1.0, {"t": 2.0}, [[1, [2.0]]]]'

@@ -1,7 +1,9 @@
 """Turning a function into another that gives its derivatives, as in JAX."""
 
+import copy
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any, Self
 
@@ -14,7 +16,7 @@ from tdispatch._core.base.messages import describe
 from tdispatch._core.base.observers import StandIn
 from tdispatch._core.protocols import export
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.autograd import passes
+from tdispatch.autograd import host_values, passes
 from tdispatch.autograd.passes import recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
@@ -63,6 +65,7 @@ class _Call:
         self.numbers: set[int] = set()  # the ids of the inputs that stand for numbers
         self.got_tensors, self.was_recording = False, is_recording()
         self.aux: Any = None
+        self.hosts, self.marks_results = host_values.current.get(), False
         self.stand_in: StandIn | None = None  # one of the floats, if `jit` is tracing them
         args = list(args)
         with GradMode(True, force=True):
@@ -71,7 +74,7 @@ class _Call:
             returned, reads = self._run(f, args, kwargs, tracked)
             if has_aux:
                 returned, self.aux = _split(f, returned)
-            self.output = ops.core.asarray(returned)
+            self.output = _as_output(returned)
         if self.output.dtype.kind != "f":
             raise AutogradError(
                 f"the function must return real floats, got {describe(self.output)}"
@@ -96,7 +99,7 @@ class _Call:
         """`f` gets copies, which it may write."""
         numbers, reads = [], _Reads()
 
-        def copy(x: Any) -> Any:
+        def copied(x: Any) -> Any:
             given = recorded_copy(x)
             if id(x) in self.numbers:
                 numbers.append(given)
@@ -105,7 +108,7 @@ class _Call:
 
         try:
             for position, value in tracked.items():
-                args[position] = map_leaves(copy, value)
+                args[position] = map_leaves(copied, value)
             return export.with_reader(reads.note, lambda: f(*args, **kwargs)), reads
         finally:
             for given in numbers:
@@ -122,7 +125,9 @@ class _Call:
         if isinstance(value, list | tuple) and not _is_vector(value):
             rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
             return rebuild(self._track(item) for item in value)
-        self.got_tensors |= not isinstance(value, _HOST_VALUES)
+        was_array = self.hosts is not None and type(self.hosts.arrays.get(id(value))) is np.ndarray
+        self.got_tensors |= not (was_array or isinstance(value, _HOST_VALUES))
+        self.marks_results |= was_array
         for item in value if isinstance(value, list | tuple) else [value]:
             self.stand_in = item if isinstance(item, StandIn) else self.stand_in
         x = ops.core.asarray(value)
@@ -153,14 +158,22 @@ class _Call:
         if self.got_tensors:
             return tensor
         tensor = ops.core.to_device(tensor, "cpu")
-        if self.stand_in is not None and self.stand_in._is_traced():
-            return self.stand_in._export(tensor)
+        is_traced = self.stand_in is not None and self.stand_in._is_traced()
+        if self.stand_in is not None and is_traced and (tensor.shape, tensor.dtype) == ((), float):
+            return self.stand_in._another(tensor)
+        if self.hosts is not None and (is_traced or self.marks_results):
+            return self.hosts.results.setdefault(id(tensor), tensor)
         return tensor.numpy() if tensor.ndim else tensor.numpy()[()]
 
     def export_aux(self) -> Any:
         """Its tensors keep their history only where an outer gradient may come through them."""
 
         def convert(item: Any) -> Any:
+            if is_dataclass(item) and not isinstance(item, type):
+                values = {field.name: getattr(item, field.name) for field in fields(item)}
+                item = copy.copy(item)
+                for name, value in map_leaves(convert, values).items():
+                    object.__setattr__(item, name, value)
             if not isinstance(item, Tensor):
                 return item
             is_needed = self.was_recording and leaves.depends_on_others(item, self.inputs)
@@ -183,6 +196,15 @@ def _is_vector(items: Sequence[Any]) -> bool:
     """A plain list or tuple of numbers is one vector, as it is to SciPy."""
     is_plain = bool(items) and not hasattr(items, "_make")
     return is_plain and all(isinstance(item, int | float | complex | np.number) for item in items)
+
+
+def _as_output(returned: Any) -> Any:
+    try:
+        return ops.core.asarray(returned)
+    except (TypeError, ValueError) as error:
+        if isinstance(returned, tuple) and len(returned) == 2:
+            error.add_note("The function returned a pair. For (value, aux), pass has_aux=True")
+        raise
 
 
 def _split(f: Function, returned: Any) -> tuple[Any, Any]:

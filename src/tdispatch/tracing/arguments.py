@@ -1,14 +1,15 @@
 """What the function gets for the caller's arguments, and what the caller gets for its result."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tdispatch._core.base.observers import StandIn
-from tdispatch._core.jit.signatures import as_input, is_container
+from tdispatch._core.jit.signatures import as_input, is_container, is_object
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
+from tdispatch.autograd.host_values import HostValues
 from tdispatch.tracing.stand_ins import plain
 
 Function = Callable[..., Any]
@@ -32,38 +33,42 @@ def _contents(container: Any) -> list[Any]:
 
 
 class Arguments:
-    """The leaves of one call's arguments, in the order of `_core.jit.signatures`."""
+    """The parts of one call's arguments, in the order of `_core.jit.signatures`."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.given = args, kwargs
+        self._given = (*args, *kwargs.values())
+        self._names = list(kwargs)
         self.tensors: list[Tensor] = []
         self.floats: list[float] = []
-        self.others: list[Any] = []
-        self.arrays: dict[int, Any] = {}  # by the id of the tensor that was made of each
-        self.has_tensors = False
-        self._containers: list[tuple[Any, Any, list[Any]]] = []  # given, passed, and its contents
-        self._walk(self.given, self._list, notes=False)
+        self.others: list[Any] = []  # with the classes of named tuples
+        self.containers: dict[int, Any] = {}  # the lists and dicts, by id
+        self.hosts = HostValues()
+        self._passed: dict[int, Any] = {}  # by a container's id: what the function got for it,
+        self._contents: dict[int, list[Any]] = {}  # and what that held
+        self._list(self._given)
+        # An object may hold tensors, so only an ndarray beside it says that none is wanted.
+        arrays = [value for value in self.hosts.arrays.values() if type(value) is np.ndarray]
+        has_tensors = len(arrays) < len(self.tensors)
+        self.gives_arrays = not has_tensors and bool(arrays or not any(map(is_object, self.others)))
 
-    def _walk(self, value: Any, convert: Function, *, notes: bool) -> Any:
-        if not is_container(value):
-            return convert(value)
-        items = [self._walk(item, convert, notes=notes) for item in _items(value)]
-        passed = _with_items(value, items)
-        if notes and not isinstance(value, tuple):
-            self._containers.append((value, passed, _contents(passed)))
-        return passed
-
-    def _list(self, value: Any) -> Any:
+    def _list(self, value: Any) -> None:
         if type(value) in (float, np.float64):
             self.floats.append(value)
+        elif is_container(value):
+            if id(value) in self.containers:
+                return
+            if not isinstance(value, tuple):
+                self.containers[id(value)] = value
+            elif type(value) is not tuple:
+                self.others.append(type(value))
+            for item in _items(value):
+                self._list(item)
         elif (tensor := as_input(value)) is None:
             self.others.append(value)
         else:
             self.tensors.append(tensor)
-            self.has_tensors |= type(value) is not np.ndarray
             if tensor is not value:
-                self.arrays[id(tensor)] = value
-        return value
+                self.hosts.arrays[id(tensor)] = value
 
     def call(self, function: Function, floats: list[Any]) -> Any:
         """`function`'s result, where it gets tensors for arrays and these for the floats."""
@@ -72,38 +77,52 @@ class Arguments:
         def convert(value: Any) -> Any:
             if type(value) in (float, np.float64):
                 return next(numbers)
-            return value if id(value) in others else next(tensors)
+            if not is_container(value):
+                return value if id(value) in others else next(tensors)
+            if isinstance(value, tuple):
+                return _with_items(value, [convert(item) for item in value])
+            if id(value) not in self._passed:
+                self._passed[id(value)] = value  # in case it holds itself
+                passed = _with_items(value, [convert(item) for item in _items(value)])
+                self._passed[id(value)], self._contents[id(value)] = passed, _contents(passed)
+            return self._passed[id(value)]
 
-        args, kwargs = self._walk(self.given, convert, notes=True)
-        self._containers.pop()  # the keywords, which the function gets a copy of
-        return function(*args, **kwargs)
+        values = convert(self._given)
+        count = len(values) - len(self._names)
+        named = dict(zip(self._names, values[count:], strict=True))
+        return self.hosts.during(lambda: function(*values[:count], **named))
 
-    def write_back(self) -> type | None:
+    @property
+    def passed(self) -> list[Any]:
+        """What the function got for each of `containers`."""
+        return [self._passed.get(key) for key in self.containers]
+
+    def write_back(self, outer: bool = False) -> type | None:
         """Show the caller what was done to its lists and dicts. Returns the class of one such."""
-        originals = {id(passed): given for given, passed, _ in self._containers} | self.arrays
         changed = None
-        for given, passed, before in self._containers:
+        for key, before in self._contents.items():
+            given, passed = self.containers[key], self._passed[key]
             if list(map(id, _contents(passed))) == list(map(id, before)):
                 continue
             changed = type(given)
-            items = [originals.get(id(item), plain(item)) for item in _items(passed)]
+            items = self.result_of(_items(passed), outer)
+            items = [self.hosts.arrays.get(id(item), item) for item in items]
             if isinstance(given, dict):
                 entries = list(zip(passed, items, strict=True))
                 given.clear()
                 given.update(entries)
             else:
                 given[:] = items
-        self._containers.clear()
         return changed
 
-    def result_of(self, value: Any, exported: Container[int] = (), outer: bool = False) -> Any:
+    def result_of(self, value: Any, outer: bool = False) -> Any:
         """Floats for stand-ins, unless they are an `outer` trace's; and ndarrays where due."""
-        made: dict[int, Any] = {}
+        made = {id(passed): self.containers[key] for key, passed in self._passed.items()}
 
         def convert(item: Any) -> Any:
             if isinstance(item, StandIn):
                 return item if outer else plain(item)
-            if type(item) is Tensor and (not self.has_tensors or id(item) in exported):
+            if type(item) is Tensor and (self.gives_arrays or id(item) in self.hosts.results):
                 if item.device.type != "cpu" or item.requires_grad:
                     return item
                 return unwrap(item) if item.ndim else unwrap(item)[()]

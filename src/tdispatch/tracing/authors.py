@@ -13,7 +13,7 @@ def package_of(module_name: object) -> str:
     return str(module_name).partition(".")[0]
 
 
-def is_pythons(module_name: object) -> bool:
+def _is_pythons(module_name: object) -> bool:
     """A module of the user's may have the name of one of Python's, such as `code` or `trace`."""
     package = package_of(module_name)
     if package not in sys.stdlib_module_names or package == "__main__":
@@ -27,10 +27,15 @@ def _standard_folders() -> tuple[str, ...]:
     return sysconfig.get_path("stdlib"), sys.base_prefix, sys.base_exec_prefix
 
 
+def is_fixed(module_name: object) -> bool:
+    """Whether its globals are taken never to change."""
+    return package_of(module_name) in _ARRAY_LIBRARIES or _is_pythons(module_name)
+
+
 def is_users(module_name: object, home: str) -> bool:
     """An installed module is the user's if it uses tdispatch, or is of the function's `home`."""
     package = package_of(module_name)
-    if package in _ARRAY_LIBRARIES or is_pythons(module_name):
+    if is_fixed(module_name):
         return False
     names = getattr(sys.modules.get(str(module_name)), "__dict__", {})
     if package == home or not any(part in str(names.get("__file__")) for part in _INSTALLED):

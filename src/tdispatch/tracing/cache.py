@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from tdispatch._core.jit.fingerprints import fingerprint
+from tdispatch._core.jit.guards import Guard
 from tdispatch._core.jit.programs import Program
 from tdispatch._core.jit.replayer import Signature
 from tdispatch.tracing import limits
@@ -37,6 +38,7 @@ class Record(Signature):
         self._candidates: list[_Candidate] = []
         self._fingerprints: dict[Program, object] = {}
         self._misses = self._paid = 0
+        self._guards: tuple[Guard, ...] = ()  # of the latest run
         self._passing: Reason | None = None
 
     def learn(self, run: Run) -> Reason | None:
@@ -49,9 +51,10 @@ class Record(Signature):
         passing, self._passing = self._passing, run.reason
         if run.reason is not None and (passing is not None or not run.reason.may_pass):
             return run.reason
+        earlier, self._guards = self._guards, run.guards
         if self._misses <= limits.MISSES:
             return None
-        return run.reason or Reason("missing", (self._why_missing(),))
+        return run.reason or _why_missing(run, earlier)
 
     def _compare(self, run: Run) -> None:
         found = fingerprint(run.trace)
@@ -66,8 +69,8 @@ class Record(Signature):
         elif (program := run.program()) is not None:
             # A twin whose guards hold has failed for a warning, which this one will give.
             failed = [twin for twin in twins if twin.fits(run.layouts)]
-            program.warns |= bool(failed)
-            self._misses -= not failed
+            program.warns |= bool(failed) and not run.filters_warnings
+            self._misses -= not twins  # a new path takes two runs
             self._fingerprints[program] = found
             self.keep([program, *(other for other in self.programs if other not in failed)])
 
@@ -76,12 +79,12 @@ class Record(Signature):
         self._fingerprints = {program: self._fingerprints[program] for program in self.programs}
         self._paid = sum(program.replays for program in self.programs)
 
-    def _why_missing(self) -> str:
-        for program in self.programs:
-            for guard in program.guards:
-                if not guard():
-                    return f"For one, {guard.place} changes"
-        return "It may read values that change, as by .item(), math.exp or NumPy, or a clock"
+
+def _why_missing(run: Run, earlier: tuple[Guard, ...]) -> Reason:
+    for guard in earlier:
+        if not guard():
+            return Reason("unsteady", (guard.place,))
+    return Reason("missing") if run.last_read is None else Reason("read", (), run.last_read)
 
 
 def _alive(references: list[Any]) -> dict[int, object]:

@@ -1,54 +1,45 @@
 """The search for all that a function can reach through the names in its code.
 
 It starts from the function and its arguments, and follows closures, globals, defaults, containers,
-and those attributes that any of the user's functions on the way names. Each place gets a guard. Of
-a library's function only the closure is followed, where a decorator keeps what it wraps.
+and those attributes that any of the user's functions on the way names. Each place gets a guard.
+A library's code is not read. So of its objects every attribute is followed, and of its functions
+the closure, where a decorator keeps what it wraps.
 """
 
 import sys
-import threading
-from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable
-from contextvars import ContextVar
-from functools import cache, cached_property, partial, partialmethod
+from functools import cache, partial
+from importlib.util import resolve_name
 from operator import attrgetter, methodcaller
-from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
-from weakref import ReferenceType
-
-import numpy as np
 
 from tdispatch._core.jit.guards import ABSENT, Check, Guard, Source
 from tdispatch._core.jit.replayer import Replayer
-from tdispatch._core.jit.signatures import as_input
 from tdispatch._core.jit.values import is_plain
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.tracing import authors, limits
+from tdispatch.tracing import authors, holders, limits
 from tdispatch.tracing.code_names import Use, names_in
 from tdispatch.tracing.hazards import Hazards
+from tdispatch.tracing.holders import Place
 
 # With one of these, code can reach an attribute or a global that it does not name.
 _ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
 _ANY_GLOBAL = {"globals", "eval", "exec"}
-_MAKERS = {"__init__", "__post_init__", "__new__"}
-_UNCALLED = {"__repr__", "__str__", "__del__", "__init_subclass__", "__annotate_func__"}
-_WRAPPERS: dict[type, tuple[str, ...]] = {
-    MethodType: ("__func__", "__self__"),
-    BuiltinMethodType: ("__self__",),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget", "fset", "fdel"),
-    cached_property: ("func",),
-    partial: ("func", "args", "keywords"),
-    partialmethod: ("func", "args", "keywords"),
+# Python calls the other special methods at any time, and these only for code that has such a name.
+_MAKERS = ("__init__", "__post_init__", "__new__")
+_IMPLIED = {
+    **dict.fromkeys(("type", "__class__", "replace"), _MAKERS),
+    **dict.fromkeys(("str", "repr"), ("__str__", "__repr__")),
 }
-_defaults_of = attrgetter("__defaults__")
-_keyword_defaults_of = attrgetter("__kwdefaults__")
+_ON_DEMAND = {*_MAKERS, "__str__", "__repr__", "__del__", "__init_subclass__", "__annotate_func__"}
+# The classes of these modules do nothing with their instances' attributes that bears on a result.
+_PASSIVE = {"builtins", "abc", "typing", "enum", "types", "argparse", "_thread", "logging"}
 
 
-class TooManyPlacesError(Exception):
-    pass
+class LimitError(Exception):
+    """Its argument names the limit, as a reason."""
 
 
 class Search:
@@ -59,96 +50,87 @@ class Search:
         self._is_users = cache(partial(authors.is_users, home=home))
         self.guards: list[Guard] = []
         self.hazards = Hazards()
-        self.lasting: dict[int, Any] = {}  # by id: the objects that the guards keep the same
+        self.found: dict[int, Any] = {}  # by id: the objects that the guards keep the same
+        self.arrays: list[Tensor] = []  # one for each ndarray among them
         self._attributes = {"__wrapped__": Use.READ}
         self._takes_any = False
-        self._done: dict[object, Use] = {}  # for each holder and key, what has been seen to
+        self._done: dict[object, Use] = {}  # for each place, what has been seen to
         self._waiting: dict[str, list[Callable[[Use], None]]] = defaultdict(list)
-        self._seen: dict[int, Any] = {}
+        self._bytes = 0
         self._queue = deque(roots)
         while self._queue:
             self._visit(*self._queue.popleft())
-        self.hazards.meet_names(self._attributes)
 
-    def _guard(self, place: str, source: Source, holder: Any, key: Any, check: Check) -> Guard:
-        if len(self.guards) + len(self._seen) > limits.PLACES:
-            raise TooManyPlacesError
-        self.guards.append(Guard(place, source, holder, key, check))
+    def _guard(self, place: Place) -> Guard:
+        self._bytes += place.holder.nbytes if place.check is Check.BYTES else 0
+        if self._bytes > limits.BYTES or len(self.guards) + len(self.found) > limits.PLACES:
+            raise LimitError("bytes" if self._bytes > limits.BYTES else "places")
+        self.guards.append(Guard(*place))
         return self.guards[-1]
 
-    def _follow(self, place: str, source: Source, holder: Any, key: Any, use: Use) -> None:
-        """Guard what is in one place, and look into it if it is read."""
-        spot = (id(holder), key if source is not Source.CALLED else place)
+    def _follow(self, place: Place, use: Use = Use.READ) -> None:
+        """Guard what is in one place, and look into it unless it is a list that is only written."""
+        spot = (id(place.holder), place.name if place.source is Source.CALLED else place.key)
         before = self._done.get(spot, Use.NONE)
         if use <= before:
             return
-        value = Guard(place, source, holder, key, Check.SAME).expected
-        if use is Use.APPEND:
-            if type(value) in (list, deque):
-                return
-            use = Use.READ
         self._done[spot] = use
+        value = Guard(*place._replace(check=Check.SAME)).expected
         if before is Use.NONE:
-            self._guard(place, source, holder, key, _check_for(value))
-        if use is Use.READ and type(value) is not Tensor:
-            self._queue.append((place, value))
+            self._guard(place._replace(check=Check.TENSOR if type(value) is Tensor else Check.SAME))
+        if type(value) is not Tensor and (use is Use.READ or type(value) not in (list, deque)):
+            self._queue.append((place.name, value))
 
-    def _visit(self, place: str, value: Any) -> None:
-        if id(value) in self._seen or is_plain(value) or value is ABSENT:
+    def _visit(self, name: str, value: Any) -> None:
+        if id(value) in self.found or value is ABSENT or type(value) is Tensor or is_plain(value):
             return
-        self._seen[id(value)] = value
-        if type(value) not in (list, tuple, dict):
-            self.lasting[id(value)] = value
-        self.hazards.meet(place, value)
+        self.found[id(value)] = value
+        self.hazards.meet(name, value)
         cls = type(value)
         if cls is FunctionType:
             self._visit_function(value)
-        elif cls in _WRAPPERS:
-            self._queue.extend((place, getattr(value, name)) for name in _WRAPPERS[cls])
         elif issubclass(cls, ModuleType):
-            if self._is_users(value.__name__):
-                self._visit_namespace(value.__name__, vars(value))
+            if not authors.is_fixed(value.__name__):
+                self._visit_namespace(value.__name__, vars(value), self._is_users(value.__name__))
         elif issubclass(cls, type):
-            self._visit_class(value, is_called=True)
+            self._visit_class(value)
+            self._visit_class(cls)
+            for maker in _MAKERS if self._is_users(value.__module__) else ():
+                self._queue.append((value.__name__, getattr(value, maker, None)))
         else:
-            self._visit_contents(place, value)
-            self._visit_instance(place, value)
+            self._visit_instance(name, value)
 
     def _visit_function(self, function: FunctionType) -> None:
-        code, name = function.__code__, function.__name__
-        is_users = self._is_users(function.__globals__.get("__name__"))
-        names = names_in(code)
+        code, name, scope = function.__code__, function.__name__, function.__globals__
+        is_users = self._is_users(scope.get("__name__"))
+        names = names_in(code) if is_users else None
         for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if variable != "__class__":  # which only `super()` uses
-                use = names.variables.get(variable, Use.READ) if is_users else Use.READ
-                self._follow(variable, Source.CELL, cell, None, use)
-        if not is_users:
+                use = names.variables.get(variable, Use.READ) if names else Use.READ
+                self._follow(Place(variable, Source.CELL, cell), use)
+        if names is None:
             return
-        for variable, use in names.variables.items():
+        self._guard(Place(f"the code of {name}", Source.CODE, function, check=Check.SAME))
+        used = {*names.variables, *names.attributes}
+        reachable = [key for key in scope if key[:2] != "__"] if used & _ANY_GLOBAL else []
+        for variable, use in (names.variables | dict.fromkeys(reachable, Use.READ)).items():
             if variable not in code.co_freevars and variable not in code.co_cellvars:
-                self._follow_global(function, variable, use)
-        if _ANY_GLOBAL.intersection(names.variables):
-            for variable in list(function.__globals__):
-                if not variable.startswith("__"):
-                    self._follow_global(function, variable, Use.READ)
-        if function.__defaults__:
-            self._follow(f"the defaults of {name}", Source.CALLED, function, _defaults_of, Use.READ)
-        if function.__kwdefaults__:
-            place = f"the keywords of {name}"
-            self._follow(place, Source.CALLED, function, _keyword_defaults_of, Use.READ)
-        self._queue.extend((module, sys.modules.get(module)) for module in sorted(names.imports))
-        if vars(function):
+                self._follow(Place(variable, Source.ENTRY, scope, variable), use)
+        for defaults in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, defaults):
+                self._follow(Place(f"{name}.{defaults}", Source.CALLED, function, attrgetter(defaults)))
+        for module in sorted(names.imports):
+            package = scope.get("__package__")
+            module = resolve_name(module, package) if package else module
+            self._queue.append((module, sys.modules.get(module)))
+        if vars(function) or (name in used and used & {"getattr", "hasattr"}):
             self._visit_namespace(name, vars(function))
         self._name(names.attributes)
-        if not self._takes_any and not _ANY_ATTRIBUTE.isdisjoint(
-            [*names.variables, *names.attributes]
-        ):
+        self._name({implied: Use.READ for key in used & _IMPLIED.keys() for implied in _IMPLIED[key]})
+        if used & _ANY_ATTRIBUTE and not self._takes_any:
             self._takes_any = True
-            self._name(dict.fromkeys([n for n in self._waiting if n[:2] != "__"], Use.READ))
-        self.hazards.meet_names(names.variables)
-
-    def _follow_global(self, function: FunctionType, name: str, use: Use) -> None:
-        self._follow(name, Source.ENTRY, function.__globals__, name, use)
+            self._name({"*": Use.READ})
+        self.hazards.meet_names(names)
 
     def _name(self, uses: dict[str, Use]) -> None:
         """These attributes are named, so follow them in every holder that has been met."""
@@ -158,106 +140,67 @@ class Search:
                 for follow in self._waiting.get(name, ()):
                     follow(use)
 
-    def _when_named(
-        self, name: object, follow: Callable[[Use], None], always: bool = False
+    def _when_named(self, name: object, place: Place, by_any: bool = True) -> None:
+        """With `by_any`, code that can reach any attribute counts as naming this one."""
+        for key in (str(name), *["*"] * (by_any and not str(name).startswith("__"))):
+            self._waiting[key].append(partial(self._follow, place))
+            self._follow(place, self._attributes.get(key, Use.NONE))
+
+    def _visit_namespace(
+        self, name: str, entries: dict[str, Any], by_any: bool = True, whole: bool = False
     ) -> None:
-        if not isinstance(name, str):
-            return
-        self._waiting[name].append(follow)
-        is_taken = always or (self._takes_any and not name.startswith("__"))
-        follow(Use.READ if is_taken else self._attributes.get(name, Use.NONE))
-
-    def _visit_namespace(self, place: str, entries: dict[str, Any], whole: bool = False) -> None:
         """Its size is guarded too, since a new entry may hide another or end an AttributeError."""
-        self._guard(f"the attributes of {place}", Source.CALLED, entries, len, Check.SAME)
-        for name in list(entries):
-            follow = partial(self._follow, f"{place}.{name}", Source.ENTRY, entries, name)
-            self._when_named(name, follow, whole)
+        self._guard(Place(f"the attributes of {name}", Source.CALLED, entries, len, Check.SAME))
+        for key in list(entries):
+            place = Place(f"{name}.{key}", Source.ENTRY, entries, key)
+            self._follow(place) if whole else self._when_named(key, place, by_any)
 
-    def _visit_class(self, cls: type, *, is_called: bool) -> None:
+    def _visit_class(self, cls: type) -> None:
         """Python calls the special methods, and a library's base class may call any method."""
         is_called_back = any(not self._is_users(base.__module__) for base in cls.__mro__[:-1])
         for base in cls.__mro__:
-            if not self._is_users(base.__module__) or (id(base), is_called) in self._done:
+            if not self._is_users(base.__module__) or id(base) in self._done:
                 continue
-            self._done[id(base), is_called] = Use.READ
+            self._done[id(base)] = Use.READ
             entries = vars(base)
-            self._seen[id(entries)] = entries
-            self._guard(f"the class {base.__name__}", Source.CALLED, entries, len, Check.SAME)
-            for name, value in list(entries.items()):
-                is_method = type(value) is FunctionType or type(value) in _WRAPPERS
-                is_special = name.startswith("__") and name not in _UNCALLED
-                always = is_method and (is_special or (is_called_back and name[:2] != "__"))
-                if name not in _MAKERS or is_called:
-                    fetch = methodcaller("get", name, ABSENT)
-                    place = f"{base.__name__}.{name}"
-                    follow = partial(self._follow, place, Source.CALLED, entries, fetch)
-                    self._when_named(name, follow, always)
+            self._guard(Place(f"the class {base.__name__}", Source.CALLED, entries, len, Check.SAME))
+            for key, value in list(entries.items()):
+                fetch = methodcaller("get", key, ABSENT)
+                place = Place(f"{base.__name__}.{key}", Source.CALLED, entries, fetch)
+                is_method = issubclass(type(value), (FunctionType, *holders.WRAPPERS))
+                if is_method and key not in _ON_DEMAND and (is_called_back or key[:2] == "__"):
+                    self._follow(place)
+                else:
+                    self._when_named(key, place)
 
-    def _visit_instance(self, place: str, value: Any) -> None:
+    def _visit_instance(self, name: str, value: Any) -> None:
         cls = type(value)
+        self._queue.extend(holders.fixed_parts(name, value))
+        if cls is classmethod:  # which may make an instance
+            self._name(dict.fromkeys(_MAKERS, Use.READ))
         if issubclass(cls, Replayer):
-            self._queue.append((place, value.__wrapped__))
+            for key in vars(value):
+                if key == "__wrapped__" or (key[0] != "_" and key != "runs"):
+                    self._when_named(key, Place(f"{name}.{key}", Source.ENTRY, vars(value), key))
         if authors.package_of(cls.__module__) == "tdispatch":  # a kernel runs again in each replay
             return
-        self._visit_class(cls, is_called=False)
-        if cls.__dictoffset__ or issubclass(cls, threading.local):
-            fetched = Guard(place, Source.CALLED, value, _namespace_of, Check.SAME).expected
-            if isinstance(fetched, dict):
-                self._guard(place, Source.CALLED, value, _namespace_of, Check.SAME)
-                self._visit_namespace(place, fetched, whole=self._has_unread_methods(cls))
-        for base in filter(lambda base: self._is_users(base.__module__), cls.__mro__):
-            for name, slot in vars(base).items():
-                if type(slot) is MemberDescriptorType:
-                    fetch = partial(_slot_of, slot)
-                    follow = partial(self._follow, f"{place}.{name}", Source.CALLED, value, fetch)
-                    self._when_named(name, follow)
+        for place in holders.contents(name, value):
+            if place.check is None:
+                self._follow(place)
+            elif self._guard(place).is_input and place.source is Source.ITSELF:
+                self.arrays.append(place.holder)
+        self._visit_class(cls)
+        whole = not issubclass(cls, holders.WRAPPERS) and self._has_unread_methods(cls)
+        if (namespace := holders.namespace_of(name, value)) is not None:
+            entries = self._guard(namespace).expected
+            if isinstance(entries, dict):
+                self._visit_namespace(name, entries, whole=whole)
+        for key, place in holders.slots_of(name, value):
+            self._follow(place) if whole else self._when_named(key, place)
 
     def _has_unread_methods(self, cls: type) -> bool:
-        """Those of a library's class may use any attribute. Of Python's, containers matter."""
         return any(
-            name == "collections" or not (self._is_users(name) or authors.is_pythons(name))
-            for name in (base.__module__ for base in cls.__mro__)
-            if authors.package_of(name) != "tdispatch"
+            not self._is_users(base.__module__)
+            and authors.package_of(base.__module__) not in (*_PASSIVE, "tdispatch")
+            for base in cls.__mro__
         )
-
-    def _visit_contents(self, place: str, value: Any) -> None:
-        cls = type(value)
-        if issubclass(cls, np.ndarray):
-            elements = value if cls is np.ndarray else np.ndarray.view(value, np.ndarray)
-            self._guard(place, Source.ITSELF, elements, None, Check.BYTES)
-            if (tensor := as_input(elements)) is not None:
-                self._guard(place, Source.ITSELF, tensor, None, Check.TENSOR)
-            elif elements.dtype == object:
-                self._queue.extend((place, item) for item in elements.flat)
-        elif issubclass(cls, bytearray | array | memoryview):
-            self._guard(place, Source.CALLED, value, bytes, Check.SAME)
-        elif cls is ContextVar:
-            self._follow(place, Source.CALLED, value, methodcaller("get", ABSENT), Use.READ)
-        elif cls is ReferenceType:
-            self._follow(place, Source.CALLED, value, cls.__call__, Use.READ)
-        elif issubclass(cls, list | tuple | dict | deque | set | frozenset):
-            if not issubclass(cls, tuple | frozenset):
-                self._guard(place, Source.ITSELF, value, None, Check.ITEMS)
-            source = Source.ENTRY if issubclass(cls, dict) else Source.ITEM
-            for key, item in list(
-                dict.items(value) if source is Source.ENTRY else enumerate(value)
-            ):
-                if type(item) is Tensor:
-                    self._guard(f"{place}[{key!r}]", source, value, key, Check.TENSOR)
-                elif not is_plain(item):
-                    self._queue.append((f"{place}[{key!r}]", item))
-
-
-def _check_for(value: Any) -> Check:
-    return Check.TENSOR if type(value) is Tensor else Check.SAME
-
-
-_namespace_of = attrgetter("__dict__")
-
-
-def _slot_of(slot: MemberDescriptorType, instance: Any) -> Any:
-    try:
-        return slot.__get__(instance)
-    except AttributeError:
-        return ABSENT

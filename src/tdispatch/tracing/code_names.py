@@ -3,45 +3,48 @@
 import dis
 from enum import IntEnum
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
 
 class Use(IntEnum):
-    """Each needs all that those before it need."""
-
     NONE = 0
-    APPEND = 1  # only as in `log.append(x)`, so a list's items don't matter
-    STORE = 2
-    READ = 3
+    WRITE = 1  # only stored, or as in `log.append(x)`, so a list's items don't matter
+    READ = 2
 
 
 class Names(NamedTuple):
     variables: dict[str, Use]  # globals, and those of the closure
     attributes: dict[str, Use]
-    imports: set[str]
+    imports: set[str]  # a relative one begins with its dots
+    phrases: set[str]  # "random.seed" for an attribute of a name, "Random()" for a bare call
 
 
 _VARIABLES = ("GLOBAL", "NAME", "DEREF", "CLASSDEREF", "FROM_DICT_OR_DEREF", "FROM_DICT_OR_GLOBALS")
 _ATTRIBUTES = ("ATTR", "METHOD", "SUPER_ATTR", "FROM")
+_FILLERS = ("EXTENDED_ARG", "PRECALL", "PUSH_NULL")
 
 
 @lru_cache(maxsize=1024)
 def names_in(code: CodeType) -> Names:
     """With those of the functions within it. A string may be an attribute, for `getattr`."""
-    names = Names({}, {}, set())
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
+    names = Names({}, {}, set(), set())
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
+    for position, (step, following) in enumerate(pairwise(steps)):
         action, _, what = step.opname.partition("_")
-        use = Use.STORE if action in ("STORE", "DELETE") else Use.READ
-        if use is Use.READ and following.argval == "append" and "CONST" not in following.opname:
-            use = Use.APPEND
+        is_named = what in _VARIABLES or (what in _ATTRIBUTES and isinstance(step.argval, str))
         if step.opname == "IMPORT_NAME":
-            names.imports.add(step.argval)
-        elif what in _VARIABLES and action in ("LOAD", "STORE", "DELETE"):
-            _raise_to(names.variables, {step.argval: use})
-        elif what in _ATTRIBUTES and isinstance(step.argval, str):
-            _raise_to(names.attributes, {step.argval: use})
+            names.imports.add("." * steps[position - 2].argval + step.argval)
+        elif is_named and action in ("LOAD", "STORE", "DELETE", "IMPORT"):
+            is_got_from = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            writes = action in ("STORE", "DELETE") or (is_got_from and following.argval == "append")
+            uses = names.variables if what in _VARIABLES else names.attributes
+            _raise_to(uses, {step.argval: Use.WRITE if writes else Use.READ})
+            if is_got_from:
+                names.phrases.add(f"{step.argval}.{following.argval}")
+            elif following.opname == "CALL" and not following.arg:
+                names.phrases.add(f"{step.argval}()")
     constants = list(code.co_consts)
     for constant in constants:
         if isinstance(constant, CodeType):
@@ -49,6 +52,7 @@ def names_in(code: CodeType) -> Names:
             _raise_to(names.variables, inner.variables)
             _raise_to(names.attributes, inner.attributes)
             names.imports.update(inner.imports)
+            names.phrases.update(inner.phrases)
         elif isinstance(constant, tuple | frozenset):
             constants.extend(constant)
         elif isinstance(constant, str) and constant.isidentifier():

@@ -1,15 +1,29 @@
-"""State that a function can reach and no guard can watch: generators, iterators and threads."""
+"""What a function can reach or call, and no guard can watch: generators, iterators and threads."""
 
+import io
 import pickle
+import queue
 import random
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from tdispatch.backends.discovery import find_backend
+from tdispatch.tracing.authors import package_of
+from tdispatch.tracing.code_names import Names
 from tdispatch.tracing.reasons import Reason
 
-_STEPPERS = {"next", "__next__", "send", "readline"}
-_THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor", "Timer"}
+_THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor"}
+# Phrases that take a new seed from the system, or set one that later draws of the caller go by.
+_SEEDING = {
+    *("default_rng()", "RandomState()", "Random()", "SystemRandom()", "SeedSequence()", "PCG64()"),
+    *("random.seed", "os.urandom", "torch.rand", "torch.randn"),
+}
+_READING = {"read", "readline", "readlines", "readinto"}
+# These test the true type of a float, or hand it to C that does.
+_FUSSY = {"type", "dump", "dumps", "Decimal", "statistics", "timedelta", "sleep", "select"}
 
 
 def _state_of(generator: Any) -> Callable[[], object] | None:
@@ -17,8 +31,10 @@ def _state_of(generator: Any) -> Callable[[], object] | None:
         return object  # never the same
     if isinstance(generator, random.Random):
         return generator.getstate
-    is_numpys = type(generator).__module__.startswith("numpy.random")
-    return (lambda: pickle.dumps(generator)) if is_numpys else None
+    for base in type(generator).__mro__:
+        if base.__module__.startswith("numpy.random") and not callable(generator):
+            return lambda: pickle.dumps(base.__reduce__(generator)[1:])
+    return None
 
 
 def _numpys_own() -> object:
@@ -26,35 +42,64 @@ def _numpys_own() -> object:
     return module and pickle.dumps(module.get_state(legacy=False))
 
 
+def _is_iterator(cls: type) -> bool:
+    """One that is written in Python keeps its place in attributes, which have guards."""
+    is_compiled = hasattr(cls, "__next__") and not hasattr(cls.__next__, "__code__")
+    return is_compiled or cls is queue.SimpleQueue
+
+
 class Hazards:
     def __init__(self) -> None:
-        self._generators: list[tuple[str, Callable[[], object], object]] = []
-        self._iterator = self._pool = ""
+        self._watched: list[tuple[Reason, Callable[[], object], object]] = []
+        self._certain: list[Reason] = []
+        self._file = ""
         self._names: set[str] = set()
-        self._watch("np.random", _numpys_own)
-        self._watch("Python's random", random.getstate)
+        self._watch(Reason("random", ("np.random",)), _numpys_own)
+        self._watch(Reason("random", ("Python's random",)), random.getstate)
+        self._watch(Reason("changed state", ("np.seterr",)), np.geterr)
 
-    def _watch(self, place: str, state_of: Callable[[], object]) -> None:
-        self._generators.append((place, state_of, state_of()))
+    def _watch(self, reason: Reason, state_of: Callable[[], object]) -> None:
+        self._watched.append((reason, state_of, state_of()))
 
-    def meet(self, place: str, value: Any) -> None:
+    def meet(self, name: str, value: Any) -> None:
         cls = type(value)
-        if (state_of := _state_of(value)) is not None and not callable(value):
-            self._watch(place, state_of)
-        elif hasattr(cls, "__next__") and not hasattr(cls.__next__, "__code__"):
-            self._iterator = place
-        elif cls.__name__ in _THREADS:
-            self._pool = place
+        if (state_of := _state_of(value)) is not None:
+            self._watch(Reason("random", (name,)), state_of)
+        elif issubclass(cls, io.IOBase):
+            self._file = name
+        elif _is_iterator(cls):
+            self._certain.append(Reason("iterator", (name,)))
+        elif cls.__name__ in _THREADS and package_of(cls.__module__) in sys.stdlib_module_names:
+            self._certain.append(Reason("threads", (name,)))
+        elif hasattr(cls, "__dlpack__") and not (
+            issubclass(cls, np.ndarray) or find_backend(value)
+        ):
+            self._certain.append(Reason("foreign array", (name,)))
 
-    def meet_names(self, names: Iterable[str]) -> None:
-        self._names.update(names)
+    def meet_names(self, names: Names) -> None:
+        self._names.update(names.variables, names.attributes)
+        self._certain += [Reason("random", (text,)) for text in sorted(names.phrases & _SEEDING)]
+        self._certain += [Reason("threads", (name,)) for name in sorted(self._names & _THREADS)]
+
+    @property
+    def is_fussy(self) -> bool:
+        """Whether the function must get real floats, and not stand-ins."""
+        return bool(self._names & _FUSSY)
+
+    @property
+    def asks_identity(self) -> bool:
+        """Whether one tensor may not take the place of another, as in `moments[id(w)]`."""
+        return "id" in self._names
+
+    @property
+    def filters_warnings(self) -> bool:
+        return "catch_warnings" in self._names
 
     def found(self) -> Reason | None:
         """After a run. Two runs may agree by chance, so a draw counts whatever came of it."""
-        for place, state_of, before in self._generators:
+        for reason, state_of, before in self._watched:
             if state_of() != before:
-                return Reason("random", (place,))
-        if self._iterator and self._names & _STEPPERS:
-            return Reason("iterator", (self._iterator,))
-        pool = self._pool or min(self._names & _THREADS, default="")
-        return Reason("threads", (pool,)) if pool else None
+                return reason
+        if self._file and self._names & _READING:
+            return Reason("iterator", (self._file,))
+        return next(iter(self._certain), None)

@@ -4,9 +4,9 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from importlib import import_module
-from typing import Any
+from typing import Any, Self, overload
 
 from tdispatch._core.base.registry_changes import changes_so_far
 from tdispatch._core.jit.replayer import Replayer, make_callable
@@ -46,13 +46,20 @@ class Jitted(Replayer):
         """The program for these arguments, to print. Runs the function, and undoes its writes."""
         return listing_of(self.__wrapped__, args, kwargs, self._refusal)
 
+    @overload
+    def __get__(self, instance: None, owner: object = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: object = None) -> "Bound": ...
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else Bound(self, instance)
+
     def _just_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.runs += 1
         arguments = Arguments(args, kwargs)
         try:
             result = arguments.call(self.__wrapped__, arguments.floats)
         finally:
-            arguments.write_back()
+            arguments.write_back(outer=True)
         return arguments.result_of(result, outer=True)
 
     def _run(self, args: Any, kwargs: dict[str, Any], signature: Any, outcomes: list[Any]) -> Any:
@@ -126,3 +133,16 @@ class Jitted(Replayer):
 
     def __repr__(self) -> str:
         return f"<jitted {name_of(self.__wrapped__)}: {self.replays} replays, {self.runs} runs>"
+
+
+class Bound(partial[Any]):
+    """A jitted method with its instance."""
+
+    def program(self, /, *args: Any, **kwargs: Any) -> Listing:
+        listing: Listing = self.func.program(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
+        return listing
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":  # a signature found through it would still have `self`
+            raise AttributeError(name)
+        return self.args[0] if name == "__self__" else getattr(self.func, name)

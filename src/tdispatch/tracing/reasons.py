@@ -17,26 +17,31 @@ _TEXTS = {
     "callback": "it sets np.errstate to call or log. Set that around the call instead",
     "changed argument": "it changes a {} that it is given. Return a new one instead",
     "changed state": "it changes {}. Return the new value instead, or write to a tensor in place",
+    "foreign array": "it reaches {}, an array that may change unseen. Make that a tensor first",
     "history": (
-        "it fills .grad of an outside tensor, or changes that tensor's history. Return the "
+        "it sets or fills .grad of an outside tensor, or changes that tensor's history. Return the "
         "gradient instead, as td.jit(td.grad(f)) does"
     ),
-    "iterator": f"it draws from the iterator {{}}. {_OUTSIDE}, and pass the item",
+    "iterator": f"it may take from the iterator {{}}. {_OUTSIDE}, and pass the item",
     "missing": (
-        "its runs keep taking other steps. {}. Make what changes a tensor or a float argument, and "
-        "choose between values with td.where"
+        "its runs keep taking other steps, as for a clock, or a shape that depends on values. Pass "
+        "what changes as an argument, and choose between values with td.where"
     ),
     "no path": (
         "it reads memory that is neither an argument's nor reached through the names in its code. "
         "Pass that tensor or array as an argument"
     ),
-    "outer graph": f"it runs backward through calls that were recorded outside it. {_INSIDE_OUT}",
+    "outer graph": f"its backward may reach hooks or calls that were recorded outside it. {_INSIDE_OUT}",
     "places": (
         f"it reaches more than {limits.PLACES:,} values through the names in its code. "
         "Pass the tensors that it needs as arguments"
     ),
     "raised": "{} raised an error, which it caught. Test for that case before the call",
     "random": "it draws random numbers from {}. Draw them outside, and pass them as an argument",
+    "read": (
+        "its runs keep taking other steps, and it reads values: by .item(), an `if`, math, NumPy, "
+        "or a float for an operator's option. Compute with operators, and choose with td.where"
+    ),
     "read after kernel": (
         "it reads a value after a user's kernel has run. Read it before, or outside the function"
     ),
@@ -52,7 +57,11 @@ _TEXTS = {
         "it writes a few elements spread over a large argument, all of which a replay would have "
         f"to save. {_OUTSIDE}"
     ),
-    "unseen write": "it writes to a tensor's memory through an ndarray. Write to the tensor",
+    "unsteady": (
+        "{} keeps changing between calls. Pass it as an argument, or keep it in a tensor that you "
+        "write in place"
+    ),
+    "unseen write": "NumPy writes to an array that operators read too. Write through a tensor",
 }
 # These may be true of one run alone, as of a first that fills a cache.
 _PASSING = ("changed state", "no path", "raised", "random")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.calls.dispatch import Operator
-from tdispatch._core.jit import scalar_steps
+from tdispatch._core.jit import guards, scalar_steps
 from tdispatch._core.jit.guards import Guard
 from tdispatch._core.jit.layouts import history_marks
 from tdispatch._core.jit.programs import Program
@@ -17,10 +17,10 @@ from tdispatch._core.jit.replayer import gather_inputs
 from tdispatch._core.jit.tracer import Tracer, Treatment
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
-from tdispatch.library.sources import PACKAGE, name_of
+from tdispatch.library.sources import PACKAGE, Source, name_of
 from tdispatch.tracing import limits, stand_ins
 from tdispatch.tracing.arguments import Arguments
-from tdispatch.tracing.captures import Search, TooManyPlacesError
+from tdispatch.tracing.captures import Search, LimitError
 from tdispatch.tracing.reasons import Reason, users_line
 from tdispatch.tracing.treatments import autograd_code, treatment_of
 
@@ -39,21 +39,36 @@ class Run:
         self.reason: Reason | None = None
         self.is_stopped = False  # with no reason, it is under a layer and nobody needs to know
         self.is_searched = True  # or else it met a formula that the search did not know of
+        self.last_read: Source | None = None  # the user's line that last read a value
         self._frame: object = None
-        self._search: Search | None = None
-        self.guards: tuple[Guard, ...] = ()
-        roots = [(name_of(function), function), *(("a derivative", f) for f in formulas.values())]
-        roots += [(f"the {type(value).__name__} given", value) for value in arguments.others]
-        try:
-            self._search = Search(roots)
-            self.guards = tuple(self._search.guards)
-        except TooManyPlacesError:
-            self.stop("places")
+        self._search = self._searched()
+        self.guards = tuple(self._search.guards) if self._search else ()
         found = gather_inputs(arguments.tensors, self.guards)
         if found is None:  # another thread has just changed something
             self.stop("changed state", "what it captures")
         self.inputs, self.layouts = found or ([], b"")
+        if self._search and self._search.hazards.asks_identity:
+            self.guards += tuple(
+                Guard("a tensor's id", guards.Source.ITSELF, x, position, guards.Check.INPUT)
+                for position, x in enumerate(self.inputs)
+            )
         self._captured = [guard.value if guard.is_input else None for guard in self.guards]
+
+    def _searched(self) -> Search | None:
+        roots = [(name_of(self._function), self._function)]
+        roots += [("a derivative", code) for code in self._formulas.values()]
+        roots += [(type(value).__name__, value) for value in self._arguments.others]
+        try:
+            return Search(roots)
+        except LimitError as error:
+            self.stop(*error.args)
+        except RecursionError:
+            self.stop("places")
+        return None
+
+    @property
+    def filters_warnings(self) -> bool:
+        return self._search is not None and self._search.hazards.filters_warnings
 
     def treatment(self, op: Operator, device: Device) -> Treatment:
         return treatment_of(op, device)
@@ -63,8 +78,9 @@ class Run:
             self._formulas[op, device] = autograd_code(op, device)
             self.is_searched = False
 
-    def is_users_turn(self) -> bool:
-        """Whether the user's code reads a value. A formula's reads nearly always come out alike."""
+    def note_read(self) -> bool:
+        """Whether it is the user's own code that reads. A formula's reads nearly always agree."""
+        self.last_read = users_line(self._frame) or self.last_read
         frame = sys._getframe(1)
         while frame.f_back is not None and frame.f_globals is vars(stand_ins):
             frame = frame.f_back
@@ -97,9 +113,10 @@ class Run:
             self._check_captures()
             if self.is_stopped:
                 tracer.stop()
-            lasting = self._search.lasting if self._search else {}
-            exported = tracer.finish(result, not arguments.has_tensors, lasting)
-            result = arguments.result_of(result, exported)
+            lasting = self._search.found if self._search else {}
+            exported = arguments.hosts.results
+            tracer.finish(result, arguments.gives_arrays, exported, arguments.passed, lasting)
+            result = arguments.result_of(result)
         finally:
             left = [ref(stand_in) for stand_in in tracer.close()]
             stand_ins.recall([stand_in for alive in left if (stand_in := alive()) is not None])
@@ -107,14 +124,22 @@ class Run:
 
     def _call_traced(self, tracer: Tracer, numbers: Tensor) -> Any:
         floats: list[Any] = self._arguments.floats
-        if not tracer.stopped:
+        if self._search is not None and not tracer.stopped:
+            for array in self._search.arrays:
+                tracer.expose(array)
             cells = [scalar_steps.argument_cell(tracer, numbers, i) for i in range(len(floats))]
-            floats = [stand_ins.Float(*pair, tracer) for pair in zip(floats, cells, strict=True)]
+            # With stand-ins in it, a list that is captured too would be another one.
+            is_shared = self._arguments.containers.keys() & self._search.found.keys()
+            if is_shared or self._search.hazards.is_fussy:
+                for cell in cells:
+                    tracer.guard(cell)
+            else:
+                floats = [stand_ins.Float(*pair, tracer) for pair in zip(floats, cells, strict=True)]
         return self._arguments.call(self._function, floats)
 
     def _histories(self) -> list[tuple[Any, ...]]:
         """A tensor that was made of an array is the run's own."""
-        return [history_marks(x) for x in self.inputs if id(x) not in self._arguments.arrays]
+        return [history_marks(x) for x in self.inputs if id(x) not in self._arguments.hosts.arrays]
 
     def _check_captures(self) -> None:
         if self._search is None or self.is_stopped:
@@ -129,6 +154,7 @@ class Run:
     def program(self) -> Program | None:
         """Runs the passes. None, with a reason, if a replay would cost too much."""
         program = Program(self.trace, self.guards, self.layouts)
+        program.warns &= not self.filters_warnings  # a replay would warn outside its filter
         if program.nbytes + program.arena_bytes + program.kept_bytes > limits.BYTES:
             self.stop("bytes")
         elif program.undo_bytes > _FREE_UNDO + _UNDO_FOR_COST * program.cost:

@@ -6,6 +6,7 @@ stand-in and a step. Any other use goes through `_read`, which guards the value'
 
 import gc
 import operator
+from collections import deque
 from collections.abc import Callable
 from types import CellType
 from typing import Any
@@ -22,6 +23,7 @@ from tdispatch.library.trees import map_leaves
 
 Function = Callable[..., Any]
 _EXACT = 1 << 53  # a float holds every int up to this
+_DEEPEST_TUPLE = 4  # each level of them costs a search of the heap
 _REALS = (float, np.float64, int, bool)
 _ARITHMETIC = {
     "add": np.add,
@@ -86,15 +88,14 @@ class Float(StandIn):
             return clone(self._cell)
         return ops.core.asarray(self._read(), dtype)
 
-    def _export(self, tensor: Tensor) -> Any:
-        """A transform's result for a caller that gave it this float, and so expects no tensor.
+    def _another(self, tensor: Tensor) -> Any:
+        """A stand-in for the np.float64 that a 0-d tensor holds."""
+        return Float(np.float64(unobserved(tensor.item)), clone(tensor), self._tracer)
 
-        An ndarray would have to be guarded, so a tensor becomes one only as it leaves the trace.
-        """
-        if tensor.ndim == 0 and tensor.dtype == np.float64:
-            return Float(np.float64(unobserved(tensor.item)), clone(tensor), self._tracer)
-        self._tracer.add_exported(tensor)
-        return tensor
+    def __getitem__(self, index: Any) -> Any:
+        return self._read()[index]
+
+    __iter__ = None
 
     def __getattr__(self, name: str) -> Any:
         getattr(type(self._value), name)  # asking for what a float lacks reads nothing
@@ -203,13 +204,30 @@ for _name, _function in _READERS.items():
     setattr(Float, f"__{_name}__", _reading(_function))
 
 
-def recall(left: list[Float]) -> None:
+def recall(left: list[Any]) -> None:
     """Put floats in the place of the stand-ins that a function has stored, as by `log.append`."""
-    for holder in gc.get_referrers(*left) if left else ():
-        if isinstance(holder, CellType):
-            holder.cell_contents = plain(holder.cell_contents)
-        elif isinstance(holder, list):
-            if holder is not left:
-                holder[:] = map(plain, holder)
-        elif isinstance(items := getattr(holder, "__dict__", holder), dict):
-            items.update({key: plain(item) for key, item in items.items() if type(item) is Float})
+    new = {id(stand_in): plain(stand_in) for stand_in in left}
+    old = list(left)
+    for _ in range(_DEEPEST_TUPLE):
+        holders = gc.get_referrers(*old) if old else []
+        old = [holder for holder in holders if holder is not left and _mend(holder, new, old)]
+        left += old  # so that their ids stay theirs
+
+
+def _mend(holder: Any, new: dict[int, Any], spared: object) -> bool:
+    """A tuple can't be changed. It gets a successor in `new`, and the result is True."""
+    if isinstance(holder, tuple):
+        items = [new.get(id(item), item) for item in holder]
+        new[id(holder)] = tuple.__new__(type(holder), items)
+        return True
+    if isinstance(holder, CellType):
+        holder.cell_contents = new[id(holder.cell_contents)]
+    elif isinstance(holder, BaseException):
+        holder.args = new.get(id(holder.args), holder.args)
+    elif holder is not spared:
+        items = getattr(holder, "__dict__", holder) if type(holder) is not list else holder
+        places = items.items() if isinstance(items, dict) else ()
+        for key, item in list(enumerate(items) if isinstance(items, list | deque) else places):
+            if id(item) in new:
+                items[key] = new[id(item)]
+    return False

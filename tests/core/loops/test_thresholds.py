@@ -21,6 +21,8 @@ def thresholds():
     """Every power of two that the core's sources name, as elements and as bytes of float64."""
     found = set()
     for source in (Path(__file__).parents[3] / "src/tdispatch/_core").rglob("*.p[xy][dx]"):
+        if source.parent.name == "jit":  # which no plain call runs through
+            continue
         for base, shift in re.findall(
             r"^    [A-Z_]+ = (\d+)(?: << (\d+))?", source.read_text(), re.M
         ):

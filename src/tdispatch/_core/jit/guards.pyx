@@ -8,12 +8,15 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.string cimport memcmp
 
+from types import CellType
+
 from tdispatch._core.jit.layouts cimport add_input, free_words, start_words
 from tdispatch._core.jit.values cimport frozen, is_plain
 from tdispatch._core.tensors.tensor cimport Tensor
 
 cdef extern from "Python.h":
     PyObject* PyCell_GET(object)
+    PyObject* PyFunction_GetCode(object) except NULL
     PyObject* PyDict_GetItemWithError(object, object) except? NULL
 
 cnp.import_array()
@@ -23,6 +26,7 @@ cpdef enum Source:
     CELL
     ENTRY  # of a dict
     ITEM  # of a list or a tuple
+    CODE  # of a function
     CALLED  # `key(holder)`, for what is kept anywhere else
 
 cpdef enum Check:
@@ -30,6 +34,7 @@ cpdef enum Check:
     TENSOR  # any tensor of that layout. It becomes an input
     ITEMS  # a list or a dict of these very items; any tensor for a tensor
     BYTES  # an ndarray's
+    INPUT  # the input at `key` is this very tensor
 
 ABSENT = object()
 cdef object absent = ABSENT
@@ -41,6 +46,8 @@ cdef class Guard:
 
     def __cinit__(self, place, Source source, holder, key, Check check):
         self.place, self.source, self.holder, self.key = place, source, holder, key
+        if source == CELL and type(holder) is not CellType:
+            raise TypeError("expected a cell")
         self.check = check
         value = self.fetch()
         if check == SAME:
@@ -77,6 +84,8 @@ cdef class Guard:
             found = PyDict_GetItemWithError(self.holder, self.key)
         elif self.source == CELL:
             found = PyCell_GET(self.holder)
+        elif self.source == CODE:
+            found = PyFunction_GetCode(self.holder)
         elif self.source == ITEM:
             return self.holder[self.key] if self.key < len(self.holder) else absent
         else:
@@ -87,6 +96,8 @@ cdef class Guard:
         value = self.fetch()
         if self.check == SAME:
             return value is self.expected or is_equal(value, self.expected, self.frozen)
+        if self.check == INPUT:
+            return self.key >= len(inputs) or inputs[self.key] is value
         if self.check == ITEMS:
             return has_items(items_in(value), <list>self.expected)
         if self.check == BYTES:

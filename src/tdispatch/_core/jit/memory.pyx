@@ -234,7 +234,7 @@ cdef class Memory:
                 return 0
             if exposure.low < high and low < exposure.high:
                 raise Untraceable("no path")
-        if isinstance(root, Storage):
+        if not isinstance(root, (cnp.ndarray, bytes)):  # its owner may change it unseen
             raise Untraceable("no path")
         buffer = self.adopt(tensor, TEMPORARY)
         start_copy(&work, 1)

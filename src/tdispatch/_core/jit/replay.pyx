@@ -30,20 +30,20 @@ cdef enum:
 FAILED = object()
 
 
-cdef object replay(Program program, list inputs, void* numbers, list outcomes):
+cdef object replay(Program program, list inputs, Description* call, list outcomes):
     """The result, or FAILED. Then `outcomes` has those of the users' kernels that ran."""
     if likely(not program.careful_calls):
-        result = attempt(program, inputs, numbers, outcomes, None)
+        result = attempt(program, inputs, call, outcomes, None)
         if result is not FAILED or not program.careful_calls:
             return result
         if outcomes:  # it can't start again, now or another time
             program.careful_calls = SIZE_MAX
             return FAILED
     program.careful_calls -= 1
-    return attempt(program, inputs, numbers, outcomes, [])
+    return attempt(program, inputs, call, outcomes, [])
 
 
-cdef object attempt(Program program, list inputs, void* numbers, list outcomes, list warnings):
+cdef object attempt(Program program, list inputs, Description* call, list outcomes, list warnings):
     """With a list for `warnings` it is careful."""
     cdef Frame frame = program.spare
     cdef Py_ssize_t i
@@ -52,7 +52,8 @@ cdef object attempt(Program program, list inputs, void* numbers, list outcomes, 
         frame = Frame(program.slots, program.arena_bytes)
     program.spare = None
     frame.outcomes = outcomes
-    frame.bases[CONSTANTS_SLOT], frame.bases[NUMBERS_SLOT] = program.constants_start, <char*>numbers
+    frame.bases[CONSTANTS_SLOT], frame.containers = program.constants_start, call.containers
+    frame.bases[NUMBERS_SLOT] = <char*>call.numbers.items
     for i in range(len(inputs)):
         hold(frame, FIRST_INPUT + i, inputs[i])
     for i in range(program.start_count):

@@ -1,5 +1,4 @@
-from collections.abc import Callable
-from typing import Any, Self, TypeVar, overload
+from typing import Any, TypeVar
 
 from tdispatch._core.jit.guards import Guard
 from tdispatch._core.jit.programs import Program
@@ -16,10 +15,6 @@ class Replayer:
     _signatures: tuple[Any, ...]
     _changes: int
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
-    @overload
-    def __get__(self, instance: None, owner: Any = None, /) -> Self: ...
-    @overload
-    def __get__(self, instance: object, owner: Any = None, /) -> Callable[..., Any]: ...
 
 def gather_inputs(
     tensors: list[Tensor], guards: tuple[Guard, ...]

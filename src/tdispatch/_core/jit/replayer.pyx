@@ -2,8 +2,7 @@
 """The call of a jitted function: find a program whose guards hold and replay it, or ask Python."""
 
 from cpython.object cimport PyObject
-
-from types import MethodType
+from cpython.ref cimport Py_XDECREF
 
 from tdispatch._core.base.capi cimport (
     PyVectorcall_NARGS,
@@ -63,9 +62,6 @@ cdef class Replayer:
     def __cinit__(self):
         self.entry_point, self._signatures = <vectorcallfunc>call_replayer, ()
 
-    def __get__(self, instance, _owner):
-        return self if instance is None else MethodType(self, instance)
-
 
 cdef object call_replayer(Replayer self, PyObject** args, size_t flagged_count, PyObject* keywords):
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
@@ -76,12 +72,12 @@ cdef object call_replayer(Replayer self, PyObject** args, size_t flagged_count, 
         return self._just_run(as_tuple(args, count), named(args + count, keywords))
     start_words(&description.words)
     start_words(&description.numbers)
-    description.has_tensors = False
+    description.containers = NULL
     try:
         others = describe(&description, args, count, keywords, inputs)
         for signature in self._signatures if self._changes == changes else ():
             if are_words(&description.words, signature.words) and others == signature.others:
-                result = try_programs(signature, inputs, description.numbers.items, outcomes)
+                result = try_programs(signature, inputs, &description, outcomes)
                 if result is not FAILED:
                     self.replays += 1
                     return result
@@ -92,6 +88,7 @@ cdef object call_replayer(Replayer self, PyObject** args, size_t flagged_count, 
     finally:
         free_words(&description.words)
         free_words(&description.numbers)
+        Py_XDECREF(description.containers)
     inputs = None
     return self._run(as_tuple(args, count), named(args + count, keywords), found, outcomes)
 
@@ -102,13 +99,13 @@ cdef dict named(PyObject** values, PyObject* keywords):
     return dict(zip(<tuple>keywords, as_tuple(values, size_of(keywords))))
 
 
-cdef object try_programs(Signature signature, list inputs, void* numbers, list outcomes):
+cdef object try_programs(Signature signature, list inputs, Description* call, list outcomes):
     cdef Program program
     cdef Py_ssize_t given = len(inputs)
     cdef tuple programs = signature.programs
     for program in programs:
         if guards_hold(program, inputs):
-            result = replay(program, inputs, numbers, outcomes)
+            result = replay(program, inputs, call, outcomes)
             if result is not FAILED and program is not programs[0]:  # the latest comes first
                 signature.programs = (program, *[p for p in signature.programs if p is not program])
             if result is not FAILED or outcomes:

@@ -6,7 +6,7 @@ from tdispatch._core.tensors.tensor cimport Tensor
 cdef struct Description:
     Words words
     Words numbers  # the bits of each float
-    bint has_tensors
+    PyObject* containers  # NULL, or a dict that it owns: by id, each list's and dict's number and self
 
 
 cdef list describe(

@@ -6,6 +6,7 @@
 
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -33,6 +34,7 @@ cdef enum:
     TUPLE = -5
     LIST = -6
     OTHER = -7
+    AGAIN = -8
 
 cdef object float64 = np.float64
 
@@ -52,7 +54,6 @@ cdef list describe(
         others = [<object>keywords]
     for i in range(count + named):
         if is_tensor(args[i]):
-            description.has_tensors = True
             add_input(&description.words, inputs, <Tensor>args[i])
         else:
             others = add_value(description, <object>args[i], inputs, others)
@@ -81,7 +82,6 @@ cdef list add_value(Description* description, object value, list inputs, list ot
     if tensor is None:
         add_word(words, OTHER)
         return appended(others, frozen(value))
-    description.has_tensors |= cls is not cnp.ndarray
     if cls is not Tensor:
         add_word(words, ARRAY)
     add_input(words, inputs, tensor)
@@ -90,6 +90,17 @@ cdef list add_value(Description* description, object value, list inputs, list ot
 
 cdef list add_container(Description* description, object value, list inputs, list others):
     cls = type(value)
+    if not isinstance(value, tuple):
+        if description.containers == NULL:
+            seen = {}
+            Py_INCREF(seen)
+            description.containers = <PyObject*>seen
+        seen = <dict>description.containers
+        if id(value) in seen:
+            add_word(&description.words, AGAIN)
+            add_word(&description.words, seen[id(value)][0])
+            return others
+        seen[id(value)] = len(seen), value
     add_word(&description.words, LIST if cls is list else TUPLE if cls is tuple else OTHER)
     add_word(&description.words, len(value))
     if isinstance(value, dict):
@@ -118,6 +129,11 @@ cpdef bint is_container(object value) except -1:
     if cls is dict or cls is OrderedDict:
         return is_plain(tuple(value))
     return cls is tuple or cls is list or (isinstance(value, tuple) and hasattr(cls, "_make"))
+
+
+def is_object(value):
+    """Whether an argument that is no input may hold tensors."""
+    return not (is_plain(value) or isinstance(value, type))
 
 
 cpdef Tensor as_input(object value):

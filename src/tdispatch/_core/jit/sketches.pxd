@@ -11,7 +11,9 @@ cdef class Known:
     cdef dict slots  # by a tensor's id: (a weak reference to it, its slot)
     cdef dict holders  # by the id of an input's storage: that input's slot
     cdef dict stand_ins  # by the id of its value
+    # These are for the function's result.
     cdef dict exported  # by id: the tensors that are ndarrays to the caller
+    cdef dict given  # by id: the number of each list and dict that the function got
     cdef dict lasting  # by id: the objects that a result may be, which guards keep the same
 
 

@@ -14,12 +14,14 @@ from tdispatch._core.jit.memory import Untraceable
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.base.keys cimport Device
 from tdispatch._core.base.observers cimport StandIn
+from tdispatch._core.jit.signatures cimport is_container
 from tdispatch._core.jit.steps cimport FIRST_INPUT, INPUT, RETURNED, Buffer
 from tdispatch._core.jit.templates cimport (
     Again,
     Constant,
     Container,
     Exported,
+    Given,
     Held,
     Number,
     Placed,
@@ -40,7 +42,7 @@ cdef class Known:
     def __cinit__(self, Memory memory not None, list inputs not None):
         cdef Tensor tensor
         self.memory, self.inputs = memory, inputs
-        self.slots, self.holders, self.stand_ins, self.exported, self.lasting = {}, {}, {}, {}, {}
+        self.slots, self.holders, self.stand_ins = {}, {}, {}
         for slot, tensor in enumerate(inputs, FIRST_INPUT):
             self.slots.setdefault(id(tensor), (ref(tensor), slot))
             self.holders.setdefault(id(tensor.storage), slot)
@@ -67,7 +69,7 @@ cdef class Sketch:
 cdef Template template_of(Sketch self, object value):
     if type(value) is Tensor:
         is_array = self.gives_arrays or (self.role == RESULT and id(value) in self.known.exported)
-        if is_array and on_cpu(<Tensor>value):
+        if is_array and on_cpu(<Tensor>value) and not requires_grad(<Tensor>value):
             return exported(of_tensor(self, <Tensor>value), (<Tensor>value).ndim == 0)
         return of_tensor(self, <Tensor>value)
     stand_in = self.known.stand_ins.get(id(value._value if isinstance(value, StandIn) else value))
@@ -77,8 +79,11 @@ cdef Template template_of(Sketch self, object value):
         return constant(value._value)
     if id(value) in self.seen:
         return again(self, value)
+    if self.role == RESULT and id(value) in self.known.given:
+        return given(self.known.given[id(value)])
     if self.role == RESULT and id(value) in self.known.lasting:
-        return constant(value)
+        if not (self.gives_arrays and is_container(value)):
+            return constant(value)
     if type(value) is cnp.ndarray and self.role != RESULTS:
         return of_ndarray(self, value)
     cdef Container made = of_container(self, value)
@@ -92,6 +97,12 @@ cdef Template template_of(Sketch self, object value):
 cdef Template constant(object value):
     cdef Constant made = Constant.__new__(Constant)
     made.value = value
+    return made
+
+
+cdef Template given(Py_ssize_t number):
+    cdef Given made = Given.__new__(Given)
+    made.number = number
     return made
 
 
@@ -152,7 +163,7 @@ cdef Container of_container(Sketch self, object value):
     else:
         return None
     if made.keys is not None and not is_plain(made.keys):
-        return None
+        raise Untraceable("result", "dict with an object or a float argument for a key")
     gives_arrays = self.gives_arrays  # an object's attributes are left as they are
     self.gives_arrays &= made.keys is None or isinstance(value, dict)
     made.items = tuple([self.of(item) for item in items])
@@ -166,8 +177,6 @@ cdef Template of_tensor(Sketch self, Tensor tensor):
     cdef Held held
     cdef Placed made
     cdef Memory memory = self.known.memory
-    if self.role == RESULT and requires_grad(tensor):
-        raise Untraceable("recorded")
     found = self.known.slots.get(id(tensor))
     if found is not None and found[0]() is tensor:
         held = Held.__new__(Held)
@@ -175,6 +184,8 @@ cdef Template of_tensor(Sketch self, Tensor tensor):
         if on_cpu(tensor) and tensor.size:
             self.buffers.append(used(self, tensor))
         return held
+    if self.role == RESULT and requires_grad(tensor):
+        raise Untraceable("recorded")
     if id(tensor) in self.seen:
         return again(self, tensor)
     made = Placed.__new__(Placed)

@@ -24,6 +24,11 @@ cdef class Held(Template):
 
 
 @cython.final
+cdef class Given(Template):
+    cdef Py_ssize_t number
+
+
+@cython.final
 cdef class Again(Template):
     cdef Template first
 

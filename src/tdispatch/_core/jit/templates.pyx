@@ -52,6 +52,17 @@ cdef class Held(Template):
 
 
 @cython.final
+cdef class Given(Template):
+    """A list or a dict among the arguments."""
+
+    cdef object build(self, Frame frame):
+        return list((<dict>frame.containers).values())[self.number][1]
+
+    cdef object key(self, object number_of):
+        return "given", self.number
+
+
+@cython.final
 cdef class Again(Template):
     """What has already occurred in this value."""
 

@@ -73,9 +73,10 @@ cdef class Tracer(Observer):
     def add_stand_in(self, stand_in):
         self.known.stand_ins[id(stand_in._value)] = stand_in
 
-    def add_exported(self, Tensor tensor not None):
-        """As a result, this tensor is an ndarray."""
-        self.known.exported[id(tensor)] = tensor
+    def expose(self, Tensor tensor not None):
+        """The function can reach an ndarray on this input."""
+        if tensor.size:
+            self.memory.expose(tensor)
 
     def guard(self, Tensor cell not None):
         """The function has read this value."""
@@ -85,11 +86,15 @@ cdef class Tracer(Observer):
         """With another value here, the function would have raised."""
         self.memory.guard(self.memory.touch(cell), cell.data, cell.data + itemsizes[cell.code])
 
-    def finish(self, result, bint gives_arrays, dict lasting not None):
-        """Note the function's result. Returns the tensors that are ndarrays in it, by id."""
+    def finish(
+        self, result, bint gives_arrays, dict exported not None, list given not None,
+        dict lasting not None,
+    ):
+        """Note the function's result. `sketches.Known` says what the other arguments are."""
         cdef Sketch sketch = new_sketch(self.known, RESULT)
         cdef Buffer buffer
-        sketch.gives_arrays, self.known.lasting = gives_arrays, lasting
+        sketch.gives_arrays, self.known.lasting, self.known.exported = gives_arrays, lasting, exported
+        self.known.given = {id(container): number for number, container in enumerate(given)}
         try:
             if not self.stopped:
                 self.memory.check_exposures()
@@ -101,7 +106,6 @@ cdef class Tracer(Observer):
         for buffer in sketch.buffers:
             buffer.escapes = True
         self.trace.result_buffers = sketch.buffers
-        return self.known.exported
 
     def close(self):
         """Let go of all that belongs to the run. Returns its stand-ins."""
@@ -323,7 +327,7 @@ cdef class Tracer(Observer):
         if self.mark >= 0 or self.stopped or not (<Tensor>tensor).size:
             return self.cannot_note()
         try:
-            if self.memory.users_calls and self.guide.is_users_turn():
+            if self.guide.note_read() and self.memory.users_calls:
                 raise Untraceable("read after kernel")
             if not on_cpu(<Tensor>tensor):
                 raise Untraceable("array", str(tensor.device))

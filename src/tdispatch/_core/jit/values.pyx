@@ -9,6 +9,7 @@ from cpython.object cimport PyObject
 
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from pathlib import PosixPath, WindowsPath
 from struct import pack
 from types import BuiltinMethodType, MethodType
@@ -56,6 +57,8 @@ cpdef object frozen(object value):
         value = value.start, value.stop, value.step
     elif cls is MethodType:  # each look-up makes a new one
         value = value.__func__, value.__self__
+    elif isinstance(value, partial) and not value.keywords:
+        value = value.func, *value.args
     elif cls is BuiltinMethodType:
         return cls, value.__name__, Identity(value.__self__)
     elif cls is not tuple and cls is not frozenset:
@@ -72,7 +75,11 @@ cpdef bint is_plain(object value) except -1:
     cls = type(value)
     if cls is tuple or cls is frozenset or cls is slice:
         items = (value.start, value.stop, value.step) if cls is slice else value
-        return all([is_plain(item) for item in items])
+        enter_recursion()
+        try:
+            return all([is_plain(item) for item in items])
+        finally:
+            leave_recursion()
     return (
         cls in BY_EQUALITY or cls in BY_TEXT or cls is float or cls is complex
         or isinstance(value, cnp.dtype)
