@@ -61,6 +61,16 @@ class Search:
         while self._queue:
             self._visit(*self._queue.popleft())
 
+    def guards_on_ids(self, inputs: list[Tensor]) -> tuple[Guard, ...]:
+        """For code like `moments[id(w)]`, where one tensor may not take the place of another."""
+        lists = [guard.expected for guard in self.guards if type(guard.expected) is list]
+        numbers = {item for items in lists for item in items if type(item) is int}
+        return tuple(
+            Guard("a tensor's id", Source.ITSELF, numbers, (position, known), Check.INPUT)
+            for position, x in enumerate(inputs)
+            for known in [id(x) if id(x) in numbers else None]
+        )
+
     def _guard(self, place: Place) -> Guard:
         self._bytes += place.holder.nbytes if place.check is Check.BYTES else 0
         if self._bytes > limits.BYTES or len(self.guards) + len(self.found) > limits.PLACES:

@@ -18,7 +18,7 @@ class Names(NamedTuple):
     variables: dict[str, Use]  # globals, and those of the closure
     attributes: dict[str, Use]
     imports: set[str]  # a relative one begins with its dots
-    phrases: set[str]  # "random.seed" for an attribute of a name, "Random()" for a bare call
+    phrases: set[str]  # such as "random.seed", "Random()" for a bare call, and "type(x)"
 
 
 _VARIABLES = ("GLOBAL", "NAME", "DEREF", "CLASSDEREF", "FROM_DICT_OR_DEREF", "FROM_DICT_OR_GLOBALS")
@@ -45,6 +45,8 @@ def names_in(code: CodeType) -> Names:
                 names.phrases.add(f"{step.argval}.{following.argval}")
             elif following.opname == "CALL" and not following.arg:
                 names.phrases.add(f"{step.argval}()")
+            elif step.argval == "type" and _is_bare_argument(steps[position + 1 : position + 4]):
+                names.phrases.add("type(x)")
     constants = list(code.co_consts)
     for constant in constants:
         if isinstance(constant, CodeType):
@@ -58,6 +60,11 @@ def names_in(code: CodeType) -> Names:
         elif isinstance(constant, str) and constant.isidentifier():
             names.attributes[constant] = Use.READ
     return names
+
+
+def _is_bare_argument(steps: list[dis.Instruction]) -> bool:
+    """Whether these ask for a variable's type, and not for that of `self`, nor for its name."""
+    return len(steps) == 3 and steps[0].argval != "self" and steps[2].argval != "__name__"
 
 
 def _raise_to(uses: dict[str, Use], more: dict[str, Use]) -> None:

@@ -5,6 +5,7 @@ import pickle
 import queue
 import random
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,10 @@ _SEEDING = {
 }
 _READING = {"read", "readline", "readlines", "readinto"}
 # These test the true type of a float, or hand it to C that does.
-_FUSSY = {"type", "dump", "dumps", "Decimal", "statistics", "timedelta", "sleep", "select"}
+_FUSSY = {
+    *("type(x)", "json.dump", "json.dumps", "Decimal", "decimal.Decimal", "statistics"),
+    *("timedelta", "datetime.timedelta", "sleep", "time.sleep", "np.select"),
+}
 
 
 def _state_of(generator: Any) -> Callable[[], object] | None:
@@ -45,7 +49,7 @@ def _numpys_own() -> object:
 def _is_iterator(cls: type) -> bool:
     """One that is written in Python keeps its place in attributes, which have guards."""
     is_compiled = hasattr(cls, "__next__") and not hasattr(cls.__next__, "__code__")
-    return is_compiled or cls is queue.SimpleQueue
+    return (is_compiled and cls not in weakref.ProxyTypes) or cls is queue.SimpleQueue
 
 
 class Hazards:
@@ -54,6 +58,7 @@ class Hazards:
         self._certain: list[Reason] = []
         self._file = ""
         self._names: set[str] = set()
+        self._phrases: set[str] = set()  # with the variables, but no bare attribute
         self._watch(Reason("random", ("np.random",)), _numpys_own)
         self._watch(Reason("random", ("Python's random",)), random.getstate)
         self._watch(Reason("changed state", ("np.seterr",)), np.geterr)
@@ -78,18 +83,18 @@ class Hazards:
 
     def meet_names(self, names: Names) -> None:
         self._names.update(names.variables, names.attributes)
+        self._phrases.update(names.variables, names.phrases)
         self._certain += [Reason("random", (text,)) for text in sorted(names.phrases & _SEEDING)]
         self._certain += [Reason("threads", (name,)) for name in sorted(self._names & _THREADS)]
 
     @property
     def is_fussy(self) -> bool:
         """Whether the function must get real floats, and not stand-ins."""
-        return bool(self._names & _FUSSY)
+        return bool(self._phrases & _FUSSY)
 
     @property
     def asks_identity(self) -> bool:
-        """Whether one tensor may not take the place of another, as in `moments[id(w)]`."""
-        return "id" in self._names
+        return "id" in self._phrases
 
     @property
     def filters_warnings(self) -> bool:

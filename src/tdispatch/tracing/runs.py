@@ -9,8 +9,7 @@ import numpy as np
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.calls.dispatch import Operator
-from tdispatch._core.jit import guards, scalar_steps
-from tdispatch._core.jit.guards import Guard
+from tdispatch._core.jit import scalar_steps
 from tdispatch._core.jit.layouts import history_marks
 from tdispatch._core.jit.programs import Program
 from tdispatch._core.jit.replayer import gather_inputs
@@ -48,10 +47,7 @@ class Run:
             self.stop("changed state", "what it captures")
         self.inputs, self.layouts = found or ([], b"")
         if self._search and self._search.hazards.asks_identity:
-            self.guards += tuple(
-                Guard("a tensor's id", guards.Source.ITSELF, x, position, guards.Check.INPUT)
-                for position, x in enumerate(self.inputs)
-            )
+            self.guards += self._search.guards_on_ids(self.inputs)
         self._captured = [guard.value if guard.is_input else None for guard in self.guards]
 
     def _searched(self) -> Search | None:

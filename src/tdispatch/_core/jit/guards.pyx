@@ -34,7 +34,7 @@ cpdef enum Check:
     TENSOR  # any tensor of that layout. It becomes an input
     ITEMS  # a list or a dict of these very items; any tensor for a tensor
     BYTES  # an ndarray's
-    INPUT  # the input at `key` is this very tensor
+    INPUT  # `key` is (an input's position, its id if that is in the set `holder`, or else None)
 
 ABSENT = object()
 cdef object absent = ABSENT
@@ -97,7 +97,9 @@ cdef class Guard:
         if self.check == SAME:
             return value is self.expected or is_equal(value, self.expected, self.frozen)
         if self.check == INPUT:
-            return self.key >= len(inputs) or inputs[self.key] is value
+            position, known = self.key
+            number = id(inputs[position]) if position < len(inputs) else known
+            return known == (number if number in value else None)
         if self.check == ITEMS:
             return has_items(items_in(value), <list>self.expected)
         if self.check == BYTES:
