@@ -361,7 +361,12 @@ class Scaled:
 
 def test_what_a_librarys_object_or_a_special_method_reads(x, monkeypatch):
     table, flag, number = {"k": 1.0}, threading.Event(), ctypes.c_double(1)
-    view, values, key, parser = types.MappingProxyType(table), table.values(), Model(), ConfigParser()
+    view, values, key, parser = (
+        types.MappingProxyType(table),
+        table.values(),
+        Model(),
+        ConfigParser(),
+    )
     keyed, proxy, scaled = {key: 1}, weakref.proxy(key), Scaled()
     spline = scipy.interpolate.CubicSpline([0, 1, 2], [1, 2, 5])
     parser["s"] = {"k": "1"}

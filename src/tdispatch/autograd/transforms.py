@@ -176,7 +176,7 @@ class _Call:
                     object.__setattr__(item, name, value)
             if not isinstance(item, Tensor):
                 return item
-            is_needed = self.was_recording and leaves.depends_on_others(item, self.inputs)
+            is_needed = self.was_recording and leaves.depends_on_others(item, [])
             return item if is_needed else self.export(leaves.detach(item))
 
         return map_leaves(convert, self.aux)
@@ -189,6 +189,9 @@ class _Call:
             return None if item is None else self.export(by_input[id(item)])
 
         arranged = map_leaves(replace, tuple(self.tracked))
+        for x in self.inputs:  # or an outer transform would take it for a parameter
+            if leaves.get_grad_fn(x) is None:
+                leaves.requires_grad_(x, False)
         return arranged[0] if self.single else arranged
 
 

@@ -25,7 +25,7 @@ from tdispatch.tracing.hazards import Hazards
 from tdispatch.tracing.holders import Place
 
 # With one of these, code can reach an attribute or a global that it does not name.
-_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
+_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "methodcaller"}
 _ANY_GLOBAL = {"globals", "eval", "exec"}
 # Python calls the other special methods at any time, and these only for code that has such a name.
 _MAKERS = ("__init__", "__post_init__", "__new__")
@@ -53,7 +53,6 @@ class Search:
         self.found: dict[int, Any] = {}  # by id: the objects that the guards keep the same
         self.arrays: list[Tensor] = []  # one for each ndarray among them
         self._attributes = {"__wrapped__": Use.READ}
-        self._takes_any = False
         self._done: dict[object, Use] = {}  # for each place, what has been seen to
         self._waiting: dict[str, list[Callable[[Use], None]]] = defaultdict(list)
         self._bytes = 0
@@ -128,7 +127,9 @@ class Search:
                 self._follow(Place(variable, Source.ENTRY, scope, variable), use)
         for defaults in ("__defaults__", "__kwdefaults__"):
             if getattr(function, defaults):
-                self._follow(Place(f"{name}.{defaults}", Source.CALLED, function, attrgetter(defaults)))
+                self._follow(
+                    Place(f"{name}.{defaults}", Source.CALLED, function, attrgetter(defaults))
+                )
         for module in sorted(names.imports):
             package = scope.get("__package__")
             module = resolve_name(module, package) if package else module
@@ -136,9 +137,10 @@ class Search:
         if vars(function) or (name in used and used & {"getattr", "hasattr"}):
             self._visit_namespace(name, vars(function))
         self._name(names.attributes)
-        self._name({implied: Use.READ for key in used & _IMPLIED.keys() for implied in _IMPLIED[key]})
-        if used & _ANY_ATTRIBUTE and not self._takes_any:
-            self._takes_any = True
+        self._name(
+            {implied: Use.READ for key in used & _IMPLIED.keys() for implied in _IMPLIED[key]}
+        )
+        if used & _ANY_ATTRIBUTE:
             self._name({"*": Use.READ})
         self.hazards.meet_names(names)
 
@@ -173,7 +175,9 @@ class Search:
                 continue
             self._done[id(base)] = Use.READ
             entries = vars(base)
-            self._guard(Place(f"the class {base.__name__}", Source.CALLED, entries, len, Check.SAME))
+            self._guard(
+                Place(f"the class {base.__name__}", Source.CALLED, entries, len, Check.SAME)
+            )
             for key, value in list(entries.items()):
                 fetch = methodcaller("get", key, ABSENT)
                 place = Place(f"{base.__name__}.{key}", Source.CALLED, entries, fetch)
@@ -188,6 +192,8 @@ class Search:
         self._queue.extend(holders.fixed_parts(name, value))
         if cls is classmethod:  # which may make an instance
             self._name(dict.fromkeys(_MAKERS, Use.READ))
+        if cls in (attrgetter, methodcaller):
+            self._name({"*": Use.READ})
         if issubclass(cls, Replayer):
             for key in vars(value):
                 if key == "__wrapped__" or (key[0] != "_" and key != "runs"):

@@ -19,7 +19,7 @@ from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.library.sources import PACKAGE, Source, name_of
 from tdispatch.tracing import limits, stand_ins
 from tdispatch.tracing.arguments import Arguments
-from tdispatch.tracing.captures import Search, LimitError
+from tdispatch.tracing.captures import LimitError, Search
 from tdispatch.tracing.reasons import Reason, users_line
 from tdispatch.tracing.treatments import autograd_code, treatment_of
 
@@ -130,7 +130,9 @@ class Run:
                 for cell in cells:
                     tracer.guard(cell)
             else:
-                floats = [stand_ins.Float(*pair, tracer) for pair in zip(floats, cells, strict=True)]
+                floats = [
+                    stand_ins.Float(*pair, tracer) for pair in zip(floats, cells, strict=True)
+                ]
         return self._arguments.call(self._function, floats)
 
     def _histories(self) -> list[tuple[Any, ...]]:

@@ -198,8 +198,8 @@ def depends_on_others(Tensor output not None, list inputs not None):
     while stack:
         node = stack.pop()
         if node is not None and node not in seen:
-            if type(node) is Leaf:
+            if type(node) is Leaf and (<Leaf>node).active:
                 return True
             seen.add(node)
-            stack.extend((<Node>node).edges)
+            stack.extend((<Node>node).edges or ())
     return False
