@@ -5,6 +5,7 @@ import contextvars
 import ctypes
 import dataclasses
 import functools
+import itertools
 import random
 import threading
 import types
@@ -341,7 +342,7 @@ def test_a_value_that_changes_between_all_calls_is_named(x):
 @pytest.mark.parametrize(
     "take",
     [
-        lambda items: lambda: [item for _, item in zip(range(1), items, strict=False)][0],
+        lambda items: lambda: sum(itertools.islice(items, 1)),
         lambda items: items.__next__,
         lambda items: functools.partial(next, items),
     ],

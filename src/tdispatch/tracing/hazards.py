@@ -7,7 +7,7 @@ import random
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def _state_of(generator: Any) -> Callable[[], object] | None:
         return generator.getstate
     for base in type(generator).__mro__:
         if base.__module__.startswith("numpy.random") and not callable(generator):
-            return lambda: pickle.dumps(base.__reduce__(generator)[1:])
+            return lambda: pickle.dumps(cast(Any, base).__reduce__(generator)[1:])
     return None
 
 

@@ -37,7 +37,7 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     partialmethod: ("func", "args", "keywords"),
 }
 # These show what they hold to the garbage collector alone.
-_CLOSED = (
+_CLOSED: tuple[type, ...] = (
     *(MappingProxyType, type({}.keys()), type({}.values()), type({}.items())),
     *(methodcaller, attrgetter, itemgetter, np.ufunc),
 )

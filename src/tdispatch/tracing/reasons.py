@@ -19,8 +19,8 @@ _TEXTS = {
     "changed state": "it changes {}. Return the new value instead, or write to a tensor in place",
     "foreign array": "it reaches {}, an array that may change unseen. Make that a tensor first",
     "history": (
-        "it sets or fills .grad of an outside tensor, or changes that tensor's history. Return the "
-        "gradient instead, as td.jit(td.grad(f)) does"
+        "it sets or fills .grad of an outside tensor, or changes that tensor's history. Return "
+        "the gradient instead, as td.jit(td.grad(f)) does"
     ),
     "iterator": f"it may take from the iterator {{}}. {_OUTSIDE}, and pass the item",
     "missing": (

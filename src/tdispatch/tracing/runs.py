@@ -51,7 +51,7 @@ class Run:
         self._captured = [guard.value if guard.is_input else None for guard in self.guards]
 
     def _searched(self) -> Search | None:
-        roots = [(name_of(self._function), self._function)]
+        roots: list[tuple[str, Any]] = [(name_of(self._function), self._function)]
         roots += [("a derivative", code) for code in self._formulas.values()]
         roots += [(type(value).__name__, value) for value in self._arguments.others]
         try:
