@@ -31,7 +31,7 @@ _TEXTS = {
         "it reads memory that is neither an argument's nor reached through the names in its code. "
         "Pass that tensor or array as an argument"
     ),
-    "outer graph": f"its backward may reach hooks or calls that were recorded outside it. {_INSIDE_OUT}",
+    "outer graph": f"its backward may reach hooks or calls recorded outside it. {_INSIDE_OUT}",
     "places": (
         f"it reaches more than {limits.PLACES:,} values through the names in its code. "
         "Pass the tensors that it needs as arguments"

@@ -2,23 +2,22 @@
 
 A trace holds no tensor, since copies are made or spared by reference counts. A new storage carries
 a serial instead, and the inputs, which outlive the run, are known by their addresses.
-
-An ndarray on a buffer can be read and written unseen. So such an `Exposure` has a guard on its
-values, again after every step that writes them, and a copy by which unseen writes show.
 """
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
 from libc.string cimport memcmp, memcpy, strcmp
 
 from bisect import bisect_right
 from weakref import ref
 
-from tdispatch._core.base.capi cimport fp_raise_invalid, refcount
+from tdispatch._core.jit.steps import Untraceable
+
+from tdispatch._core.base.capi cimport fp_raise_invalid
 from tdispatch._core.base.dtypes cimport FLOAT16
 from tdispatch._core.base.observers cimport GUARD, UFUNC
 from tdispatch._core.jit.errstates cimport current_errstate
+from tdispatch._core.jit.exposures cimport Exposure, root_of, see
 from tdispatch._core.jit.layouts cimport extent_of_input, groups_of
 from tdispatch._core.jit.steps cimport (
     FIRST_INPUT,
@@ -30,7 +29,6 @@ from tdispatch._core.jit.steps cimport (
     writes,
 )
 from tdispatch._core.tensors.noting cimport start_copy, start_work
-from tdispatch._core.tensors.storage cimport Storage
 from tdispatch._core.tensors.strided cimport extent
 from tdispatch._core.tensors.tensor cimport on_cpu
 
@@ -40,39 +38,6 @@ cdef enum:
     LARGEST_ITEM = 16
 
 cdef size_t traces = 0
-
-
-class Untraceable(Exception):  # noqa: N818 (it never reaches a user)
-    """Its argument names the reason, which `tracing.reasons` puts in words."""
-
-
-@cython.final
-@cython.no_gc
-cdef class Exposure:
-    cdef Buffer buffer
-    cdef Storage storage  # so that the addresses stay this buffer's
-    cdef char* low
-    cdef char* high
-    cdef bytearray seen
-    cdef object wrapper  # a weak reference to the tensor, if it was made of a foreign ndarray
-
-    cdef char* seen_at(self, char* address) noexcept:
-        return <char*>self.seen + (address - self.low)
-
-    cdef bint is_over(self) noexcept:
-        """Whether no tensor is left on the foreign ndarray, which may then be filled anew."""
-        return self.wrapper is not None and refcount(<PyObject*>self.storage) == 1
-
-    cdef bint is_out_of_reach(self) except -1:
-        """Whether nothing but tensors holds the foreign ndarray, as after `asarray([1, 2])`."""
-        if self.wrapper is None:
-            return False
-        cdef Tensor tensor = self.wrapper()
-        cdef PyObject* array = <PyObject*>self.storage.owner
-        cdef Py_ssize_t holders = 1 + (tensor is not None and <PyObject*>tensor.wrapped == array)
-        while array != NULL and cnp.PyArray_Check(<object>array) and refcount(array) == holders:
-            array, holders = cnp.PyArray_BASE(<cnp.ndarray>array), 1
-        return array == NULL
 
 
 cdef void compare(char** data, Py_ssize_t* sizes, Py_ssize_t* _steps, void* _) noexcept nogil:
@@ -95,7 +60,7 @@ cdef class Memory:
         traces += 1
         self.trace, self.name = trace, traces << 32
         self.by_serial, self.near, self.scratches = [], [], []
-        self.exposures, self.changed, self.foreign, self.by_root = [], [], [], {}
+        self.exposures, self.foreign = Exposures(), []
         self.adopt(numbers, INPUT).slot = NUMBERS_SLOT
         trace.slots = trace.first_own_slot = FIRST_INPUT + len(inputs)
         by_start = {}
@@ -188,7 +153,7 @@ cdef class Memory:
             buffer.note = item[:high - item]
             self.scratches.append(buffer)
         buffer = newest_holding(self.near, item, high)
-        if buffer is not None and buffer.exposures is not None:
+        if buffer is not None:
             see(buffer, item, high)  # this one write comes before its note
         pointers[0], pointers[1] = source, item
         return self.note(work, pointers, current_errstate())
@@ -203,6 +168,7 @@ cdef class Memory:
         return 0
 
     cdef int expose(self, Tensor tensor) except -1:
+        """An ndarray shows this tensor's elements from now on."""
         cdef Buffer buffer = self.touch(tensor)
         cdef Exposure exposure
         cdef char* low
@@ -211,68 +177,42 @@ cdef class Memory:
         for exposure in buffer.exposures or ():
             if exposure.low <= low and high <= exposure.high and exposure.wrapper is None:
                 return 0
-        add_exposure(self, buffer, tensor)
+        self.exposures.add(buffer, tensor)
         return 0
 
     cdef int take_in(self, Tensor tensor) except -1:
         """A tensor has been made of an ndarray: on memory that is known, or else of constants."""
         cdef Exposure exposure
-        cdef Buffer buffer
         cdef Work work
         if not tensor.size or self.find(tensor) is not None:
             return 0
         cdef char* low = tensor.storage.start
         cdef char* high = low + tensor.storage.nbytes
-        root = root_of(tensor.storage.owner)
-        exposures = self.exposures if isinstance(root, Storage) else self.on_root(root)
-        exposures[:] = [exposure for exposure in exposures if not exposure.is_over()]
-        for exposure in exposures:
+        for exposure in self.exposures.sharing_root(tensor):
             if holds(exposure.buffer, low, high):
-                exposure.wrapper = None
-                tensor.storage.serial = self.name + len(self.by_serial)
+                exposure.wrapper, tensor.storage.serial = None, self.name + len(self.by_serial)
                 self.by_serial.append(exposure.buffer)
                 return 0
             if exposure.low < high and low < exposure.high:
                 raise Untraceable("no path")
-        if not isinstance(root, (cnp.ndarray, bytes)):  # its owner may change it unseen
+        root = root_of(tensor.storage.owner)
+        if isinstance(root, cnp.ndarray):
+            self.foreign.append(ref(root))
+        elif type(root) is not bytes:  # its owner may change it unseen
             raise Untraceable("no path")
-        buffer = self.adopt(tensor, TEMPORARY)
+        cdef Buffer buffer = self.adopt(tensor, TEMPORARY)
         start_copy(&work, 1)
         work.sizes[0], work.steps[0], work.steps[1] = high - low, 1, 1
         add_pair(self, &work, self.trace.constant(low, high - low), 0, buffer)
-        add_exposure(self, buffer, tensor).wrapper = ref(tensor)
-        root = tensor.storage.owner
-        while isinstance(root.base, cnp.ndarray):
-            root = root.base
-        self.foreign.append(ref(root))
-        return 0
-
-    cdef list on_root(self, object root):
-        """The exposures whose memory this ndarray owns, or else any other kind of object."""
-        return self.by_root.setdefault(id(root) if isinstance(root, cnp.ndarray) else 0, [])
-
-    cdef int use(self, Buffer buffer, char* low, char* high, bint is_write) except -1:
-        """These bytes are about to be read or written."""
-        cdef Exposure exposure
-        cdef char* start
-        cdef char* end
-        for exposure in buffer.exposures or ():
-            start, end = max(low, exposure.low), min(high, exposure.high)
-            if start >= end:
-                continue
-            is_changing = any([other is exposure for other, _, _ in self.changed])
-            if not is_changing and memcmp(start, exposure.seen_at(start), end - start):
-                raise Untraceable("unseen write")
-            if is_write:
-                self.changed.append((exposure, <size_t>start, <size_t>end))
+        self.exposures.add(buffer, tensor).wrapper = ref(tensor)
         return 0
 
     cdef int will_write(self, Buffer buffer, char* low, char* high, bint is_before) except -1:
         """A whole kernel writes these bytes, or has just written them."""
-        if not is_before and buffer.exposures is not None:
+        if not is_before:
             see(buffer, low, high)
         buffer.version += 1
-        return self.use(buffer, low, high, True)
+        return self.exposures.use(buffer, low, high, True)
 
     cdef object stamp(self, Tensor tensor):
         cdef Buffer buffer = self.find(tensor)
@@ -282,57 +222,10 @@ cdef class Memory:
 
     cdef int settle(self) except -1:
         """The noted writes have happened, so an ndarray may now show them."""
-        cdef Exposure exposure
-        cdef size_t start, end
-        while self.changed:
-            exposure, start, end = self.changed.pop()
-            memcpy(exposure.seen_at(<char*>start), <char*>start, end - start)
-            if not exposure.is_out_of_reach():
-                self.guard(exposure.buffer, <char*>start, <char*>end)
+        cdef size_t low, high
+        for buffer, low, high in self.exposures.take_changes() if self.exposures.changed else ():
+            self.guard(buffer, <char*>low, <char*>high)
         return 0
-
-    cdef int check_exposures(self) except -1:
-        cdef Exposure exposure
-        self.settle()
-        for exposure in self.exposures:
-            if not exposure.is_over():
-                self.use(exposure.buffer, exposure.low, exposure.high, False)
-        return 0
-
-    def close(self):
-        """Let go of the run's memory."""
-        cdef Exposure exposure
-        for exposure in self.exposures:
-            exposure.buffer.exposures = None
-        self.exposures, self.changed, self.by_root = [], [], {}
-
-
-cdef object root_of(object owner):
-    while isinstance(owner, cnp.ndarray) and owner.base is not None:
-        owner = owner.base
-    return owner
-
-
-cdef Exposure add_exposure(Memory self, Buffer buffer, Tensor tensor):
-    cdef Exposure exposure = Exposure.__new__(Exposure)
-    exposure.buffer, exposure.storage = buffer, tensor.storage
-    exposure.low, exposure.high = extent(tensor)
-    exposure.seen = bytearray(exposure.low[:exposure.high - exposure.low])
-    if isinstance(tensor.storage.owner, cnp.ndarray) and buffer.origin != INPUT:
-        self.on_root(root_of(tensor.storage.owner)).append(exposure)
-    buffer.exposures = [*(buffer.exposures or ()), exposure]
-    self.exposures.append(exposure)
-    return exposure
-
-
-cdef void see(Buffer buffer, char* low, char* high) noexcept:
-    cdef Exposure exposure
-    cdef char* start
-    cdef char* end
-    for exposure in buffer.exposures:
-        start, end = max(low, exposure.low), min(high, exposure.high)
-        if start < end:
-            memcpy(exposure.seen_at(start), start, end - start)
 
 
 cdef int add_pair(
@@ -363,7 +256,7 @@ cdef Buffer place(Memory self, Step step, int operand, char* pointer):
     if buffer is None:
         buffer = on_stack(self, step, operand, low, high)
     elif buffer.exposures is not None:
-        self.use(buffer, low, high, writes(step, operand))
+        self.exposures.use(buffer, low, high, writes(step, operand))
     step.offsets[operand] = pointer - (low if buffer.start == NULL else buffer.start)
     return buffer
 

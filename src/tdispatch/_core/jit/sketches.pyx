@@ -9,7 +9,7 @@ from enum import Enum
 from types import SimpleNamespace
 from weakref import ref
 
-from tdispatch._core.jit.memory import Untraceable
+from tdispatch._core.jit.steps import Untraceable
 
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.base.keys cimport Device
@@ -210,7 +210,7 @@ cdef Buffer used(Sketch self, Tensor tensor):
     cdef char* high
     low, high = extent(tensor)
     if self.role != RESULTS:
-        self.known.memory.use(buffer, low, high, False)
+        self.known.memory.exposures.use(buffer, low, high, False)
     return buffer
 
 

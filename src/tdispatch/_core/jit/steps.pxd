@@ -24,7 +24,7 @@ cdef class Buffer:
     cdef bytearray content  # of a constant
     cdef bint boxed  # a replay needs a Tensor on it, so it is not in the arena
     cdef bint escapes  # code other than the program's may look at it, or change it
-    cdef list exposures  # see `memory`
+    cdef list exposures  # see `exposures`
     cdef Py_ssize_t number  # in the order of first use
     cdef readonly Py_ssize_t slot, offset  # where a replay has it
     # The passes' notes.

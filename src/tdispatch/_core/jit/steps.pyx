@@ -14,6 +14,10 @@ from tdispatch._core.calls.bind cimport tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 
 
+class Untraceable(Exception):
+    """Its arguments are a reason, which `tracing.reasons` puts in words. No user sees it."""
+
+
 @cython.final
 @cython.no_gc  # there are very many, and only a trace's own objects point to them
 cdef class Buffer:

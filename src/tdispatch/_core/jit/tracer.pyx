@@ -10,7 +10,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.autograd.python_nodes import expect_write
-from tdispatch._core.jit.memory import Untraceable
+from tdispatch._core.jit.steps import Untraceable
 
 from tdispatch._core.autograd.graph cimport next_order
 from tdispatch._core.base.capi cimport tuple_items
@@ -97,7 +97,8 @@ cdef class Tracer(Observer):
         self.known.given = {id(container): number for number, container in enumerate(given)}
         try:
             if not self.stopped:
-                self.memory.check_exposures()
+                self.memory.settle()
+                self.memory.exposures.check()
                 self.trace.result = sketch.of(result)
         except Untraceable as error:
             self.stop(*error.args)
@@ -111,7 +112,7 @@ cdef class Tracer(Observer):
         """Let go of all that belongs to the run. Returns its stand-ins."""
         stand_ins = list(self.known.stand_ins.values())
         self.stopped = True
-        self.memory.close()
+        self.memory.exposures.close()
         self.known = self.guide = None
         self.outcomes = []
         return stand_ins
@@ -334,7 +335,7 @@ cdef class Tracer(Observer):
             self.memory.settle()
             buffer = self.memory.touch(<Tensor>tensor)
             low, high = extent(<Tensor>tensor)
-            self.memory.use(buffer, low, high, False)
+            self.memory.exposures.use(buffer, low, high, False)
             self.memory.guard(buffer, low, high)
             if exposes:
                 self.memory.expose(<Tensor>tensor)
