@@ -122,3 +122,25 @@ def test_wide_strides_in_and_out_give_what_contiguous_operands_do(name):
             assert_same(op(*[x[:, :3]] * ufunc.nin), expected)
             assert_same(op(*[x[:, 0]] * ufunc.nin, out=out[:, 0]), expected[:, 0])
             assert_same(op(*[x[:, :3]] * ufunc.nin, out=out[:, :3]), expected)
+
+
+@pytest.mark.parametrize("name", ["sinh", "exp", "atan2", "pow", "abs", "multiply"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_reversed_operands_get_numpys_last_bit(name, dtype):
+    """Some of NumPy's loops round otherwise on a reversed line: with AVX-512, most of them."""
+    ours, theirs = getattr(td, name), getattr(np, name)
+    if name == "atan2" and dtype == "complex64":
+        dtype = "float16"
+    random = np.random.default_rng(0)
+    views = [np.s_[:], np.s_[::-1], np.s_[..., ::-1]]
+    for shape in [(100,), (8, 12), (40, 3), (30, 40)]:
+        for read, written in itertools.product([*views, (np.s_[::-1],) * len(shape)], repeat=2):
+            parts = random.uniform(0.1, 3, (2, theirs.nin, *shape))
+            values = parts[0] + 1j * parts[1] if dtype == "complex64" else parts[0]
+            arrays = [array[read] for array in values.astype(dtype)]
+            tensors = [td.asarray(array) for array in arrays]
+            expected = theirs(*arrays)
+            assert_same(ours(*tensors), expected, exact=True)
+            outs = [np.empty(shape, expected.dtype)[written] for _ in "ab"]
+            found = ours(*tensors, out=td.asarray(outs[0]))
+            assert_same(found, theirs(*arrays, out=outs[1]), exact=True)

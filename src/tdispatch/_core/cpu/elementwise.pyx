@@ -28,7 +28,13 @@ from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.temporaries cimport offered_for
 from tdispatch._core.cpu.elementwise_general cimport run_general
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop, note_loop_on_line
-from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
+from tdispatch._core.loops.ufuncs cimport (
+    HOLD_GIL,
+    first_written,
+    is_reversed,
+    may_stride_out,
+    packs,
+)
 from tdispatch._core.tensors.noting cimport add_outer_axis, note_cast, note_pair, start_copy
 from tdispatch._core.tensors.strided cimport MAX_OPERANDS, may_overlap, same_elements
 from tdispatch._core.tensors.tensor cimport (
@@ -82,7 +88,7 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
             if not add_scalar(&line, i, operand, loop.codes[i]):
                 return run_general(self, op, keys, args, loop)
             continue
-        if (<Tensor>operand).code != loop.codes[i] or (<Tensor>operand).step == NOT_FLAT:
+        if (<Tensor>operand).code != loop.codes[i] or not is_plain_line(<Tensor>operand, loop):
             return run_lined_up(self, op, keys, args, loop)
         if (<Tensor>operand).size == 0:  # a later scalar may warn, and a handler resize this
             return run_general(self, op, keys, args, loop)
@@ -96,6 +102,13 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
     if widest == NULL:
         return run_line(self, op, keys, args, loop, &line, 0, NULL)
     return run_line(self, op, keys, args, loop, &line, (<Tensor>widest).ndim, (<Tensor>widest).dims)
+
+
+cdef inline bint is_plain_line(Tensor tensor, Loop loop) noexcept:
+    """NumPy too gives its loop a reversed vector as it is."""
+    return tensor.step >= 0 or tensor.ndim == 1 or (
+        tensor.step != NOT_FLAT and not loop.minds_direction
+    )
 
 
 cdef inline bint add_scalar(Line* line, int i, PyObject* value, int code) except -1:
@@ -127,7 +140,9 @@ cdef inline object run_line(
     out = <Tensor>args[first_written(self, op)]
     if (
         out.code != loop.codes[self.inputs] or out.step == NOT_FLAT
-        or (out.step != itemsizes[out.code] and not may_stride_out(self))
+        or out.step != itemsizes[out.code] and (
+            not may_stride_out(self) or out.step < 0 and loop.minds_direction
+        )
         or not has_shape(out, ndim, dims) or spoils_input(self, args, out)
     ):
         return run_general(self, op, keys, args, loop)
@@ -178,6 +193,8 @@ cdef object run_lined_up(Elementwise self, Operator op, Keys keys, PyObject** ar
         if is_tensor(args[i]):
             order |= widen(dims, strides[i], <Tensor>args[i])
             ndim = max(ndim, (<Tensor>args[i]).ndim)
+            if loop.minds_direction and is_reversed(<Tensor>args[i]):
+                order = UNFIT
         elif not add_scalar(&line, i, args[i], loop.codes[i]):
             order = UNFIT
     size = dims[0] * dims[1] * dims[2] * dims[3]

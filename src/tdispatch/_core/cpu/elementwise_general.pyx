@@ -18,7 +18,13 @@ from tdispatch._core.calls.bind cimport pack_results
 from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.calls.temporaries cimport offered_for
 from tdispatch._core.loops.inner_loops cimport finish_loop, note_loop_on_walk
-from tdispatch._core.loops.ufuncs cimport HOLD_GIL, first_written, may_stride_out, packs
+from tdispatch._core.loops.ufuncs cimport (
+    HOLD_GIL,
+    first_written,
+    is_reversed,
+    may_stride_out,
+    packs,
+)
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport (
     MAX_OPERANDS,
@@ -43,22 +49,24 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     cdef Shape shape
     cdef Tensor out
     cdef list outs = [], results
-    cdef bint by_copy = False, by_numpy
+    cdef bint by_copy = False, by_numpy, goes_back = False
     cdef int i, position
     cdef double size = 1
     cdef PyObject* temporary
     self.shape_of(args, &shape)
+    for i in range(op.count if loop.minds_direction else 0):
+        goes_back |= is_tensor(args[i]) and is_reversed(<Tensor>args[i])
     for i in range(self.outputs if op.written else 0):
         position = first_written(self, op) + i
         out = <Tensor>args[position]
         outs.append(out)
-        by_copy |= not may_stride_out(self) and out.step != itemsizes[out.code]
+        by_copy |= not (may_stride_out(self) or goes_back) and out.step != itemsizes[out.code]
         by_copy |= check_out(
             op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
         )
     for i in range(shape.ndim):
         size *= shape.dims[i]
-    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL)
+    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL or goes_back)
     if by_numpy and not outs and self.outputs == 1:
         temporary = offered_for(args, self.inputs, loop.codes[self.inputs], shape.ndim, shape.dims)
         if temporary != NULL:

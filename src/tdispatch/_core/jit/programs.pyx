@@ -41,6 +41,7 @@ cdef class Stage:
 
 
 @cython.final
+@cython.binding(False)
 cdef class Program:
     """Runs the passes on `trace`. `layouts` is what `guards` and the inputs' overlaps come to."""
 

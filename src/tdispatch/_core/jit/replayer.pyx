@@ -1,6 +1,7 @@
 # cython: boundscheck=False, wraparound=False
 """The call of a jitted function: find a program whose guards hold and replay it, or ask Python."""
 
+cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
 
@@ -31,6 +32,7 @@ from tdispatch._core.jit.signatures cimport Description, describe
 from tdispatch._core.tensors.tensor cimport Tensor
 
 
+@cython.binding(False)
 cdef class Signature:
     """The programs for calls that are alike. `tracing.cache` adds what it knows of them."""
 
@@ -46,6 +48,7 @@ cdef class Signature:
         return (self.words, self.others) == key
 
 
+@cython.binding(False)
 cdef class Replayer:
     """A subclass gives `_run(args, kwargs, signature, outcomes)` and `_just_run(args, kwargs)`.
 

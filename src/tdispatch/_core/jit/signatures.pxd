@@ -6,7 +6,7 @@ from tdispatch._core.tensors.tensor cimport Tensor
 cdef struct Description:
     Words words
     Words numbers  # the bits of each float
-    PyObject* containers  # NULL, or a dict that it owns: by id, each list's and dict's number and self
+    PyObject* containers  # NULL, or its own dict: by id, each list's or dict's number and self
 
 
 cdef list describe(

@@ -51,6 +51,7 @@ cdef class Form:
 
 @cython.final
 @cython.no_gc
+@cython.binding(False)
 cdef class Step:
     def operands(self):
         """Each one's buffer, the range of its bytes, and whether it is read and written."""

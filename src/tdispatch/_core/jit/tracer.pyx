@@ -32,6 +32,7 @@ from tdispatch._core.tensors.tensor cimport Tensor, keep_storages, on_cpu
 
 
 @cython.final
+@cython.binding(False)
 cdef class Tracer(Observer):
     """`guide` is a `tracing.runs.Run`, which knows the registry and the user's code."""
 
@@ -93,7 +94,8 @@ cdef class Tracer(Observer):
         """Note the function's result. `sketches.Known` says what the other arguments are."""
         cdef Sketch sketch = new_sketch(self.known, RESULT)
         cdef Buffer buffer
-        sketch.gives_arrays, self.known.lasting, self.known.exported = gives_arrays, lasting, exported
+        sketch.gives_arrays = gives_arrays
+        self.known.lasting, self.known.exported = lasting, exported
         self.known.given = {id(container): number for number, container in enumerate(given)}
         try:
             if not self.stopped:

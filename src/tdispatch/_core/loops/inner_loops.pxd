@@ -8,6 +8,7 @@ cdef class Loop:
     cdef InnerLoop function  # NULL where NumPy has to be called
     cdef void* data
     cdef int codes[MAX_OPERANDS]  # the inputs' dtypes, then the outputs'
+    cdef bint minds_direction  # whether its last bit may change where a stride is negative
 
 
 cdef Loop find_loop(object ufunc, list codes)

@@ -4,7 +4,7 @@ from libc.stdint cimport uint64_t
 from tdispatch._core.base.dtypes cimport Item
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.inner_loops cimport Loop
-from tdispatch._core.tensors.tensor cimport Shape
+from tdispatch._core.tensors.tensor cimport Shape, Tensor
 
 cdef enum:
     HOLD_GIL = 2048  # elements
@@ -40,3 +40,11 @@ cdef inline bint may_stride_out(UfuncKernel kernel) noexcept:
     In NumPy 2.4, `negative` and `isfinite` then give wrong values for some strides.
     """
     return kernel.inputs > 1
+
+
+cdef inline bint is_reversed(Tensor tensor) noexcept:
+    cdef int axis
+    for axis in range(tensor.ndim):
+        if tensor.strides[axis] < 0 and tensor.dims[axis] > 1:
+            return True
+    return False
