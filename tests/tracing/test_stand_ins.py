@@ -1,6 +1,7 @@
 """A float is an input: it has Python's meaning, and a new value makes no new program."""
 
 import copy
+import gc
 import json
 import math
 import operator
@@ -107,6 +108,19 @@ def test_a_gradient_for_floats_is_numpys_own_type():
     function = td.value_and_grad(lambda p, s: td.sum(td.sin(p) * s), argnums=(0, 1))
     jitted = warmed(function, [1.0, 2.0], 3.0)
     assert bits(replayed(jitted, [4.0, 5.0], 6.0)) == bits(function([4.0, 5.0], 6.0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, s, more: (x * s, s + more[0], more),
+        td.grad(lambda x, s, more: (td.sum(td.sin(x) * s / more[0]), s), has_aux=True),
+        td.value_and_grad(lambda x, s, more: td.sum(x * s * more), argnums=(1, 2)),
+    ],
+)
+def test_the_heap_is_not_searched_where_no_stand_in_was_stored(function, x, monkeypatch):
+    monkeypatch.setattr(gc, "get_referrers", lambda *_: pytest.fail("it searched the heap"))
+    assert warmed(function, x, 2.0, [3.0]).replays == 1
 
 
 def test_no_stand_in_is_left_behind(x):

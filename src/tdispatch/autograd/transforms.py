@@ -167,19 +167,18 @@ class _Call:
 
     def export_aux(self) -> Any:
         """Its tensors keep their history only where an outer gradient may come through them."""
+        return map_leaves(self._export_item, self.aux)
 
-        def convert(item: Any) -> Any:
-            if is_dataclass(item) and not isinstance(item, type):
-                values = {field.name: getattr(item, field.name) for field in fields(item)}
-                item = copy.copy(item)
-                for name, value in map_leaves(convert, values).items():
-                    object.__setattr__(item, name, value)
-            if not isinstance(item, Tensor):
-                return item
-            is_needed = self.was_recording and leaves.depends_on_others(item, [])
-            return item if is_needed else self.export(leaves.detach(item))
-
-        return map_leaves(convert, self.aux)
+    def _export_item(self, item: Any) -> Any:
+        if is_dataclass(item) and not isinstance(item, type):
+            values = {field.name: getattr(item, field.name) for field in fields(item)}
+            item = copy.copy(item)
+            for name, value in map_leaves(self._export_item, values).items():
+                object.__setattr__(item, name, value)
+        if not isinstance(item, Tensor):
+            return item
+        is_needed = self.was_recording and leaves.depends_on_others(item, [])
+        return item if is_needed else self.export(leaves.detach(item))
 
     def arrange(self, values: Sequence[Tensor]) -> Any:
         """One value for each input, nested as the arguments were."""

@@ -1,6 +1,6 @@
 """What the function gets for the caller's arguments, and what the caller gets for its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -72,25 +72,31 @@ class Arguments:
 
     def call(self, function: Function, floats: list[Any]) -> Any:
         """`function`'s result, where it gets tensors for arrays and these for the floats."""
-        tensors, numbers, others = iter(self.tensors), iter(floats), set(map(id, self.others))
-
-        def convert(value: Any) -> Any:
-            if type(value) in (float, np.float64):
-                return next(numbers)
-            if not is_container(value):
-                return value if id(value) in others else next(tensors)
-            if isinstance(value, tuple):
-                return _with_items(value, [convert(item) for item in value])
-            if id(value) not in self._passed:
-                self._passed[id(value)] = value  # in case it holds itself
-                passed = _with_items(value, [convert(item) for item in _items(value)])
-                self._passed[id(value)], self._contents[id(value)] = passed, _contents(passed)
-            return self._passed[id(value)]
-
-        values = convert(self._given)
+        values = self._taken(self._given, iter(self.tensors), iter(floats), {*map(id, self.others)})
         count = len(values) - len(self._names)
         named = dict(zip(self._names, values[count:], strict=True))
         return self.hosts.during(lambda: function(*values[:count], **named))
+
+    def _taken(
+        self, value: Any, tensors: Iterator[Tensor], floats: Iterator[Any], others: set[int]
+    ) -> Any:
+        if type(value) in (float, np.float64):
+            return next(floats)
+        if not is_container(value):
+            return value if id(value) in others else next(tensors)
+        if id(value) in self._passed:
+            return self._passed[id(value)]
+        if not isinstance(value, tuple):
+            self._passed[id(value)] = value  # in case it holds itself
+        items = [self._taken(item, tensors, floats, others) for item in _items(value)]
+        passed = _with_items(value, items)
+        if not isinstance(value, tuple):
+            self._passed[id(value)], self._contents[id(value)] = passed, _contents(passed)
+        return passed
+
+    def forget_passed(self) -> None:
+        """A stand-in that outlives its run costs a search of the whole heap."""
+        self._passed, self._contents = {}, {}
 
     @property
     def passed(self) -> list[Any]:
@@ -118,17 +124,17 @@ class Arguments:
     def result_of(self, value: Any, outer: bool = False) -> Any:
         """Floats for stand-ins, unless they are an `outer` trace's; and ndarrays where due."""
         made = {id(passed): self.containers[key] for key, passed in self._passed.items()}
+        return self._returned(value, outer, made)
 
-        def convert(item: Any) -> Any:
-            if isinstance(item, StandIn):
-                return item if outer else plain(item)
-            if type(item) is Tensor and (self.gives_arrays or id(item) in self.hosts.results):
-                if item.device.type != "cpu" or item.requires_grad:
-                    return item
-                return unwrap(item) if item.ndim else unwrap(item)[()]
-            if is_container(item) and id(item) not in made:
-                made[id(item)] = item  # in case it holds itself
-                made[id(item)] = _with_items(item, [convert(part) for part in _items(item)])
-            return made.get(id(item), item)
-
-        return convert(value)
+    def _returned(self, item: Any, outer: bool, made: dict[int, Any]) -> Any:
+        if isinstance(item, StandIn):
+            return item if outer else plain(item)
+        if type(item) is Tensor and (self.gives_arrays or id(item) in self.hosts.results):
+            if item.device.type != "cpu" or item.requires_grad:
+                return item
+            return unwrap(item) if item.ndim else unwrap(item)[()]
+        if is_container(item) and id(item) not in made:
+            made[id(item)] = item  # in case it holds itself
+            parts = [self._returned(part, outer, made) for part in _items(item)]
+            made[id(item)] = _with_items(item, parts)
+        return made.get(id(item), item)

@@ -114,6 +114,7 @@ class Run:
             tracer.finish(result, arguments.gives_arrays, exported, arguments.passed, lasting)
             result = arguments.result_of(result)
         finally:
+            arguments.forget_passed()
             left = [ref(stand_in) for stand_in in tracer.close()]
             stand_ins.recall([stand_in for alive in left if (stand_in := alive()) is not None])
         return result

@@ -54,12 +54,13 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     cdef double size = 1
     cdef PyObject* temporary
     self.shape_of(args, &shape)
-    for i in range(op.count if loop.minds_direction else 0):
+    for i in range(self.inputs if loop.minds_direction else 0):
         goes_back |= is_tensor(args[i]) and is_reversed(<Tensor>args[i])
     for i in range(self.outputs if op.written else 0):
         position = first_written(self, op) + i
         out = <Tensor>args[position]
         outs.append(out)
+        goes_back |= loop.minds_direction and is_reversed(out)
         by_copy |= not (may_stride_out(self) or goes_back) and out.step != itemsizes[out.code]
         by_copy |= check_out(
             op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
