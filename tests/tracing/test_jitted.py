@@ -372,3 +372,14 @@ def test_a_warning_that_the_function_filters_does_not_escape():
 
     jitted = td.jit(function)
     assert [jitted(td.zeros(())).item() for _ in range(5)] == [-np.inf] * 5
+
+
+def test_a_results_grad_is_not_lost(x):
+    def function(x):
+        w = (x * 2).requires_grad_()
+        td.sum(w * w).backward()
+        return w.requires_grad_(False)
+
+    jitted = td.jit(function)
+    with pytest.warns(td.JitWarning, match="tensor with a .grad"):
+        assert [jitted(x).grad.tolist() for _ in range(4)] == [[4, 8, 12]] * 4

@@ -36,6 +36,7 @@ ARITHMETIC = [
         lambda x, s: td.full(2, s),
         lambda x, s: td.full_like(x, s),
         lambda x, s: x.__setitem__(slice(1, None), s) or x.__setitem__(0, -s),
+        lambda x, s: x.__setitem__(td.asarray([0, 2]), s),
         lambda x, s: x.__imul__(s),
         lambda x, s: (x, s, {"next": s + 1}, isinstance(s, float)),
         td.value_and_grad(lambda x, s: td.sum(td.sin(s * x) / s)),

@@ -23,6 +23,9 @@ _TEXTS = {
         "the gradient instead, as td.jit(td.grad(f)) does"
     ),
     "iterator": f"it may take from the iterator {{}}. {_OUTSIDE}, and pass the item",
+    "kernel's state": (
+        "it sets {} around a user's kernel, and a replay would not. Pass the value to the operator"
+    ),
     "missing": (
         "its runs keep taking other steps, as for a clock, or a shape that depends on values. Pass "
         "what changes as an argument, and choose between values with td.where"
@@ -64,7 +67,7 @@ _TEXTS = {
     "unseen write": "NumPy writes to an array that operators read too. Write through a tensor",
 }
 # These may be true of one run alone, as of a first that fills a cache.
-_PASSING = ("changed state", "no path", "raised", "random")
+_PASSING = ("changed state", "kernel's state", "no path", "raised", "random")
 
 
 class Reason(NamedTuple):

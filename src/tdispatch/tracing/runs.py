@@ -10,6 +10,7 @@ import numpy as np
 from tdispatch._core.base.keys import Device
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch._core.jit import scalar_steps
+from tdispatch._core.jit.guards import Guard
 from tdispatch._core.jit.layouts import history_marks
 from tdispatch._core.jit.programs import Program
 from tdispatch._core.jit.replayer import gather_inputs
@@ -26,6 +27,7 @@ from tdispatch.tracing.treatments import autograd_code, treatment_of
 Formulas = dict[tuple[Operator, Device], object]
 _FREE_UNDO = 1 << 16  # bytes that a replay may save, however little else it does
 _UNDO_FOR_COST = 64  # and so many more for each element that it works on
+_LOOKS_FOR_KERNEL = 200  # with more guards, only some calls are checked: tracing stays linear
 
 
 class Run:
@@ -49,6 +51,9 @@ class Run:
         if self._search and self._search.hazards.asks_identity:
             self.guards += self._search.guards_on_ids(self.inputs)
         self._captured = [guard.value if guard.is_input else None for guard in self.guards]
+        self._settings = [guard for guard in self.guards if not (guard.is_input or guard.nbytes)]
+        self._looks = limits.PLACES
+        self._set_for_kernel: Guard | None = None
 
     def _searched(self) -> Search | None:
         roots: list[tuple[str, Any]] = [(name_of(self._function), self._function)]
@@ -81,6 +86,13 @@ class Run:
         while frame.f_back is not None and frame.f_globals is vars(stand_ins):
             frame = frame.f_back
         return not frame.f_code.co_filename.startswith(PACKAGE)
+
+    def before_kernel(self) -> None:
+        """Notice what the function has set for now, as by `with`: in a replay it would not be."""
+        self._looks += _LOOKS_FOR_KERNEL
+        if self._looks >= len(self._settings) and self._set_for_kernel is None:
+            self._looks -= len(self._settings)
+            self._set_for_kernel = next((guard for guard in self._settings if not guard()), None)
 
     def stop(self, *reason: Any) -> None:
         if not self.is_stopped and reason:
@@ -149,6 +161,8 @@ class Run:
         for guard, tensor in zip(self.guards, self._captured, strict=True):
             if not guard() or (guard.is_input and guard.value is not tensor):
                 self.stop("changed state", guard.place)
+        if self._set_for_kernel is not None:
+            self.stop("kernel's state", self._set_for_kernel.place)
 
     def program(self) -> Program | None:
         """Runs the passes. None, with a reason, if a replay would cost too much."""

@@ -34,6 +34,18 @@ def test_constants_are_folded():
     assert steps_of(lambda x: x * td.sin(td.eye(2) + td.arange(2.0)), (2,)) == ["copy", "multiply"]
 
 
+@pytest.mark.parametrize("factor", [td.linalg.eigh, td.linalg.slogdet, td.linalg.svd])
+@pytest.mark.parametrize("written", [0, 1])
+def test_a_step_on_constants_stays_if_one_of_its_results_is_written(factor, written):
+    def function(x):
+        results = list(factor(td.eye(3) * 2 + 1))
+        results[written] *= x[0]
+        results[1 - written] += 1
+        return [result * 1 for result in results]
+
+    assert_replays(function, drawn((3,)))
+
+
 def test_a_constant_that_is_read_between_writes_is_not_folded():
     def function(x):
         scale = td.ones(2)

@@ -256,3 +256,18 @@ def test_replays_leak_nothing():
     assert after[0] - before[0] < 20
     assert after[1:] == before[1:]
     assert jitted.runs == 2
+
+
+@pytest.mark.parametrize("size", [1, 8, 100])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "complex128"])
+def test_no_later_step_hides_a_failed_guard(size, dtype):
+    """A guard fails by a floating-point flag, and many of NumPy's loops clear those."""
+    y = td.ones((size, 2), dtype)
+    steps = [td.negative, td.sqrt, td.sin, td.cos, td.abs, td.sum, td.max, td.argmax]
+    steps += [lambda y: y + y, lambda y: y - y, lambda y: y * y, lambda y: y / y, lambda y: y < y]
+    steps += [lambda y: y.astype("float16"), lambda y: y @ y.T, lambda y: td.where(y, y, y)]
+    steps += [lambda y: td.cumulative_sum(y, axis=0), lambda y: td.dot(y[:, 0], y[:, 1])]
+    for step in steps:
+        with np.errstate(all="ignore", invalid="warn"), warnings.catch_warnings(action="ignore"):
+            jitted = warmed(lambda x, step=step: (bool(x), step(y)), td.ones(()))
+            assert jitted(td.zeros(()))[0] is False

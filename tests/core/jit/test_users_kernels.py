@@ -127,3 +127,46 @@ def test_a_read_after_it_is_not_replayed(counted, x):
 def test_a_bare_backend_is_replayed(define, box):
     op = define("f(Tensor x) -> Tensor", lambda x: box(x.values * 2), "Box", arrays=True)
     assert_replays(lambda x: op(op(x.to_device("box"))).to_device("cpu") + 1, drawn((3,)))
+
+
+def test_a_kernel_may_reuse_the_array_that_it_returns(counted):
+    workspace = np.zeros(1)
+    op, calls = counted(
+        "f(Tensor x) -> Tensor", lambda x: np.multiply(x, 2, out=workspace), arrays=True
+    )
+    assert assert_runs_once(lambda x: (op(x) * 1, td.log(op(x + 1))), calls, [1.0], [-1.0]).replays
+
+
+def test_a_result_that_the_real_run_takes_over_keeps_its_layout(counted):
+    op, calls = counted(
+        "f(Tensor x) -> Tensor", lambda x: np.tile(x, (2, 2))[::-1, ::2], arrays=True
+    )
+
+    def function(x):
+        y = op(x)
+        y -= 1
+        y.reshape(-1)[...] += 1  # a copy, for this layout
+        return y, td.log(y)
+
+    assert assert_runs_once(function, calls, [2.0, 3.0], [-5.0, 1.0]).replays
+
+
+@pytest.mark.parametrize("values", [([1.0], [-1.0]), ([-1.0], [1.0])])
+def test_a_kernel_may_return_its_argument_for_some_values(values, counted):
+    op, calls = counted("f(Tensor x) -> Tensor", lambda x: x if x[0] > 0 else -x, arrays=True)
+    assert assert_runs_once(lambda x: (op(x), op(x * 1) + 1), calls, *values).replays
+
+
+def test_a_setting_for_a_kernel_is_not_lost(define, x):
+    settings = {"order": 1}
+    op = define("f(Tensor x) -> Tensor", lambda x: x * settings["order"])
+
+    def function(x):
+        settings["order"] = 2
+        y = op(x)
+        settings["order"] = 1
+        return y
+
+    jitted = td.jit(function)
+    with pytest.warns(td.JitWarning, match="sets settings.* around a user's kernel"):
+        assert [jitted(x).tolist() for _ in range(5)] == [[2, 4, 6]] * 5

@@ -1,11 +1,13 @@
 """A step as the executor reads it, and the choice between NumPy's loop and one of our own."""
 
+cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, uint64_t
 from libc.string cimport strcmp
 
 import numpy as np
 
-from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64
+from tdispatch._core.base.capi cimport fp_clear, fp_errors, fp_raise_invalid
+from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64, dtypes, itemsizes
 from tdispatch._core.base.observers cimport COPY, GUFUNC, UFUNC, Work
 from tdispatch._core.jit.executor cimport (
     TD_ADD,
@@ -28,7 +30,9 @@ from tdispatch._core.jit.executor cimport (
     watched_in,
 )
 from tdispatch._core.jit.steps cimport Buffer, Form, buffer_of
-from tdispatch._core.loops.inner_loops cimport find_loop
+from tdispatch._core.loops.inner_loops cimport Loop, find_loop
+
+cnp.import_array()
 
 cdef enum:
     SHORT = 24  # elements of a line. For more, NumPy's wider vectors make up for the call
@@ -41,14 +45,38 @@ cdef size_t loop_of(object ufunc, int code) except? 0:
     return <size_t>find_loop(ufunc, [code] * ufunc.nargs).function
 
 
+cdef bint keeps_flags(object ufunc, int code) except -1:
+    """Whether its loop leaves the floating-point flags of earlier steps as they are."""
+    cdef Loop loop = find_loop(ufunc, [code] * ufunc.nargs)
+    cdef Py_ssize_t count = 100
+    cdef bytearray ones = bytearray(np.ones(3 * count, dtypes[code]))
+    cdef Py_ssize_t[3] steps = [itemsizes[code]] * 3
+    cdef char* data[3]
+    cdef int i
+    for i in range(3):
+        data[i] = <char*>ones + i * count * steps[i]
+    fp_clear()
+    fp_raise_invalid()
+    if loop.function != NULL:
+        loop.function(data, <cnp.npy_intp*>&count, <cnp.npy_intp*>steps, loop.data)
+    cdef bint keeps = fp_errors() != 0
+    fp_clear()
+    return keeps
+
+
 cdef dict OWN = {loop_of(np.negative, FLOAT64): TD_NEGATIVE}
-for _ufunc, _opcode in (
-    (np.add, TD_ADD), (np.subtract, TD_SUBTRACT), (np.multiply, TD_MULTIPLY), (np.divide, TD_DIVIDE)
-):
+cdef dict ARITHMETIC = {
+    np.add: TD_ADD, np.subtract: TD_SUBTRACT, np.multiply: TD_MULTIPLY, np.divide: TD_DIVIDE
+}
+for _ufunc, _opcode in ARITHMETIC.items():
     OWN[loop_of(_ufunc, FLOAT64)] = _opcode
     OWN[loop_of(_ufunc, FLOAT32)] = _opcode + TD_SINGLE_PRECISION
-# These leave the flags of earlier steps as they are.
-cdef set KEEPING = {*OWN, *[loop_of(ufunc, FLOAT64) for ufunc in (np.sqrt, np.sin, np.cos)]}
+# The flags need no look before these, which are common. Many loops end by clearing them.
+cdef set KEEPING = {
+    loop_of(ufunc, code)
+    for code, more in ((FLOAT32, ()), (FLOAT64, (np.sqrt, np.sin, np.cos)))
+    for ufunc in (*ARITHMETIC, *more) if keeps_flags(ufunc, code)
+}
 
 
 cdef int encode(Instruction* instruction, Step step) except -1:

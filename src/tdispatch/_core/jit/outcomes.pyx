@@ -5,13 +5,18 @@ a result of another shape than the traced one.
 """
 
 cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
 
 from tdispatch._core.autograd.python_nodes import expect_write
 
+from tdispatch._core.base.capi cimport refcount
 from tdispatch._core.calls.bind cimport flatten
 from tdispatch._core.tensors.copying cimport clone, copy_into
 from tdispatch._core.tensors.replayed_views cimport current_array, write_array
 from tdispatch._core.tensors.tensor cimport Tensor, become, is_strided
+
+cnp.import_array()
 
 
 @cython.final
@@ -19,29 +24,58 @@ cdef class Outcome:
     cdef object hand_out(self, Call call, tuple arguments):
         if self.written is None or call.op is not self.op:
             return call.run(arguments)
-        cdef list written = call.written(arguments)
-        for tensor, copy in zip(written, self.copies):
+        for tensor, copy in zip(call.written(arguments), self.written):
+            restore(tensor, copy)
+        for tensor, copy in self.results:
             restore(tensor, copy)
         if self.error is not None:
             raise self.error
-        twins = {id(old): new for old, new in zip(self.written, written)}
+        cdef list given = flatten(arguments, [])
+        twins = {key: given[position] for key, position in self.positions.items()}
         return replaced(self.result, lambda tensor: twins.get(id(tensor), tensor))
 
 
 cdef Outcome outcome_of(Call call, tuple arguments, object result, object error):
     cdef Outcome outcome = Outcome.__new__(Outcome)
     cdef Tensor tensor
-    cdef list written = call.written(arguments)
-    kept = {id(tensor) for tensor in written}
-    given = {id(tensor.storage) for tensor in flatten(arguments, [])}
+    cdef list given = flatten(arguments, [])
+    outcome.positions, outcome.results = {}, []
     for tensor in flatten(result, []):
-        if id(tensor) not in kept and id(tensor.storage) in given:
+        position = alias_among(given, tensor)
+        if position < 0:
+            if not tensor.read_only and (call.keeps_copies or call.has_company and is_lent(tensor)):
+                outcome.results.append((tensor, clone(tensor)))
+        elif given[position] is tensor:
+            outcome.positions[id(tensor)] = position
+        else:
             return outcome  # a view of the replay's own memory: only running it again makes one
-    outcome.op, outcome.result, outcome.error, outcome.written = call.op, result, error, written
-    outcome.copies = [clone(tensor) for tensor in written]
-    if call.keeps_copies:
-        outcome.result = replaced(result, lambda x: x if id(x) in kept else clone(x))
+    outcome.op, outcome.result, outcome.error = call.op, result, error
+    outcome.written = [clone(tensor) for tensor in call.written(arguments)]
     return outcome
+
+
+cdef list aliases_of(tuple arguments, object result):
+    """For each tensor that a kernel has returned, which of those that it got it is on, or -1."""
+    cdef list given = flatten(arguments, [])
+    return [alias_among(given, <Tensor>tensor) for tensor in flatten(result, [])]
+
+
+cdef Py_ssize_t alias_among(list given, Tensor tensor) noexcept:
+    cdef Py_ssize_t position, found = -1
+    for position in range(len(given)):
+        if given[position] is tensor:
+            return position
+        if (<Tensor>given[position]).storage is tensor.storage:
+            found = position
+    return found
+
+
+cdef bint is_lent(Tensor tensor) except -1:
+    """Whether the kernel may still hold this memory, to use it again in another call."""
+    cdef PyObject* owner = <PyObject*>tensor.storage.owner
+    if not isinstance(tensor.storage.owner, cnp.ndarray):
+        return True
+    return refcount(owner) > 1 or cnp.PyArray_BASE(<cnp.ndarray>owner) != NULL
 
 
 cdef object replaced(object value, object replace):

@@ -142,7 +142,7 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
     """What a replay saves, so that after a failure the real run finds all as it was."""
     cdef Buffer buffer
     cdef Step step
-    cdef Call call
+    cdef Call call, last = None
     cdef list spans = []
     cdef int i
     for item in trace.steps:
@@ -154,6 +154,9 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
             self.cost += sum([high - low for _, low, high in call.writes]) // 8
             if call.is_users:
                 plan_keeping(self, trace, call)
+                if last is not None:
+                    last.has_company = call.has_company = True
+                last = call
             continue
         step = item
         for i in range(step.form.work.operands):

@@ -11,6 +11,7 @@ from weakref import ref
 
 from tdispatch._core.jit.steps import Untraceable
 
+from tdispatch._core.autograd.graph cimport Leaf
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.base.keys cimport Device
 from tdispatch._core.base.observers cimport StandIn
@@ -186,6 +187,8 @@ cdef Template of_tensor(Sketch self, Tensor tensor):
         return held
     if self.role == RESULT and requires_grad(tensor):
         raise Untraceable("recorded")
+    if self.role == RESULT and tensor.leaf is not None and (<Leaf>tensor.leaf).grad is not None:
+        raise Untraceable("result", "tensor with a .grad")
     if id(tensor) in self.seen:
         return again(self, tensor)
     made = Placed.__new__(Placed)

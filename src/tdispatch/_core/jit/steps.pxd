@@ -66,7 +66,10 @@ cdef class Call:
     cdef readonly object arguments, results  # templates. The results: (returned, written)
     cdef readonly list reads  # the buffers of both
     cdef list writes  # (buffer, from, to)
-    cdef bint keeps_copies  # its results may change before the replay ends
+    # For a user's kernel; see `outcomes`.
+    cdef list aliases
+    cdef bint keeps_copies  # steps write its results
+    cdef bint has_company  # the program calls users' kernels more than once
 
     cdef object run(self, tuple arguments)
     cdef list written(self, tuple arguments)

@@ -23,7 +23,7 @@ from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.jit.errstates cimport current_errstate
 from tdispatch._core.jit.layouts cimport history_of
 from tdispatch._core.jit.memory cimport Memory
-from tdispatch._core.jit.outcomes cimport Outcome
+from tdispatch._core.jit.outcomes cimport Outcome, aliases_of
 from tdispatch._core.jit.sketches cimport ARGUMENTS, RESULT, RESULTS, Known, Sketch, new_sketch
 from tdispatch._core.jit.steps cimport FIRST_INPUT, TEMPORARY, Buffer, Call, Trace
 from tdispatch._core.tensors.noting cimport note_zeros, start_cast, start_copy
@@ -205,6 +205,8 @@ cdef class Tracer(Observer):
         self.depth += 1
         self.listen()
         try:
+            if call.is_users and not self.stopped:
+                self.guide.before_kernel()
             if call.is_users and self.outcomes:
                 result = (<Outcome>self.outcomes.pop()).hand_out(call, arguments)
             else:
@@ -255,7 +257,9 @@ cdef class Tracer(Observer):
             self.stop(*error.args)
         call.reads += sketch.buffers
         self.trace.steps.append(call)
-        self.memory.users_calls += call.is_users
+        if call.is_users:
+            call.aliases = aliases_of(arguments, result)
+            self.memory.users_calls += 1
         return 0
 
     cdef int pass_layer(self, object op, uint64_t keys, uint64_t layer, bint built_in) except -1:

@@ -13,6 +13,7 @@ from tdispatch._core.base.dtypes cimport (
     code_of_scalar,
     is_inexact,
 )
+from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.tensors.tensor cimport Tensor, on_cpu
 
@@ -59,7 +60,7 @@ cdef class Subscripts:
         return call(self.permute, picked, (*range(1, axis + 1), 0, *rest))
 
     def set(self, Tensor x not None, index, value, /):
-        if type(value) is Tensor or code_of_scalar(value) != UNSUPPORTED:
+        if type(value) is Tensor or is_number(value):
             indices = self.leading_arrays(x, index)
             if indices is not None:
                 return call(self.scatter, x, indices, value)
@@ -150,3 +151,7 @@ cdef bint is_one_axis(Tensor x, object index) except -1:
         if type(item) is not slice or basic_item(item) != EVERYTHING:
             return False
     return True
+
+
+cdef inline bint is_number(object value) noexcept:
+    return code_of_scalar(value) != UNSUPPORTED or isinstance(value, StandIn)
