@@ -18,6 +18,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.backends import transfer as moving
 from tdispatch.backends.discovery import find_backend
+from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import compiled, composite, core
 
 __all__ = ["array", "asarray", "astype"]
@@ -135,7 +136,10 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
     if isinstance(obj, StandIn):
         return obj._as_tensor(dtype), True
     if isinstance(obj, list | tuple):
-        if (first := first_array(obj)) is not None:
+        first = first_array(obj)
+        if isinstance(first, StandIn) and dtype is not None and dtype.kind not in "fc":
+            obj = map_leaves(lambda item: item._read() if isinstance(item, StandIn) else item, obj)
+        elif first is not None:
             return _stacked(obj, dtype, device or _device_of(first), device is not None), True
     elif (shared := wrap(obj)) is not None:
         return shared, isinstance(obj, np.ndarray) and not _can_share(obj)

@@ -271,3 +271,13 @@ def test_no_later_step_hides_a_failed_guard(size, dtype):
         with np.errstate(all="ignore", invalid="warn"), warnings.catch_warnings(action="ignore"):
             jitted = warmed(lambda x, step=step: (bool(x), step(y)), td.ones(()))
             assert jitted(td.zeros(()))[0] is False
+
+
+def test_a_result_keeps_its_own_argument_alive():
+    """The two were parts of one tensor when the function was traced."""
+    whole = td.zeros(200)
+    jitted = warmed(lambda a, b: b.detach(), whole[:100], whole[100:])
+    result = replayed(jitted, td.ones(100), td.full(100, 2.0))
+    others = [td.full(100, 9.0) for _ in range(8)]
+    assert not any(np.shares_memory(result.numpy(), other.numpy()) for other in others)
+    assert result.tolist() == [2] * 100

@@ -146,7 +146,7 @@ def test_a_result_that_the_real_run_takes_over_keeps_its_layout(counted):
         y = op(x)
         y -= 1
         y.reshape(-1)[...] += 1  # a copy, for this layout
-        return y, td.log(y)
+        return y, td.sqrt(y)
 
     assert assert_runs_once(function, calls, [2.0, 3.0], [-5.0, 1.0]).replays
 

@@ -9,7 +9,7 @@ cdef class Known:
     cdef Memory memory
     cdef list inputs
     cdef dict slots  # by a tensor's id: (a weak reference to it, its slot)
-    cdef dict holders  # by the id of an input's storage: that input's slot
+    cdef set storages  # the ids of the inputs'
     cdef dict stand_ins  # by the id of its value
     # These are for the function's result.
     cdef dict exported  # by id: the tensors that are ndarrays to the caller

@@ -43,10 +43,10 @@ cdef class Known:
     def __cinit__(self, Memory memory not None, list inputs not None):
         cdef Tensor tensor
         self.memory, self.inputs = memory, inputs
-        self.slots, self.holders, self.stand_ins = {}, {}, {}
+        self.slots, self.storages, self.stand_ins = {}, set(), {}
         for slot, tensor in enumerate(inputs, FIRST_INPUT):
             self.slots.setdefault(id(tensor), (ref(tensor), slot))
-            self.holders.setdefault(id(tensor.storage), slot)
+            self.storages.add(id(tensor.storage))
 
 
 cdef Sketch new_sketch(Known known, Role role):
@@ -227,27 +227,33 @@ cdef int place(Sketch self, Placed made, Tensor tensor) except -1:
     buffer = made.buffer = used(self, tensor)
     buffer.boxed, made.offset = True, tensor.data - buffer.start
     if buffer.origin == INPUT:
-        made.holder = holder_of(self.known, tensor)
+        made.holder = holder_of(self.known, tensor, buffer)
     self.buffers.append(buffer)
     return 0
 
 
-cdef Py_ssize_t holder_of(Known known, Tensor tensor) except -1:
-    """The slot of an input that keeps this tensor's memory alive."""
+cdef Py_ssize_t holder_of(Known known, Tensor tensor, Buffer buffer) except -1:
+    """The slot of an input that keeps this tensor's memory alive.
+
+    It is one of those on the buffer: any other may have a storage of its own in the next call.
+    """
     cdef Tensor other
     cdef char* low
     cdef char* high
     cdef char* start
     cdef char* end
-    if id(tensor.storage) in known.holders:
-        return known.holders[id(tensor.storage)]
+    cdef Py_ssize_t around = -1
     low, high = extent(tensor)
-    for slot, other in enumerate(known.inputs, FIRST_INPUT):
-        if on_cpu(other) and other.size:
-            start, end = extent(other)
-            if start <= low and high <= end:
-                return slot
-    raise Untraceable("no path")
+    for slot in known.memory.trace.groups.get(buffer.slot, ()):
+        other = known.inputs[slot - FIRST_INPUT]
+        if other.storage is tensor.storage:
+            return slot
+        start, end = extent(other)
+        if around < 0 and start <= low and high <= end:
+            around = slot
+    if around < 0:
+        raise Untraceable("no path")
+    return around
 
 
 cdef tuple origin_of(Sketch self, tuple view):

@@ -425,7 +425,7 @@ cdef int note_write(Tracer self, Call call, Tensor tensor, bint is_before) excep
         self.trace.written_inputs.update([
             slot for slot, other in enumerate(self.known.inputs, FIRST_INPUT)
             if (<Tensor>other).storage is tensor.storage
-        ] if id(tensor.storage) in self.known.holders else ())
+        ] if id(tensor.storage) in self.known.storages else ())
     elif tensor.size:
         buffer = self.memory.touch(tensor)
         low, high = extent(tensor)
