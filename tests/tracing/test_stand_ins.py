@@ -71,7 +71,7 @@ def test_a_new_value_is_replayed(function, dtype, kind):
         lambda s: td.asarray([2.0, 3.0], td.float32) ** s,
         lambda s: td.asarray([2.1, 3.3]) ** s,
         lambda s: td.zeros(2, td.int8).__setitem__(0, s),
-        lambda s: td.asarray([s * np.float64(200), 1], td.int8),
+        lambda s: td.asarray([s * np.float64(100), 1], td.int8),
         lambda s: pickle.loads(pickle.dumps(s)),
         copy.deepcopy,
         lambda s: type(s) is float,

@@ -23,6 +23,7 @@ class Guard:
     expected: Any
     value: Any
     is_input: bool
+    nbytes: int
     def __init__(
         self, place: str, source: Source, holder: Any, key: Any, check: Check | None
     ) -> None: ...
