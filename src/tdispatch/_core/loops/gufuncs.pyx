@@ -8,7 +8,7 @@ import numpy as np
 
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport DTYPES
-from tdispatch._core.base.observers cimport GUFUNC, Work, is_observed
+from tdispatch._core.base.observers cimport GUFUNC, Work, is_observed, of_thread
 from tdispatch._core.loops.inner_loops cimport find_loop
 from tdispatch._core.loops.unrecorded_views cimport real_code
 from tdispatch._core.tensors.noting cimport note_walk, span_axes, start_work
@@ -94,6 +94,8 @@ cdef int note_call(Call* call, Walk* walk, const char* name) except -1:
     )
     work.writes, work.fails = work.writes | call.changes_first, call.fails
     for i in range(call.operands):
+        if not (<Tensor>call.tensors[i]).size:  # it has no place in memory
+            return of_thread().cannot_note()
         span_axes(&work, i, <Tensor>call.tensors[i], call.batch_ndims[i])
     for i in range(1, 1 + MOST):
         work.sizes[i] = call.sizes[i]
