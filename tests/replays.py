@@ -95,8 +95,7 @@ def assert_program_replays(seed, device="cpu", steps=14):
         return td.sum(td.grad(lambda a: on_tdispatch(source, a, b.copy()))(a) ** 2)
 
     def make(variant):
-        dtype = "float32" if device == "jax" else None
-        return [td.asarray(x, dtype, device=device) for x in draw_inputs(seed + 1000 * variant)]
+        return [td.asarray(x, device=device) for x in draw_inputs(seed + 1000 * variant)]
 
     assert_replays(forward, make)
     assert_replays(td.value_and_grad(lambda a, b: forward(a, b)[0], (0, 1)), make)

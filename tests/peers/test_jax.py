@@ -168,4 +168,5 @@ def test_a_scanned_script_has_the_gradient_that_ours_replays(name):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_writes_views_and_gradients_are_replayed(seed):
-    assert_program_replays(seed, "jax")
+    with jax.enable_x64(True):
+        assert_program_replays(seed, "jax")

@@ -37,7 +37,7 @@ CASES = {
     "solve for a vector": (lambda xp, a, b: xp.linalg.solve(a, b), [SQUARE, (3,)]),
     "det": (lambda xp, x: xp.linalg.det(x), [SQUARE]),
     "slogdet": (lambda xp, x: xp.linalg.slogdet(x), [SQUARE]),
-    "matrix_power": (lambda xp, x: xp.linalg.matrix_power(x, -2), [SQUARE]),
+    "matrix_power": (lambda xp, x: xp.linalg.matrix_power(x + 4 * xp.eye(3), -2), [SQUARE]),
     "eig": (eig_parts, [SQUARE]),
     "eigvals": (lambda xp, x: xp.exp(xp.linalg.eigvals(x)).sum(-1), [SQUARE]),
     "complete qr": (lambda xp, x: xp.linalg.qr(x, mode="complete")[1], [WIDE]),
