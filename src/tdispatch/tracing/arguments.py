@@ -84,15 +84,14 @@ class Arguments:
             return next(floats)
         if not is_container(value):
             return value if id(value) in others else next(tensors)
-        if id(value) in self._passed:
-            return self._passed[id(value)]
-        if not isinstance(value, tuple):
+        items = (self._taken(item, tensors, floats, others) for item in _items(value))
+        if isinstance(value, tuple):
+            return _with_items(value, list(items))
+        if id(value) not in self._passed:
             self._passed[id(value)] = value  # in case it holds itself
-        items = [self._taken(item, tensors, floats, others) for item in _items(value)]
-        passed = _with_items(value, items)
-        if not isinstance(value, tuple):
+            passed = _with_items(value, list(items))
             self._passed[id(value)], self._contents[id(value)] = passed, _contents(passed)
-        return passed
+        return self._passed[id(value)]
 
     def forget_passed(self) -> None:
         """A stand-in that outlives its run costs a search of the whole heap."""

@@ -10,6 +10,7 @@ from tdispatch._core.jit.steps cimport (
     Step,
     Trace,
     buffer_of,
+    has_several_results,
     writes,
 )
 from tdispatch._core.jit.versions cimport writes_into
@@ -42,8 +43,8 @@ cdef bint run_now(Step step) except -1:
     """
     cdef Buffer buffer
     cdef char* pointers[4]
-    cdef int i, operands = step.form.work.operands, written = step.form.work.writes
-    cdef bint runs = not written & (written - 1)  # of two results, only one might become a constant
+    cdef int i, operands = step.form.work.operands
+    cdef bint runs = not has_several_results(step)  # only one of them might become a constant
     for i in range(operands):
         buffer = buffer_of(step, i)
         runs &= buffer.origin == CONSTANT or (buffer.marked and writes_into(step, buffer))

@@ -8,11 +8,11 @@ cdef class Outcome:
     cdef object op, result, error
     cdef list written  # a copy of each argument that it wrote
     cdef list results  # (tensor, copy) for those that may change before the replay ends
-    cdef dict positions  # by the id of a result that is an argument
+    cdef list aliases
 
     cdef object hand_out(self, Call call, tuple arguments)
 
 
 cdef Outcome outcome_of(Call call, tuple arguments, object result, object error)
-cdef list aliases_of(tuple arguments, object result)
+cdef list aliases_of(list given, list returned)
 cdef int restore(object tensor, object copy) except -1

@@ -31,33 +31,32 @@ cdef class Outcome:
         if self.error is not None:
             raise self.error
         cdef list given = flatten(arguments, [])
-        twins = {key: given[position] for key, position in self.positions.items()}
+        twins = {
+            id(tensor): given[position]
+            for tensor, position in zip(flatten(self.result, []), self.aliases) if position >= 0
+        }
         return replaced(self.result, lambda tensor: twins.get(id(tensor), tensor))
 
 
 cdef Outcome outcome_of(Call call, tuple arguments, object result, object error):
     cdef Outcome outcome = Outcome.__new__(Outcome)
     cdef Tensor tensor
-    cdef list given = flatten(arguments, [])
-    outcome.positions, outcome.results = {}, []
-    for tensor in flatten(result, []):
-        position = alias_among(given, tensor)
+    cdef list given = flatten(arguments, []), returned = flatten(result, [])
+    outcome.aliases, outcome.results = aliases_of(given, returned), []
+    for tensor, position in zip(returned, outcome.aliases):
         if position < 0:
             if not tensor.read_only and (call.keeps_copies or call.has_company and is_lent(tensor)):
                 outcome.results.append((tensor, clone(tensor)))
-        elif given[position] is tensor:
-            outcome.positions[id(tensor)] = position
-        else:
+        elif given[position] is not tensor:
             return outcome  # a view of the replay's own memory: only running it again makes one
     outcome.op, outcome.result, outcome.error = call.op, result, error
     outcome.written = [clone(tensor) for tensor in call.written(arguments)]
     return outcome
 
 
-cdef list aliases_of(tuple arguments, object result):
+cdef list aliases_of(list given, list returned):
     """For each tensor that a kernel has returned, which of those that it got it is on, or -1."""
-    cdef list given = flatten(arguments, [])
-    return [alias_among(given, <Tensor>tensor) for tensor in flatten(result, [])]
+    return [alias_among(given, <Tensor>tensor) for tensor in returned]
 
 
 cdef Py_ssize_t alias_among(list given, Tensor tensor) noexcept:

@@ -142,8 +142,8 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
     """What a replay saves, so that after a failure the real run finds all as it was."""
     cdef Buffer buffer
     cdef Step step
-    cdef Call call, last = None
-    cdef list spans = []
+    cdef Call call
+    cdef list spans = [], users_calls = []
     cdef int i
     for item in trace.steps:
         if type(item) is Call:
@@ -153,16 +153,16 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
             ]
             self.cost += sum([high - low for _, low, high in call.writes]) // 8
             if call.is_users:
-                plan_keeping(self, trace, call)
-                if last is not None:
-                    last.has_company = call.has_company = True
-                last = call
+                users_calls.append(call)
             continue
         step = item
         for i in range(step.form.work.operands):
             if writes(step, i) and buffer_of(step, i).origin == INPUT:
                 low, high = step.offsets[i] + step.form.low[i], step.offsets[i] + step.form.high[i]
                 spans.append((buffer_of(step, i).slot, low, high))
+    for call in users_calls:
+        call.has_company = len(users_calls) > 1
+        plan_keeping(self, trace, call)
     self.writes = []
     for slot, low, high in sorted(spans):
         if self.writes and self.writes[-1][0] == slot and low <= self.writes[-1][2]:

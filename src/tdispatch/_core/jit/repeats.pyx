@@ -4,7 +4,15 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 
 from tdispatch._core.base.capi cimport lowest_bit
 from tdispatch._core.base.observers cimport GUFUNC
-from tdispatch._core.jit.steps cimport Buffer, Step, Trace, buffer_of, is_private, writes
+from tdispatch._core.jit.steps cimport (
+    Buffer,
+    Step,
+    Trace,
+    buffer_of,
+    has_several_results,
+    is_private,
+    writes,
+)
 from tdispatch._core.jit.versions cimport count_writes, version_of
 
 cdef enum:
@@ -41,7 +49,7 @@ cdef int look_up(Step step, dict earlier, Py_ssize_t shared) except -1:
     """Only for a step that alone writes its one result, which then never changes."""
     cdef Py_ssize_t key[13]
     cdef int i, written = step.form.work.writes, operands = step.form.work.operands
-    if not written or written & (written - 1) or written & step.form.work.reads:
+    if not written or has_several_results(step) or written & step.form.work.reads:
         return 0
     cdef Buffer buffer, result = buffer_of(step, lowest_bit(written))
     if result.writers != 1 or not is_private(result) or result.nbytes > LARGEST:

@@ -16,7 +16,7 @@ from tdispatch._core.base.context cimport enter, leave
 from tdispatch._core.base.dtypes cimport UINT8, report_fp_errors
 from tdispatch._core.jit.executor cimport TD_DONE, TD_NAN, Instruction, execute, execute_one
 from tdispatch._core.jit.frames cimport Frame
-from tdispatch._core.jit.outcomes cimport aliases_of, outcome_of, restore
+from tdispatch._core.jit.outcomes cimport Outcome, outcome_of, restore
 from tdispatch._core.jit.programs cimport Stage
 from tdispatch._core.jit.steps cimport CONSTANTS_SLOT, FIRST_INPUT, NUMBERS_SLOT, Call, Form
 from tdispatch._core.jit.templates cimport Template
@@ -184,6 +184,7 @@ cdef bint give_warnings(list warnings) except -1:
 
 
 cdef bint make_call(Call call, Frame frame) except -1:
+    cdef Outcome outcome
     cdef tuple arguments = (<Template>call.arguments).build(frame)
     if frame.made:
         frame.made.clear()
@@ -202,7 +203,8 @@ cdef bint make_call(Call call, Frame frame) except -1:
         if token is not None:
             leave(token)
     if call.is_users:
-        frame.outcomes.append(outcome_of(call, arguments, result, error))
-        if aliases_of(arguments, result) != call.aliases:
+        outcome = outcome_of(call, arguments, result, error)
+        frame.outcomes.append(outcome)
+        if outcome.aliases != call.aliases:
             return False
     return error is None and (<Template>call.results).bind(frame, (result, call.written(arguments)))

@@ -108,6 +108,10 @@ cdef inline bint writes(Step step, int operand) noexcept:
     return step.form.work.writes >> operand & 1
 
 
+cdef inline bint has_several_results(Step step) noexcept:
+    return step.form.work.writes & (step.form.work.writes - 1) != 0
+
+
 cdef inline bint is_private(Buffer buffer) noexcept:
     """Whether only the program's steps reach it, and by no other buffer."""
     return buffer.origin <= CONSTANT and not buffer.escapes

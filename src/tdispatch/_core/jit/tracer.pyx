@@ -18,7 +18,7 @@ from tdispatch._core.base.context cimport State, current, is_recording
 from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64, cast_function, itemsizes
 from tdispatch._core.base.keys cimport AUTOGRAD, device_id, device_of
 from tdispatch._core.base.observers cimport Observer, Work, install, observers, of_thread, uninstall
-from tdispatch._core.calls.bind cimport as_tuple, tensors_among
+from tdispatch._core.calls.bind cimport as_tuple, flatten, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.jit.errstates cimport current_errstate
 from tdispatch._core.jit.layouts cimport history_of
@@ -258,7 +258,7 @@ cdef class Tracer(Observer):
         call.reads += sketch.buffers
         self.trace.steps.append(call)
         if call.is_users:
-            call.aliases = aliases_of(arguments, result)
+            call.aliases = aliases_of(flatten(arguments, []), flatten(result, []))
             self.memory.users_calls += 1
         return 0
 
