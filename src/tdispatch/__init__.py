@@ -22,7 +22,10 @@ from tdispatch._core.base.context import is_grad_enabled as is_grad_enabled
 from tdispatch._core.base.keys import Device as Device
 from tdispatch._core.base.keys import KeySet as KeySet
 from tdispatch._core.calls.result_specs import TensorSpec as TensorSpec
+from tdispatch._core.tensors.blocks import empty_cache as empty_cache
 from tdispatch._core.tensors.tensor import Tensor as Tensor
+from tdispatch._core.threads.pool import get_num_threads as get_num_threads
+from tdispatch._core.threads.pool import set_num_threads as set_num_threads
 from tdispatch.autograd.grad_mode import enable_grad as enable_grad
 from tdispatch.autograd.grad_mode import no_grad as no_grad
 from tdispatch.autograd.transforms import grad as grad

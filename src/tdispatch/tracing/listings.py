@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tdispatch._core.base.observers import current_observer
+from tdispatch._core.jit.fused_runs import Fused
 from tdispatch._core.jit.outcomes import put_back
-from tdispatch._core.jit.steps import Buffer, Call
+from tdispatch._core.jit.steps import Buffer, Call, Step
 from tdispatch._core.tensors.copying import clone
 from tdispatch.errors import JitError
 from tdispatch.library.sources import name_of
@@ -61,6 +62,9 @@ class _Names:
         return self._names[buffer] + ("" if is_whole else f"[{part.start}:{part.stop}]")  # type: ignore[union-attr]
 
     def line(self, step: Any) -> str:
+        if isinstance(step, Fused):
+            lines = [self.line(part) for part in step.steps]
+            return lines[0] if len(lines) == 1 else "\n    ".join(["block by block:", *lines])
         if isinstance(step, Call):
             return (
                 f"call {_kernel_of(step)} on {', '.join(map(self.of, dict.fromkeys(step.reads)))}"
@@ -91,7 +95,7 @@ def listing_of(
         silent = f"{name_of(function)} just runs here, under a mode, the profiler or a layer"
         raise JitError(silent if run.reason is None else refusal(run.reason))
     names, steps = _Names(), run.trace.steps
-    values = sum(not isinstance(step, Call) and step.form.name == "guard" for step in steps)
+    values = sum(isinstance(step, Step) and step.form.name == "guard" for step in steps)
     return Listing(
         name_of(function),
         [names.line(step) for step in steps],

@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp
 
 from weakref import WeakValueDictionary
 
@@ -13,8 +13,7 @@ from tdispatch._core.autograd.view_chains cimport follow, path_of, root_of
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
 from tdispatch._core.base.dtypes cimport UINT8, itemsizes
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.tensors.copying cimport clone, copy_into
-from tdispatch._core.tensors.noting cimport note_copy
+from tdispatch._core.tensors.copying cimport clone, copy_into, copy_of_bytes
 from tdispatch._core.tensors.storage cimport Storage
 from tdispatch._core.tensors.strided cimport (
     Walk,
@@ -94,7 +93,8 @@ cdef Original original_of(Tensor tensor):
     cdef Storage storage = tensor.storage
     cdef char* start = storage.start
     cdef Py_ssize_t nbytes = storage.nbytes
-    original.start, original.nbytes, owner = start, nbytes, storage.owner
+    original.start, original.nbytes = start, nbytes
+    owner = None if storage.is_block else storage.owner
     for _ in range(MOST_OWNERS):  # `sliding_window_view` puts an object of its own between two
         if type(owner) is Storage:
             start, nbytes = (<Storage>owner).start, (<Storage>owner).nbytes
@@ -104,16 +104,6 @@ cdef Original original_of(Tensor tensor):
             original.start, original.nbytes = start, nbytes
         owner = getattr(owner, "base", None)
     return originals.setdefault((<size_t>original.start, original.nbytes), original)
-
-
-cdef Tensor copy_of_bytes(char* start, Py_ssize_t count):
-    cdef Py_ssize_t padding = <size_t>start % 16, size = padding + count  # to keep the alignment
-    cdef Tensor copy = allocate(0, UINT8, 1, &size)
-    copy.data, copy.dims[0], copy.size = copy.data + padding, count, count
-    if is_observed():
-        note_copy(copy.data, start, count, 1)
-    memcpy(copy.data, start, count)
-    return copy
 
 
 cdef Tensor moved(Tensor tensor, char* start, Tensor copy):

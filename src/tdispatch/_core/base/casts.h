@@ -7,11 +7,15 @@
 
 typedef void (*td_cast)(void *, void *, npy_intp, void *, void *);
 
-#define TD_CAST(NAME, FROM, TO, STATEMENT)                                           \
-    static void NAME(void *source, void *target, npy_intp count, void *a, void *b) { \
-        const FROM *restrict x = source;                                             \
-        TO *restrict y = target;                                                     \
-        for (npy_intp i = 0; i < count; i++) { STATEMENT; }                          \
+/* A compiler makes vector code of a loop at -O2 only if no elements can be left over. */
+#define TD_CAST(NAME, FROM, TO, STATEMENT)                                                     \
+    static void NAME(void *restrict source, void *restrict target, npy_intp count, void *a,    \
+                     void *b) {                                                                \
+        const FROM *x = source;                                                                \
+        TO *y = target;                                                                        \
+        npy_intp i = 0;                                                                        \
+        for (; i < (count & ~15); i++) { STATEMENT; }                                          \
+        for (; i < count; i++) { STATEMENT; }                                                  \
     }
 #define TD_TO_REAL(S, FROM, READ, T, TO) TD_CAST(td_##S##_##T, FROM, TO, y[i] = (TO)(READ))
 #define TD_TO_WIDE(S, FROM, READ)                                                     \

@@ -5,6 +5,23 @@ from tdispatch._core.base.capi cimport unlikely
 
 cdef extern from "work.h":
     enum: MOST_NOTED "TD_MOST_OPERANDS"
+    enum:
+        COPY "TD_COPY_WORK"
+        UFUNC "TD_UFUNC"
+        GUFUNC "TD_GUFUNC"
+        GUARD "TD_GUARD"
+        QUIET "TD_QUIET"
+        OTHER "TD_OTHER"
+    enum:
+        WHOLE "TD_WHOLE"
+        ITEMS "TD_ITEMS"
+        ELEMENTS "TD_ELEMENTS"
+        IN_ORDER "TD_IN_ORDER"
+        PAIRWISE "TD_PAIRWISE"
+        PAIRWISE_COMPLEX "TD_PAIRWISE_COMPLEX"
+        EXTREME "TD_EXTREME"
+        WRAPPING "TD_WRAPPING"
+        IDEMPOTENT "TD_IDEMPOTENT"
     const size_t WORK_HEAD "TD_WORK_HEAD"
 
     ctypedef void (*AnyLoop "td_loop")(char**, Py_ssize_t*, Py_ssize_t*, void*) noexcept nogil
@@ -23,7 +40,9 @@ cdef extern from "work.h":
         unsigned char reads  # a bit for each operand. One that is written only in part has both
         unsigned char writes
         unsigned char fails  # it raises the flag "invalid" to say that it has no result
-        unsigned short outer
+        unsigned char splits
+        unsigned char outer
+        Py_ssize_t weight
         Py_ssize_t sizes[5]
         Py_ssize_t steps[12]
         Py_ssize_t low[4]
@@ -31,15 +50,6 @@ cdef extern from "work.h":
         Axis axes[64]
 
     size_t work_bytes "td_work_bytes"(const Work*) nogil
-
-cdef enum:
-    # What a Work does.
-    COPY  # from its first operand to its second
-    UFUNC
-    GUFUNC  # how it sums may depend on whether its first two operands start at one address
-    GUARD
-    QUIET  # the flags that it raises mean nothing
-    OTHER
 
 
 cdef class StandIn:

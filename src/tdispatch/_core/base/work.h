@@ -8,6 +8,31 @@
 
 typedef void (*td_loop)(char **, Py_ssize_t *, Py_ssize_t *, void *);
 
+/* What a work does. */
+enum {
+    TD_COPY_WORK, /* from its first operand to its second */
+    TD_UFUNC,
+    TD_GUFUNC, /* how it sums may depend on whether its first two operands start at one address */
+    TD_GUARD,
+    TD_QUIET, /* the flags that it raises mean nothing */
+    TD_OTHER
+};
+
+/* How a work may be cut up without changing a bit. Unless it is TD_WHOLE, its loop is thread-safe,
+ * and what it writes overlaps no other operand but element for element. */
+enum {
+    TD_WHOLE,
+    TD_ITEMS,    /* each stands alone, and is more than one element */
+    TD_ELEMENTS, /* each stands alone */
+    /* Reductions, on the operands (totals, terms, totals). The terms of one total are... */
+    TD_IN_ORDER,
+    TD_PAIRWISE, /* a sum of float32 or float64 */
+    TD_PAIRWISE_COMPLEX,
+    TD_EXTREME,   /* a minimum or a maximum of those floats, where only the sign of 0 minds order */
+    TD_WRAPPING,  /* a sum of integers, in any order */
+    TD_IDEMPOTENT /* in any order, and any number of times */
+};
+
 typedef struct {
     Py_ssize_t count;
     Py_ssize_t strides[TD_MOST_OPERANDS];
@@ -18,8 +43,8 @@ typedef struct {
     td_loop function;
     void *data;
     const char *name; /* in NumPy's warnings */
-    unsigned char kind, code, operands, reads, writes, fails;
-    unsigned short outer;
+    unsigned char kind, code, operands, reads, writes, fails, splits, outer;
+    Py_ssize_t weight; /* what one item costs; see threads/pool.pxd */
     Py_ssize_t sizes[5], steps[12]; /* as the loop gets them: those of its line come first */
     Py_ssize_t low[TD_MOST_OPERANDS], high[TD_MOST_OPERANDS]; /* the bytes of one item */
     td_Axis axes[64]; /* around the line, from the innermost */

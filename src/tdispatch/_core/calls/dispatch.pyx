@@ -49,6 +49,7 @@ from tdispatch._core.calls.bind cimport (
     unbind,
 )
 from tdispatch._core.calls.refusals cimport note_error
+from tdispatch._core.tensors.blocks cimport free_blocks
 from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, keys_of, on_cpu
 
 ctypedef PyObject* (*Unchecked)(Kernel, Operator, Keys, PyObject**) noexcept
@@ -191,7 +192,7 @@ cdef inline object enter_row(Row row, Operator op, Keys keys, PyObject** args):
         <Kernel>entry.kernel, op, keys & entry.kept, args
     )
     if unlikely(result == NULL):
-        return raise_from(entry, op, args)
+        return raise_from(entry, op, keys, args)
     return steal(result)
 
 
@@ -208,12 +209,17 @@ cdef object enter_observed(Row row, Entry* entry, Operator op, Keys keys, PyObje
         raise
 
 
-cdef object raise_from(Entry* entry, Operator op, PyObject** args):
+cdef object raise_from(Entry* entry, Operator op, Keys keys, PyObject** args):
+    """But if NumPy ran out of memory in a built-in, that can try again without our spare blocks."""
     try:
         raise_pending()
+    except MemoryError:
+        if not (free_blocks() and entry.key == BACKEND and entry.built_in and not op.written):
+            raise
     except (TypeError, ValueError) as error:
         note_error(error, op, as_tuple(args, op.count), entry.built_in)
         raise
+    return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
 
 
 cdef Row entered_row():

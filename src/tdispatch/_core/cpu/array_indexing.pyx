@@ -1,11 +1,14 @@
 """Reading and writing by integer arrays for the leading axes.
 
-A small selection is a list of byte offsets, each to one row: what the other axes span.
+A small selection is a list of byte offsets, each to one row: what the other axes span. A large
+one, or one that is traced, goes to `index_works`.
 """
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -23,12 +26,12 @@ from tdispatch._core.base.dtypes cimport (
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.cpu.noted_rows cimport note_offsets, note_rows
+from tdispatch._core.cpu.index_works cimport MOST_INDICES, gather_into, scatter_lines
 from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport noted, operand
+from tdispatch._core.loops.unrecorded_views cimport as_vector
 from tdispatch._core.tensors.copying cimport converted, copy_into
-from tdispatch._core.tensors.noting cimport note_zeros
-from tdispatch._core.tensors.strided cimport SMALL, InnerLoop, broadcast, may_overlap
+from tdispatch._core.tensors.strided cimport InnerLoop, broadcast, may_overlap
 from tdispatch._core.tensors.tensor cimport (
     MAX_DIMS,
     NOT_FLAT,
@@ -41,6 +44,7 @@ from tdispatch._core.tensors.tensor cimport (
     shape_tuple,
 )
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES
 
 cdef extern from "../tensors/copying.h":
     InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil
@@ -158,15 +162,11 @@ cdef int locate(Operator op, Tensor x, tuple indices, Selection* selection) exce
     if selection.rows == 0:
         return check_bounds(op, x, indices, selection)
     memset(selection.offsets, 0, selection.rows * sizeof(Py_ssize_t))
-    if is_observed():
-        note_zeros(<char*>offsets, rows * sizeof(Py_ssize_t))
     for axis in range(len(indices)):
         index = <Tensor>tuple_items(indices)[axis]
         index = as_line(index, INT64, selection.index_ndim, selection.shape.dims)
         data, step = index.data, index.step if index.ndim else 0
         size, stride = x.dims[axis], x.strides[axis]
-        if is_observed():
-            note_offsets(offsets, rows, data, step, size, stride)
         for row in range(rows):
             position = (<int64_t*>(data + row * step))[0]
             if <size_t>position >= <size_t>size:
@@ -221,8 +221,39 @@ cdef void add_rows(Real* x, Selection* selection, Tensor line) noexcept:
             source += step
 
 
-cdef int note_selection(Tensor x, Selection* of, Tensor line, bint into_x, bint adds) except -1:
-    return note_rows(x, of.offsets, of.rows, of.row_size, of.row_step, line, into_x, adds)
+cdef bint suits_works(Tensor x, tuple indices, Selection* selection) except -1:
+    return (
+        x.size and selection.rows and len(indices) <= MOST_INDICES
+        and selection.shape.ndim <= SWEEP_AXES
+    )
+
+
+cdef list as_int64(tuple indices, Tensor target):
+    """Apart from a `target` that is about to be written, if there is one."""
+    cdef Tensor index
+    return [
+        index if index.code == INT64 and (target is None or not may_overlap(index, target))
+        else converted(index, INT64, False)
+        for index in indices
+    ]
+
+
+cdef bint is_in_c_order(Tensor tensor, int first_axis) noexcept:
+    """Whether strides shrink from this axis on. NumPy lays a selection out as its operands are."""
+    cdef Py_ssize_t outer = PY_SSIZE_T_MAX
+    cdef int axis
+    for axis in range(first_axis, tensor.ndim):
+        if tensor.dims[axis] > 1 and tensor.strides[axis]:
+            if llabs(tensor.strides[axis]) > outer:
+                return False
+            outer = llabs(tensor.strides[axis])
+    return True
+
+
+cdef int refuse_bounds(Operator op, Tensor x, tuple indices, Selection* selection) except -1:
+    """After a loop has met a bad index."""
+    check_bounds(op, x, indices, selection)
+    raise IndexError(f"{op.name}: an index was out of bounds, and another thread has changed it")
 
 
 cdef tuple as_ndarrays(tuple indices):
@@ -269,48 +300,81 @@ cdef object run_gather(Kernel _self, Operator op, Keys keys, PyObject** args):
     if device_id(keys) != CPU_ID:
         check_bounds(op, x, indices, &selection)
         return allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
-    if len(indices) == 1 and selection.row_size == 1 and 0 < selection.rows <= MAX_ROWS:
-        if not is_observed():
+    if not is_observed():
+        if len(indices) == 1 and selection.row_size == 1 and 0 < selection.rows <= MAX_ROWS:
             return pick(op, keys, x, <Tensor>indices[0], &selection)
-    if not is_small(&selection):
-        try:
-            return from_ndarray(np.asarray(as_ndarray(x)[as_ndarrays(indices)]))
-        except IndexError:
-            check_bounds(op, x, indices, &selection)
-            raise
-    locate(op, x, indices, &selection)
-    result = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
-    if is_observed():
-        note_selection(x, &selection, result, False, False)
-    move_rows(x, &selection, result, False)
-    return result
+        if is_small(&selection):
+            locate(op, x, indices, &selection)
+            result = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+            move_rows(x, &selection, result, False)
+            return result
+    return gather_large(op, keys, x, indices, &selection)
 
 
-cdef inline bint takes_rows(Tensor x, Tensor indices, object axis) except -1:
-    """Whether `gather` gives the same, in the same layout."""
-    is_first = x.ndim == 1 if axis is None else x.ndim > 0 and axis == 0
-    return is_first and indices.ndim <= 1 and indices.code != BOOL and x.size and indices.size
+cdef Tensor gather_large(Operator op, Keys keys, Tensor x, tuple indices, Selection* selection):
+    cdef Tensor result
+    cdef bint in_c_order = is_small(selection) or (
+        is_in_c_order(x, len(indices)) and all([is_in_c_order(index, 0) for index in indices])
+    )
+    if in_c_order and suits_works(x, indices, selection):
+        result = allocate(keys, x.code, selection.shape.ndim, selection.shape.dims)
+        if not gather_into(result, x, as_int64(indices, None), 0):
+            refuse_bounds(op, x, indices, selection)
+        return result
+    try:
+        result = from_ndarray(np.asarray(as_ndarray(x)[as_ndarrays(indices)]))
+    except IndexError:
+        check_bounds(op, x, indices, selection)
+        raise
+    return converted(result, x.code, False) if is_small(selection) else result
 
 
-cdef object try_take(Kernel self, Operator op, Keys keys, PyObject** args):
+cdef Tensor taken(Keys keys, Tensor x, Tensor indices, object along):
+    """`take` as a work, of a tensor in C order. None for a call that it does not suit."""
+    cdef Shape shape
+    cdef int i, axis = 0
+    if along is None:
+        x = as_vector(x)
+    elif -x.ndim <= along < x.ndim:
+        axis = along % x.ndim
+    else:
+        return None
+    shape.ndim = x.ndim + indices.ndim - 1
+    if shape.ndim > SWEEP_AXES or not (x.size and indices.size):
+        return None
+    for i in range(shape.ndim):
+        shape.dims[i] = (
+            x.dims[i] if i < axis
+            else indices.dims[i - axis] if i < axis + indices.ndim else x.dims[i + 1 - indices.ndim]
+        )
+    cdef Tensor result = allocate(keys, x.code, shape.ndim, shape.dims)
+    return result if gather_into(result, x, as_int64((indices,), None), axis) else None
+
+
+cdef object try_take(Kernel _self, Operator _op, Keys keys, PyObject** args):
     if device_id(keys) != CPU_ID or not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
-    cdef Tensor x = <Tensor>args[0], indices = <Tensor>args[1]
+    cdef Tensor result, x = <Tensor>args[0], indices = <Tensor>args[1]
     if x.step != itemsizes[x.code] or is_inexact(indices.code):  # NumPy would copy all of x first
         return None
     if x.ndim + indices.ndim > MAX_DIMS:  # NumPy's `take` would overrun the room for its shape
         return None
-    cdef PyObject* gathering[2]
+    if is_observed() or is_large_take(x, indices, <object>args[2]):
+        result = taken(keys, x, indices, <object>args[2])
+        if result is not None:
+            return result
     try:
-        if is_observed() and takes_rows(x, indices, <object>args[2]):
-            lists = (indices,)
-            gathering[0], gathering[1] = args[0], <PyObject*>lists
-            return run_gather(self, op, keys, gathering)
         return from_ndarray(cnp.PyArray_FROM_O(
             as_ndarray(x).take(as_ndarray(indices), <object>args[2])
         ))
     except (IndexError, OverflowError, TypeError, ValueError):
         return None
+
+
+cdef inline bint is_large_take(Tensor x, Tensor indices, object axis) except -1:
+    if axis is None or not x.size or not -x.ndim <= axis < x.ndim:
+        return indices.size > SMALL
+    return <double>indices.size * (x.size // x.dims[<int>(axis % x.ndim)]) > SMALL
 
 
 cdef int check_value(Operator op, Tensor value, Shape* shape) except -1:
@@ -341,12 +405,12 @@ cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
         return None
     if may_overlap(x, value):
         value = converted(value, value.code, False)
-    if not is_small(&selection) or (adds and x.code != FLOAT32 and x.code != FLOAT64):
+    if adds and x.code != FLOAT32 and x.code != FLOAT64:
         return scatter_on_numpy(op, x, indices, &selection, value, adds)
+    if not is_small(&selection) or is_observed():
+        return scatter_large(op, x, indices, &selection, value, adds)
     locate(op, x, indices, &selection)
     value = as_line(value, x.code, shape.ndim, shape.dims)
-    if is_observed():
-        note_selection(x, &selection, value, True, adds)
     if not adds:
         move_rows(x, &selection, value, True)
         return None
@@ -359,6 +423,25 @@ cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
     if errors:
         report_fp_errors("add", errors)
     return None
+
+
+cdef object scatter_large(
+    Operator op, Tensor x, tuple indices, Selection* selection, Tensor value, bint adds
+):
+    cdef Shape of_indices = selection.shape
+    # A value that broadcasts is copied in full. That is still sooner than NumPy's `add.at`.
+    cdef bint is_worth_it = adds or is_small(selection) or value.ndim == 0 or (
+        value.step != NOT_FLAT and has_shape(value, selection.shape.ndim, selection.shape.dims)
+    )
+    if not (is_worth_it and selection.row_step != NOT_FLAT and suits_works(x, indices, selection)):
+        return scatter_on_numpy(op, x, indices, selection, value, adds)
+    cdef list lines = as_int64(indices, x)
+    of_indices.ndim = selection.index_ndim
+    if len(lines) == 1:
+        lines[0] = as_line(<Tensor>lines[0], INT64, of_indices.ndim, of_indices.dims)
+    value = as_line(value, x.code, selection.shape.ndim, selection.shape.dims)
+    if not scatter_lines(x, lines, &of_indices, selection.row_size, selection.row_step, value, adds):
+        refuse_bounds(op, x, indices, selection)
 
 
 cdef object add_row_by_row(object x, tuple indices, object values, Selection* selection):

@@ -27,9 +27,9 @@ from tdispatch._core.loops.arguments cimport noted, operand
 from tdispatch._core.loops.dtype_functions cimport Extrapolate, functions_of
 from tdispatch._core.tensors.copying cimport copy_into, fill
 from tdispatch._core.tensors.noting cimport note_line, note_zeros, start_work
-from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, on_cpu, read_shape
 from tdispatch._core.tensors.wrapping cimport from_ndarray
+from tdispatch._core.threads.sweeps cimport SMALL
 
 cnp.import_array()
 

@@ -27,7 +27,12 @@ from tdispatch._core.base.observers cimport Work, is_observed
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.temporaries cimport offered_for
 from tdispatch._core.cpu.elementwise_general cimport run_general
-from tdispatch._core.loops.inner_loops cimport Loop, finish_loop, note_loop_on_line
+from tdispatch._core.loops.inner_loops cimport (
+    Loop,
+    finish_loop,
+    note_loop_on_line,
+    run_loop_on_line,
+)
 from tdispatch._core.loops.ufuncs cimport (
     HOLD_GIL,
     first_written,
@@ -152,13 +157,13 @@ cdef inline object run_line(
 cdef inline Tensor fill_line(Elementwise self, Loop loop, Line* line, Tensor out):
     cdef cnp.npy_intp count = out.size
     line.data[self.inputs], line.steps[self.inputs] = out.data, out.step
+    if count > HOLD_GIL:
+        run_loop_on_line(loop, self.ufunc_name, self.inputs, line.data, count, line.steps)
+        return out
     if is_observed():
         note_loop_on_line(loop, self.ufunc_name, self.inputs, line.data, count, line.steps)
     fp_clear()
-    if count > HOLD_GIL:
-        with nogil:
-            loop.function(line.data, &count, line.steps, loop.data)
-    elif count:
+    if count:
         loop.function(line.data, &count, line.steps, loop.data)
     cdef int errors = fp_errors()
     if errors or PyErr_Occurred() != NULL:

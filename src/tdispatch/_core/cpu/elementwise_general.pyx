@@ -13,22 +13,24 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport CPU_ID, device_id
-from tdispatch._core.base.observers cimport is_observed
+from tdispatch._core.base.observers cimport MOST_NOTED, Work, is_observed
 from tdispatch._core.calls.bind cimport pack_results
 from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.calls.temporaries cimport offered_for
-from tdispatch._core.loops.inner_loops cimport finish_loop, note_loop_on_walk
+from tdispatch._core.cpu.elementwise_large cimport sweep_operands
+from tdispatch._core.loops.inner_loops cimport finish_loop, note_loop_on_walk, start_loop
 from tdispatch._core.loops.ufuncs cimport (
     HOLD_GIL,
     first_written,
     is_reversed,
     may_stride_out,
     packs,
+    repeats,
 )
+from tdispatch._core.tensors.chains cimport run_on_walk
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport (
     MAX_OPERANDS,
-    SMALL,
     Walk,
     add_operand,
     add_tensor,
@@ -41,6 +43,7 @@ from tdispatch._core.tensors.strided cimport (
 )
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, become, has_shape, is_tensor
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.threads.sweeps cimport SMALL
 
 cnp.import_array()
 
@@ -48,8 +51,8 @@ cnp.import_array()
 cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** args, Loop loop):
     cdef Shape shape
     cdef Tensor out
-    cdef list outs = [], results
-    cdef bint by_copy = False, by_numpy, goes_back = False
+    cdef list outs = [], results = None
+    cdef bint by_copy = False, by_numpy, goes_back = False, is_delicate
     cdef int i, position
     cdef double size = 1
     cdef PyObject* temporary
@@ -67,15 +70,22 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
         )
     for i in range(shape.ndim):
         size *= shape.dims[i]
-    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL or goes_back)
+    # Then the last bit depends on how NumPy's iterator walks.
+    is_delicate = goes_back or loop.minds_broadcast and repeats_later_input(self, args, &shape)
+    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL or is_delicate)
     if by_numpy and not outs and self.outputs == 1:
         temporary = offered_for(args, self.inputs, loop.codes[self.inputs], shape.ndim, shape.dims)
         if temporary != NULL:
             outs.append(<object>temporary)
-    if by_numpy and outs and not by_copy:
+    if by_numpy and not is_delicate and size > SMALL:
+        results = sweep_operands(self, keys, args, loop, &shape, None if by_copy else outs)
+        if results is outs:
+            return pack_results(op, outs)
+    if results is None and by_numpy and outs and not by_copy:
         self.ufunc(*numpy_operands(self, args), out=tuple([as_ndarray(out) for out in outs]))
         return pack_results(op, outs)
-    results = None if by_numpy else walk_operands(self, keys, args, loop, &shape)
+    if not by_numpy:
+        results = walk_operands(self, keys, args, loop, &shape)
     if results is None:
         arrays = self.ufunc(*numpy_operands(self, args))
         results = [as_result(array) for array in (arrays if self.outputs > 1 else (arrays,))]
@@ -84,6 +94,15 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
             become(out, allocate(keys, out.code, shape.ndim, shape.dims))
         copy_into(out, <Tensor>results[i])
     return pack_results(op, outs or results)
+
+
+cdef bint repeats_later_input(UfuncKernel self, PyObject** args, Shape* shape) noexcept:
+    """Whether one after the first is broadcast, and is more than one number."""
+    cdef int i
+    for i in range(1, self.inputs):
+        if is_tensor(args[i]) and (<Tensor>args[i]).size > 1 and repeats(<Tensor>args[i], shape):
+            return True
+    return False
 
 
 cdef list numpy_operands(UfuncKernel self, PyObject** args):
@@ -104,6 +123,7 @@ cdef Tensor as_result(object value):
 cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop, Shape* shape):
     """New tensors with the results, laid out as NumPy would. None if NumPy must be asked."""
     cdef Walk walk
+    cdef Work work
     cdef Item scalars[MAX_OPERANDS]
     cdef Tensor tensor
     cdef list results = [], casts = []
@@ -133,13 +153,13 @@ cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop,
         merge_axes(&walk)
         if may_stride_out(self):
             lengthen_inner_loop(&walk)
+        if tensor.size > HOLD_GIL and walk.operands <= MOST_NOTED:
+            start_loop(&work, loop, self.ufunc_name, self.inputs, walk.operands)
+            finish_loop(self.ufunc_name, run_on_walk(&work, &walk))
+            return results
         if is_observed():
             note_loop_on_walk(loop, self.ufunc_name, self.inputs, &walk)
         fp_clear()
-        if tensor.size > HOLD_GIL:
-            with nogil:
-                run_walk(&walk, loop.function, loop.data)
-        else:
-            run_walk(&walk, loop.function, loop.data)
+        run_walk(&walk, loop.function, loop.data)
         finish_loop(self.ufunc_name, fp_errors())
     return results

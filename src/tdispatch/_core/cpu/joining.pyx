@@ -25,7 +25,6 @@ from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.arguments cimport axis_index, noted, operand
 from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
 from tdispatch._core.tensors.copying cimport copy_into
-from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport (
     MAX_DIMS,
     Shape,
@@ -38,6 +37,7 @@ from tdispatch._core.tensors.tensor cimport (
     on_cpu,
 )
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.threads.sweeps cimport SMALL
 
 cnp.import_array()
 

@@ -18,7 +18,6 @@ from tdispatch._core.loops.gufuncs cimport Call, Loops, add_stack, add_vectors, 
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
 from tdispatch._core.loops.unrecorded_views cimport part, real_code
 from tdispatch._core.tensors.copying cimport converted
-from tdispatch._core.tensors.strided cimport SMALL
 from tdispatch._core.tensors.tensor cimport (
     NOT_FLAT,
     Tensor,
@@ -28,6 +27,7 @@ from tdispatch._core.tensors.tensor cimport (
     new_view,
 )
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
+from tdispatch._core.threads.sweeps cimport SMALL
 
 cdef Kernel ABS = Elementwise("abs", np.absolute)
 cdef Kernel ADD = Elementwise("add", np.add)

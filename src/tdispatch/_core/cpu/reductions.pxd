@@ -7,9 +7,6 @@ from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.inner_loops cimport Loop
 from tdispatch._core.tensors.tensor cimport Shape, Tensor
 
-cdef enum:
-    BUFFER = 8192  # NumPy sums longer strided or cast runs piece by piece, so those are left to it
-
 
 @cython.final
 cdef class Reduction(Kernel):
@@ -31,4 +28,4 @@ cdef void drop_axes(Tensor out, uint64_t dropped) noexcept
 cdef Tensor reduce(
     Reduction self, Operator op, Keys keys, Tensor x, tuple axes, int code, bint keepdims
 )
-cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys)
+cdef Tensor reduce_to(Reduction self, Tensor x, Shape* kept, int code, Keys keys)

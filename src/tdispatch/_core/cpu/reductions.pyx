@@ -11,8 +11,9 @@ from tdispatch._core.base.messages import brief
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport QUIET, Work, is_observed
+from tdispatch._core.base.observers cimport ITEMS, QUIET, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.cpu.reductions_large cimport BUFFER, first_terms, reduce_large
 from tdispatch._core.loops.arguments cimport axis_index, operand
 from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
 from tdispatch._core.loops.inner_loops cimport (
@@ -22,9 +23,10 @@ from tdispatch._core.loops.inner_loops cimport (
     note_loop_on_line,
     note_loop_on_walk,
 )
+from tdispatch._core.loops.traits cimport describe_reduction
 from tdispatch._core.loops.unrecorded_views cimport with_axis_last
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
-from tdispatch._core.tensors.noting cimport note_copy, note_line, start_work
+from tdispatch._core.tensors.noting cimport note_copy, start_work
 from tdispatch._core.tensors.strided cimport (
     Walk,
     add_tensor,
@@ -34,15 +36,9 @@ from tdispatch._core.tensors.strided cimport (
     sort_axes,
     start_walk,
 )
-from tdispatch._core.tensors.tensor cimport (
-    NOT_FLAT,
-    Shape,
-    Tensor,
-    allocate,
-    finish_layout,
-    new_view,
-)
+from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, Tensor, allocate
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
+from tdispatch._core.threads.sweeps cimport run_work
 
 cnp.import_array()
 
@@ -73,7 +69,7 @@ cdef class Reduction(Kernel):
         if self.loops[code] is None:
             if self.identity is not None:
                 pack(self.identity, code, &self.identities[code])
-            self.loops[code] = find_loop(self.ufunc, [code] * 3)
+            self.loops[code] = describe_reduction(find_loop(self.ufunc, [code] * 3), self.ufunc)
         return <Loop>self.loops[code]
 
 
@@ -132,11 +128,8 @@ cdef Tensor reduce(
             )
     if not computes:
         out = allocate(keys, code, kept.ndim, kept.dims)
-    elif is_small:
-        out = reduce_small(self, x, &kept, code, keys)
     else:
-        array = self.ufunc.reduce(as_ndarray(x), axes, dtypes[code], None, True)
-        out = from_ndarray(cnp.PyArray_FROM_O(array))
+        out = reduce_to(self, x, &kept, code, keys)
     if not keepdims:
         drop_axes(out, reduced)
     return out
@@ -163,12 +156,27 @@ cdef inline Tensor reduce_line(Reduction self, Loop loop, Tensor x, Keys keys):
     return out
 
 
+cdef Tensor reduce_to(Reduction self, Tensor x, Shape* kept, int code, Keys keys):
+    """A CPU tensor, along the axes where `kept` has another size."""
+    cdef Loop loop = self.loop_for(code)
+    cdef char* identity = NULL if self.identity is None else <char*>&self.identities[code]
+    cdef Tensor out = None
+    if loop.function != NULL:
+        if x.size <= BUFFER:
+            return reduce_small(self, x, kept, code, keys)
+        out = reduce_large(loop, identity, x, kept, keys)
+    if out is None:
+        axes = tuple([axis for axis in range(x.ndim) if kept.dims[axis] == 1])
+        array = self.ufunc.reduce(as_ndarray(x), axes, dtypes[code], None, True)
+        out = from_ndarray(cnp.PyArray_FROM_O(array))
+    return out
+
+
 cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys):
     """Of a CPU tensor with at most BUFFER elements. The ufunc must have a loop for `code`."""
     cdef Walk walk
-    cdef Tensor first, out
+    cdef Tensor out
     cdef Loop loop = self.loop_for(code)
-    cdef int axis
     if x.code != code or x.step == NOT_FLAT:
         x = converted(x, code, True)  # as NumPy's buffer would hold it
     start_walk(&walk, x.ndim, x.dims)
@@ -178,11 +186,7 @@ cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys k
     if self.identity is not None:
         fill(out, <char*>&self.identities[code])
     else:  # a maximum or a minimum, which may well meet its first element twice
-        first = new_view(x, x.ndim)
-        for axis in range(x.ndim):
-            first.dims[axis], first.strides[axis] = kept.dims[axis], x.strides[axis]
-        finish_layout(first)
-        copy_into(out, first)
+        copy_into(out, first_terms(x, kept))
     if x.size:
         walk.operands = 0
         add_tensor(&walk, out)
@@ -251,16 +255,14 @@ cdef int find_extremes(ArgFunction find, Tensor x, Py_ssize_t length, Tensor out
     cdef Py_ssize_t[2] sizes = [out.size, length]
     cdef Py_ssize_t[2] steps = [length * x.step, out.step]
     data[0], data[1] = x.data, out.data
-    if is_observed():
-        start_work(&work, QUIET, "find extreme", <void*>find_in_lines, <void*>find, 1, 2)
-        work.sizes[1], work.high[0], work.high[1] = length, steps[0], steps[1]
-        note_line(&work, data, out.size, steps)
-    if x.size > BUFFER:
-        with nogil:
-            find_in_lines(data, sizes, steps, <void*>find)
-    else:
+    if x.size <= BUFFER and not is_observed():
         find_in_lines(data, sizes, steps, <void*>find)
-    return 0
+        return 0
+    start_work(&work, QUIET, "find extreme", <void*>find_in_lines, <void*>find, 1, 2)
+    work.sizes[0], work.sizes[1], work.splits, work.weight = out.size, length, ITEMS, steps[0] + 64
+    work.high[0] = work.steps[0] = steps[0]
+    work.high[1] = work.steps[1] = steps[1]
+    return run_work(&work, data) if out.size else 0
 
 
 cdef void find_in_lines(

@@ -12,19 +12,42 @@ import numpy as np
 from tdispatch._core.cpu.elementwise import Elementwise
 
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
-from tdispatch._core.base.dtypes cimport BOOL, code_of, dtypes, promote
+from tdispatch._core.base.dtypes cimport (
+    BOOL,
+    COMPLEX64,
+    DTYPES,
+    FLOAT32,
+    FLOAT64,
+    code_of,
+    dtypes,
+    itemsizes,
+    promote,
+)
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport is_observed
+from tdispatch._core.base.observers cimport ITEMS, UFUNC, AnyLoop, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions cimport Reduction
 from tdispatch._core.loops.arguments cimport axis_index, noted, operand
 from tdispatch._core.loops.axis_lines cimport Lines, lines_of, start_of
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop, note_loop_on_line
 from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
+from tdispatch._core.tensors.chains cimport run_on_walk
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
-from tdispatch._core.tensors.strided cimport SMALL
+from tdispatch._core.tensors.noting cimport start_work
+from tdispatch._core.tensors.strided cimport Walk, add_tensor, merge_axes, start_walk
 from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate
 from tdispatch._core.tensors.wrapping cimport as_ndarray
+from tdispatch._core.threads.sweeps cimport SMALL
+
+cdef extern from "scan_loops.h":
+    ctypedef struct ScanLoop "td_Scan":
+        AnyLoop function
+        void* data
+        Py_ssize_t itemsize
+        bint goes_across
+        int sums
+
+    AnyLoop td_scan_lines
 
 cnp.import_array()
 
@@ -34,6 +57,7 @@ cdef class Scan(Kernel):
     """The CPU and Meta kernel of a running total: `(x, axis, dtype, include_initial)`."""
 
     cdef Reduction total
+    cdef ScanLoop loops[DTYPES]  # a program may point to one, and built-in kernels are never freed
 
     def __cinit__(self, ufunc):
         self.function, self.is_noted = <KernelFunction>run_scan, True
@@ -68,8 +92,12 @@ cdef object run_scan(Scan self, Operator op, Keys keys, PyObject** args):
     if include_initial:
         fill(narrowed(out, axis, 0, 1), <char*>&self.total.identities[code])
         totals = narrowed(out, axis, 1, x.dims[axis])
-    if x.size > SMALL or loop.function == NULL:
+    if loop.function == NULL:
         self.total.ufunc.accumulate(as_ndarray(x), axis, dtypes[code], as_ndarray(totals))
+    elif x.size > SMALL:
+        if x.code != code:
+            copy_into(totals, x)
+        accumulate_large(self, loop, x if x.code == code else totals, totals, axis)
     else:
         copy_into(totals, x)
         accumulate(loop, lines_of(out, axis), include_initial)
@@ -90,6 +118,31 @@ cdef int accumulate(Loop loop, Lines lines, Py_ssize_t first) except -1:
             note_loop_on_line(loop, "accumulate", 2, data, count, steps)
         loop.function(data, &count, steps, loop.data)
     return finish_loop("accumulate", fp_errors())
+
+
+cdef int accumulate_large(Scan self, Loop loop, Tensor x, Tensor totals, int axis) except -1:
+    """Threads share the lines. Each line is one thread's, since its sums are in order."""
+    cdef Walk walk
+    cdef Work work
+    cdef Tensor tensor
+    cdef Py_ssize_t reach, itemsize = itemsizes[x.code]
+    cdef bint adds = self.total.ufunc is np.add
+    cdef int i
+    self.loops[x.code] = ScanLoop(
+        <AnyLoop><void*>loop.function, loop.data, itemsize, adds or x.code < COMPLEX64,
+        itemsize if adds and x.code in (FLOAT32, FLOAT64) else 0,
+    )
+    start_work(&work, UFUNC, "accumulate", <void*>td_scan_lines, &self.loops[x.code], 1, 2)
+    work.splits, work.sizes[1], work.weight = ITEMS, x.dims[axis], 2 * itemsize * x.dims[axis]
+    work.code = x.code
+    tensor = narrowed(x, axis, 0, 1)
+    start_walk(&walk, tensor.ndim, tensor.dims)
+    for i, tensor in enumerate((x, totals)):
+        add_tensor(&walk, narrowed(tensor, axis, 0, 1))
+        work.steps[2 + i], reach = tensor.strides[axis], (x.dims[axis] - 1) * tensor.strides[axis]
+        work.low[i], work.high[i] = min(reach, 0), max(reach, 0) + itemsize
+    merge_axes(&walk)
+    return finish_loop("accumulate", run_on_walk(&work, &walk))
 
 
 cdef Kernel SUBTRACT = Elementwise("subtract", np.subtract)

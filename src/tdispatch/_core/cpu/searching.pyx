@@ -31,15 +31,15 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport OTHER, Work, is_observed
+from tdispatch._core.base.observers cimport ELEMENTS, OTHER, Work, is_observed
 from tdispatch._core.calls.bind cimport as_tuple
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.cpu.reductions cimport BUFFER
+from tdispatch._core.cpu.reductions_large cimport BUFFER
 from tdispatch._core.loops.arguments cimport code_of_operand, compiled, noted, operand
+from tdispatch._core.tensors.chains cimport run_on_walk
 from tdispatch._core.tensors.copying cimport converted
-from tdispatch._core.tensors.noting cimport note_walk, start_work
+from tdispatch._core.tensors.noting cimport start_work
 from tdispatch._core.tensors.strided cimport (
-    SMALL,
     InnerLoop,
     Walk,
     add_operand,
@@ -54,6 +54,7 @@ from tdispatch._core.tensors.strided cimport (
 )
 from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, Tensor, allocate, is_tensor
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES
 
 cdef extern from "numpy/arrayobject.h":
     cnp.npy_intp PyArray_CountNonzero(cnp.ndarray) except -1
@@ -91,11 +92,12 @@ cdef void choose(char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* si
         choose_items(data, count[0], steps, 16)
 
 
-cdef int note_choice(Walk* walk, Py_ssize_t itemsize) except -1:
+cdef int choose_as_work(Walk* walk, Py_ssize_t itemsize) except -1:
     cdef Work work
     start_work(&work, OTHER, "where", <void*>choose, <void*>itemsize, 3, 4)
     work.high[0], work.high[1], work.high[2], work.high[3] = 1, itemsize, itemsize, itemsize
-    return note_walk(&work, walk)
+    work.splits, work.weight = ELEMENTS, 16
+    return run_on_walk(&work, walk)
 
 
 cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -138,12 +140,10 @@ cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
     if computes and out.size:
         add_tensor(&walk, out)
         merge_axes(&walk)
-        lengthen_inner_loop(&walk)
-        if is_observed():
-            note_choice(&walk, itemsizes[code])
-        if out.size > SMALL:
-            with nogil:
-                run_walk(&walk, <InnerLoop>choose, <void*>itemsizes[code])
+        if out.size <= SMALL or walk.ndim > SWEEP_AXES:
+            lengthen_inner_loop(&walk)
+        if out.size > SMALL or is_observed():
+            choose_as_work(&walk, itemsizes[code])
         else:
             run_walk(&walk, <InnerLoop>choose, <void*>itemsizes[code])
     return out

@@ -28,9 +28,10 @@ from tdispatch._core.loops.dtype_functions cimport (
 )
 from tdispatch._core.loops.unrecorded_views cimport as_vector
 from tdispatch._core.tensors.copying cimport converted, copy_into
-from tdispatch._core.tensors.strided cimport SMALL, InnerLoop
+from tdispatch._core.tensors.strided cimport InnerLoop
 from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, new_view
 from tdispatch._core.tensors.wrapping cimport as_ndarray
+from tdispatch._core.threads.sweeps cimport SMALL
 
 cdef extern from "../tensors/copying.h":
     InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil

@@ -3,6 +3,8 @@
 cimport numpy as cnp
 from libc.math cimport exp, expf
 
+from tdispatch._core.loops.traits import vouch_for
+
 cdef extern from "<math.h>":
     bint isless(double, double) nogil  # unlike <, it raises no flag for a NaN
 
@@ -37,3 +39,4 @@ loops[0], loops[1] = <cnp.PyUFuncGenericFunction>on_doubles, <cnp.PyUFuncGeneric
 expit = cnp.PyUFunc_FromFuncAndData(
     loops, no_data, types, 2, 1, 1, cnp.PyUFunc_None, "expit", "1 / (1 + exp(-x)).", 0
 )
+vouch_for(expit)

@@ -17,19 +17,16 @@ from tdispatch._core.base.dtypes cimport (
     code_of,
     dtypes,
     is_inexact,
+    itemsizes,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.cpu.reductions cimport (
-    BUFFER,
-    Reduction,
-    axis_mask,
-    drop_axes,
-    keep_axes,
-    reduce_small,
-)
+from tdispatch._core.cpu.reductions cimport Reduction, axis_mask, drop_axes, keep_axes, reduce_to
+from tdispatch._core.cpu.reductions_large cimport BUFFER
 from tdispatch._core.loops.arguments cimport apply, noted, operand
+from tdispatch._core.loops.inner_loops cimport Loop, run_loop_on_line
+from tdispatch._core.loops.ufuncs cimport UfuncKernel
 from tdispatch._core.loops.unrecorded_views cimport part, real_code
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.noting cimport note_copy
@@ -42,7 +39,7 @@ cdef Reduction SUM = Reduction(np.add)
 cdef Kernel ADD = Elementwise("add", np.add)
 cdef Kernel SUBTRACT = Elementwise("subtract", np.subtract)
 cdef Kernel DIVIDE = Elementwise("divide", np.divide)
-cdef Kernel SQUARE = Elementwise("square", np.square)
+cdef UfuncKernel SQUARE = Elementwise("square", np.square)
 cdef Kernel SQRT = Elementwise("sqrt", np.sqrt)
 
 
@@ -74,9 +71,9 @@ cdef inline int averaged_code(Tensor x, object dtype) except -1:
     return x.code if is_inexact(x.code) else FLOAT64
 
 
-cdef inline bint is_small(Tensor x, int code) except -1:
+cdef inline bint takes(Tensor x, int code) except -1:
     """NumPy gets the rest, and so also gives its warnings about an empty tensor."""
-    return 0 < x.size <= BUFFER and SUM.loop_for(code).function != NULL
+    return 0 < x.size and SUM.loop_for(code).function != NULL
 
 
 cdef object run_mean(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -89,8 +86,8 @@ cdef object run_mean(Kernel _self, Operator op, Keys keys, PyObject** args):
     keep_axes(&kept, x, reduced)
     if device_id(keys) != CPU_ID:
         out = allocate(keys, code, kept.ndim, kept.dims)
-    elif is_small(x, summed):
-        out = reduce_small(SUM, x, &kept, summed, keys)
+    elif takes(x, summed):
+        out = reduce_to(SUM, x, &kept, summed, keys)
         out = divided(op, keys, out, count_along(x, reduced))
         out = with_code(with_code(out, summed), code)
     else:
@@ -135,10 +132,12 @@ cdef object run_spread(Spread self, Operator op, Keys keys, PyObject** args):
     keep_axes(&kept, x, reduced)
     if device_id(keys) != CPU_ID:
         out = allocate(keys, code, kept.ndim, kept.dims)
-    elif count > correction and is_small(x, averaged) and is_small(x, code):
-        out = divided(op, keys, reduce_small(SUM, x, &kept, averaged, keys), count)
+    elif count > correction and takes(x, averaged) and takes(x, code) and (
+        x.size <= BUFFER or averaged < COMPLEX64  # NumPy squares both parts in place
+    ):
+        out = divided(op, keys, reduce_to(SUM, x, &kept, averaged, keys), count)
         out = squared_magnitude(op, keys, apply(SUBTRACT, op, keys, x, with_code(out, averaged)))
-        out = divided(op, keys, reduce_small(SUM, out, &kept, code, keys), count - correction)
+        out = divided(op, keys, reduce_to(SUM, out, &kept, code, keys), count - correction)
         out = with_code(out, code)
         if self.root:
             out = apply(SQRT, op, keys, out)
@@ -153,7 +152,16 @@ cdef object run_spread(Spread self, Operator op, Keys keys, PyObject** args):
 
 
 cdef Tensor squared_magnitude(Operator op, Keys keys, Tensor x):
+    """Of a new tensor, which is dense in whatever order, and may be overwritten."""
+    cdef PyObject* operand = <PyObject*>x
+    cdef char* data[2]
+    cdef Py_ssize_t[2] steps = [itemsizes[x.code], itemsizes[x.code]]
+    cdef Loop loop
     if x.code < COMPLEX64:
-        return apply(SQUARE, op, keys, x)
+        loop, data[0], data[1] = SQUARE.loop_for(&operand), x.data, x.data
+        if x.size <= BUFFER or loop.function == NULL:
+            return apply(SQUARE, op, keys, x)
+        run_loop_on_line(loop, "square", 1, data, x.size, steps)
+        return x
     cdef Tensor real = part(x, False), imag = part(x, True)
     return apply(ADD, op, keys, apply(SQUARE, op, keys, real), apply(SQUARE, op, keys, imag))

@@ -1,5 +1,9 @@
-"""The last pass: a place for each buffer. Temporaries that are never alive together share one."""
+"""The last pass: a place for each buffer. Temporaries that are never alive together share one.
 
+A large one is left out of the arena. It lives as briefly as in a plain call, in a reused block.
+"""
+
+from tdispatch._core.jit.fused_runs cimport Fused
 from tdispatch._core.jit.steps cimport (
     ARENA_SLOT,
     CONSTANT,
@@ -12,15 +16,18 @@ from tdispatch._core.jit.steps cimport (
     Trace,
     buffer_of,
 )
+from tdispatch._core.tensors.storage cimport LARGE
 
 
 def place_buffers(Trace trace not None):
-    """Sets `first`, `last`, `slot` and `offset`. Returns the arena's and the constants' bytes."""
+    """Sets `first`, `last`, `slot` and `offset`. Returns the arena's and the constants' bytes.
+
+    It follows `fuse`, which leaves those notes clear.
+    """
     cdef Py_ssize_t position, arena = 0, constants = 0
     cdef Buffer buffer
     cdef dict free = {}
     cdef list used, places
-    trace.clear_notes()
     for position, step in enumerate([*trace.steps, None]):
         for buffer in buffers_in(trace, step):
             buffer.last = position
@@ -30,6 +37,7 @@ def place_buffers(Trace trace not None):
             if buffer.first >= 0:
                 continue
             buffer.first, size = position, room_for(buffer.nbytes)
+            buffer.boxed |= buffer.origin == TEMPORARY and buffer.nbytes >= LARGE
             if buffer.origin == CONSTANT:
                 buffer.slot, buffer.offset = CONSTANTS_SLOT, aligned(constants, size)
                 constants = buffer.offset + buffer.nbytes + 1
@@ -51,6 +59,8 @@ cdef list buffers_in(Trace trace, object step):
         return trace.result_buffers
     if type(step) is Call:
         return (<Call>step).reads
+    if type(step) is Fused:  # all at once, since its steps take turns
+        return (<Fused>step).buffers
     return [buffer_of(<Step>step, i) for i in range((<Step>step).form.work.operands)]
 
 

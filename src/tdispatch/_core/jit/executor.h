@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "../base/capi.h"
-#include "../base/work.h"
+#include "../threads/nests.h"
 
 /* A few elements cost less than calling NumPy's loop for them. These operations are exact, so a
  * loop of our own gives the same bits. An opcode is an operation plus a pattern. */
@@ -49,32 +49,6 @@ typedef struct {
 
 #define TD_AT(operand) (bases[now->places[operand] >> TD_OFFSET_BITS] + \
                         (now->places[operand] & (((uint64_t)1 << TD_OFFSET_BITS) - 1)))
-
-/* Move the pointers on to the nest's next line. Returns 0 after the last. */
-static inline int td_advance(const td_Work *work, Py_ssize_t *index, char **at, int operands) {
-    for (int axis = 0; axis < work->outer; axis++) {
-        const td_Axis *outer = &work->axes[axis];
-        if (++index[axis] < outer->count) {
-            for (int i = 0; i < operands; i++) at[i] += outer->strides[i];
-            return 1;
-        }
-        index[axis] = 0;
-        for (int i = 0; i < operands; i++) at[i] -= (outer->count - 1) * outer->strides[i];
-    }
-    return 0;
-}
-
-/* A loop may change the pointers and the sizes that it is given, so it gets copies. */
-static inline void td_run_nest(const td_Work *work, char **at) {
-    Py_ssize_t index[64], sizes[5];
-    char *line[TD_MOST_OPERANDS];
-    for (int axis = 0; axis < work->outer; axis++) index[axis] = 0;
-    do {
-        memcpy(line, at, sizeof line);
-        memcpy(sizes, work->sizes, sizeof sizes);
-        work->function(line, sizes, (Py_ssize_t *)work->steps, work->data);
-    } while (work->outer && td_advance(work, index, at, work->operands));
-}
 
 /* Of two NaNs a processor keeps the first, and a compiler may swap the operands of + and *. So
  * where one of those gives NaN, only NumPy's own loop knows its bits. */

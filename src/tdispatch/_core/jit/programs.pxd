@@ -2,6 +2,7 @@ cimport cython
 
 from tdispatch._core.jit.executor cimport Instruction
 from tdispatch._core.jit.frames cimport Frame
+from tdispatch._core.jit.fused_runs cimport Run
 from tdispatch._core.jit.steps cimport Call
 from tdispatch._core.jit.templates cimport Template
 
@@ -14,6 +15,7 @@ cdef class Stage:
     cdef list allocations  # (slot, bytes)
     cdef Py_ssize_t first, end  # its instructions
     cdef bint is_long
+    cdef Run run  # it has this or a call, or neither
     cdef Call call
     cdef list releases  # slots
 
@@ -24,7 +26,7 @@ cdef class Program:
     cdef list forms  # one for each instruction, which borrows from it
     cdef list stages
     cdef Start* starts
-    cdef Py_ssize_t start_count, slots
+    cdef Py_ssize_t start_count, slots, links  # the last counts the steps of its runs
     cdef bytearray constants
     cdef char* constants_start
     cdef list writes  # to the inputs on the CPU: (slot, from, to)

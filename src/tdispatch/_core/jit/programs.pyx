@@ -1,4 +1,7 @@
-"""A trace after its passes, in the form that a replay runs: stages of instructions and one call."""
+"""A trace after its passes, in the form that a replay runs: stages of instructions and one call.
+
+In place of the call, a stage may end with one run of large steps.
+"""
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -8,8 +11,10 @@ from tdispatch._core.jit.arena import place_buffers
 from tdispatch._core.jit.dead_steps import drop_dead_steps
 from tdispatch._core.jit.folding import fold_constants
 from tdispatch._core.jit.forwarding import forward_copies
+from tdispatch._core.jit.fusion import fuse
 from tdispatch._core.jit.repeats import merge_repeats
 
+from tdispatch._core.jit.fused_runs cimport Fused
 from tdispatch._core.jit.instructions cimport encode
 from tdispatch._core.jit.steps cimport (
     CONSTANT,
@@ -17,12 +22,14 @@ from tdispatch._core.jit.steps cimport (
     RETURNED,
     TEMPORARY,
     Buffer,
+    Form,
     Step,
     Trace,
     buffer_of,
     writes,
 )
 from tdispatch._core.jit.templates cimport Container, Held, Placed
+from tdispatch._core.tensors.storage cimport LARGE
 
 cdef enum:
     # In units of one element's arithmetic.
@@ -46,7 +53,7 @@ cdef class Program:
     """Runs the passes on `trace`. `layouts` is what `guards` and the inputs' overlaps come to."""
 
     def __cinit__(self, Trace trace not None, tuple guards not None, bytes layouts not None):
-        for shorten in (fold_constants, forward_copies, merge_repeats, drop_dead_steps):
+        for shorten in (fold_constants, forward_copies, merge_repeats, drop_dead_steps, fuse):
             shorten(trace)
         self.arena_bytes, constant_bytes = place_buffers(trace)
         self.guards, self.layouts, self.warns = guards, layouts, trace.warns
@@ -77,7 +84,7 @@ cdef class Program:
     @property
     def nbytes(self):
         """About what it holds between calls."""
-        own = len(self.forms) * (sizeof(Instruction) + 8) + len(self.stages) * 1024
+        own = len(self.forms) * (sizeof(Instruction) + 8) + (len(self.stages) + self.links) * 1024
         return own + len(self.constants) + sum([guard.nbytes for guard in self.guards])
 
 
@@ -97,9 +104,16 @@ cdef int plan_stages(Program self, Trace trace) except -1:
     cdef Py_ssize_t cost = 0
     cdef list stage_at = []
     cdef dict last_use = {}  # of each slot that holds a tensor off the CPU
+    # A stage holds all its tensors at once, so a large one's first use begins a new stage.
+    cdef set openings = {
+        buffer.first for buffer in trace.buffers
+        if buffer.origin == TEMPORARY and buffer.nbytes >= LARGE
+    }
     self.stages, self.forms = [stage], []
     for step in trace.steps:
-        if stage.call is not None or cost > BETWEEN_SIGNALS:
+        if stage.call is not None or stage.run is not None or cost > BETWEEN_SIGNALS or (
+            cost and len(stage_at) in openings
+        ):
             stage, cost = Stage(stage.end), 0
             self.stages.append(stage)
         stage_at.append(stage)
@@ -107,6 +121,10 @@ cdef int plan_stages(Program self, Trace trace) except -1:
             stage.call = step
             note_slots(stage.call.arguments, stage, last_use)
             note_slots(stage.call.results, stage, last_use)
+        elif type(step) is Fused:
+            stage.run = (<Fused>step).settled()
+            self.cost += sum([(<Form>form).cost for form in stage.run.forms])
+            self.links += len(stage.run.forms)
         else:
             encode(&self.instructions[stage.end], <Step>step)
             self.forms.append((<Step>step).form)
@@ -144,7 +162,6 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
     cdef Step step
     cdef Call call
     cdef list spans = [], users_calls = []
-    cdef int i
     for item in trace.steps:
         if type(item) is Call:
             call = item
@@ -155,11 +172,8 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
             if call.is_users:
                 users_calls.append(call)
             continue
-        step = item
-        for i in range(step.form.work.operands):
-            if writes(step, i) and buffer_of(step, i).origin == INPUT:
-                low, high = step.offsets[i] + step.form.low[i], step.offsets[i] + step.form.high[i]
-                spans.append((buffer_of(step, i).slot, low, high))
+        for step in (<Fused>item).steps if type(item) is Fused else (item,):
+            spans += spans_written(step)
     for call in users_calls:
         call.has_company = len(users_calls) > 1
         plan_keeping(self, trace, call)
@@ -173,6 +187,20 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
     groups = [trace.groups[slot] for slot, _, _ in self.writes]
     self.written = sorted(trace.written_inputs.union(*groups))
     return 0
+
+
+cdef list spans_written(Step step):
+    """Of the inputs."""
+    cdef int i
+    return [
+        (
+            buffer_of(step, i).slot,
+            step.offsets[i] + step.form.low[i],
+            step.offsets[i] + step.form.high[i],
+        )
+        for i in range(step.form.work.operands)
+        if writes(step, i) and buffer_of(step, i).origin == INPUT
+    ]
 
 
 cdef int plan_keeping(Program self, Trace trace, Call call) except -1:

@@ -14,14 +14,23 @@ from tdispatch._core.autograd.python_nodes import expect_write
 from tdispatch._core.base.capi cimport likely
 from tdispatch._core.base.context cimport enter, leave
 from tdispatch._core.base.dtypes cimport UINT8, report_fp_errors
-from tdispatch._core.jit.executor cimport TD_DONE, TD_NAN, Instruction, execute, execute_one
+from tdispatch._core.jit.executor cimport (
+    TD_DONE,
+    TD_NAN,
+    Instruction,
+    execute,
+    execute_one,
+    watched_in,
+)
 from tdispatch._core.jit.frames cimport Frame
+from tdispatch._core.jit.fused_runs cimport Run
 from tdispatch._core.jit.outcomes cimport Outcome, outcome_of, restore
 from tdispatch._core.jit.programs cimport Stage
 from tdispatch._core.jit.steps cimport CONSTANTS_SLOT, FIRST_INPUT, NUMBERS_SLOT, Call, Form
 from tdispatch._core.jit.templates cimport Template
-from tdispatch._core.tensors.copying cimport clone
+from tdispatch._core.tensors.copying cimport clone, copy_of_bytes
 from tdispatch._core.tensors.tensor cimport Tensor, allocate, on_cpu
+from tdispatch._core.threads.sweeps cimport MOST_LINKS
 
 cdef enum:
     LARGEST_SPARE = 1 << 22  # bytes of an arena that is kept for the next call
@@ -92,7 +101,7 @@ cdef list save_inputs(Program program, Frame frame):
     for slot in program.written:
         expect_write(frame.held[slot])
     for slot, low, high in program.writes:
-        saved.append(frame.bases[slot][low:high])
+        saved.append(copy_of_bytes(frame.bases[slot] + low, high - low))
     for slot in program.written:
         if not on_cpu(<Tensor>frame.held[slot]):
             saved.append((frame.held[slot], clone(<Tensor>frame.held[slot])))
@@ -102,7 +111,7 @@ cdef list save_inputs(Program program, Frame frame):
 cdef int restore_inputs(Program program, Frame frame, list saved) except -1:
     cdef Py_ssize_t slot, low, high
     for (slot, low, high), old in zip(program.writes, saved):
-        memcpy(frame.bases[slot] + low, <char*><bytes>old, high - low)
+        memcpy(frame.bases[slot] + low, (<Tensor>old).data, high - low)
     for tensor, copy in saved[len(program.writes):]:
         restore(tensor, copy)
     return 0
@@ -121,6 +130,8 @@ cdef bint run_stages(Program program, Frame frame, list warnings) except -1:
             if not run_carefully(program, frame, stage, warnings):
                 return False
         elif stage.end > stage.first and not run_quickly(program, frame, stage):
+            return False
+        if stage.run is not None and not run_large(program, frame, stage.run, warnings):
             return False
         if stage.call is not None and not make_call(stage.call, frame):
             return False
@@ -163,13 +174,32 @@ cdef bint run_carefully(Program program, Frame frame, Stage stage, list warnings
                 errors = execute_one(program.instructions + i, frame.bases)
         else:
             errors = execute_one(program.instructions + i, frame.bases)
-        if not has_no_error() or (errors and (form.work.fails or form.errstate.raises)):
+        if not has_no_error() or (errors and not can_warn(program, form, errors, warnings)):
             return False
-        if errors and (form.errstate.calls_back or not program.warns):
-            return False
-        if errors:
-            warnings.append((form, errors))
     return not PyErr_CheckSignals()
+
+
+cdef bint run_large(Program program, Frame frame, Run run, list warnings) except -1:
+    cdef int errors[MOST_LINKS]
+    cdef Form form
+    cdef int i
+    if run.sweep_over(frame.bases, errors):
+        for i, form in enumerate(run.forms):
+            errors[i] &= watched_in(form)
+            if errors[i] and warnings is None:
+                program.careful_calls = CAREFUL_CALLS if program.warns else 0
+                return False
+            if errors[i] and not can_warn(program, form, errors[i], warnings):
+                return False
+    return not PyErr_CheckSignals()
+
+
+cdef bint can_warn(Program program, Form form, int errors, list warnings) except -1:
+    """If these errors mean no more than a warning, add it."""
+    if form.work.fails or form.errstate.raises or form.errstate.calls_back or not program.warns:
+        return False
+    warnings.append((form, errors))
+    return True
 
 
 cdef bint give_warnings(list warnings) except -1:

@@ -19,4 +19,4 @@ class Call:
     reads: list[Buffer]
 
 class Trace:
-    steps: list[Step | Call]
+    steps: list[Any]  # each a Step or a Call, and after the passes also a Fused

@@ -149,7 +149,7 @@ cdef void measure(Form form) noexcept:
             reach = (work.axes[axis].count - 1) * work.axes[axis].strides[i]
             form.low[i] += min(reach, 0)
             form.high[i] += max(reach, 0)
-    form.cost = work.sizes[0] * max(work.sizes[1], 1) if not work.fails else work.sizes[0]
+    form.cost = work.sizes[0] * max(work.weight // 8, 1)
     if work.kind == GUFUNC:
         form.cost = work.sizes[0] * (work.high[0] - work.low[0]) // 8 * max(work.sizes[1], 1)
     for axis in range(work.outer):

@@ -1,5 +1,6 @@
 cimport cython
 
+from tdispatch._core.base.observers cimport Work
 from tdispatch._core.tensors.strided cimport MAX_OPERANDS, InnerLoop, Walk
 
 
@@ -9,10 +10,18 @@ cdef class Loop:
     cdef void* data
     cdef int codes[MAX_OPERANDS]  # the inputs' dtypes, then the outputs'
     cdef bint minds_direction  # whether its last bit may change where a stride is negative
+    cdef bint minds_strides  # or where elements are not side by side
+    cdef bint minds_broadcast  # or where a later input stands still along the line
+    cdef int splits  # as a Work's
+    cdef Py_ssize_t weight
 
 
 cdef Loop find_loop(object ufunc, list codes)
 cdef int finish_loop(const char* name, int errors) except -1
+cdef void start_loop(Work* work, Loop loop, const char* name, int inputs, int operands) noexcept
+cdef int run_loop_on_line(
+    Loop loop, const char* name, int inputs, char** data, Py_ssize_t count, void* steps
+) except -1
 cdef int note_loop_on_line(
     Loop loop, const char* name, int inputs, char** data, Py_ssize_t count, void* steps
 ) except -1

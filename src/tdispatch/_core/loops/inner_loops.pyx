@@ -6,9 +6,11 @@ from cpython.exc cimport PyErr_Occurred
 
 from tdispatch._core.base.numpy_internals import USABLE
 
+from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
-from tdispatch._core.base.observers cimport MOST_NOTED, Work, of_thread
+from tdispatch._core.base.observers cimport MOST_NOTED, Work, is_observed, of_thread
 from tdispatch._core.tensors.noting cimport note_line, note_walk, start_ufunc
+from tdispatch._core.threads.sweeps cimport run_work
 
 # Declared here, since what NumPy's own .pxd shows of this struct differs between releases.
 cdef extern from "numpy/ufuncobject.h":
@@ -35,6 +37,7 @@ cdef Loop find_loop(object ufunc, list codes):
     cdef int row, i
     for i in range(len(codes)):
         loop.codes[i] = codes[i]
+    loop.weight = 8
     if not USABLE or UNSUPPORTED in codes or table.functions == NULL:
         return loop
     for row in range(table.ntypes):
@@ -51,6 +54,32 @@ cdef int finish_loop(const char* name, int errors) except -1:
     if PyErr_Occurred() != NULL:
         return -1
     return report_fp_errors(name, errors) if errors else 0
+
+
+cdef void start_loop(Work* work, Loop loop, const char* name, int inputs, int operands) noexcept:
+    """For at most MOST_NOTED operands."""
+    start_ufunc(work, name, <void*>loop.function, loop.data, inputs, operands, loop.codes)
+    work.splits, work.weight = loop.splits, loop.weight
+
+
+cdef int run_loop_on_line(
+    Loop loop, const char* name, int inputs, char** data, Py_ssize_t count, void* steps
+) except -1:
+    """A loop of one output, on a line that is long enough for other threads to get a turn."""
+    cdef Work work
+    cdef int i
+    if inputs >= MOST_NOTED:
+        if is_observed():
+            of_thread().cannot_note()
+        fp_clear()
+        with nogil:
+            loop.function(data, <cnp.npy_intp*>&count, <cnp.npy_intp*>steps, loop.data)
+        return finish_loop(name, fp_errors())
+    start_loop(&work, loop, name, inputs, inputs + 1)
+    work.sizes[0] = count
+    for i in range(inputs + 1):
+        work.steps[i] = (<Py_ssize_t*>steps)[i]
+    return finish_loop(name, run_work(&work, data))
 
 
 cdef int note_loop_on_line(

@@ -48,3 +48,15 @@ cdef inline bint is_reversed(Tensor tensor) noexcept:
         if tensor.strides[axis] < 0 and tensor.dims[axis] > 1:
             return True
     return False
+
+
+cdef inline bint repeats(Tensor tensor, Shape* shape) noexcept:
+    """Whether an element serves more than once, in a call of this shape."""
+    cdef Py_ssize_t count = 1
+    cdef int axis
+    for axis in range(shape.ndim):
+        count *= shape.dims[axis]
+    for axis in range(tensor.ndim):
+        if tensor.dims[axis] > 1 and not tensor.strides[axis]:
+            return True
+    return tensor.size < count

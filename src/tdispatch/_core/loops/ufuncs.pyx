@@ -3,8 +3,6 @@
 cimport cython
 cimport numpy as cnp
 
-import numpy as np
-
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.dtypes cimport (
     CODES,
@@ -20,6 +18,7 @@ from tdispatch._core.calls.bind cimport as_tuple
 from tdispatch._core.calls.result_specs cimport new_spec
 from tdispatch._core.loops.arguments cimport code_of_operand
 from tdispatch._core.loops.inner_loops cimport find_loop
+from tdispatch._core.loops.traits cimport describe_loop
 from tdispatch._core.tensors.strided cimport MAX_OPERANDS, broadcast
 from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, shape_tuple
 
@@ -27,13 +26,6 @@ cnp.import_array()
 cnp.import_umath()
 
 cdef tuple STAND_INS = (*dtypes, int, float, complex)  # for each code, what `resolve_dtypes` takes
-# For other functions NumPy may have vector code that rounds in its own way, and leaves reversed
-# lines to libm. Whether its loop meets such a line is up to its iterator, so NumPy gets the call.
-cdef set EXACT = {np.add, np.subtract, np.negative, np.positive, np.conjugate}
-cdef set EXACT_IF_REAL = {
-    np.multiply, np.divide, np.reciprocal, np.square, np.sqrt, np.absolute, np.sign, np.copysign,
-    np.maximum, np.minimum, np.floor, np.ceil, np.rint, np.trunc, np.remainder, np.floor_divide,
-}
 
 
 @cython.binding(False)
@@ -78,9 +70,7 @@ cdef class UfuncKernel(Kernel):
                 f"{self.name} is not defined for {names}. Convert with .astype(...)"
             ) from cause
         cdef Loop loop = find_loop(self.ufunc, codes)
-        loop.minds_direction = resolved[-1].kind in "fc" and not (
-            self.ufunc in EXACT or self.ufunc in EXACT_IF_REAL and resolved[0].kind != "c"
-        )
+        describe_loop(loop, self.ufunc)
         return loop
 
     cdef int shape_of(self, PyObject** args, Shape* shape) except -1:

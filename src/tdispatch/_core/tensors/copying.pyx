@@ -3,12 +3,12 @@
 cimport numpy as cnp
 
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
-from tdispatch._core.base.dtypes cimport Cast, cast_function, itemsizes, report_fp_errors
+from tdispatch._core.base.dtypes cimport UINT8, Cast, cast_function, itemsizes, report_fp_errors
 from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.base.observers cimport Work, is_observed, of_thread
-from tdispatch._core.tensors.noting cimport note_cast, note_line, note_walk, start_copy
+from tdispatch._core.tensors.chains cimport run_on_walk
+from tdispatch._core.tensors.noting cimport note_cast, start_cast, start_copy
 from tdispatch._core.tensors.strided cimport (
-    SMALL,
     InnerLoop,
     Walk,
     add_operand,
@@ -24,6 +24,7 @@ from tdispatch._core.tensors.strided cimport (
 )
 from tdispatch._core.tensors.tensor cimport NOT_FLAT, Tensor, allocate, is_strided, on_cpu
 from tdispatch._core.tensors.wrapping cimport array_of, as_ndarray, from_array
+from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES, run_work
 
 cdef extern from "copying.h":
     InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil
@@ -35,36 +36,38 @@ cdef int copy_line(Tensor target, char* source, Py_ssize_t step) except -1:
     cdef char* data[2]
     cdef cnp.npy_intp[2] steps = [step, target.step]
     cdef cnp.npy_intp count = target.size
-    cdef InnerLoop loop = copy_loop(itemsizes[target.code])
     data[0], data[1] = source, target.data
-    if is_observed():
-        note_copied_line(target, data, steps)
-    if count > SMALL:
-        with nogil:
-            loop(data, &count, steps, NULL)
-    else:
-        loop(data, &count, steps, NULL)
+    if count > SMALL or is_observed():
+        return copy_line_as_work(target, data, steps)
+    copy_loop(itemsizes[target.code])(data, &count, steps, NULL)
     return 0
 
 
-cdef int note_copied_line(Tensor target, char** data, cnp.npy_intp* steps) except -1:
+cdef int copy_line_as_work(Tensor target, char** data, cnp.npy_intp* steps) except -1:
     cdef Work work
     start_copy(&work, itemsizes[target.code])
-    return note_line(&work, data, target.size, <Py_ssize_t*>steps)
+    work.sizes[0], work.steps[0], work.steps[1] = target.size, steps[0], steps[1]
+    return run_work(&work, data)
 
 
-cdef int copy_walk(Walk* walk, Tensor target) except -1:
-    """Add `target` to a walk that holds the source, and copy."""
+cdef int copy_walk(Walk* walk, Tensor target, int code) except -1:
+    """Add `target` to a walk that holds the source, whose dtype is `code`, and copy."""
     cdef Work work
+    cdef int errors
     add_tensor(walk, target)
     sort_axes(walk)
     merge_axes(walk)
-    lengthen_inner_loop(walk)
-    if is_observed():
-        start_copy(&work, itemsizes[target.code])
-        note_walk(&work, walk)
-    run_walk(walk, copy_loop(itemsizes[target.code]), NULL)
-    return 0
+    if target.size <= SMALL or walk.ndim > SWEEP_AXES:
+        lengthen_inner_loop(walk)
+    if target.size <= SMALL and not is_observed():
+        run_walk(walk, copy_loop(itemsizes[code]), NULL)
+        return 0
+    if code == target.code:
+        start_copy(&work, itemsizes[code])
+    else:
+        start_cast(&work, code, target.code, 0)
+    errors = run_on_walk(&work, walk)
+    return report_fp_errors("cast", errors) if errors else 0
 
 
 cdef inline bint is_contiguous(Tensor tensor) noexcept:
@@ -84,11 +87,14 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
     if observed:
         of_thread().touch(target)
         of_thread().touch(source)
-    if (target.size > SMALL and not observed) or (source.code != target.code and cast == NULL):
+    if (source.code != target.code and cast == NULL) or (
+        target.size > SMALL and not observed and is_better_left_to_numpy(target, source)
+    ):
         return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
-    if may_overlap(target, source) or (source.code != target.code and not is_contiguous(source)):
+    cdef bint casts_small = source.code != target.code and target.size <= SMALL
+    if may_overlap(target, source) or (casts_small and not is_contiguous(source)):
         source = converted(source, source.code, False)
-    if source.code != target.code:
+    if casts_small or (source.code != target.code and source.size < target.size):
         if source.size == target.size and is_contiguous(target):
             if observed:
                 note_cast(target.data, target.code, source.data, source.code, target.size)
@@ -97,13 +103,20 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
             errors = fp_errors()
             return report_fp_errors("cast", errors) if errors else 0
         source = converted(source, target.code, False)
-    if source.size == target.size and source.step != NOT_FLAT and target.step != NOT_FLAT:
+    if source.code == target.code and source.size == target.size and (
+        source.step != NOT_FLAT and target.step != NOT_FLAT
+    ):
         copy_line(target, source.data, source.step)
     else:
         start_walk(&walk, target.ndim, target.dims)
         add_tensor(&walk, source)
-        copy_walk(&walk, target)
+        copy_walk(&walk, target, source.code)
     return 0
+
+
+cdef inline bint is_better_left_to_numpy(Tensor target, Tensor source) noexcept:
+    """It shifts a vector in place, where we would copy it first."""
+    return target.ndim > SWEEP_AXES or (target.ndim == 1 and may_overlap(target, source))
 
 
 cdef int fill(Tensor target, char* item) except -1:
@@ -116,7 +129,7 @@ cdef int fill(Tensor target, char* item) except -1:
     else:
         start_walk(&walk, target.ndim, target.dims)
         add_operand(&walk, item, 0, NULL, NULL)
-        copy_walk(&walk, target)
+        copy_walk(&walk, target, target.code)
     return 0
 
 
@@ -132,6 +145,16 @@ cdef Tensor converted(Tensor tensor, int code, bint keep_layout):
     else:
         copy = allocate(tensor.keys, code, tensor.ndim, tensor.dims)
     copy_into(copy, tensor)
+    return copy
+
+
+cdef Tensor copy_of_bytes(char* start, Py_ssize_t count):
+    """As a vector of them, which is aligned as they are."""
+    cdef Py_ssize_t padding = <size_t>start % 16, size = padding + count
+    cdef Tensor copy = allocate(0, UINT8, 1, &size)
+    copy.data, copy.dims[0], copy.size = copy.data + padding, count, count
+    if count:
+        copy_line(copy, start, 1)
     return copy
 
 

@@ -1,10 +1,12 @@
-# Telling the thread's observer of a loop that is about to run. All of it follows `is_observed()`.
+# Describing a loop that is about to run, as a Work: for the thread's observer, or for the pool.
+# What is called `note_...` follows `is_observed()`.
 
 from libc.string cimport memset
 
 from tdispatch._core.base.dtypes cimport Cast, cast_function, itemsizes
 from tdispatch._core.base.observers cimport (
     COPY,
+    ELEMENTS,
     OTHER,
     UFUNC,
     WORK_HEAD,
@@ -23,7 +25,7 @@ cdef inline void start_work(
     memset(work, 0, WORK_HEAD)
     work.kind, work.name, work.function, work.data = kind, name, <AnyLoop>function, data
     work.operands, work.reads, work.sizes[0] = operands, (1 << inputs) - 1, 1
-    work.writes = (1 << operands) - 1 - work.reads
+    work.writes, work.weight = (1 << operands) - 1 - work.reads, 8
 
 
 cdef inline void start_ufunc(
@@ -38,7 +40,8 @@ cdef inline void start_ufunc(
 
 cdef inline void start_copy(Work* work, Py_ssize_t itemsize) noexcept:
     start_work(work, COPY, "copy", <void*>copy_loop_of(itemsize), NULL, 1, 2)
-    work.high[0] = work.high[1] = itemsize
+    work.high[0] = work.high[1] = work.weight = itemsize
+    work.splits = ELEMENTS
 
 
 cdef inline void start_cast(Work* work, int source, int target, Py_ssize_t count) noexcept:
@@ -46,7 +49,8 @@ cdef inline void start_cast(Work* work, int source, int target, Py_ssize_t count
     start_work(work, OTHER, "cast", <void*>cast_loop, <void*>cast, 1, 2)
     work.high[0] = work.steps[0] = itemsizes[source]
     work.high[1] = work.steps[1] = itemsizes[target]
-    work.sizes[0] = count
+    work.steps[2], work.steps[3] = itemsizes[source], itemsizes[target]
+    work.sizes[0], work.splits = count, ELEMENTS
 
 
 cdef inline void add_outer_axis(Work* work, Py_ssize_t count, Py_ssize_t* strides) noexcept:

@@ -5,7 +5,7 @@ from tdispatch._core.base.dtypes cimport Item
 cdef enum:
     INLINE_ITEMS = 8
     INLINE_BYTES = 16 * INLINE_ITEMS  # a 4 x 4 matrix of float64
-    LARGE = 1 << 17  # bytes. From here NumPy allocates, with huge pages and lazily zeroed memory
+    LARGE = 1 << 17  # bytes. From here on, memory comes from `blocks`
 
 
 @cython.final
@@ -24,6 +24,7 @@ cdef class Storage:
     cdef size_t writes
     cdef size_t serial  # by which a trace knows it without holding it; 0 until one has met it
     cdef int guards  # positive while a derivative formula is reading this as its gradient
+    cdef unsigned char is_block  # the owner is from `take_block`, and has room to spare
     cdef unsigned char borrowed  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef unsigned char was_number  # a running transform made it of its caller's number
 

@@ -5,9 +5,6 @@ from tdispatch._core.tensors.tensor cimport MAX_DIMS, Shape, Tensor
 
 cdef enum:
     MAX_OPERANDS = 8
-    # Above this many elements NumPy's own iterator, with its buffering, does any walk that is
-    # not one straight line. By then its fixed cost no longer shows.
-    SMALL = 1 << 14
 
 ctypedef void (*InnerLoop)(char**, cnp.npy_intp*, cnp.npy_intp*, void*) noexcept nogil
 

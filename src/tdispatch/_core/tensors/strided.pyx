@@ -4,11 +4,14 @@ cimport numpy as cnp
 from libc.stdlib cimport llabs
 from libc.string cimport memmove
 
-from tdispatch._core.base.dtypes cimport Cast, itemsizes
+from tdispatch._core.base.dtypes cimport Cast, Item, itemsizes
 from tdispatch._core.tensors.tensor cimport allocate, finish_layout
 
 cdef extern from "copying.h":
     InnerLoop td_copy_loop(Py_ssize_t itemsize) nogil
+
+cdef enum:
+    CAST_AT_ONCE = 256  # elements of a strided line
 
 
 cdef bint broadcast(Shape* shape, Tensor tensor) noexcept:
@@ -157,9 +160,39 @@ cdef InnerLoop copy_loop_of(Py_ssize_t itemsize) noexcept nogil:
     return td_copy_loop(itemsize)
 
 
-cdef void cast_loop(char** data, cnp.npy_intp* count, cnp.npy_intp* _, void* cast) noexcept nogil:
-    """A Cast as an inner loop, for elements that lie side by side."""
-    (<Cast>cast)(data[0], data[1], count[0], NULL, NULL)
+cdef void cast_loop(
+    char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* cast
+) noexcept nogil:
+    """A Cast as an inner loop. After the two steps come the two sizes of an element."""
+    cdef Item source[CAST_AT_ONCE]
+    cdef Item target[CAST_AT_ONCE]
+    cdef char* at
+    cdef char* to
+    cdef cnp.npy_intp first = 0, length
+    cdef bint gathers = steps[0] != steps[2], scatters = steps[1] != steps[3]
+    if not (gathers or scatters):
+        (<Cast>cast)(data[0], data[1], count[0], NULL, NULL)
+        return
+    while first < count[0]:
+        length = min(count[0] - first, CAST_AT_ONCE)
+        at, to = data[0] + first * steps[0], data[1] + first * steps[1]
+        if gathers:
+            copy_items(<char*>source, steps[2], at, steps[0], length, steps[2])
+        (<Cast>cast)(
+            <char*>source if gathers else at, <char*>target if scatters else to, length, NULL, NULL
+        )
+        if scatters:
+            copy_items(to, steps[1], <char*>target, steps[3], length, steps[3])
+        first += length
+
+
+cdef inline void copy_items(
+    char* target, Py_ssize_t to, char* source, Py_ssize_t step, cnp.npy_intp count, Py_ssize_t size
+) noexcept nogil:
+    cdef char* data[2]
+    cdef cnp.npy_intp[2] steps = [step, to]
+    data[0], data[1] = source, target
+    td_copy_loop(size)(data, &count, steps, NULL)
 
 
 cdef (char*, char*) extent(Tensor tensor) noexcept:

@@ -1,0 +1,4 @@
+from tdispatch._core.jit.steps import Step
+
+class Fused:
+    steps: list[Step]

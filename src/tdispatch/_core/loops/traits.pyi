@@ -1,0 +1,3 @@
+import numpy as np
+
+def vouch_for(*ufuncs: np.ufunc) -> None: ...

@@ -1,0 +1,155 @@
+/* One thread's share of a sweep: all its loops on one block of elements, and then on the next.
+ *
+ * A sweep is one or more loops, its links, over the same axes. Only the last may be a reduction.
+ * What one link hands to another need not be in memory: it may have a place in the thread's
+ * scratch, which holds one block and stays in the cache.
+ */
+#ifndef TDISPATCH_BLOCKS_H
+#define TDISPATCH_BLOCKS_H
+
+#include <stdatomic.h>
+
+#include "../base/capi.h"
+#include "nests.h"
+#include "short_sums.h"
+#include "sweep.h"
+
+enum {
+    TD_SCRATCH = 1 << 16, /* bytes */
+    TD_GAP = 64,          /* elements between places: NumPy takes another loop if operands touch */
+    TD_SHORT_LINE = 12    /* with fewer elements, a call costs more than a stride does */
+};
+
+/* Some of a sweep's elements: all along each axis but one. */
+typedef struct {
+    const td_Sweep *sweep;
+    char *const *pointers; /* TD_MOST_OPERANDS for each link, to the sweep's first element */
+    atomic_int *errors;    /* for each link */
+    Py_ssize_t corner[TD_SWEEP_AXES], dims[TD_SWEEP_AXES];
+    Py_ssize_t block; /* elements */
+    char *scratch;
+} td_Box;
+
+/* The index in the box of its element of this number. */
+static inline void td_locate(const td_Box *box, Py_ssize_t element, Py_ssize_t *index) {
+    const int last = box->sweep->axes - 1;
+    for (int axis = 0; axis < last; element /= box->dims[axis++]) {
+        index[axis] = element % box->dims[axis];
+    }
+    index[last] = element;
+}
+
+/* `kept` elements are in the scratch already. */
+static inline char *td_address(const td_Box *box, int number, int operand, const Py_ssize_t *index,
+                               Py_ssize_t kept) {
+    const td_Link *link = &box->sweep->links[number];
+    if (link->places[operand] != TD_IN_MEMORY) {
+        return box->scratch + link->places[operand] * (box->block + TD_GAP) +
+               kept * link->work->high[operand];
+    }
+    char *at = box->pointers[number * TD_MOST_OPERANDS + operand];
+    for (int axis = 0; axis < box->sweep->axes; axis++) {
+        at += (box->corner[axis] + index[axis]) * link->strides[axis][operand];
+    }
+    return at;
+}
+
+static inline void td_gather_errors(const td_Box *box, int number) {
+    const int errors = td_fp_errors();
+    if (errors) box->errors[number] |= errors;
+}
+
+/* A link's axes for a piece of these dims, joined where all its operands allow. Returns how many. */
+static inline int td_nest_of(const td_Link *link, int axes, const Py_ssize_t *dims, td_Axis *nest) {
+    int count = 0;
+    Py_ssize_t inside = 1;
+    for (int axis = 0; axis < axes; inside *= dims[axis++]) {
+        int joins = count > 0;
+        for (int i = 0; i < link->work->operands; i++) {
+            const Py_ssize_t stride = nest[count].strides[i] =
+                link->places[i] == TD_IN_MEMORY ? link->strides[axis][i]
+                                                : inside * link->work->high[i];
+            joins = joins && stride == nest[count - 1].strides[i] * nest[count - 1].count;
+        }
+        if (joins) {
+            nest[count - 1].count *= dims[axis];
+        } else {
+            nest[count++].count = dims[axis];
+        }
+    }
+    return count;
+}
+
+/* Whether the loop gives the same along `axis` as along the line that it was meant for. */
+static inline int td_may_turn(const td_Work *work, const td_Axis *line, const td_Axis *axis) {
+    switch (work->splits) {
+    case TD_ELEMENTS: /* `may_stride_out` says why not a ufunc of one input */
+        return work->kind != TD_UFUNC || work->operands > 2;
+    case TD_EXTREME: /* on fewer than a vector holds, NumPy's loop goes from the left */
+        return line->count < 4 && !line->strides[0] && axis->strides[0];
+    default: return work->splits == TD_WRAPPING || work->splits == TD_IDEMPOTENT;
+    }
+}
+
+static void td_run_link(const td_Link *link, char **at, int axes, const Py_ssize_t *dims) {
+    const td_Work *work = link->work;
+    td_Axis nest[TD_SWEEP_AXES];
+    Py_ssize_t index[TD_SWEEP_AXES] = {0}, sizes[5], steps[12];
+    char *line[TD_MOST_OPERANDS];
+    const int count = td_nest_of(link, axes, dims, nest);
+    if (count > 1 && td_are_short_sums(work, nest)) {
+        do {
+            (work->high[0] == 8 ? td_sum_doubles : td_sum_floats)(at[0], at[1], nest);
+        } while (td_advance(nest + 2, count - 2, index, at, 2));
+        return;
+    }
+    if (count > 1 && nest[0].count < TD_SHORT_LINE) {
+        int longest = 0;
+        for (int axis = 1; axis < count; axis++) {
+            if (nest[axis].count > nest[longest].count && td_may_turn(work, nest, nest + axis)) {
+                longest = axis;
+            }
+        }
+        const td_Axis chosen = nest[longest];
+        memmove(nest + 1, nest, longest * sizeof chosen);
+        nest[0] = chosen;
+    }
+    memcpy(steps, work->steps, sizeof steps);
+    for (int i = 0; i < work->operands; i++) steps[i] = nest[0].strides[i];
+    do {
+        memcpy(line, at, sizeof line);
+        memcpy(sizes, work->sizes, sizeof sizes);
+        sizes[0] = nest[0].count;
+        work->function(line, sizes, steps, work->data);
+    } while (td_advance(nest + 1, count - 1, index, at, work->operands));
+}
+
+/* So many links on the box's elements from `first` to before `end`, piece by piece.
+ *
+ * A piece is whole along its inner axes. If all fit in one block, the scratch has them all then. */
+static void td_run_elements(const td_Box *box, int links, Py_ssize_t first, Py_ssize_t end) {
+    const td_Sweep *sweep = box->sweep;
+    Py_ssize_t index[TD_SWEEP_AXES], dims[TD_SWEEP_AXES];
+    for (Py_ssize_t element = first; element < end;) {
+        const Py_ssize_t room = Py_MIN(end - element, box->block);
+        const Py_ssize_t kept = end - first <= box->block ? element - first : 0;
+        Py_ssize_t inside = 1;
+        int top = 0;
+        td_locate(box, element, index);
+        for (; top + 1 < sweep->axes && !index[top] && inside * box->dims[top] <= room; top++) {
+            inside *= dims[top] = box->dims[top];
+        }
+        dims[top] = Py_MIN(box->dims[top] - index[top], room / inside);
+        for (int number = 0; number < links; number++) {
+            char *at[TD_MOST_OPERANDS] = {NULL};
+            for (int i = 0; i < sweep->links[number].work->operands; i++) {
+                at[i] = td_address(box, number, i, index, kept);
+            }
+            td_run_link(&sweep->links[number], at, top + 1, dims);
+            td_gather_errors(box, number);
+        }
+        element += inside * dims[top];
+    }
+}
+
+#endif

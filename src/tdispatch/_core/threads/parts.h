@@ -1,0 +1,167 @@
+/* Cutting a sweep into parts for threads. No value depends on how many there are.
+ *
+ * A part is a stretch of one axis along which nothing is reduced. If everything is reduced, it is
+ * a subtree of the one line.
+ */
+#ifndef TDISPATCH_PARTS_H
+#define TDISPATCH_PARTS_H
+
+#include "trees.h"
+
+enum {
+    TD_BLOCK = 1024,       /* elements. A few such blocks fit the first cache */
+    TD_TILE = 4096,        /* of one loop that is turned from short lines to long ones */
+    TD_MOST_SUBTREES = 512,
+    TD_BY_SUBTREES = -1
+};
+
+typedef struct {
+    td_Box whole;
+    int axis;
+    Py_ssize_t parts, grain;
+    Py_ssize_t line; /* elements that follow one another into one total; 1 without a reduction */
+    td_Total totals[TD_MOST_SUBTREES];
+} td_Job;
+
+static inline int td_reduces(const td_Work *work) { return work->splits >= TD_IN_ORDER; }
+
+static inline Py_ssize_t td_size_of(const Py_ssize_t *dims, int axes) {
+    Py_ssize_t size = 1;
+    while (axes) size *= dims[--axes];
+    return size;
+}
+
+static inline double td_cost_of(const td_Sweep *sweep) {
+    double weight = 0;
+    for (int i = 0; i < sweep->count; i++) weight += sweep->links[i].work->weight;
+    return weight * td_size_of(sweep->dims, sweep->axes);
+}
+
+static Py_ssize_t td_block_of(const td_Sweep *sweep) {
+    if (sweep->count == 1) {
+        return sweep->axes > 1 && sweep->dims[0] < TD_SHORT_LINE ? TD_TILE : PY_SSIZE_T_MAX;
+    }
+    return Py_MIN(TD_BLOCK, (TD_SCRATCH / Py_MAX(sweep->width, 1) - TD_GAP) / 64 * 64);
+}
+
+static void td_plan_subtrees(td_Job *job, Py_ssize_t wanted) {
+    const td_Sweep *sweep = job->whole.sweep;
+    const td_Link *last = td_last_link(sweep);
+    int is_even = last->work->splits != TD_IN_ORDER;
+    for (int axis = 1; axis < sweep->axes && last->places[1] == TD_IN_MEMORY; axis++) {
+        is_even &= last->strides[axis][1] == last->strides[axis - 1][1] * sweep->dims[axis - 1];
+    }
+    wanted = Py_MIN(Py_MIN(wanted, TD_MOST_SUBTREES), job->line / TD_LEAST_NODE);
+    while (is_even && 2 * job->parts <= wanted) job->parts *= 2, job->axis = TD_BY_SUBTREES;
+}
+
+/* The outermost axis that gives each thread several parts, or else the longest. */
+static void td_plan_stretches(td_Job *job, Py_ssize_t wanted, int threads) {
+    const td_Sweep *sweep = job->whole.sweep;
+    const td_Link *last = td_last_link(sweep);
+    const td_Work *work = last->work;
+    const int is_one_line = sweep->axes == 1 && work->splits != TD_ITEMS;
+    /* Along the line, parts are whole vectors, and as bands of a matrix they are slow if narrow. */
+    const int has_long_items = work->splits == TD_ITEMS && last->strides[0][1] >= work->high[1];
+    Py_ssize_t most = 0;
+    for (int axis = sweep->axes - 1; axis >= 0 && most / 4 < threads; axis--) {
+        Py_ssize_t parts = sweep->dims[axis];
+        if (!axis && !has_long_items) {
+            parts = Py_MAX(parts / (is_one_line ? 128 : 2048), Py_MIN(parts / 128, threads));
+        }
+        if (parts > most && (!td_reduces(work) || last->strides[axis][0])) {
+            most = parts, job->axis = axis;
+        }
+    }
+    job->parts = Py_MAX(Py_MIN(most, wanted), 1);
+    if (job->parts > threads) job->parts -= job->parts % threads;
+    if (!job->axis && !has_long_items) job->grain = 64;
+}
+
+static void td_plan(td_Job *job, const td_Sweep *sweep, char *const *pointers, int *errors,
+                    Py_ssize_t wanted, int threads) {
+    const td_Link *last = td_last_link(sweep);
+    job->whole = (td_Box){sweep, pointers, (atomic_int *)errors, .block = td_block_of(sweep)};
+    memcpy(job->whole.dims, sweep->dims, sizeof sweep->dims);
+    job->axis = 0, job->parts = job->grain = job->line = 1;
+    int axis = 0;
+    while (td_reduces(last->work) && axis < sweep->axes && !last->strides[axis][0]) {
+        job->line *= sweep->dims[axis++];
+    }
+    if (wanted > 1 && axis == sweep->axes) {
+        td_plan_subtrees(job, wanted);
+    } else if (wanted > 1) {
+        td_plan_stretches(job, wanted, threads);
+    }
+}
+
+static inline Py_ssize_t td_border(const td_Job *job, Py_ssize_t part) {
+    const Py_ssize_t length = job->whole.dims[job->axis], grains = length / job->grain;
+    if (part == job->parts) return length;
+    return (grains / job->parts * part + grains % job->parts * part / job->parts) * job->grain;
+}
+
+static void td_run_stretch(const td_Job *job, td_Box *box, Py_ssize_t first, Py_ssize_t end) {
+    const td_Sweep *sweep = box->sweep;
+    const td_Work *work = td_last_link(sweep)->work;
+    box->corner[job->axis] = td_border(job, first);
+    box->dims[job->axis] = td_border(job, end) - box->corner[job->axis];
+    const Py_ssize_t size = td_size_of(box->dims, sweep->axes);
+    if (job->line <= box->block ||
+        (work->splits != TD_PAIRWISE && work->splits != TD_PAIRWISE_COMPLEX)) {
+        td_run_elements(box, sweep->count, 0, size);
+        return;
+    }
+    for (Py_ssize_t element = 0, index[TD_SWEEP_AXES]; element < size; element += job->line) {
+        const td_Total total = td_reduce_tree(box, element, job->line);
+        td_locate(box, element, index);
+        td_fold(work, td_address(box, sweep->count - 1, 0, index, 0), &total, 1, sizeof total);
+        td_gather_errors(box, sweep->count - 1);
+    }
+}
+
+/* The bits of a part's number are the way down to it. */
+static void td_run_subtree(td_Job *job, const td_Box *box, Py_ssize_t part) {
+    Py_ssize_t first = 0, count = job->line;
+    for (Py_ssize_t bit = job->parts / 2; bit; bit /= 2) {
+        const Py_ssize_t half = td_first_half(td_last_link(box->sweep)->work, count);
+        first += part & bit ? half : 0;
+        count = part & bit ? count - half : half;
+    }
+    job->totals[part] = td_reduce_tree(box, first, count);
+}
+
+static void td_run_job(void *job_, Py_ssize_t first, Py_ssize_t end) {
+    td_Job *job = job_;
+    td_Box box = job->whole;
+    char scratch[box.sweep->width ? TD_SCRATCH + 64 : 1];
+    box.scratch = (char *)(((uintptr_t)scratch + 63) & ~(uintptr_t)63);
+    if (job->axis != TD_BY_SUBTREES) {
+        td_run_stretch(job, &box, first, end);
+        return;
+    }
+    for (Py_ssize_t part = first; part < end; part++) td_run_subtree(job, &box, part);
+}
+
+/* After all parts. Returns 0 if nothing was written, since one thread must do it all again. */
+static int td_finish(td_Job *job) {
+    const td_Sweep *sweep = job->whole.sweep;
+    const td_Work *work = td_last_link(sweep)->work;
+    if (job->axis != TD_BY_SUBTREES) return 1;
+    if (work->splits == TD_EXTREME && td_is_undecided(work, job->totals, job->parts)) {
+        job->axis = 0, job->parts = 1;
+        return 0;
+    }
+    td_fp_clear();
+    for (Py_ssize_t apart = 1; apart < job->parts; apart *= 2) {
+        for (Py_ssize_t i = 0; i < job->parts; i += 2 * apart) {
+            td_fold(work, &job->totals[i], &job->totals[i + apart], 1, sizeof(td_Total));
+        }
+    }
+    char *total = job->whole.pointers[(sweep->count - 1) * TD_MOST_OPERANDS];
+    td_fold(work, total, job->totals, 1, sizeof(td_Total));
+    td_gather_errors(&job->whole, sweep->count - 1);
+    return 1;
+}
+
+#endif

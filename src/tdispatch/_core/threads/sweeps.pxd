@@ -1,0 +1,36 @@
+from tdispatch._core.base.observers cimport Work
+
+cdef extern from "sweep.h":
+    enum:
+        SWEEP_AXES "TD_SWEEP_AXES"
+        MOST_LINKS "TD_MOST_LINKS"
+        WIDEST "TD_WIDEST"
+        IN_MEMORY "TD_IN_MEMORY"
+
+    ctypedef struct Link "td_Link":
+        const Work* work
+        Py_ssize_t strides[SWEEP_AXES][4]
+        int places[4]
+
+    ctypedef struct Sweep "td_Sweep":
+        int axes, count, width
+        Py_ssize_t dims[SWEEP_AXES]
+        Link* links
+
+cdef enum:
+    # Above this many elements fixed costs no longer show, but copies of whole operands do. So a
+    # walk then goes block by block: as a sweep, or else by NumPy's own iterator.
+    SMALL = 1 << 14
+
+cdef int run_work(Work* work, char** pointers) except -1
+cdef int run_sweep(Sweep* sweep, char** pointers, int* errors) except -1
+cdef bint as_sweep(const Work* work, Sweep* sweep, Link* link) noexcept
+cdef bint writes_apart(const Sweep* sweep, const Link* link) noexcept
+
+
+cdef inline Py_ssize_t elements_of(const Work* work) noexcept:
+    cdef Py_ssize_t count = work.sizes[0]
+    cdef int axis
+    for axis in range(work.outer):
+        count *= work.axes[axis].count
+    return count
