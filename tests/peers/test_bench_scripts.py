@@ -2,12 +2,13 @@
 
 from contextlib import ExitStack
 
+import jax
 import numpy as np
 import pytest
 import torch
 
 import tdispatch as td
-from tdispatch.tools.bench import libraries, scripts
+from tdispatch.tools.bench import large, libraries, scripts
 from tdispatch.tools.bench.cases import CASES
 
 SCRIPTS = [scripts.rk4, scripts.kalman, scripts.n_body, scripts.network, scripts.chain]
@@ -19,6 +20,13 @@ def pytorch():
     yield libraries._torch()
     torch.set_num_threads(threads)
     torch.set_default_dtype(dtype)
+
+
+@pytest.fixture
+def peers(pytorch):
+    with jax.enable_x64(True):
+        in_jax = libraries.Library("JAX", jax.__version__, jax.numpy, jax.numpy.array)
+        yield [pytorch, in_jax, libraries._numexpr()]
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -43,6 +51,34 @@ def test_a_script_gives_pytorchs_gradient(script, pytorch):
 
 def test_upsampling_is_timed_against_pytorch_on_one_thread(pytorch):
     (case,) = (case for case in CASES if case.group == "upsampling")
-    loops = case.loops([libraries.OURS, libraries.NUMPY, pytorch], ExitStack())
-    assert case.ratio({name: loop(1) for name, loop in loops.items()}) is not None
+    with ExitStack() as cleanup:
+        loops = case.loops([libraries.OURS, libraries.NUMPY, pytorch], cleanup)
+        assert case.ratio({name: loop(1) for name, loop in loops.items()}) is not None
+        assert td.get_num_threads() == 1
     assert torch.get_num_threads() == 1
+
+
+def outcome(row, library):
+    """The value of a row's statement, or if it has none, the first operand, which it writes."""
+    statement, names = large.statement_of(row._replace(size=400), library)
+    first = next(iter(names.values()))
+    value = (exec if " = " in statement else eval)(statement, names)
+    return np.asarray(first if value is None else value)
+
+
+@pytest.mark.parametrize("row", large.ROWS, ids=lambda row: row.name)
+def test_each_spelling_of_a_large_case_gives_numpys_values(row, peers):
+    expected = outcome(row, libraries.NUMPY)
+    for library in (libraries.OURS, *peers):
+        if row.source_for(library):
+            np.testing.assert_allclose(outcome(row, library), expected, atol=1e-11, strict=True)
+
+
+def test_peers_have_our_number_of_threads_only_during_a_large_case(peers):
+    pytorch, _, numexpr = peers
+    before = numexpr.xp.get_num_threads()
+    with ExitStack() as cleanup:
+        libraries.use_threads(libraries.OURS, 3, cleanup)
+        assert list(large.loops(large.ROWS[0], peers, cleanup)) == ["PyTorch", "JAX", "numexpr"]
+        assert pytorch.xp.get_num_threads() == numexpr.xp.get_num_threads() == 3
+    assert (pytorch.xp.get_num_threads(), numexpr.xp.get_num_threads()) == (1, before)

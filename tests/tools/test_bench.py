@@ -1,6 +1,7 @@
 """`benchmark`, the cases, and reports. No test here asserts how long anything takes."""
 
 import itertools
+import json
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,9 +10,10 @@ import pytest
 import tdispatch as td
 from tdispatch._core.base.keys import all_layers
 from tdispatch.library import registry
-from tdispatch.tools.bench import own_operators, reports, timing
+from tdispatch.tools.bench import large, own_operators, reports, timing
 from tdispatch.tools.bench.cases import CASES, Case
-from tdispatch.tools.bench.libraries import installed
+from tdispatch.tools.bench.libraries import NUMPY, OURS, installed
+from tdispatch.tools.bench.operands import operands
 
 PARTS = ["Python's call", "binding", "keys and look-up", "kernel", "the whole call"]
 EXTRAS = ["added by autograd", "added by a mode", "added by the profiler", "added by boxing"]
@@ -21,6 +23,7 @@ EXTRAS = ["added by autograd", "added by a mode", "added by the profiler", "adde
 def _short_rounds(monkeypatch):
     monkeypatch.setattr(timing, "_ROUND", 2e-5)
     monkeypatch.setattr(own_operators, "_CROWD", 10)
+    monkeypatch.setattr(large, "operands", lambda library, text, _: operands(library, text, 400))
 
 
 def test_a_users_operator_is_timed_layer_by_layer_with_its_own_arguments(define, leaf):
@@ -74,6 +77,39 @@ def test_each_loop_gets_to_run_after_each_other_one():
     assert set(itertools.pairwise(order)) >= set(itertools.permutations("abc", 2))
 
 
+def test_a_turn_opens_with_a_warm_up_that_does_not_count():
+    times = iter([1, 1, 0.004, 0.004, 0.004, 0.008])
+    assert timing.best_times({"a": lambda n: next(times)}, 1, warm_up=0.01) == {"a": 0.008}
+
+
+def test_a_large_case_makes_no_operand_until_it_runs(monkeypatch):
+    monkeypatch.delattr(large, "operands")
+    with ExitStack() as cleanup:
+        for row in large.ROWS:
+            assert list(large.loops(row, [OURS, NUMPY], cleanup)) == ["tdispatch", "NumPy"]
+
+
+@pytest.mark.parametrize("row", [r for r in large.ROWS if r.under == "jit"], ids=lambda r: r.name)
+def test_a_large_case_under_jit_replays_what_numpy_computes(row):
+    statement, names = large.statement_of(row, OURS)
+    *_, found = (eval(statement, names) for _ in range(3))
+    assert names["run"].replays == 1
+    np.testing.assert_array_equal(found.numpy(), eval(*large.statement_of(row, NUMPY)))
+
+
+def test_the_name_of_the_large_group_selects_nothing_else():
+    assert {case.group for case in CASES if "large" in f"{case.group}: {case.name}"} == {"large"}
+
+
+def test_an_older_reports_million_elements_are_compared_with_the_large_group(tmp_path):
+    names = [case.name for case in CASES if case.group == "1,000 elements"]
+    cases = [{"group": "1,000,000 elements", "name": name, "ratio": 0.9} for name in names]
+    (tmp_path / "old.json").write_text(json.dumps({"format": 1, "cases": cases}))
+    older = reports.read_ratios(tmp_path / "old.json")
+    assert len(older) == 8
+    assert set(older) < {(case.group, case.name) for case in CASES}
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.group}: {case.name}")
 def test_each_case_runs_and_leaves_nothing_registered(case):
     with ExitStack() as cleanup:
@@ -96,16 +132,17 @@ def test_a_ratio_is_of_what_is_added_and_needs_its_peer():
     assert case.ratio({"tdispatch": 5}) is None
 
 
-def report_of(cases):
-    libraries = ["tdispatch", "NumPy", "PyTorch", "JAX", "autograd"]
+def report_of(cases, last_peer="autograd"):
+    libraries = ["tdispatch", "NumPy", "PyTorch", "JAX", last_peer]
     return {
         "machine": "a machine",
+        "threads": 2,
         "versions": dict.fromkeys(libraries, "1.0"),
         "layers": {"the whole call": 1e-7},
         "cases": [
             {"group": group, "name": name, "peer": peer, "target": target, "ratio": 0.5}
             | {"seconds": dict.fromkeys([*libraries, peer], 2e-6) | {"tdispatch": 1e-6}}
-            for group, name, _, target, peer in cases
+            for group, name, _, target, peer, *_ in cases
         ],
     }
 
@@ -119,5 +156,6 @@ def test_a_missed_target_is_marked_and_a_comparison_gives_the_change():
 
 def test_the_whole_suites_tables_fit_in_100_columns():
     report = report_of(case for case in CASES if case.group == "gradients")
-    texts = reports.as_text(report), reports.as_text(report_of(CASES), {})
+    largest = report_of((case for case in CASES if case.group == "large"), "numexpr")
+    texts = reports.as_text(report), reports.as_text(largest), reports.as_text(report_of(CASES), {})
     assert max(len(line) for text in texts for line in text.splitlines()) <= 100

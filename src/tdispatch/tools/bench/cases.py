@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tdispatch as td
-from tdispatch.tools.bench import jitted, own_operators, scripts
-from tdispatch.tools.bench.libraries import NUMPY, OURS, Library
+from tdispatch.tools.bench import jitted, large, own_operators, scripts
+from tdispatch.tools.bench.libraries import NUMPY, OURS, Library, use_threads
+from tdispatch.tools.bench.operands import operands
 from tdispatch.tools.bench.timing import Loop, loop_of
 
 
@@ -25,6 +26,7 @@ class Case(NamedTuple):
     loops: Callable[[list[Library], ExitStack], dict[str, Loop]]
     target: float | None
     peer: str = NUMPY.name
+    warm_up: float = 0  # seconds, before each turn
 
     def ratio(self, seconds: dict[str, float]) -> float | None:
         if self.peer not in seconds:
@@ -32,18 +34,7 @@ class Case(NamedTuple):
         return (seconds[OURS.name] - seconds.get("without", 0)) / seconds[self.peer]
 
 
-def _operands(library: Library, statement: str, size: int) -> dict[str, Any]:
-    """Vectors a and b of `size` float64, f of float32, i of int64; a square m, and its row r."""
-    rng, side = np.random.default_rng(0), 4 if size == 8 else round(size**0.5)
-    makers: dict[str, Callable[[], Any]] = {
-        **dict.fromkeys("ab", lambda: rng.uniform(0.5, 2, size)),
-        "f": lambda: rng.uniform(0.5, 2, size).astype(np.float32),
-        "i": lambda: rng.integers(0, size, size),
-        "m": lambda: rng.uniform(0.5, 2, (side, side)),
-        "r": lambda: rng.uniform(0.5, 2, side),
-    }
-    used = [name for name in makers if re.search(rf"\b{name}\b", statement)]
-    return {"xp": library.xp} | {name: library.asarray(makers[name]()) for name in used}
+_SPECIALISTS = ("autograd", "numexpr")  # timed only for gradients, and only on large arrays
 
 
 def _statement_loops(
@@ -52,8 +43,9 @@ def _statement_loops(
     loops, writes = {}, re.search(r"\] = |\+=", statement)
     for library in libraries:
         is_refused = library.name == "JAX" and writes  # its arrays are immutable
-        if library.name != "autograd" and not is_refused:
-            loops[library.name] = loop_of(statement, _operands(library, statement, size))
+        if library.name not in _SPECIALISTS and not is_refused:
+            names = operands(library, statement, size)
+            loops[library.name] = loop_of(statement, names | {"xp": library.xp})
     return loops
 
 
@@ -69,7 +61,7 @@ def _script_loops(
 ) -> dict[str, Loop]:
     loops = {}
     for library in libraries:
-        if library.gradient if with_gradient else library.name != "autograd":
+        if library.gradient if with_gradient else library.name not in _SPECIALISTS:
             run = (
                 library.gradient(script)
                 if with_gradient and library.gradient
@@ -84,7 +76,7 @@ def _recorded_loops(libraries: list[Library], cleanup: ExitStack) -> dict[str, L
     loops = _statement_loops("a + b", 8, [NUMPY], cleanup)
     for library in libraries:
         if library.name in (OURS.name, "PyTorch"):
-            names = _operands(library, "a + b", 8)
+            names = operands(library, "a + b", 8)
             loops[library.name] = loop_of("a + b", names | {"a": names["a"].requires_grad_()})
     return loops
 
@@ -112,7 +104,8 @@ def _row_loops(_libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop
     return {name: loop_of("run(n)", {"run": fill_rows, "n": n}) for name, n in sizes.items()}
 
 
-def _upsampling_loops(libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
+def _upsampling_loops(libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:
+    use_threads(OURS, 1, cleanup)  # as PyTorch does
     images = np.random.default_rng(0).standard_normal((8, 16, 64, 64), dtype=np.float32)
     loops = {}
     for library in libraries:
@@ -172,7 +165,10 @@ CASES = [
     Case("dispatch", "added by the profiler, to a + b", partial(_scope_loops, td.profile), 0.5),
     *_statements("small", 8, _SMALL | dict.fromkeys(_COMMON, 0.5)),
     *_statements("1,000 elements", 1_000, dict.fromkeys(_SIZED, 0.8)),
-    *_statements("1,000,000 elements", 1_000_000, dict.fromkeys(_SIZED, 1.05)),
+    *(
+        Case(large.GROUP, row.name, partial(large.loops, row), row.target, warm_up=large.WARM_UP)
+        for row in large.ROWS
+    ),
     Case("upsampling", "(8, 16, 64, 64) float32, doubled", _upsampling_loops, 1, "PyTorch"),
     *(Case("scripts", f.__name__, partial(_script_loops, f, False), 0.5) for f in _SCRIPTS),
     Case("gradients", "w + b, recorded", _recorded_loops, 0.5),

@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 JAX, PLAIN, TENTH = "JAX", "plain", "a tenth"
 
 
-def _jit_of(library: Library) -> Function | None:
+def jit_of(library: Library) -> Function | None:
     if library is OURS:
         return partial(td.jit, strict=True)
     return import_module("jax").jit if library.name == JAX else None
@@ -44,7 +44,7 @@ def _plain(script: Function) -> Loop:
 def addition(libraries: list[Library], _cleanup: ExitStack) -> dict[str, Loop]:
     loops = {NUMPY.name: loop_of("a + b", {"a": np.ones(8), "b": np.ones(8)})}
     for library in libraries:
-        if jit := _jit_of(library):
+        if jit := jit_of(library):
             names = {name: library.asarray(np.ones(8)) for name in "ab"}
             loops[library.name] = loop_of("add(a, b)", names | {"add": jit(lambda a, b: a + b)})
     return loops
@@ -54,7 +54,7 @@ def replays(script: Function, libraries: list[Library], _cleanup: ExitStack) -> 
     return {
         library.name: _loop("run(*arrays)", script, library, run=jit(gradient_of(script, library)))
         for library in libraries
-        if (jit := _jit_of(library))
+        if (jit := jit_of(library))
     }
 
 
@@ -70,7 +70,7 @@ def first_calls(script: Function, libraries: list[Library], _: ExitStack) -> dic
             statement, script, library, jit=jit, make=partial(gradient_of, script, library)
         )
         for library in libraries
-        if (jit := _jit_of(library))
+        if (jit := jit_of(library))
     }
 
 

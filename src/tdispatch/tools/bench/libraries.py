@@ -1,6 +1,7 @@
 """The libraries that the suite runs on, behind the few things in which they differ."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -59,9 +60,20 @@ def _autograd() -> Library:
     return Library("autograd", version, xp, np.array, _by_transform(autograd.grad, xp))
 
 
+def _numexpr() -> Library:
+    numexpr = import_module("numexpr")
+    return Library("numexpr", numexpr.__version__, numexpr, np.array)
+
+
 OURS = Library("tdispatch", td.__version__, td, td.array, _by_backward(td))
 NUMPY = Library("NumPy", np.__version__, np, np.array)
-_PEERS = {"torch": _torch, "jax": _jax, "autograd": _autograd}
+_PEERS = {"torch": _torch, "jax": _jax, "autograd": _autograd, "numexpr": _numexpr}
+
+
+def use_threads(library: Library, count: int, cleanup: ExitStack) -> None:
+    """Until `cleanup` closes. tdispatch, PyTorch and numexpr spell this alike."""
+    cleanup.callback(library.xp.set_num_threads, library.xp.get_num_threads())
+    library.xp.set_num_threads(min(count, getattr(library.xp, "MAX_THREADS", count)))
 
 
 def installed(peers: bool = True) -> list[Library]:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tdispatch.library.text import Grid, duration
+from tdispatch.tools.bench import large
 from tdispatch.tools.bench.layers import Layers
 from tdispatch.tools.bench.suite import FORMAT, Report
 
 _OURS = "tdispatch"
 _LEGEND = """A ratio is tdispatch's time to NumPy's, or to the time of what the column "to" names.
 A * marks one that is over its target."""
-_MARKERS = {_OURS: "oC0", "PyTorch": "sC1", "JAX": "^C2", "autograd": "DC4"}
+_MARKERS = {_OURS: "oC0", "PyTorch": "sC1", "JAX": "^C2", "autograd": "DC4", "numexpr": "vC5"}
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -24,12 +25,19 @@ def read_ratios(path: Path) -> dict[tuple[str, str], float]:
         report = json.loads(path.read_text(encoding="utf-8-sig"))
         if report["format"] != FORMAT:
             raise ValueError(f"its format is {json.dumps(report['format'])}, not {FORMAT}")
-        return {(c["group"], c["name"]): float(c["ratio"]) for c in report["cases"] if c["ratio"]}
+        return {_present_name(c): float(c["ratio"]) for c in report["cases"] if c["ratio"]}
     except OSError as error:
         raise ValueError(f"can't read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not from `tdispatch bench --json`: {reason}") from None
+
+
+def _present_name(case: dict[str, Any]) -> tuple[str, str]:
+    """Older reports have a group of their own for a million elements."""
+    if case["group"] == "1,000,000 elements":
+        return large.GROUP, f"{case['name']}, 1e6"
+    return case["group"], case["name"]
 
 
 def as_text(report: Report, older: dict[tuple[str, str], float] | None = None) -> str:
@@ -40,7 +48,8 @@ def as_text(report: Report, older: dict[tuple[str, str], float] | None = None) -
         _table(group, list(cases), libraries, older)
         for group, cases in groupby(report["cases"], lambda case: case["group"])
     ]
-    return "\n\n".join(map(str, [f"{report['machine']}\n{versions}", layers, *tables, _LEGEND]))
+    heading = f"{report['machine']}, threads: {report['threads']}\n{versions}"
+    return "\n\n".join(map(str, [heading, layers, *tables, _LEGEND]))
 
 
 def _table(
@@ -121,7 +130,7 @@ def plot(report: Report, path: Path) -> None:
     axes.set_ylim(len(labels), -1)
     axes.grid(color="0.9")
     if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper center", ncols=5, frameon=False)
+        figure.legend(loc="outside upper center", ncols=6, frameon=False)
     with import_module("matplotlib").rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, dpi=130)
 

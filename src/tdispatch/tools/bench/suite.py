@@ -11,7 +11,7 @@ import numpy as np
 import tdispatch as td
 from tdispatch.tools.bench.cases import Case
 from tdispatch.tools.bench.layers import measure_layers
-from tdispatch.tools.bench.libraries import Library
+from tdispatch.tools.bench.libraries import OURS, Library
 from tdispatch.tools.bench.timing import best_times, loop_of
 
 FORMAT = 1
@@ -40,13 +40,14 @@ def _run(
     for done, case in enumerate(cases, 1):
         progress(done, f"{case.group}: {case.name}")
         with ExitStack() as cleanup:
-            seconds = best_times(case.loops(libraries, cleanup), rounds)
+            seconds = best_times(case.loops(libraries, cleanup), rounds, case.warm_up)
         fields = {"group": case.group, "name": case.name, "peer": case.peer, "target": case.target}
         results.append(fields | {"ratio": case.ratio(seconds), "seconds": seconds})
     versions = {library.name: library.version for library in libraries}
     return {
         "format": FORMAT,
         "machine": _processor(),
+        "threads": OURS.xp.get_num_threads(),
         "versions": {"Python": platform.python_version(), **versions},
         "layers": layers.seconds | {"the same call in NumPy": numpy["a + b"]},
         "cases": results,

@@ -27,10 +27,11 @@ def calibrate(loop: Loop) -> int:
     return max(1, round(number * _ROUND / seconds))
 
 
-def best_times(loops: Mapping[str, Loop], rounds: int) -> dict[str, float]:
+def best_times(loops: Mapping[str, Loop], rounds: int, warm_up: float = 0) -> dict[str, float]:
     """Seconds per repeat: the minimum of interleaved rounds.
 
     Their order is shuffled, since a loop runs faster in memory that the one before has just freed.
+    Before each turn the loop runs for at least `warm_up` seconds that don't count.
     """
     turns, shuffle = list(loops.items()), random.Random(0).shuffle
     numbers = {name: calibrate(loop) for name, loop in loops.items()}
@@ -38,8 +39,10 @@ def best_times(loops: Mapping[str, Loop], rounds: int) -> dict[str, float]:
     for done in range(rounds):
         shuffle(turns)
         for name, loop in turns:
-            if done < 3 or done * best[name] < 1:  # something very slow gets fewer rounds
-                if best[name] < _WORTH_WARMING:
-                    loop(1)  # the last one to run has left the caches full of its own data
+            if done < 3 or done * (best[name] + warm_up) < 1:  # a long turn gets fewer rounds
+                # The last one to run has left the caches full of its own data.
+                spent = loop(1) if best[name] < _WORTH_WARMING else 0
+                while spent < warm_up:
+                    spent += loop(numbers[name])
                 best[name] = min(best[name], loop(numbers[name]) / numbers[name])
     return best
