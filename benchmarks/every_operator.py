@@ -35,7 +35,7 @@ CUBIC_SIDE = 200  # for what takes cubic time, or the whole run would take an ho
 CUBIC = re.compile(
     r"matmul|dot|tensordot|einsum|linalg_(?!norm|\w+_norm|trace|diagonal|outer|cross)"
 )
-BOUNDS = (0.5, 0.8, 1.05)
+BOUNDS = (0.5, 0.7, 0.8, 1.05)
 
 # Operators for backends and formulas to call, which NumPy has no spelling for.
 WITHOUT_PEER = re.compile(r"upsample_|transfer|constant|cast|rint")
@@ -216,21 +216,24 @@ def sides_of(source: str, names: Names) -> tuple[tuple[str, Names], tuple[str, N
 
 
 def report(label: str, pattern: str, rounds: int) -> str:
-    """Print a table, and return its summary."""
+    """Print a table, and return its summary, which lists the calls that are over every bound."""
     rows = []
     for source, names in calls(pattern, SIZES[label]):
         ours, theirs = sides_of(source, names)
         times = best_times({"ours": loop_of(*ours), "theirs": loop_of(*theirs)}, rounds)
         rows.append((times["ours"] / times["theirs"], times["ours"], times["theirs"], ours[0]))
     print(f"\n{'ratio':>6} {'tdispatch µs':>13} {'NumPy µs':>11}  size: {label}")
-    for ratio, seconds, peer, source in sorted(rows, reverse=True):
+    rows.sort(reverse=True)
+    for ratio, seconds, peer, source in rows:
         print(f"{ratio:6.2f} {seconds * 1e6:13.2f} {peer * 1e6:11.2f}  {source}")
     ratios = [row[0] for row in rows]
     if not ratios:
         return f"{label}: no operator matches {pattern!r}"
     within = (f"{sum(ratio <= bound for ratio in ratios)} within {bound}" for bound in BOUNDS)
-    return (
-        f"{label}: {len(ratios)} calls, median {statistics.median(ratios):.2f}, {', '.join(within)}"
+    median = statistics.median(ratios)
+    over = (f"{row[0]:6.2f}  {row[3]}" for row in rows if row[0] > BOUNDS[-1])
+    return "\n".join(
+        [f"{label}: {len(ratios)} calls, median {median:.2f}, {', '.join(within)}", *over]
     )
 
 
