@@ -20,7 +20,7 @@ CORE = [
 ORDER = [
     *("errors", "schema", *(f"_core.{name}" for name in CORE)),
     *("library", "autograd", "backends", "operators", "fft", "linalg", "special"),
-    *("tracing", "testing", "tools", "_moved"),
+    *("vector_math", "tracing", "testing", "tools", "_moved"),
 ]
 # What `import_module` loads by a computed name.
 BY_NAME = {

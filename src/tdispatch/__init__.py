@@ -46,6 +46,7 @@ from tdispatch.tools.explanations import explain as explain
 from tdispatch.tools.modes import DispatchMode as DispatchMode
 from tdispatch.tools.profiler import profile as profile
 from tdispatch.tracing import jit as jit
+from tdispatch.vector_math import fast_math as fast_math
 
 if _typing.TYPE_CHECKING:
     from tdispatch.operators._signatures import *
@@ -61,5 +62,5 @@ library.opcheck = _opchecks.opcheck
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_INTERNAL = ("errors", "operators", "schema", "tools", "tracing")
+_INTERNAL = ("errors", "operators", "schema", "tools", "tracing", "vector_math")
 vars()["__all__"] = [name for name in dir() if name[0] != "_" and name not in _INTERNAL]

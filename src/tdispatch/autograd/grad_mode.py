@@ -1,92 +1,23 @@
 """`no_grad` and `enable_grad`, as blocks and as decorators."""
 
-import inspect
-import types
-from collections.abc import AsyncGenerator, Callable, Generator
-from functools import wraps
-from typing import Any, Self, TypeVar, cast, overload
-
-from tdispatch._core.base.context import GradMode, Resumable
-
-Fn = TypeVar("Fn", bound=Callable[..., Any])
+from tdispatch._core.base.context import GradMode
+from tdispatch._core.base.decorating import DecoratingScope
 
 
-class _GradMode(GradMode):
+class _GradMode(DecoratingScope, GradMode):
     _enabled: bool
 
     def __init__(self) -> None:
         super().__init__(self._enabled)
 
-    def __call__(self, fn: Fn) -> Fn:
-        """The mode holds while `fn` runs, and not while a generator or coroutine is suspended."""
-        if not callable(fn) or isinstance(fn, type):
-            raise TypeError(f"{type(self).__name__} decorates a function, got {fn!r}")
 
-        def function(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return fn(*args, **kwargs)
-
-        def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            return (yield from _driven(Resumable(self), fn(*args, **kwargs)))
-
-        async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            return await _driven(Resumable(self), fn(*args, **kwargs))
-
-        async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-            scope, inner = Resumable(self), fn(*args, **kwargs)
-            step = inner.asend(None)
-            while True:
-                try:
-                    item = await _driven(scope, step)
-                except StopAsyncIteration:
-                    return
-                try:
-                    step = inner.asend((yield item))
-                except BaseException as error:
-                    step = inner.athrow(error)
-
-        wrapper: Callable[..., Any] = coroutine if inspect.iscoroutinefunction(fn) else function
-        if inspect.isgeneratorfunction(fn):
-            wrapper = generator
-        elif inspect.isasyncgenfunction(fn):
-            wrapper = async_generator
-        return cast(Fn, wraps(fn)(wrapper))
-
-
-class _Bare(_GradMode):
-    """Also decorates without its (). A type checker goes by `__new__` only in a later class."""
-
-    @overload
-    def __new__(cls) -> Self: ...
-    @overload
-    def __new__(cls, fn: Fn) -> Fn: ...  # type: ignore[misc]
-    def __new__(cls, fn: Callable[..., Any] | None = None) -> Any:
-        return super().__new__(cls) if fn is None else cls()(fn)
-
-
-@types.coroutine
-def _driven(scope: Resumable, inner: Any) -> Generator[Any, Any, Any]:
-    """`yield from inner`, with each of its steps inside `scope`."""
-    resume, value = inner.send, None
-    while True:
-        try:
-            with scope:
-                yielded = resume(value)
-        except StopIteration as stop:
-            return stop.value
-        try:
-            resume, value = inner.send, (yield yielded)
-        except BaseException as error:
-            resume, value = inner.throw, error
-
-
-class no_grad(_Bare):
+class no_grad(_GradMode):
     """Within this block, or the function that it decorates, calls are not recorded."""
 
     _enabled = False
 
 
-class enable_grad(_Bare):
+class enable_grad(_GradMode):
     """Within this block, or the function that it decorates, calls are recorded again."""
 
     _enabled = True

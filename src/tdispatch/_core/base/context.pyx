@@ -102,7 +102,6 @@ cdef Keys bits_of(tuple names) except? 0:
     return bits
 
 
-@cython.final
 cdef class include_keys(Scope):
     """Within this block every call carries these layer keys, unless they are excluded."""
 

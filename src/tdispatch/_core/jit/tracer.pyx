@@ -16,7 +16,7 @@ from tdispatch._core.autograd.graph cimport next_order
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.context cimport State, current, is_recording
 from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64, cast_function, itemsizes
-from tdispatch._core.base.keys cimport AUTOGRAD, device_id, device_of
+from tdispatch._core.base.keys cimport AUTOGRAD, MODE, device_id, device_of
 from tdispatch._core.base.observers cimport Observer, Work, install, observers, of_thread, uninstall
 from tdispatch._core.calls.bind cimport as_tuple, flatten, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
@@ -263,7 +263,11 @@ cdef class Tracer(Observer):
         return 0
 
     cdef int pass_layer(self, object op, uint64_t keys, uint64_t layer, bint built_in) except -1:
-        if layer != AUTOGRAD:
+        """A built-in kernel at a layer of its own, as FastMath's, only chooses which call to make.
+
+        That follows from the context's keys and the dtypes, which are in the signature.
+        """
+        if layer == MODE or (layer != AUTOGRAD and not built_in):
             self.stop()
         elif not built_in and not self.stopped and (op, device_id(keys)) not in self.met:
             self.met.add((op, device_id(keys)))
