@@ -16,14 +16,14 @@ AVX2, AVX512 = 32, 64  # the bytes of a vector
 
 _BOTH = ("float32", "float64")
 # With AVX-512, NumPy has vector code of its own for all the rest, from Intel's SVML as libmvec has.
-_GAINS_WITH_AVX512 = {
+_GAINS_WITH_AVX512: dict[str, tuple[str, ...]] = {
     "sin": ("float64",),
     "cos": ("float64",),
     "hypot": _BOTH,
     "pow": _BOTH,
     "special_expit": _BOTH,
 }
-_EXCEPTIONS_WITH_AVX2 = {"tanh": ("float64",)}
+_EXCEPTIONS_WITH_AVX2: dict[str, tuple[str, ...]] = {"tanh": ("float64",)}
 
 
 class Choice(NamedTuple):

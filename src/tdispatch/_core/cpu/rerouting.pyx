@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64
+from tdispatch._core.base.dtypes cimport BOOL, FLOAT32, FLOAT64
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id, layer_bit
 from tdispatch._core.calls.dispatch cimport (
     Kernel,
@@ -16,6 +16,7 @@ from tdispatch._core.calls.dispatch cimport (
     run_in,
 )
 from tdispatch._core.loops.ufuncs cimport UfuncKernel
+from tdispatch._core.tensors.tensor cimport Tensor, is_tensor
 
 
 @cython.final
@@ -41,6 +42,21 @@ cdef class Rerouting(Kernel):
 
 cdef object reroute(Rerouting self, Operator op, Keys keys, PyObject** args):
     cdef Row row = entered_row()
-    if device_id(keys) == CPU_ID and self.codes >> self.rule.loop_for(args).codes[0] & 1:
+    if device_id(keys) == CPU_ID and self.codes >> computed_in(self.rule, args) & 1:
         return run(self.target, keys & self.beneath, args)
     return run_in(row, op, keys & self.beneath, args)
+
+
+cdef inline int computed_in(UfuncKernel rule, PyObject** args) except -1:
+    """The dtype of the loop's first input. One that no tensor can have counts as bool."""
+    cdef PyObject* last = args[rule.inputs - 1]
+    cdef int code = (<Tensor>args[0]).code if is_tensor(args[0]) else BOOL
+    if code in (FLOAT32, FLOAT64) and rule.inputs <= 2:  # most calls, with no need to ask NumPy
+        if (<Tensor>last).code == code if is_tensor(last) else is_number(last):
+            return code
+    return max(rule.loop_for(args).codes[0], BOOL)
+
+
+cdef inline bint is_number(PyObject* value) noexcept:
+    """One of Python's real numbers, which take the dtype of what they meet."""
+    return type(<object>value) is float or type(<object>value) is int

@@ -48,6 +48,7 @@ typedef Word Bits __attribute__((vector_size(TD_BYTES)));
 #define LOAD_SOME(from, mask) INTRINSIC(_mm512_maskz_loadu)(mask, from)
 #define STORE_SOME(to, mask, x) INTRINSIC(_mm512_mask_storeu)(to, mask, x)
 #define SQRT INTRINSIC(_mm512_sqrt)
+#define NEGATED_FMA INTRINSIC(_mm512_fnmadd)
 #else
 #define TARGET __attribute__((target("avx2,fma")))
 #define Mask Bits
@@ -62,6 +63,7 @@ typedef Word Bits __attribute__((vector_size(TD_BYTES)));
 #define LOAD_SOME(from, mask) INTRINSIC(_mm256_maskload)((const TD_REAL *)(from), (__m256i)(mask))
 #define STORE_SOME(to, mask, x) INTRINSIC(_mm256_maskstore)((TD_REAL *)(to), (__m256i)(mask), x)
 #define SQRT INTRINSIC(_mm256_sqrt)
+#define NEGATED_FMA INTRINSIC(_mm256_fnmadd)
 #endif
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
@@ -71,7 +73,6 @@ typedef Word Bits __attribute__((vector_size(TD_BYTES)));
 
 typedef struct {
     Vector low, high, tiny;
-    Vector filler; /* an ordinary operand, for the lanes that hold none */
     void *function;
 } OWN(Constants);
 
@@ -83,9 +84,8 @@ INLINE Mask OWN(is_whole)(Vector y) {
     return IS(y + ROUNDER - ROUNDER, EQ, y);
 }
 
-/* These take at most four roundings, which come to less than 4 ULP. */
 INLINE Mask OWN(is_multiplied)(Vector y) {
-    return OWN(is_whole)(y) & IS(y, GE, ALL(-4)) & IS(y, LE, ALL(5));
+    return OWN(is_whole)(y) & IS(y, GE, ALL(TD_LEAST_POWER)) & IS(y, LE, ALL(TD_MOST_POWER));
 }
 
 INLINE Mask OWN(is_simple)(Vector y) {
@@ -115,12 +115,19 @@ INLINE Vector OWN(power)(const OWN(Constants) *c, int recipe, Vector x, Vector y
     Mask multiplied = OWN(is_multiplied)(y), rooted = IS(y, EQ, ALL(0.5));
     if (LANES_OF(multiplied) == EVERY_LANE) return OWN(multiply_out)(x, y);
     if (recipe == TD_SIMPLE_POWER) return CHOOSE(rooted, SQRT(x), OWN(multiply_out)(x, y));
-    Vector base = CHOOSE(multiplied, c->filler, ABS(x));
+    Vector base = CHOOSE(multiplied, ALL(1), ABS(x));
     Vector result = ((Vector(*)(Vector, Vector))c->function)(base, y);
     /* A negative base has a whole power here, and keeps its sign if that is odd. */
     result = (Vector)((Bits)result | ((Bits)x & (Bits)(y + ROUNDER) << SIGN_SHIFT));
     if (LANES_OF(multiplied)) result = CHOOSE(multiplied, OWN(multiply_out)(x, y), result);
     return LANES_OF(rooted) ? CHOOSE(rooted, SQRT(x), result) : result;
+}
+
+/* Not 1 / (1 + exp(-x)), where a division can double the error of exp, as counted in ULP. */
+INLINE Vector OWN(logistic)(const OWN(Constants) *c, Vector x) {
+    Vector small = ((Vector(*)(Vector))c->function)(-ABS(x));
+    Vector lead = CHOOSE(IS(x, LT, ALL(0)), small, ALL(1));
+    return NEGATED_FMA(lead, small / (ALL(1) + small), lead);
 }
 
 INLINE Vector OWN(load)(const char *line, int moves, int start, int count) {
@@ -144,7 +151,9 @@ INLINE void OWN(set_aside)(td_Block *block, int inputs, int start, unsigned int 
 }
 
 /* The results of `count` elements from `start` on, of which those of the rare ones mean nothing. */
-INLINE Vector OWN(step)(const OWN(Constants) *c, int recipe, td_Block *block, int start, int count) {
+INLINE Vector OWN(step)(
+    const OWN(Constants) *c, int recipe, td_Block *block, int start, int count
+) {
     const int inputs = recipe >= TD_TWO_INPUTS ? 2 : 1;
     Vector x = OWN(load)(block->inputs[0], block->moves[0], start, count);
     Vector y = inputs == 2 ? OWN(load)(block->inputs[1], block->moves[1], start, count) : x;
@@ -157,12 +166,13 @@ INLINE Vector OWN(step)(const OWN(Constants) *c, int recipe, td_Block *block, in
         unsigned int used = (1u << count) - 1, rare = ~LANES_OF(ordinary) & used;
         OWN(set_aside)(block, inputs, start, rare);
         if (rare == used) return x;
-        x = CHOOSE(ordinary, x, c->filler);
-        y = CHOOSE(ordinary, y, recipe >= TD_POWER ? ALL(1) : c->filler);
+        /* Any ordinary operand keeps libmvec off its slow path. Only acosh starts from 1. */
+        x = CHOOSE(ordinary, x, CHOOSE(IS(c->low, LT, ALL(1)), ALL(0.5), ALL(2)));
+        y = CHOOSE(ordinary, y, ALL(1));
     }
     switch (recipe) {
     case TD_ONE_INPUT: return ((Vector(*)(Vector))c->function)(x);
-    case TD_LOGISTIC: return ALL(1) / (ALL(1) + ((Vector(*)(Vector))c->function)(-x));
+    case TD_LOGISTIC: return OWN(logistic)(c, x);
     case TD_TWO_INPUTS: return ((Vector(*)(Vector, Vector))c->function)(x, y);
     default: return OWN(power)(c, recipe, x, y);
     }
@@ -194,9 +204,7 @@ INLINE int OWN(has_simple_power)(const td_Block *block) {
 /* Writes the ordinary elements' results and lists the rare ones, or returns 0 to leave a block of
  * powers to NumPy as it is. It may raise any flag. */
 static TARGET int OWN(compute)(const td_VectorFunction *f, td_Block *block) {
-    const OWN(Constants) c = {
-        ALL(f->low), ALL(f->high), ALL(f->tiny), ALL(f->low < 0.5 ? 0.5 : 2), f->vector
-    };
+    const OWN(Constants) c = {ALL(f->low), ALL(f->high), ALL(f->tiny), f->vector};
     switch (f->recipe) { /* so that each recipe is compiled to a loop of its own */
     case TD_ONE_INPUT: OWN(steps)(&c, TD_ONE_INPUT, block); break;
     case TD_LOGISTIC: OWN(steps)(&c, TD_LOGISTIC, block); break;
@@ -225,6 +233,7 @@ static TARGET int OWN(compute)(const td_VectorFunction *f, td_Block *block) {
 #undef LANES_OF
 #undef LOAD_SOME
 #undef Mask
+#undef NEGATED_FMA
 #undef OWN
 #undef RARE_INPUTS
 #undef ROUNDER

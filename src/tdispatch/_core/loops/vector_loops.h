@@ -43,6 +43,9 @@ typedef struct {
 #include <string.h>
 
 #define TD_BLOCK 256 /* elements */
+/* Whole powers between these multiply. The errors of four roundings come to less than 4 ULP. */
+#define TD_LEAST_POWER (-4)
+#define TD_MOST_POWER 5
 
 /* Room for a block, and one more: NumPy rounds otherwise where it suspects that lines overlap. */
 typedef union {
@@ -100,10 +103,12 @@ static inline void td_copy_line(
     }
 }
 
+/* An infinity or a NaN reads as infinity, so that no signaling NaN raises a flag here. */
 static inline double td_read_real(const char *place, int itemsize) {
-    union { double wide; float narrow; } item;
+    union { double wide; float narrow; uint64_t wide_bits; uint32_t narrow_bits; } item;
     td_copy_line((char *)&item, 0, place, 0, 1, itemsize);
-    return itemsize == 8 ? item.wide : item.narrow;
+    if (itemsize == 8) return ~item.wide_bits >> 52 & 0x7FF ? item.wide : INFINITY;
+    return ~item.narrow_bits >> 23 & 0xFF ? item.narrow : INFINITY;
 }
 
 /* Some of NumPy's loops clear the flags, and those of earlier work have yet to be reported. */
@@ -116,26 +121,19 @@ static void td_run_numpy_loop(
 }
 
 /* Given one of these as the power of a whole line, NumPy's loop takes one exact operation. */
-static inline int td_is_numpys_shortcut(const char *power, int itemsize) {
-    static const double wide[] = {2, 0.5, -1, 1, 0};
-    static const float narrow[] = {2, 0.5, -1, 1, 0};
-    int found = 0; /* by bits, since comparing a signaling NaN would raise a flag */
-    for (int i = 0; i < 5; i++) {
-        found |= itemsize == 8 ? !memcmp(power, &wide[i], 8) : !memcmp(power, &narrow[i], 4);
-    }
-    return found;
+static inline int td_is_shortcut(double y) {
+    return y == 2 || y == 0.5 || y == -1 || y == 1 || y == 0;
 }
 
 /* Give such a power the last bit that it has as that of a whole line. The flags are already up. */
 static void td_redo_by_shortcut(const td_VectorFunction *f, char *base, char *power, char *out) {
-    if (!td_is_numpys_shortcut(power, f->itemsize)) return;
-    fexcept_t flags;
-    fegetexceptflag(&flags, TD_FP_ERRORS);
     double result = td_read_real(out, f->itemsize);
-    if (isfinite(result) && result != 0) {
+    if (isfinite(result) && result != 0 && td_is_shortcut(td_read_real(power, f->itemsize))) {
+        fexcept_t flags;
+        fegetexceptflag(&flags, TD_FP_ERRORS);
         td_run_numpy_loop(f, (char *[]){base, power, out}, 1, (Py_ssize_t[]){0, 0, 0});
+        fesetexceptflag(&flags, TD_FP_ERRORS);
     }
-    fesetexceptflag(&flags, TD_FP_ERRORS);
 }
 
 static void td_finish_rare(const td_VectorFunction *f, td_Block *block, int inputs) {
@@ -153,12 +151,14 @@ static void td_finish_rare(const td_VectorFunction *f, td_Block *block, int inpu
     }
 }
 
-static inline void td_run_block(const td_VectorFunction *f, td_Block *block, int inputs) {
+static inline __attribute__((always_inline)) void td_run_block(
+    const td_VectorFunction *f, td_Block *block, int inputs
+) {
     const int size = f->itemsize;
-    unsigned int status = _mm_getcsr(); /* whose bits for the flags are <fenv.h>'s */
+    unsigned int status = _mm_getcsr();
     block->rare_count = 0;
     int is_done = td_block_functions[size == 8][f->vector_bytes == 64](f, block);
-    if ((_mm_getcsr() ^ status) & TD_FP_ERRORS) _mm_setcsr(status);
+    _mm_setcsr(status); /* which takes less time than waiting to see whether a flag went up */
     if (!is_done) {
         Py_ssize_t steps[] = {block->moves[0] * size, block->moves[1] * size, size};
         char *data[] = {block->inputs[0], block->inputs[1], block->out};
@@ -168,17 +168,14 @@ static inline void td_run_block(const td_VectorFunction *f, td_Block *block, int
     }
 }
 
-static void td_vector_loop(char **data, const Py_ssize_t *count, const Py_ssize_t *steps, void *at) {
-    const td_VectorFunction *f = at;
+static __attribute__((noinline)) void td_run_blocks(
+    const td_VectorFunction *f, char **data, Py_ssize_t count, const Py_ssize_t *steps
+) {
     const int size = f->itemsize, inputs = f->recipe >= TD_TWO_INPUTS ? 2 : 1;
     td_Line lines[3];
     td_Block block;
-    if (f->recipe >= TD_POWER && *count && !steps[1] && td_is_numpys_shortcut(data[1], size)) {
-        td_run_numpy_loop(f, data, *count, steps);
-        return;
-    }
-    for (Py_ssize_t done = 0; done < *count; done += TD_BLOCK) {
-        block.count = *count - done < TD_BLOCK ? (int)(*count - done) : TD_BLOCK;
+    for (Py_ssize_t done = 0; done < count; done += TD_BLOCK) {
+        block.count = count - done < TD_BLOCK ? (int)(count - done) : TD_BLOCK;
         for (int i = 0; i < inputs; i++) {
             block.inputs[i] = data[i] + done * steps[i];
             block.moves[i] = steps[i] != 0;
@@ -191,6 +188,31 @@ static void td_vector_loop(char **data, const Py_ssize_t *count, const Py_ssize_
         block.out = steps[inputs] == size ? out : (char *)&lines[2];
         td_run_block(f, &block, inputs);
         if (block.out != out) td_copy_line(out, steps[inputs], block.out, size, block.count, size);
+    }
+}
+
+/* Whether NumPy's loop gives a line with this one power the bits that it would get by blocks. */
+static inline int td_suits_numpy(const td_VectorFunction *f, char *power, const Py_ssize_t *steps) {
+    double y = td_read_real(power, f->itemsize);
+    if (td_is_shortcut(y)) return 1;
+    int is_multiplied = y >= TD_LEAST_POWER && y <= TD_MOST_POWER && y == (int)y;
+    int is_contiguous = steps[0] == f->itemsize && steps[2] == f->itemsize;
+    return f->recipe == TD_SIMPLE_POWER && !is_multiplied && is_contiguous;
+}
+
+static void td_vector_loop(
+    char **data, const Py_ssize_t *dims, const Py_ssize_t *steps, void *function
+) {
+    const td_VectorFunction *f = function;
+    const Py_ssize_t count = dims[0], item = f->itemsize;
+    if (f->recipe < TD_TWO_INPUTS && count <= TD_BLOCK && steps[0] == item && steps[1] == item) {
+        td_Block block; /* most small calls, for which the general way's set-up would show */
+        block.inputs[0] = data[0], block.moves[0] = 1, block.out = data[1], block.count = count;
+        td_run_block(f, &block, 1);
+    } else if (f->recipe >= TD_POWER && count && !steps[1] && td_suits_numpy(f, data[1], steps)) {
+        td_run_numpy_loop(f, data, count, steps);
+    } else {
+        td_run_blocks(f, data, count, steps);
     }
 }
 
