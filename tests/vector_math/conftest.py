@@ -1,0 +1,1 @@
+from scratch import every  # noqa: F401 (a fixture)
