@@ -48,6 +48,7 @@ typedef Word Bits __attribute__((vector_size(TD_BYTES)));
 #define LOAD_SOME(from, mask) INTRINSIC(_mm512_maskz_loadu)(mask, from)
 #define STORE_SOME(to, mask, x) INTRINSIC(_mm512_mask_storeu)(to, mask, x)
 #define SQRT INTRINSIC(_mm512_sqrt)
+#define REGISTER "%zmm"
 #define NEGATED_FMA INTRINSIC(_mm512_fnmadd)
 #else
 #define TARGET __attribute__((target("avx2,fma")))
@@ -63,6 +64,7 @@ typedef Word Bits __attribute__((vector_size(TD_BYTES)));
 #define LOAD_SOME(from, mask) INTRINSIC(_mm256_maskload)((const TD_REAL *)(from), (__m256i)(mask))
 #define STORE_SOME(to, mask, x) INTRINSIC(_mm256_maskstore)((TD_REAL *)(to), (__m256i)(mask), x)
 #define SQRT INTRINSIC(_mm256_sqrt)
+#define REGISTER "%ymm"
 #define NEGATED_FMA INTRINSIC(_mm256_fnmadd)
 #endif
 
@@ -75,6 +77,35 @@ typedef struct {
     Vector low, high, tiny;
     void *function;
 } OWN(Constants);
+
+/* libmvec takes its vectors in registers, and a function of one input ignores the second. */
+#ifdef __clang__
+/* Clang would pass them on the stack, as it goes by the file's target and not the function's. The
+ * push keeps `out` across the call, and aligns the stack for it. */
+static TARGET __attribute__((naked, noinline)) void OWN(call_in_registers)(
+    void *function, const Vector *x, const Vector *y, Vector *out
+) {
+    __asm__(
+        "push %rcx\n"
+        "vmovups (%rsi), " REGISTER "0\n"
+        "vmovups (%rdx), " REGISTER "1\n"
+        "call *%rdi\n"
+        "pop %rcx\n"
+        "vmovups " REGISTER "0, (%rcx)\n"
+        "ret"
+    );
+}
+
+INLINE Vector OWN(call)(const OWN(Constants) *c, Vector x, Vector y) {
+    Vector result;
+    OWN(call_in_registers)(c->function, &x, &y, &result);
+    return result;
+}
+#else
+INLINE Vector OWN(call)(const OWN(Constants) *c, Vector x, Vector y) {
+    return ((Vector(*)(Vector, Vector))c->function)(x, y);
+}
+#endif
 
 INLINE Mask OWN(is_ordinary)(const OWN(Constants) *c, Vector x) {
     return IS(x, GE, c->low) & IS(x, LE, c->high) & (IS(ABS(x), GE, c->tiny) | IS(x, EQ, ALL(0)));
@@ -116,7 +147,7 @@ INLINE Vector OWN(power)(const OWN(Constants) *c, int recipe, Vector x, Vector y
     if (LANES_OF(multiplied) == EVERY_LANE) return OWN(multiply_out)(x, y);
     if (recipe == TD_SIMPLE_POWER) return CHOOSE(rooted, SQRT(x), OWN(multiply_out)(x, y));
     Vector base = CHOOSE(multiplied, ALL(1), ABS(x));
-    Vector result = ((Vector(*)(Vector, Vector))c->function)(base, y);
+    Vector result = OWN(call)(c, base, y);
     /* A negative base has a whole power here, and keeps its sign if that is odd. */
     result = (Vector)((Bits)result | ((Bits)x & (Bits)(y + ROUNDER) << SIGN_SHIFT));
     if (LANES_OF(multiplied)) result = CHOOSE(multiplied, OWN(multiply_out)(x, y), result);
@@ -125,7 +156,7 @@ INLINE Vector OWN(power)(const OWN(Constants) *c, int recipe, Vector x, Vector y
 
 /* Not 1 / (1 + exp(-x)), where a division can double the error of exp, as counted in ULP. */
 INLINE Vector OWN(logistic)(const OWN(Constants) *c, Vector x) {
-    Vector small = ((Vector(*)(Vector))c->function)(-ABS(x));
+    Vector small = OWN(call)(c, -ABS(x), x);
     Vector lead = CHOOSE(IS(x, LT, ALL(0)), small, ALL(1));
     return NEGATED_FMA(lead, small / (ALL(1) + small), lead);
 }
@@ -171,9 +202,9 @@ INLINE Vector OWN(step)(
         y = CHOOSE(ordinary, y, ALL(1));
     }
     switch (recipe) {
-    case TD_ONE_INPUT: return ((Vector(*)(Vector))c->function)(x);
     case TD_LOGISTIC: return OWN(logistic)(c, x);
-    case TD_TWO_INPUTS: return ((Vector(*)(Vector, Vector))c->function)(x, y);
+    case TD_ONE_INPUT:
+    case TD_TWO_INPUTS: return OWN(call)(c, x, y);
     default: return OWN(power)(c, recipe, x, y);
     }
 }
@@ -236,6 +267,7 @@ static TARGET int OWN(compute)(const td_VectorFunction *f, td_Block *block) {
 #undef NEGATED_FMA
 #undef OWN
 #undef RARE_INPUTS
+#undef REGISTER
 #undef ROUNDER
 #undef SIGN_SHIFT
 #undef SQRT
