@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one")
     add("--without-targets", action="store_true", help="leave out each case's target ratio")
     add("--rounds", type=int, default=40, metavar="N", help="rounds for each case (default: 40)")
-    add("--no-peers", action="store_true", help="leave out PyTorch, JAX and autograd")
+    add("--no-peers", action="store_true", help="leave out PyTorch, JAX, numexpr and autograd")
     return parser
 
 

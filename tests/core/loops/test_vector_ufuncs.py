@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tdispatch._core.loops.vector_ufuncs import VECTOR_UFUNCS, vector_ufunc
+from tdispatch._core.loops.vector_ufuncs import vector_ufunc
 from tdispatch.vector_math.choice import vector_bytes
 from tdispatch.vector_math.functions import FUNCTIONS, ufunc_of
 
 BY_NAME = {function.name: function for function in FUNCTIONS}
 BY_NAME["simple_pow"] = BY_NAME["pow"]._replace(recipe="simple power")
+PLAIN = {function.plain.__name__: function.plain for function in FUNCTIONS}
 POWERS = [*range(-6, 8), 0.5, -0.5, 1.7]
 HALF_PI = np.longdouble("1.57079632679489661923132169163975144")
 
@@ -76,7 +77,7 @@ def worst_error(ufunc, *operands):
     """In ULP, against long double."""
     if np.finfo(np.longdouble).nmant < 63:
         pytest.skip("long double is no wider than double")
-    found, plain = ufunc(*operands), VECTOR_UFUNCS[ufunc]
+    found, plain = ufunc(*operands), PLAIN[ufunc.__name__]
     wide = [np.asarray(operand, found.dtype).astype(np.longdouble) for operand in operands]
     exact = 1 / (1 + np.exp(-wide[0])) if plain.__name__ == "expit" else plain(*wide)
     rounded = exact.astype(found.dtype)
@@ -124,7 +125,7 @@ def test_small_whole_powers_multiply(power, dtype):
 
 
 def test_special_values_and_their_warnings_are_numpys(ufunc, dtype):
-    plain = VECTOR_UFUNCS[ufunc]
+    plain = PLAIN[ufunc.__name__]
     operands = [grid.ravel() for grid in np.meshgrid(*[special_values(dtype)] * ufunc.nin)]
     expected = plain(*operands)
     is_special = ~np.isfinite(expected) | (abs(expected) < np.finfo(dtype).tiny)
@@ -149,7 +150,7 @@ def test_warnings_are_numpys_in_every_part_of_the_range(ufunc, dtype):
     size = 50 if ufunc.nin == 1 else 2  # among many pairs, some would always overflow
     for start in range(0, in_order.shape[1], 50):
         part = in_order[:, start : start + size].copy()
-        assert errors_of(ufunc, *part) == errors_of(VECTOR_UFUNCS[ufunc], *part), part
+        assert errors_of(ufunc, *part) == errors_of(PLAIN[ufunc.__name__], *part), part
 
 
 def test_a_flag_survives_later_blocks_and_later_calls_of_the_loop():

@@ -53,7 +53,7 @@ cdef int describe_loop(Loop loop, object ufunc) except -1:
     loop.minds_direction = rounds and ufunc not in OURS
     loop.minds_strides = loop.minds_direction and first == FLOAT16
     # Each has another formula for a second operand that is one number.
-    loop.minds_broadcast = is_inexact(last) and (ufunc is np.power or ufunc is CLIP)
+    loop.minds_broadcast = is_inexact(last) and ufunc.__name__ in ("power", "clip")
     if first == UNSUPPORTED:
         return 0
     is_costly = (rounds and ufunc is not CLIP) or first == FLOAT16 or ufunc in DIVIDING

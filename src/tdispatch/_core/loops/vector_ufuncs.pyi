@@ -4,7 +4,6 @@ import numpy as np
 
 _Bounds: TypeAlias = tuple[float, float, float]
 
-VECTOR_UFUNCS: dict[np.ufunc, np.ufunc]
 
 def vector_ufunc(
     plain: np.ufunc,

@@ -4,6 +4,8 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawCalloc
 
+from tdispatch._core.loops.traits import vouch_for
+
 from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64
 from tdispatch._core.loops.inner_loops cimport Loop, find_loop
 
@@ -49,11 +51,6 @@ cdef struct Tables:
     void* data[2]
     char types[6]
 
-# Every ufunc that was made here, with the one that it stands for. Their loops may run in several
-# threads at once, and give the same bits in either direction. None is ever freed, since programs
-# hold their loops' data.
-VECTOR_UFUNCS = {}
-
 
 def vector_ufunc(
     cnp.ufunc plain not None, str function not None, str recipe, tuple ranges, int vector_bytes
@@ -72,6 +69,7 @@ def vector_ufunc(
         found.functions[i].recipe = number
         if not fill_in(&found.functions[i], plain, function, 4 << i, vector_bytes, ranges[i]):
             return None
+    # Never freed, since programs hold their loops' data.
     cdef Tables* tables = <Tables*>PyMem_RawCalloc(1, sizeof(Tables))
     if tables == NULL:
         raise MemoryError
@@ -85,7 +83,7 @@ def vector_ufunc(
         tables.loops, tables.data, tables.types, 2, plain.nin, 1, cnp.PyUFunc_None,
         <char*>plain.name, "Within 4 ULP, by vector code.", 0,
     )
-    VECTOR_UFUNCS[ufunc] = plain
+    vouch_for(ufunc)
     return ufunc
 
 

@@ -1,0 +1,190 @@
+"""Large steps run block by block, and give what they give one by one."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from large_arrays import THREADS, array_of, assert_same_bits, shape_of, threads
+from replays import outcome, replayed, warmed
+
+import tdispatch as td
+
+N = 40_000
+
+
+def runs_of(function, *args):
+    """The names of the steps in each run of several."""
+    program = warmed(function, *args).program(*args)
+    assert not program.kernels
+    return [
+        [line.partition("(")[0].rpartition(" ")[2] for line in step.splitlines()[1:]]
+        for step in program.steps
+        if step.startswith("block by block")
+    ]
+
+
+def vectors(count, shape=N):
+    return [td.asarray(x) for x in np.random.default_rng(0).random((count, *np.atleast_1d(shape)))]
+
+
+def test_an_expression_is_one_run():
+    runs = runs_of(lambda a, b, c: 2 * a + 3 * b - a * b * c, *vectors(3))
+    assert runs == [["multiply", "multiply", "add", "multiply", "multiply", "subtract"]]
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_sum_ends_a_run(axis):
+    runs = runs_of(lambda a, b: td.sum(td.square(a - b), axis=axis), *vectors(2, (100, 400)))
+    assert runs == [["subtract", "square", "reduce"]]
+
+
+def test_a_stencil_is_one_run_with_its_assignment():
+    def step(u, new):
+        new[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+
+    assert runs_of(step, *vectors(2, (200, 200))) == [["add"] * 3 + ["multiply", "copy"]]
+
+
+def test_a_stencil_in_place_is_assigned_only_when_all_is_read():
+    def step(u):
+        u[1:-1] = 0.5 * (u[2:] + u[:-2])
+
+    assert runs_of(step, *vectors(1)) == [["add", "multiply"]]
+
+
+def test_a_pair_of_gathers_and_a_short_sum_are_one_run():
+    def distances(x, i, j):
+        d = x[i] - x[j]
+        return td.sum(d * d, axis=1)
+
+    i, j = map(td.asarray, np.random.default_rng(0).integers(500, size=(2, N)))
+    (x,) = vectors(1, (500, 3))
+    assert runs_of(distances, x, i, j) == [["gather", "gather", "subtract", "multiply", "reduce"]]
+
+
+def test_small_steps_and_other_runs_do_not_break_a_run():
+    def function(a, b, dt):
+        x, y = a * (dt / 2), b * (dt / 3)
+        return x + a * td.sin(dt), y + b * td.cos(dt)
+
+    runs = runs_of(function, *vectors(1), *vectors(1, N + 1), td.asarray(0.1))
+    assert runs == [["multiply", "multiply", "add"]] * 2
+
+
+def test_what_a_run_passes_on_takes_no_memory():
+    a, b = vectors(2, 500_000)
+    jitted = warmed(lambda a, b: td.sum(td.exp(a) * b + a * a), a, b)
+    tracemalloc.start()
+    try:
+        replayed(jitted, a, b)
+        assert tracemalloc.get_traced_memory()[1] < a.size
+    finally:
+        tracemalloc.stop()
+
+
+def test_more_steps_and_more_values_than_one_run_holds():
+    def function(a):
+        terms = [a * (k + 0.5) for k in range(90)]
+        return sum(terms[1:], terms[0]).sum()
+
+    (a,) = vectors(1)
+    assert_same_bits(replayed(warmed(function, a), a), function(a.numpy()))
+
+
+def test_each_step_of_a_run_gives_its_own_warning():
+    def function(a):
+        return td.log(a) + 1 / a + td.maximum(a, 1)
+
+    (a,) = vectors(1, 600_000)
+    with np.errstate(all="warn"):
+        jitted = warmed(function, a)
+        a[-1] = 0
+        for _ in range(5):
+            assert outcome(jitted, a) == outcome(function, a)
+        replays = jitted.replays
+        assert len(outcome(jitted, a)["warnings"]) == 3
+    assert jitted.replays == replays + 1
+
+
+def test_an_error_in_a_run_is_raised_with_the_writes_before_it_and_no_others():
+    def function(a, b, i):
+        a += 1
+        b += a[i]
+
+    def arguments(last):
+        return *vectors(2, 600_000), td.concat([td.arange(599_999), td.asarray([last])])
+
+    jitted = warmed(function, *arguments(0))
+    expected = outcome(function, *arguments(600_000))
+    assert expected["returned"][1][0][1] is IndexError
+    assert outcome(jitted, *arguments(600_000)) == expected
+
+
+def random_function(seed):
+    """Steps on views that shift, turn and overlap, with writes among them. And its arguments."""
+    rng = np.random.default_rng(seed)
+    shape = shape_of(rng, int(rng.choice([17_000, 30_000, 90_000])))
+    dtypes = rng.choice(["f8"] * 6 + ["f4", "f4", "c16", "i8"], 3)
+    arrays = [array_of(rng, tuple(side + 1 for side in shape), dtype) for dtype in dtypes]
+
+    def function(xp, *given):
+        rng = np.random.default_rng(seed)
+
+        def view():
+            x = values[-min(int(rng.geometric(0.4)), len(values))]
+            if x.shape != shape:
+                x = x[tuple(slice(k, k + n) for n in shape for k in [int(rng.random() < 0.3)])]
+            kind, axis = rng.integers(14), int(rng.integers(len(shape)))
+            if kind == 0:
+                return xp.flip(x, axis=axis)
+            return xp.reshape(x.T, shape) if kind == 1 else x
+
+        values, results = list(given), []
+        for _ in range(rng.integers(3, 14)):
+            x, y, kind = view(), view(), rng.integers(12)
+            axes = tuple(int(axis) for axis in np.flatnonzero(rng.random(len(shape)) < 0.6))
+            if kind == 0 and np.can_cast(y.dtype, x.dtype):
+                x += y
+            elif kind == 1 and np.can_cast(y.dtype, x.dtype):
+                x[...] = y * 2
+            elif kind == 2:
+                values.append(x - xp.mean(y, axis=axes, keepdims=True))
+            elif kind == 3:
+                results.append(xp.sum(x * y, axis=axes))
+            elif kind == 4:
+                results.append(xp.sum(abs(x) > abs(y), axis=axes) + xp.max(abs(x), axis=axes))
+            elif kind == 5:
+                values.append(xp.where(abs(x) > 1, x, y))
+            elif kind == 6:
+                values.append(xp.exp(x * 1e-9))
+            else:
+                values.append(x * 0.5 + y if kind % 2 else x - y[..., :1])
+            if rng.random() < 0.2:
+                values.append(given[rng.integers(3)])
+        return [*results, xp.sum(view() * 3), values[-1] + 0]
+
+    return function, arrays
+
+
+def copy_of(array):
+    memory = np.array(array.base if array.base is not None else array)
+    start = array.ctypes.data - (array.base if array.base is not None else array).ctypes.data
+    return np.ndarray(array.shape, array.dtype, memory, start, array.strides)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_programs_replay_as_they_run(seed):
+    function, arrays = random_function(seed)
+
+    def arguments():
+        return [td.asarray(copy_of(array)) for array in arrays]
+
+    def on_tensors(*args):
+        return function(td, *args)
+
+    jitted, expected = warmed(on_tensors, *arguments()), outcome(on_tensors, *arguments())
+    replays = jitted.replays
+    for count in THREADS:
+        with threads(count):
+            assert outcome(jitted, *arguments()) == expected
+    assert jitted.replays == replays + len(THREADS)
