@@ -13,7 +13,7 @@ from tdispatch._core.base import upcalls
 
 PACKAGE = Path(__file__).parents[1] / "src" / "tdispatch"  # an installed copy has no .pyx
 CORE = [
-    *("base", "tensors", "calls", "kernels", "autograd"),
+    *("base", "threads", "tensors", "calls", "kernels", "autograd"),
     *("layers", "loops", "cpu", "adapter", "protocols", "jit"),
 ]
 # A package imports only from those before it.
