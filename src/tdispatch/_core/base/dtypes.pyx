@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 import numpy as np
 
@@ -145,13 +145,27 @@ cdef inline int store(object value, int code, void* item) except -1:
         if not overflow and code == INT64:
             (<int64_t*>item)[0] = whole
             return 0
-        if not overflow and code == INT32 and whole == <int32_t>whole:
-            (<int32_t*>item)[0] = <int32_t>whole
-            return 0
         if not overflow and code == FLOAT64:
             (<double*>item)[0] = <double>whole
             return 0
+        if not overflow and stores_whole(whole, code, item):
+            return 0
     return PyArray_Pack(<cnp.dtype>dtypes[code], item, value)
+
+
+cdef inline bint stores_whole(long long whole, int code, void* item) noexcept:
+    """Whether this is an integer dtype other than int64 that holds it. If not, nothing is done."""
+    if code == INT32 and whole == <int32_t>whole or code == UINT32 and whole == <uint32_t>whole:
+        (<uint32_t*>item)[0] = <uint32_t>whole
+    elif code == INT8 and whole == <int8_t>whole or code == UINT8 and whole == <uint8_t>whole:
+        (<uint8_t*>item)[0] = <uint8_t>whole
+    elif code == INT16 and whole == <int16_t>whole or code == UINT16 and whole == <uint16_t>whole:
+        (<uint16_t*>item)[0] = <uint16_t>whole
+    elif code == UINT64 and whole >= 0:
+        (<uint64_t*>item)[0] = whole
+    else:
+        return False
+    return True
 
 
 cdef object unpack(const char* item, int code):
@@ -164,6 +178,20 @@ cdef object unpack(const char* item, int code):
         return (<int64_t*>item)[0]
     if code == BOOL:
         return item[0] != 0
+    if code == INT8:
+        return (<int8_t*>item)[0]
+    if code == INT16:
+        return (<int16_t*>item)[0]
+    if code == INT32:
+        return (<int32_t*>item)[0]
+    if code == UINT8:
+        return (<uint8_t*>item)[0]
+    if code == UINT16:
+        return (<uint16_t*>item)[0]
+    if code == UINT32:
+        return (<uint32_t*>item)[0]
+    if code == UINT64:
+        return (<uint64_t*>item)[0]
     return PyArray_Scalar(<void*>item, <cnp.dtype>dtypes[code], NULL).item()
 
 

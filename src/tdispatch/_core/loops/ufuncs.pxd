@@ -8,6 +8,7 @@ from tdispatch._core.tensors.tensor cimport Shape, Tensor
 
 cdef enum:
     HOLD_GIL = 2048  # elements
+    RECENT = 4  # loops
 
 
 cdef class UfuncKernel(Kernel):
@@ -19,6 +20,10 @@ cdef class UfuncKernel(Kernel):
     cdef dict loops  # by the inputs' codes, packed into one number. A loop is never dropped.
     cdef uint64_t last_signature
     cdef Loop last_loop
+    # Borrowed from `loops`, for code that takes turns with a few, as `i + j` and `i + 1`.
+    cdef PyObject* recent_loops[RECENT]
+    cdef uint64_t recent_signatures[RECENT]
+    cdef int oldest
 
     cdef Loop loop_for(self, PyObject** args)
     cdef Loop resolve(self, list codes)

@@ -5,10 +5,12 @@ cimport numpy as cnp
 
 import numpy as np
 
-from tdispatch._core.base.capi cimport tuple_items
+from tdispatch._core.base.capi cimport small_int, tuple_items
 from tdispatch._core.base.dtypes cimport (
     CODES,
     DTYPES,
+    INT32,
+    INT64,
     UNSUPPORTED,
     code_of_number,
     code_of_scalar,
@@ -51,12 +53,17 @@ cdef class UfuncKernel(Kernel):
         cdef int i
         for i in range(self.inputs):
             signature = signature * CODES + code_of_operand(args[i])
-        if signature != self.last_signature:
-            loop = self.loops.get(signature)
-            if loop is None:
-                loop = self.resolve([code_of_operand(args[i]) for i in range(self.inputs)])
-                loop = self.loops.setdefault(signature, loop)
-            self.last_loop, self.last_signature = <Loop>loop, signature
+        for i in range(RECENT):
+            if signature == self.recent_signatures[i]:
+                self.last_loop, self.last_signature = <Loop>self.recent_loops[i], signature
+                return self.last_loop
+        loop = self.loops.get(signature)
+        if loop is None:
+            loop = self.resolve([code_of_operand(args[i]) for i in range(self.inputs)])
+            loop = self.loops.setdefault(signature, loop)
+        i, self.oldest = self.oldest, (self.oldest + 1) % RECENT
+        self.recent_loops[i], self.recent_signatures[i] = <PyObject*>loop, signature
+        self.last_loop, self.last_signature = <Loop>loop, signature
         return self.last_loop
 
     cdef Loop resolve(self, list codes):
@@ -109,9 +116,15 @@ cdef class UfuncKernel(Kernel):
         return specs[0] if self.outputs == 1 else tuple(specs)
 
 
+cdef inline bint is_held(Py_ssize_t small, int code) noexcept:
+    """Whether a small int is sure to fit, which spares a `try`."""
+    return 0 <= small < 128 or code == INT32 or code == INT64
+
+
 cdef bint packs(object value, int code, Item* item) except -1:
     """False for a Python int that the dtype can't hold. NumPy knows what that means."""
-    if type(value) is not int:
+    cdef Py_ssize_t whole
+    if type(value) is not int or small_int(<PyObject*>value, &whole) and is_held(whole, code):
         pack(value, code, item)
         return True
     try:

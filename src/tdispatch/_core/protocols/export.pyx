@@ -23,7 +23,16 @@ cdef extern from *:
         td_buffer_procs.bf_getbuffer = function;
         ((PyTypeObject *)type)->tp_as_buffer = &td_buffer_procs;
     }
+    static inline void td_set_conversions(
+        PyObject *type, inquiry to_bool, unaryfunc to_int, unaryfunc to_index
+    ) {
+        PyNumberMethods *slots = ((PyTypeObject *)type)->tp_as_number;
+        slots->nb_bool = to_bool, slots->nb_int = to_int, slots->nb_index = to_index;
+    }
     """
+    void set_conversions "td_set_conversions"(
+        object, int (*)(object) except -1, object (*)(object), object (*)(object)
+    )
     void set_getbuffer "td_set_getbuffer"(object, int (*)(object, Py_buffer*, int) except -1)
 
 cnp.import_array()
@@ -159,23 +168,42 @@ cdef object number(Tensor tensor, str kind):
     return element(tensor)
 
 
-def to_bool(Tensor tensor not None):
+cdef int on_bool(object self) except -1:
+    cdef Tensor tensor = <Tensor>self
     if tensor.size != 1:
         raise ValueError(
             f"the truth value of a tensor of shape {tensor.shape} is ambiguous. "
             "Use .any(), .all() or .size"
         )
-    return bool(element(tensor))
+    return 1 if element(tensor) else 0
 
 
-def to_int(Tensor tensor not None):
-    return int(number(tensor, "int"))
+cdef object on_int(object self):
+    return int(number(<Tensor>self, "int"))
 
 
-def to_index(Tensor tensor not None):
+cdef object on_index(object self):
+    cdef Tensor tensor = <Tensor>self
     if is_inexact(tensor.code) or tensor.code == BOOL:
         raise TypeError(f"only an integer tensor can be an index, and this one is {tensor.dtype}")
     return number(tensor, "an index")
+
+
+def to_bool(Tensor tensor not None):
+    return on_bool(tensor) != 0
+
+
+def to_int(Tensor tensor not None):
+    return on_int(tensor)
+
+
+def to_index(Tensor tensor not None):
+    return on_index(tensor)
+
+
+def fill_conversion_slots():
+    """Spare `if x` and `range(x)` the search for a method. Setting those methods undoes this."""
+    set_conversions(Tensor, on_bool, on_int, on_index)
 
 
 def to_float(Tensor tensor not None):

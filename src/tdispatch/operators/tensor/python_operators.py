@@ -102,6 +102,7 @@ _ATTRIBUTES: dict[str, Any] = {
 
 for name, value in _ATTRIBUTES.items():
     set_attribute(name, value)
+export.fill_conversion_slots()
 for slot, name in _ARITHMETIC.items():
     fill_operator(slot, getattr(core, name))
     fill_operator(f"i{slot}", getattr(core, f"{name}_"))
