@@ -45,6 +45,7 @@ def borrowers(tmp_path_factory):
     [
         *("a * a + a", "a - a * a", "2 * (a + 1) / 3.0", "-(a + 1)", "~(i + 1)", "(a + 1) ** 3"),
         *("(a + 1) * np.float64(2)", "(a + 1) + VALUES", "(m + 1) * m[0]", "(a + 1) + i"),
+        *("(a + 1) ** 2", "(a + 1) ** -1"),
     ],
 )
 def test_an_expression_needs_one_array_where_python_knows_its_temporaries(expression, a):

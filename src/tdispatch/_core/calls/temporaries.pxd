@@ -7,7 +7,7 @@ from tdispatch._core.tensors.tensor cimport Tensor, has_shape, is_tensor
 
 cdef PyObject* offered[2]  # by position, the running operator's temporaries; else NULL
 
-cdef object call_offering(Packet packet, PyObject** operands, int count)
+cdef object call_offering(Packet packet, PyObject** operands, int count, int passed)
 
 
 cdef inline bint is_worth_reusing(PyObject* operand) noexcept:

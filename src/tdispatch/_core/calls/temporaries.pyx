@@ -22,19 +22,19 @@ cdef extern from "temporaries.h":
 cnp.import_array()
 
 
-cdef object call_offering(Packet packet, PyObject** operands, int count):
-    """`call_packet`, from the slot of a Python operator."""
+cdef object call_offering(Packet packet, PyObject** operands, int count, int passed):
+    """`call_packet` on the first `passed` operands, from the slot of a Python operator."""
     cdef int i
-    if not goes_straight_to_built_in(packet, operands, count):
+    if not goes_straight_to_built_in(packet, operands, passed):
         # A kernel in C may apply this same operator to them, and must not be offered its arguments.
-        _held = [<object>operands[i] for i in range(count)]
-        return call_packet(packet, operands, count, NULL, False)
-    for i in range(count):
+        _held = [<object>operands[i] for i in range(passed)]
+        return call_packet(packet, operands, passed, NULL, False)
+    for i in range(passed):
         if is_worth_reusing(operands[i]) and is_temporary(operands, count, i):
             if is_like_new(<Tensor>operands[i]):
                 offered[i] = operands[i]
     try:
-        return call_packet(packet, operands, count, NULL, False)
+        return call_packet(packet, operands, passed, NULL, False)
     finally:
         offered[0] = offered[1] = NULL
 

@@ -19,6 +19,7 @@ enum { TD_NUMBER_SLOTS(TD_ENUMERATE) TD_SLOT_COUNT };
 
 static PyObject *(*td_on_binary)(int, PyObject *, PyObject *);
 static PyObject *(*td_on_inplace)(int, PyObject *, PyObject *);
+static PyObject *(*td_on_power)(int, PyObject *, PyObject *);
 static PyObject *(*td_on_unary)(int, PyObject *);
 static PyNumberMethods td_number_methods;
 
@@ -28,7 +29,7 @@ static PyNumberMethods td_number_methods;
 #define TD_DEFINE_POWER(NAME, FIELD)                                            \
     static PyObject *td_##NAME(PyObject *a, PyObject *b, PyObject *modulus) {   \
         if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;                       \
-        return TD_ON_TWO(NAME, a, b);                                           \
+        return td_on_power(td_slot_##NAME, a, b);                               \
     }
 #define TD_DEFINE_UNARY(NAME, FIELD) \
     static PyObject *td_##NAME(PyObject *a) { return td_on_unary(td_slot_##NAME, a); }

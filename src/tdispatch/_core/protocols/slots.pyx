@@ -8,6 +8,8 @@ from cpython.ref cimport Py_INCREF
 from types import MethodType
 from warnings import warn
 
+import numpy as np
+
 from tdispatch._core.base import upcalls
 from tdispatch._core.base.messages import changed_number_warning
 
@@ -19,19 +21,23 @@ from tdispatch._core.base.capi cimport (
     mark_method_descriptor,
     set_type_attribute,
     size_of,
+    small_int,
     tuple_items,
     vectorcallfunc,
 )
+from tdispatch._core.base.dtypes cimport BOOL, is_inexact
 from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.temporaries cimport call_offering, is_worth_reusing
 from tdispatch._core.tensors.basic_index cimport is_basic_item
-from tdispatch._core.tensors.tensor cimport Tensor
+from tdispatch._core.tensors.tensor cimport Tensor, is_strided
 
 cdef extern from "slots.h":
     enum: TD_SLOT_COUNT
+    enum: IN_PLACE_POWER "td_slot_ipow"
     object (*td_on_binary)(int, object, object)
     object (*td_on_inplace)(int, object, object)
+    object (*td_on_power)(int, object, object)
     object (*td_on_unary)(int, object)
     int td_fill_number_slot(const char*)
     void td_own_number_slots(type)
@@ -43,6 +49,12 @@ cnp.import_array()
 
 COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")  # in the order of Py_LT and the rest
 
+cdef enum:
+    SQUARE, RECIPROCAL, SQRT, ANY_POWER
+
+cdef bint SQUARES_BOOLS = (np.ones(1, bool) ** 2).dtype == np.int8  # not so in NumPy 2.3.0
+
+cdef PyObject* powers[2][3]  # by whether it is in place, and by exponent; never released either
 cdef PyObject* packets[TD_SLOT_COUNT + 6]  # never released, since a call borrows its packet
 cdef dict names = {}  # by slot
 cdef Packet get_basic, set_basic
@@ -80,6 +92,50 @@ cdef object on_inplace(int slot, object left, object right):
     return on_binary(slot, left, right)
 
 
+cdef inline object on_power(int slot, object left, object right):
+    if type(left) is Tensor and (<Tensor>left).ndim and type(right) is not Tensor:
+        return on_number_power(slot, left, right)
+    if slot == IN_PLACE_POWER:
+        return on_inplace(slot, left, right)
+    return on_binary(slot, left, right)
+
+
+cdef object on_number_power(int slot, object left, object right):
+    """An ndarray's `**`, unlike `np.power`, calls another function for three Python numbers.
+
+    That of NumPy's scalars does not, and a 0-d tensor stands for one of those.
+    """
+    cdef PyObject* args[2]
+    cdef bint in_place = slot == IN_PLACE_POWER
+    cdef int power = power_of(<Tensor>left, right)
+    if power == ANY_POWER or powers[in_place][power] == NULL:
+        return on_inplace(slot, left, right) if in_place else on_binary(slot, left, right)
+    if in_place and (<Tensor>left).storage.was_number:
+        warn(changed_number_warning(names[slot]))
+    args[0], args[1] = <PyObject*>left, <PyObject*>right
+    if is_worth_reusing(args[0]):
+        return call_offering(<Packet>powers[in_place][power], args, 2, 1)
+    return call_packet(<Packet>powers[in_place][power], args, 1, NULL, False)
+
+
+cdef inline int power_of(Tensor base, object exponent) except -1:
+    """Another backend may have `pow` alone, so it gets that unless the dtype would differ."""
+    cdef Py_ssize_t whole
+    if not (SQUARES_BOOLS if base.code == BOOL else is_strided(base.keys)):
+        return ANY_POWER
+    if small_int(<PyObject*>exponent, &whole):
+        if whole == 2:
+            return SQUARE
+        return RECIPROCAL if whole == -1 and is_inexact(base.code) else ANY_POWER
+    if not is_inexact(base.code):
+        return ANY_POWER
+    if type(exponent) is float:
+        return SQRT if <double>exponent == 0.5 else ANY_POWER
+    if isinstance(exponent, StandIn) and type((<StandIn>exponent)._value) is float:
+        return SQRT if exponent == 0.5 else ANY_POWER  # the comparison guards its answer
+    return ANY_POWER
+
+
 cdef object on_other_operand(int slot, object left, object right):
     cdef PyObject* args[2]
     cdef bint on_right = is_operand(left)
@@ -95,7 +151,7 @@ cdef inline object call_operator(int slot, PyObject** args, int count):
     if packets[slot] == NULL:
         return NotImplemented
     if is_worth_reusing(args[0]) or is_worth_reusing(args[count - 1]):
-        return call_offering(<Packet>packets[slot], args, count)
+        return call_offering(<Packet>packets[slot], args, count, count)
     return call_packet(<Packet>packets[slot], args, count, NULL, False)
 
 
@@ -108,7 +164,7 @@ cdef object on_compare(object left, object right, int comparison):
     return on_binary(TD_SLOT_COUNT + comparison, left, right)
 
 
-td_on_binary, td_on_inplace, td_on_unary = on_binary, on_inplace, on_unary
+td_on_binary, td_on_inplace, td_on_power, td_on_unary = on_binary, on_inplace, on_power, on_unary
 td_own_number_slots(Tensor)
 
 
@@ -117,6 +173,8 @@ def fill_operator(str name not None, Packet packet not None):
     cdef int slot
 
     def forward(Tensor self not None, other, /):
+        if name.endswith("pow"):
+            return on_power(slot, self, other)
         return (on_inplace if name.startswith("i") else on_binary)(slot, self, other)
 
     def reflected(Tensor self not None, other, /):
@@ -137,6 +195,15 @@ def fill_operator(str name not None, Packet packet not None):
         slot = td_fill_number_slot(name.encode())
     Py_INCREF(packet)
     packets[slot], names[slot] = <PyObject*>packet, name
+
+
+def fill_powers(
+    Packet square not None, Packet reciprocal not None, Packet sqrt not None, *, bint in_place
+):
+    """The operators that `**` or `**=` calls for the exponents 2, -1 and 0.5."""
+    for power, packet in ((SQUARE, square), (RECIPROCAL, reciprocal), (SQRT, sqrt)):
+        Py_INCREF(packet)
+        powers[in_place][power] = <PyObject*>packet
 
 
 cdef inline bint is_basic(PyObject* index) noexcept:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.protocols import export
-from tdispatch._core.protocols.slots import fill_operator, set_attribute
+from tdispatch._core.protocols.slots import fill_operator, fill_powers, set_attribute
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 
@@ -106,5 +106,7 @@ export.fill_conversion_slots()
 for slot, name in _ARITHMETIC.items():
     fill_operator(slot, getattr(core, name))
     fill_operator(f"i{slot}", getattr(core, f"{name}_"))
+fill_powers(core.square, core.reciprocal, core.sqrt, in_place=False)
+fill_powers(core.square_, core.reciprocal_, core.sqrt_, in_place=True)
 for slot, name in _OTHERS.items():
     fill_operator(slot, getattr(core, name))
