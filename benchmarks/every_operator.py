@@ -85,6 +85,8 @@ CALLS = {
     "linalg_solve": ["xp.linalg.solve(m, row)"],
     "linalg_trace": ["xp.linalg.trace(m)"],
     "linspace": ["xp.linspace(0, 1, n)"],
+    "masked_gather": ["a[mask]", "m[m_mask]"],
+    "masked_scatter_": ["a[mask] = 0.5", "m[m_mask] = 0.5"],
     "matmul": ["m @ k"],
     "meshgrid": ["xp.meshgrid(row, row)"],
     "moveaxis": ["xp.moveaxis(m, 0, 1)"],
@@ -141,7 +143,7 @@ def operands(size: Size) -> Names:
         "n": n, "side": side, "a": a, "b": b, "m": m, "k": k, "z": a + 1j * b, "mask": a < b,
         "ordered": np.sort(a), "numbers": a.tolist(), "column": a[:, None], "row": rng.random(side),
         "places": rng.permutation(n), "columns": rng.permutation(side), "ranks": np.argsort(m),
-        "points": rng.random((n // 3, 3)),
+        "points": rng.random((n // 3, 3)), "m_mask": m < k,
     }  # fmt: skip
 
 

@@ -13,7 +13,7 @@ SQUARING = (
     "linalg_matrix_power", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd",
 )  # fmt: skip
 # By their samples, or by themselves.
-WRITTEN_TO = ("linalg_", "reciprocal", "scatter_", "setitem")
+WRITTEN_TO = ("linalg_", "masked_scatter_", "reciprocal", "scatter_", "setitem")
 
 
 class LongDraw(Draw):

@@ -10,7 +10,10 @@ from tdispatch.testing.cases import built_in_names
 
 REFUSED = {
     "cuda": set(),
-    "dask": {"nonzero", "unique_all", "unique_counts", "unique_inverse", "unique_values"},
+    "dask": {
+        *("masked_gather", "masked_scatter_", "nonzero"),
+        *("unique_all", "unique_counts", "unique_inverse", "unique_values"),
+    },
     "jax": set(),
 }
 # Those that need NVIDIA's compiled libraries, so that without a GPU a part of them is NumPy's.

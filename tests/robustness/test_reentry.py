@@ -93,6 +93,8 @@ CALLS_ON_EMPTY = {
     "reshape": lambda e: td.reshape(e, (0, 1, 1, 1, 2), copy=True),
     "broadcast": lambda e: td.broadcast_to(e, (2, 1, 1, 1, 1, 0)),
     "gather": lambda e: td.ops.core.gather(e, [0]),
+    "masked_gather": lambda e: e[td.ones(1, dtype=bool)],
+    "masked_scatter": lambda e: e.__setitem__(td.ones(1, dtype=bool), e),
     "sum": lambda e: e.sum(0),
     "sort": lambda e: td.sort(e, axis=0),
     "stack": lambda e: td.stack([e, e]),

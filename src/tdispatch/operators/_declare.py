@@ -110,17 +110,24 @@ def composite(
     derivative: Derivative | EllipsisType = ...,
     keep_scalars: bool = False,
     forward: Forwarder | None = None,
+    cpu: Kernel | None = None,
+    written_parts: Function | None = None,
 ) -> Callable[[Function], OverloadPacket]:
     """Decorate a function that is written with other operators, and so runs on every backend.
 
     - `derivative` replaces the gradient of its steps, where that would be costly or unstable.
     - With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors.
     - `forward` hands its common calls straight to the one operator that it would call.
+    - `cpu` runs in its place on the CPU, and needs a `derivative`. `written_parts` is as for
+      `compiled`.
     """
 
     def decorate(fn: Function) -> OverloadPacket:
         def register() -> None:
             op, kernel = define(schema), _on_tensors(fn, keep_scalars)
+            op._written_parts = written_parts and partial(written_parts, op)
+            if cpu is not None:
+                lib.impl(op, resize_guarded(cpu), "CPU")
             if forward is not None:
                 kernel = _wrapped(kernel, forward.before)
             if derivative is ...:

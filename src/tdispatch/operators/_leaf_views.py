@@ -111,4 +111,6 @@ def _reaches_marks(label: str, twin: Tensor, path: list[Step], arguments: tuple[
             written = core.getitem(written, arguments[1])
         elif is_exact and label in ("core::scatter_", "core::scatter_add_"):
             written = core.gather(written, [core.asarray(i, device="cpu") for i in arguments[1]])
+        elif is_exact and label == "core::masked_scatter_":
+            written = core.masked_gather(written, core.asarray(arguments[1], device="cpu"))
     return bool(unwrap(written).any())

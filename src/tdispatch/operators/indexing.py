@@ -9,11 +9,11 @@ from tdispatch._core.autograd.formulas import passes_on, selects, unchanged
 from tdispatch._core.autograd.graph import Addend, Edited
 from tdispatch._core.base.observers import as_one_step
 from tdispatch._core.calls.dispatch import Operator
-from tdispatch._core.cpu import array_indexing, basic_indexing
+from tdispatch._core.cpu import array_indexing, basic_indexing, mask_indexing
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
-from tdispatch.operators._declare import Function, compiled, core
+from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._rules import Shape, broadcast_shapes
 
 __all__: list[str] = []
@@ -190,3 +190,47 @@ scatter_add_ = compiled(
         ),
     },
 )
+
+
+def _by_mask_derivative(grad: Tensor, mask: Tensor, x_shape: Shape) -> Any:
+    if grad.size * _FEW_ROWS < math.prod(x_shape):
+        return scattered(grad, core.nonzero(mask))
+    whole = core.zeros(x_shape, dtype=grad.dtype, device=grad.device)
+    masked_scatter_(whole, mask, grad)
+    return whole
+
+
+@composite(
+    "masked_gather(Tensor x, Tensor mask) -> Tensor",
+    cpu=mask_indexing.gather,
+    derivative={"x": _by_mask_derivative, "mask": None},
+)
+def masked_gather(x: Tensor, mask: Tensor) -> Any:
+    """x[mask]: a copy, by a bool tensor with the shape of the leading axes."""
+    mask_indexing.check_mask("core::masked_gather", x, mask)
+    return gather(x, core.nonzero(mask))
+
+
+def _masked_rows_written(op: Operator, x: Tensor, mask: Any, value: Any) -> list[Tensor]:
+    if not isinstance(mask, Tensor) or not mask.ndim:
+        return [x]
+    return _rows_written(op, x, np.nonzero(on_host(mask)), value)
+
+
+@composite(
+    "masked_scatter_(Tensor(a!) x, Tensor mask, Tensor value) -> ()",
+    cpu=mask_indexing.scatter,
+    written_parts=_masked_rows_written,
+    keep_scalars=True,
+    derivative={
+        "x": passes_on(lambda grad, mask: Edited(grad, lambda old: masked_scatter_(old, mask, 0))),
+        "mask": None,
+        "value": passes_on(
+            lambda grad, mask, value_shape: _padded(masked_gather(grad, mask), value_shape)
+        ),
+    },
+)
+def masked_scatter_(x: Tensor, mask: Any, value: Any) -> None:
+    """x[mask] = value, for the same masks. The value broadcasts to the shape of x[mask]."""
+    mask_indexing.check_mask("core::masked_scatter_", x, core.asarray(mask))
+    scatter_(x, core.nonzero(mask), value)

@@ -263,7 +263,9 @@ def test_indexing_has_no_way_around_the_dispatcher():
     x, index, mask = td.arange(3), td.asarray([0]), td.asarray([True, False, True])
     with Log():
         x[index] = x[mask][:1]
-    assert seen == ["core::nonzero", "core::gather", "core::getitem", "core::scatter_"]
+        x[mask] = x[index]
+    names = ["masked_gather", "getitem", "scatter_", "gather", "masked_scatter_"]
+    assert seen == [f"core::{name}" for name in names]
 
 
 def test_a_mask_on_meta_is_refused_for_reading_since_its_count_is_unknown():

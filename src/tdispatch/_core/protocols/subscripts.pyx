@@ -4,8 +4,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
+from cpython.slice cimport PySlice_New
 from libc.string cimport memcmp
 
+from tdispatch._core.base.capi cimport small_int
+from tdispatch._core.base.context cimport is_recording
 from tdispatch._core.base.dtypes cimport (
     BOOL,
     UNSUPPORTED,
@@ -15,7 +18,8 @@ from tdispatch._core.base.dtypes cimport (
 )
 from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
-from tdispatch._core.tensors.tensor cimport Tensor, on_cpu
+from tdispatch._core.tensors.basic_index cimport PySliceObject
+from tdispatch._core.tensors.tensor cimport Tensor, on_cpu, requires_grad
 
 cnp.import_array()
 
@@ -30,22 +34,33 @@ cdef slice EVERYTHING = slice(None)
 cdef class Subscripts:
     """`get` and `set` are `x[index]` and `x[index] = value`. `core` holds the operators."""
 
-    cdef Packet getitem, setitem, gather, scatter, nonzero, permute
+    cdef Packet getitem, setitem, gather, scatter, masked_gather, masked_scatter, copy, permute
     cdef object get_any, set_any
 
     def __cinit__(self, core, get_any, set_any):
         self.getitem, self.setitem = checked(core.getitem), checked(core.setitem)
         self.gather, self.scatter = checked(core.gather), checked(core.scatter_)
-        self.nonzero, self.permute = checked(core.nonzero), checked(core.permute_dims)
+        self.masked_gather = checked(core.masked_gather)
+        self.masked_scatter = checked(core.masked_scatter_)
+        self.copy, self.permute = checked(core.copy), checked(core.permute_dims)
         self.get_any, self.set_any = get_any, set_any
 
     def get(self, Tensor x not None, index, /):
-        indices = self.leading_arrays(x, index)
+        if is_leading_mask(x, index):
+            return call(self.masked_gather, x, self.lasting(index, requires_grad(x)))
+        indices = leading_arrays(x, index)
         if indices is not None:
             return call(self.gather, x, indices)
         basic = as_basic(index)
         if basic is not NotImplemented:
             return call(self.getitem, x, basic)
+        if has_positions(x, index):
+            try:
+                view, indices = self.positions_first(x, <tuple>index)
+                return call(self.gather, view, indices)
+            except IndexError:
+                pass
+            return self.get_any(x, index)  # whose error names the axis as the user counts it
         cdef int axis = len(<tuple>index) - 1 if is_one_axis(x, index) else 0
         if axis == 0:
             return self.get_any(x, index)
@@ -56,40 +71,115 @@ cdef class Subscripts:
         except IndexError:
             picked = None
         if picked is None:
-            return self.get_any(x, index)  # whose error names the axis as the user counts it
+            return self.get_any(x, index)  # likewise
         return call(self.permute, picked, (*range(1, axis + 1), 0, *rest))
 
     def set(self, Tensor x not None, index, value, /):
         if type(value) is Tensor or is_number(value):
-            indices = self.leading_arrays(x, index)
+            if is_leading_mask(x, index):
+                mask = self.lasting(
+                    index, requires_grad(x) or type(value) is Tensor and requires_grad(value)
+                )
+                return call(self.masked_scatter, x, mask, value)
+            indices = leading_arrays(x, index)
             if indices is not None:
                 return call(self.scatter, x, indices, value)
             basic = as_basic(index)
             if basic is not NotImplemented:
                 return call(self.setitem, x, basic, value)
+            if has_positions(x, index):
+                try:
+                    view, indices = self.positions_first(x, <tuple>index)
+                    return call(self.scatter, view, indices, value)
+                except IndexError:
+                    pass  # nothing has been written
         return self.set_any(x, index, value)
 
-    cdef tuple leading_arrays(self, Tensor x, object index):
-        """The integer arrays for the leading axes, if that is all the index amounts to."""
-        cdef PyObject* mask = <PyObject*>index
-        cdef Py_ssize_t* dims
-        cdef int ndim
-        if type(index) is tuple:
-            for item in <tuple>index:
-                if kind_of(item) != INTEGERS:
-                    return None
-            return <tuple>index if 0 < len(<tuple>index) <= x.ndim else None
-        if type(index) is list and all([type(item) is int for item in <list>index]):
-            index = cnp.PyArray_FROM_O(index)  # never a mask
-        if kind_of(index) != MASK:
-            return (index,) if kind_of(index) == INTEGERS and x.ndim else None
-        if type(index) is Tensor:
-            ndim, dims = (<Tensor>index).ndim, (<Tensor>index).dims
-        else:
-            ndim, dims = cnp.PyArray_NDIM(index), <Py_ssize_t*>cnp.PyArray_DIMS(index)
-        if not (on_cpu(x) and 0 < ndim <= x.ndim) or memcmp(dims, x.dims, ndim * sizeof(dims[0])):
+    cdef object lasting(self, object mask, bint has_gradient):
+        """Backward reads the mask, whose memory an ndarray may change unseen until then."""
+        cdef PyObject* argument = <PyObject*>mask
+        if has_gradient and is_recording():
+            return call_packet(self.copy, &argument, 1, NULL, False)
+        return mask
+
+    cdef tuple positions_first(self, Tensor x, tuple index):
+        """A view by all of the index but its tensors, with their axes first; and those tensors."""
+        cdef list basic = [], positions = [], theirs = [], others = []
+        cdef int axis = 0
+        for item in index:
+            if type(item) is Tensor:
+                positions.append(item)
+                theirs.append(axis)
+            elif type(item) is slice:
+                others.append(axis)
+            basic.append(EVERYTHING if type(item) is Tensor else basic_item(item))
+            axis += type(item) is Tensor or type(item) is slice
+        cdef Tensor view = <Tensor?>call(self.getitem, x, tuple(basic))
+        if theirs[-1] >= len(theirs):
+            view = <Tensor?>call(self.permute, view, (*theirs, *others, *range(axis, view.ndim)))
+        return view, tuple(positions)
+
+
+cdef inline bint is_leading_mask(Tensor x, object index) noexcept:
+    """Whether this is a mask of x's leading axes, and both are on the CPU."""
+    cdef Py_ssize_t* dims
+    cdef int ndim
+    if kind_of(index) != MASK or not on_cpu(x):
+        return False
+    if type(index) is not Tensor:
+        ndim, dims = cnp.PyArray_NDIM(index), <Py_ssize_t*>cnp.PyArray_DIMS(index)
+    elif on_cpu(<Tensor>index):
+        ndim, dims = (<Tensor>index).ndim, (<Tensor>index).dims
+    else:
+        return False
+    return 0 < ndim <= x.ndim and not memcmp(dims, x.dims, ndim * sizeof(dims[0]))
+
+
+cdef tuple leading_arrays(Tensor x, object index):
+    """The integer arrays for the leading axes, if that is all the index amounts to."""
+    if type(index) is tuple:
+        if not 0 < len(<tuple>index) <= x.ndim:
             return None
-        return tuple(call_packet(self.nonzero, &mask, 1, NULL, False))
+        for item in <tuple>index:
+            if kind_of(item) != INTEGERS:
+                return <tuple>index if is_one_row(x, <tuple>index) else None
+        return <tuple>index
+    if type(index) is list and all([type(item) is int for item in <list>index]):
+        index = cnp.PyArray_FROM_O(index)  # never a mask
+    return (index,) if kind_of(index) == INTEGERS and x.ndim else None
+
+
+cdef inline bint is_position(object item) noexcept:
+    """Whether this is a 0-d integer tensor on the CPU."""
+    return (
+        type(item) is Tensor and (<Tensor>item).ndim == 0 and kind_of(item) == INTEGERS
+        and on_cpu(<Tensor>item)
+    )
+
+
+cdef bint is_one_row(Tensor x, tuple index) noexcept:
+    """Whether this is like `x[1, j]` on the CPU: ints, and at least one position."""
+    cdef Py_ssize_t whole
+    cdef bint found = False
+    for item in index:
+        if is_position(item):
+            found = True
+        elif not small_int(<PyObject*>item, &whole):
+            return False
+    return found and on_cpu(x)
+
+
+cdef bint has_positions(Tensor x, object index) except -1:
+    """Whether this is like `x[1:, j]` on the CPU: ints, slices, and at least one position."""
+    cdef bint found = False
+    if type(index) is not tuple or len(<tuple>index) > x.ndim or not on_cpu(x):
+        return False
+    for item in <tuple>index:
+        if is_position(item):
+            found = True
+        elif item is None or item is Ellipsis or basic_item(item) is NotImplemented:
+            return False
+    return found
 
 
 cdef Packet checked(packet):
@@ -128,14 +218,21 @@ cdef object as_basic(object index):
 
 cdef object basic_item(object item):
     if type(item) is not slice:
-        return item if item is Ellipsis else as_bound(item)
-    start, stop, step = as_bound(item.start), as_bound(item.stop), as_bound(item.step)
+        return item if item is Ellipsis else as_int(item)
+    cdef PySliceObject* bounds = <PySliceObject*>item
+    start, stop, step = as_bound(bounds.start), as_bound(bounds.stop), as_bound(bounds.step)
     if start is NotImplemented or stop is NotImplemented or step is NotImplemented:
         return NotImplemented
-    return slice(start, stop, step)
+    return PySlice_New(start, stop, step)
 
 
-cdef inline object as_bound(object value):
+cdef inline object as_bound(PyObject* bound):
+    """In a slice a 0-d tensor is an int. Elsewhere it indexes as an array, and gives a copy."""
+    value = <object>bound
+    return PyNumber_Index(value) if is_position(value) else as_int(value)
+
+
+cdef inline object as_int(object value):
     if value is None or type(value) is int:
         return value
     return PyNumber_Index(value) if isinstance(value, cnp.integer) else NotImplemented

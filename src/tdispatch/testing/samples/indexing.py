@@ -57,3 +57,21 @@ def _(draw: Draw) -> Call:
     x, indices = _gather(draw).args
     shape = np.broadcast_shapes(*(index.shape for index in indices)) + x.shape[len(indices) :]
     return call(x, indices, draw.array(shape[draw.integer(0, len(shape)) :]))
+
+
+@samples("masked_gather", reference=lambda x, mask: x[mask], reads_values=True)
+def _masked_gather(draw: Draw) -> Call:
+    x = draw.array(draw.shape(min_dims=1))
+    shape = x.shape[: draw.integer(1, x.ndim)]
+    return call(x, draw.array((*shape[:-1], shape[-1] + draw.mistake()), bool))
+
+
+@samples(
+    "masked_scatter_",
+    reference=lambda x, mask, value: x.__setitem__(mask, value),
+    reads_values=True,
+)
+def _(draw: Draw) -> Call:
+    x, mask = _masked_gather(draw).args
+    shape = (int(mask.sum()), *x.shape[mask.ndim :])
+    return call(x, mask, draw.array(draw.broadcastable(shape)))
