@@ -31,7 +31,7 @@ def seen(function, *args):
             return [isinstance(error, cls) for cls in (TypeError, ValueError)]
 
     found = outcome(call, *args)
-    return found["returned"], found["warnings"]
+    return found["returned"], {text.partition(" in ")[0] for text in found["warnings"]}
 
 
 @pytest.mark.parametrize("dtype", NAMES)
@@ -62,6 +62,14 @@ def test_an_element_has_the_bits_of_numpys_scalar(exponent):
 def test_the_dtype_is_the_same_on_every_device(dtype, strict):
     for device in ("meta", strict):
         assert (td.ones(2, dtype=dtype, device=device) ** 2).dtype == (np.ones(2, dtype) ** 2).dtype
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
+def test_an_override_of_pow_sees_every_power_of_real_numbers(dtype):
+    x = td.ones(2, dtype=dtype)
+    with td.library.Library("core", "IMPL") as lib:
+        lib.impl("pow", lambda a, b: a * 7, "CPU")
+        assert [(x**exponent).tolist() for exponent in (2, -1, 0.5)] == [[7, 7]] * 3
 
 
 def test_a_backend_that_has_only_pow_serves_every_exponent(boxed):

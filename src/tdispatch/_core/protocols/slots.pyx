@@ -25,7 +25,7 @@ from tdispatch._core.base.capi cimport (
     tuple_items,
     vectorcallfunc,
 )
-from tdispatch._core.base.dtypes cimport BOOL, is_inexact
+from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, FLOAT16, is_inexact
 from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.temporaries cimport call_offering, is_worth_reusing
@@ -119,9 +119,13 @@ cdef object on_number_power(int slot, object left, object right):
 
 
 cdef inline int power_of(Tensor base, object exponent) except -1:
-    """Another backend may have `pow` alone, so it gets that unless the dtype would differ."""
+    """Modes, overrides and backends expect `pow`, so it stays unless the result would differ.
+
+    For integers it can't, and the loops for float32 and float64 know these exponents themselves.
+    """
     cdef Py_ssize_t whole
-    if not (SQUARES_BOOLS if base.code == BOOL else is_strided(base.keys)):
+    cdef bint differs = is_strided(base.keys) and (base.code == FLOAT16 or base.code >= COMPLEX64)
+    if not (SQUARES_BOOLS if base.code == BOOL else differs):
         return ANY_POWER
     if small_int(<PyObject*>exponent, &whole):
         if whole == 2:
