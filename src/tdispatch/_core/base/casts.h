@@ -7,14 +7,21 @@
 
 typedef void (*td_cast)(void *, void *, npy_intp, void *, void *);
 
+/* The oldest x86-64 has no vector code for many of these. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define TD_BY_PROCESSOR __attribute__((target_clones("avx2", "default")))
+#else
+#define TD_BY_PROCESSOR
+#endif
+
 /* A compiler makes vector code of a loop at -O2 only if no elements can be left over. */
 #define TD_CAST(NAME, FROM, TO, STATEMENT)                                                     \
-    static void NAME(void *restrict source, void *restrict target, npy_intp count, void *a,    \
-                     void *b) {                                                                \
+    TD_BY_PROCESSOR static void NAME(void *restrict source, void *restrict target,             \
+                                     npy_intp count, void *a, void *b) {                       \
         const FROM *x = source;                                                                \
         TO *y = target;                                                                        \
         npy_intp i = 0;                                                                        \
-        for (; i < (count & ~15); i++) { STATEMENT; }                                          \
+        for (; i < (count & ~31); i++) { STATEMENT; }                                          \
         for (; i < count; i++) { STATEMENT; }                                                  \
     }
 #define TD_TO_REAL(S, FROM, READ, T, TO) TD_CAST(td_##S##_##T, FROM, TO, y[i] = (TO)(READ))

@@ -24,6 +24,7 @@ from tdispatch._core.base.observers cimport (
     PAIRWISE_COMPLEX,
     WRAPPING,
 )
+from tdispatch._core.loops.powers cimport shorten_powers
 
 cdef enum:
     COSTLY = 64  # the weight of a function such as `exp`, or of a division of integers
@@ -56,6 +57,8 @@ cdef int describe_loop(Loop loop, object ufunc) except -1:
     loop.minds_broadcast = is_inexact(last) and ufunc.__name__ in ("power", "clip")
     if first == UNSUPPORTED:
         return 0
+    if ufunc is np.power:
+        shorten_powers(loop)
     is_costly = (rounds and ufunc is not CLIP) or first == FLOAT16 or ufunc in DIVIDING
     loop.weight = COSTLY if is_costly else itemsizes[first]
     is_known = ufunc in OURS or ufunc is CLIP or vars(np).get(ufunc.__name__) is ufunc

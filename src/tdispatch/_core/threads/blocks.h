@@ -17,6 +17,8 @@
 enum {
     TD_SCRATCH = 1 << 16, /* bytes */
     TD_GAP = 64,          /* elements between places: NumPy takes another loop if operands touch */
+    TD_MOST_STREAMS = 8,
+    TD_CACHE_LINE = 64,
     TD_SHORT_LINE = 12    /* with fewer elements, a call costs more than a stride does */
 };
 
@@ -28,6 +30,8 @@ typedef struct {
     Py_ssize_t corner[TD_SWEEP_AXES], dims[TD_SWEEP_AXES];
     Py_ssize_t block; /* elements */
     char *scratch;
+    int streams; /* the operands that are fetched ahead, by their numbers in `pointers` */
+    unsigned char fetched[TD_MOST_STREAMS];
 } td_Box;
 
 /* The index in the box of its element of this number. */
@@ -124,6 +128,22 @@ static void td_run_link(const td_Link *link, char **at, int axes, const Py_ssize
     } while (td_advance(nest + 1, count - 1, index, at, work->operands));
 }
 
+/* A link reads its operands in short bursts, which the processor does not foresee. So each link
+ * first asks for its share of what follows this piece, and memory works while the loops do. */
+static inline void td_fetch_ahead(const td_Box *box, const Py_ssize_t *index, Py_ssize_t size,
+                                  int number, int links) {
+    const Py_ssize_t from = size * number / links, to = size * (number + 1) / links;
+    for (int stream = 0; stream < box->streams; stream++) {
+        const int owner = box->fetched[stream] / TD_MOST_OPERANDS;
+        const int operand = box->fetched[stream] % TD_MOST_OPERANDS;
+        const Py_ssize_t step = box->sweep->links[owner].strides[0][operand];
+        const uintptr_t next = (uintptr_t)td_address(box, owner, operand, index, 0) + size * step;
+        for (Py_ssize_t byte = from * step; byte < to * step; byte += TD_CACHE_LINE) {
+            __builtin_prefetch((const void *)(next + byte), 0, 2); /* to the second cache */
+        }
+    }
+}
+
 /* So many links on the box's elements from `first` to before `end`, piece by piece.
  *
  * A piece is whole along its inner axes. If all fit in one block, the scratch has them all then. */
@@ -145,6 +165,7 @@ static void td_run_elements(const td_Box *box, int links, Py_ssize_t first, Py_s
             for (int i = 0; i < sweep->links[number].work->operands; i++) {
                 at[i] = td_address(box, number, i, index, kept);
             }
+            td_fetch_ahead(box, index, inside * dims[top], number, links);
             td_run_link(&sweep->links[number], at, top + 1, dims);
             td_gather_errors(box, number);
         }

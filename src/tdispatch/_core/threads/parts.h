@@ -6,11 +6,14 @@
 #ifndef TDISPATCH_PARTS_H
 #define TDISPATCH_PARTS_H
 
+#include <stdlib.h>
+
 #include "trees.h"
 
 enum {
     TD_BLOCK = 1024,       /* elements. A few such blocks fit the first cache */
     TD_TILE = 4096,        /* of one loop that is turned from short lines to long ones */
+    TD_CACHED = 1 << 17,   /* so few elements are near enough without being fetched ahead */
     TD_MOST_SUBTREES = 512,
     TD_BY_SUBTREES = -1
 };
@@ -42,6 +45,21 @@ static Py_ssize_t td_block_of(const td_Sweep *sweep) {
         return sweep->axes > 1 && sweep->dims[0] < TD_SHORT_LINE ? TD_TILE : PY_SSIZE_T_MAX;
     }
     return Py_MIN(TD_BLOCK, (TD_SCRATCH / Py_MAX(sweep->width, 1) - TD_GAP) / 64 * 64);
+}
+
+/* The operands in memory whose elements lie side by side, but for those just beside another. */
+static void td_choose_streams(td_Box *box) {
+    const td_Sweep *sweep = box->sweep;
+    for (int at = 0; at < sweep->count * TD_MOST_OPERANDS && box->streams < TD_MOST_STREAMS; at++) {
+        const td_Link *link = &sweep->links[at / TD_MOST_OPERANDS];
+        const int i = at % TD_MOST_OPERANDS;
+        int is_new = i < link->work->operands && link->places[i] == TD_IN_MEMORY &&
+                     link->strides[0][i] == link->work->high[i] && link->strides[sweep->axes - 1][i];
+        for (int stream = 0; is_new && stream < box->streams; stream++) {
+            is_new = llabs(box->pointers[at] - box->pointers[box->fetched[stream]]) > TD_CACHE_LINE;
+        }
+        if (is_new) box->fetched[box->streams++] = at;
+    }
 }
 
 static void td_plan_subtrees(td_Job *job, Py_ssize_t wanted) {
@@ -83,6 +101,9 @@ static void td_plan(td_Job *job, const td_Sweep *sweep, char *const *pointers, i
     const td_Link *last = td_last_link(sweep);
     job->whole = (td_Box){sweep, pointers, (atomic_int *)errors, .block = td_block_of(sweep)};
     memcpy(job->whole.dims, sweep->dims, sizeof sweep->dims);
+    if (sweep->count > 1 && td_size_of(sweep->dims, sweep->axes) > TD_CACHED) {
+        td_choose_streams(&job->whole);
+    }
     job->axis = 0, job->parts = job->grain = job->line = 1;
     int axis = 0;
     while (td_reduces(last->work) && axis < sweep->axes && !last->strides[axis][0]) {
