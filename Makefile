@@ -11,7 +11,7 @@ REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
 	print(*project['dependencies'], *extras[sys.argv[1]], sep='\n')"
 
 .NOTPARALLEL:  # two runs of pip must not share .venv. The compiler uses every core anyway.
-.PHONY: demo test test-peers test-install interface lint bench sanitize build clean FORCE
+.PHONY: demo test test-peers test-install interface lint bench sanitize sanitize-threads build clean FORCE
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -47,6 +47,16 @@ sanitize: .venv/dev.txt
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 		$(BIN)/python -m pytest -q --capture=sys $(TESTS)
+
+# The tests of the pool and of all that it runs, under ThreadSanitizer, which needs fixed addresses.
+sanitize-threads: .venv/dev.txt
+	CFLAGS="-fsanitize=thread -O0 -g1" \
+		$(BIN)/python setup.py -q build --build-base build/threads --build-lib build/threads/lib
+	PYTHONPATH="$(CURDIR)/build/threads/lib" OPENBLAS_NUM_THREADS=1 \
+		TSAN_OPTIONS=halt_on_error=1 setarch -R \
+		env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" $(BIN)/python -m pytest -q \
+		--capture=sys tests/core/threads tests/core/jit/test_fusion.py \
+		tests/core/cpu/test_mask_indexing.py $(TESTS)
 
 bench: build .venv/dev.txt
 	$(BIN)/pytest -q benchmarks

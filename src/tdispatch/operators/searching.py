@@ -6,7 +6,7 @@ import numpy as np
 
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import searching as kernels
-from tdispatch._core.cpu.reductions import ArgReduction
+from tdispatch._core.cpu.arg_reductions import ArgReduction
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, primitive
 

@@ -28,7 +28,7 @@ def thresholds():
         ):
             found.add(int(base) << int(shift or 0))
     sizes = {size for value in found for size in (value, value // 8) if size.bit_count() == 1}
-    return sorted(size for size in sizes if size >= 8)
+    return sorted(size for size in sizes if 8 <= size <= 1 << 17)  # tests/core/threads goes on
 
 
 THRESHOLDS = thresholds()

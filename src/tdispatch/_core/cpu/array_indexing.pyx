@@ -28,7 +28,7 @@ from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.cpu.index_works cimport MOST_INDICES, gather_into, scatter_lines
 from tdispatch._core.kernels.numpy_backed cimport fast_path
-from tdispatch._core.loops.arguments cimport noted, operand
+from tdispatch._core.loops.arguments cimport check_value, noted, operand
 from tdispatch._core.loops.unrecorded_views cimport as_vector
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport InnerLoop, broadcast, may_overlap
@@ -377,18 +377,6 @@ cdef inline bint is_large_take(Tensor x, Tensor indices, object axis) except -1:
     return <double>indices.size * (x.size // x.dims[<int>(axis % x.ndim)]) > SMALL
 
 
-cdef int check_value(Operator op, Tensor value, Shape* shape) except -1:
-    """As in NumPy, a value may have more axes than the selection if they have size 1."""
-    cdef int axis, extra = value.ndim - shape.ndim
-    for axis in range(value.ndim):
-        if value.dims[axis] != 1 and (axis < extra or value.dims[axis] != shape.dims[axis - extra]):
-            raise ValueError(
-                f"{op.name}: can't assign a value of shape {value.shape} "
-                f"to a selection of shape {shape_tuple(shape.ndim, shape.dims)}"
-            )
-    return 0
-
-
 cdef object scatter_rows(Operator op, Keys keys, PyObject** args, bint adds):
     cdef Selection selection
     cdef Shape* shape = &selection.shape
@@ -440,7 +428,9 @@ cdef object scatter_large(
     if len(lines) == 1:
         lines[0] = as_line(<Tensor>lines[0], INT64, of_indices.ndim, of_indices.dims)
     value = as_line(value, x.code, selection.shape.ndim, selection.shape.dims)
-    if not scatter_lines(x, lines, &of_indices, selection.row_size, selection.row_step, value, adds):
+    if not scatter_lines(
+        x, lines, &of_indices, selection.row_size, selection.row_step, value, adds
+    ):
         refuse_bounds(op, x, indices, selection)
 
 

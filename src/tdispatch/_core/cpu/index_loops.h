@@ -5,6 +5,7 @@
  * read, so none leads outside, whatever another thread does to it meanwhile.
  */
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../base/capi.h"
@@ -20,6 +21,8 @@
     for (int i = 0; i < COUNT; i++) at[i] = data[i], by[i] = steps[i];        \
     (void)stride
 
+/* In a target of more bytes than the cache holds, a scatter asks for a row so many ahead. */
+enum { TD_NEAR = 1 << 20, TD_AHEAD = 32 };
 enum { TD_ADD_FLOATS = -4, TD_ADD_DOUBLES = -8 }; /* where `how` is else the size of an element */
 
 /* From 0 on. One that is out of bounds counts as 0, and sets `is_bad`. */
@@ -91,11 +94,17 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
     TD_UNPACK(4);
     const Py_ssize_t to = steps[4], from = steps[5];
     const int is_solid = how > 0 && columns > 4 && to == how && from == how;
+    const Py_ssize_t fetched = size * llabs(stride) > TD_NEAR ? count - TD_AHEAD : 0;
     for (Py_ssize_t i = 0; i < count; i++) {
         int is_bad = 0;
         char *x = at[2] + TD_OPERAND(int64_t, 1) +
                   td_position(TD_OPERAND(int64_t, 0), size, &is_bad) * stride;
         const char *value = at[3] + i * by[3];
+        if (i < fetched) { /* asking for any address is harmless */
+            const uintptr_t index = *(int64_t *)(at[0] + (i + TD_AHEAD) * by[0]);
+            const uintptr_t offset = *(int64_t *)(at[1] + (i + TD_AHEAD) * by[1]);
+            __builtin_prefetch((const void *)((uintptr_t)at[2] + offset + index * stride), 1);
+        }
         if (is_bad) continue;
         if (is_solid) {
             memcpy(x, value, columns * how);

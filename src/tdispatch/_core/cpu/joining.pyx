@@ -36,7 +36,7 @@ from tdispatch._core.tensors.tensor cimport (
     new_view,
     on_cpu,
 )
-from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
+from tdispatch._core.tensors.wrapping cimport scalar_tensor
 from tdispatch._core.threads.sweeps cimport SMALL
 
 cnp.import_array()
@@ -256,6 +256,18 @@ cdef object run_roll(Kernel _self, Operator op, Keys keys, PyObject** args):
     return result
 
 
+cdef Tensor with_repeats(Tensor x, int axis, Py_ssize_t count):
+    """A view in which this axis is two, and the inner one has this size."""
+    cdef Tensor view = new_view(x, x.ndim + 1)
+    cdef int i
+    for i in range(x.ndim + 1):
+        view.dims[i], view.strides[i] = x.dims[i - (i > axis)], x.strides[i - (i > axis)]
+    view.dims[axis], view.dims[axis + 1] = x.dims[axis] // count, count
+    view.strides[axis] *= count
+    finish_layout(view)
+    return view
+
+
 cdef object run_repeat(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = operand(args[0], keys)
     cdef Shape shape
@@ -273,9 +285,10 @@ cdef object run_repeat(Kernel _self, Operator op, Keys keys, PyObject** args):
         shape.dims[axis] = repeats * x.dims[axis]
     except OverflowError:
         raise ValueError(f"{op.name}: the result is too big for a tensor") from None
-    if on_cpu(x) and repeats * x.size > SMALL:
-        return from_ndarray(<cnp.ndarray>cnp.PyArray_Repeat(as_ndarray(x), repeats, axis))
     cdef Tensor result = new_result(op, keys, x.code, &shape)
+    if on_cpu(x) and result.size > SMALL and x.ndim < MAX_DIMS:
+        copy_into(with_repeats(result, axis, repeats), with_repeats(x, axis, 1))
+        return result
     cdef Py_ssize_t i, count = repeats if result.size else 0, width = result.strides[axis]
     for i in range(count if on_cpu(result) else 0):
         lay(result, result.data + i * width, count * width, x, axis + 1)

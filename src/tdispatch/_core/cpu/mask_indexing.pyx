@@ -7,7 +7,7 @@ from tdispatch._core.base.dtypes cimport BOOL
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.cpu.masked_rows cimport Masked, count_rows, move_rows
-from tdispatch._core.loops.arguments cimport compiled, operand
+from tdispatch._core.loops.arguments cimport check_value, compiled, operand
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.strided cimport (
     Walk,
@@ -17,7 +17,7 @@ from tdispatch._core.tensors.strided cimport (
     sort_axes,
     start_walk,
 )
-from tdispatch._core.tensors.tensor cimport Shape, Tensor, alias, is_tensor, shape_tuple
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, alias, is_tensor
 from tdispatch._core.tensors.wrapping cimport scalar_tensor
 
 cdef enum:
@@ -109,13 +109,7 @@ cdef object run_scatter(Kernel _self, Operator op, Keys keys, PyObject** args):
         mask = converted(mask, BOOL, False)
     count_rows(&rows, x, mask, in_any_order)
     shape.dims[0] = rows.count
-    cdef int axis, extra = value.ndim - shape.ndim
-    for axis in range(value.ndim):
-        if value.dims[axis] != 1 and (axis < extra or value.dims[axis] != shape.dims[axis - extra]):
-            raise ValueError(
-                f"{op.name}: can't assign a value of shape {value.shape} "
-                f"to a selection of shape {shape_tuple(shape.ndim, shape.dims)}"
-            )
+    check_value(op, value, &shape)
     if rows.count and x.size:
         add_row(&row, value)
         add_row(&row, x)

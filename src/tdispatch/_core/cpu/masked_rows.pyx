@@ -7,7 +7,6 @@ mask is cut into parts, whose counts say where each one's rows lie in the packed
 
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from tdispatch._core.base.capi cimport lowest_bit
@@ -25,6 +24,7 @@ from tdispatch._core.tensors.strided cimport (
 )
 from tdispatch._core.tensors.tensor cimport MAX_DIMS
 from tdispatch._core.threads.pool cimport HOLDS_GIL, parts_for, share
+from tdispatch._core.threads.sweeps cimport lie_apart
 
 cdef extern from "mask_words.h" nogil:
     uint64_t mask_word "td_mask_word"(const char* mask, Py_ssize_t step, int count)
@@ -126,27 +126,14 @@ cdef int move_rows(Masked* rows, Walk* row, Tensor x, Py_ssize_t step, bint into
         and row.strides[0][not into_x] * row.dims[0] == step
     )
     return run_job(
-        &job, cost_of_moving(rows, rows.count), not into_x or rows.parts == 1 or lies_apart(x)
+        &job, cost_of_moving(rows, rows.count),
+        not into_x or rows.parts == 1 or lie_apart(x.ndim, x.dims, x.strides, job.itemsize),
     )
 
 
 cdef inline double cost_of_moving(Masked* rows, Py_ssize_t count) noexcept:
     cdef double reading = 1 if rows.places.strides[0][MASK] == 1 else ROW_COST
     return reading * rows.size + count * (ROW_COST + <double>rows.row_bytes)
-
-
-cdef bint lies_apart(Tensor x) noexcept:
-    """Whether no two elements share memory: each stride clears all that shorter ones reach."""
-    cdef Py_ssize_t reach
-    cdef int axis, other
-    for axis in range(x.ndim):
-        reach = itemsizes[x.code]
-        for other in range(x.ndim):
-            if other != axis and llabs(x.strides[other]) <= llabs(x.strides[axis]):
-                reach += (x.dims[other] - 1) * llabs(x.strides[other])
-        if x.dims[axis] > 1 and llabs(x.strides[axis]) < reach:
-            return False
-    return True
 
 
 cdef inline int run_job(Job* job, double cost, bint may_share) except -1:

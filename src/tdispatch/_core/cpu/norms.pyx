@@ -1,4 +1,4 @@
-"""Small norms, and traces, in the steps that NumPy takes, so that the values are its own."""
+"""Common norms, and traces, in the steps that NumPy takes, so that the values are its own."""
 
 from cpython.object cimport PyObject
 from libc.math cimport INFINITY
@@ -27,7 +27,6 @@ from tdispatch._core.tensors.tensor cimport (
     new_view,
 )
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
-from tdispatch._core.threads.sweeps cimport SMALL
 
 cdef Kernel ABS = Elementwise("abs", np.absolute)
 cdef Kernel ADD = Elementwise("add", np.add)
@@ -41,9 +40,9 @@ cdef Loops VECDOT = Loops(np.vecdot, "(n),(n)->()")
 cdef tuple LAST_AXIS = (-1,)
 
 
-cdef inline Tensor small_floats(Keys keys, PyObject* value):
-    """None unless there is a little to compute."""
-    if device_id(keys) != CPU_ID or not is_tensor(value) or not 0 < (<Tensor>value).size <= SMALL:
+cdef inline Tensor as_floats(Keys keys, PyObject* value):
+    """None unless there is something to compute."""
+    if device_id(keys) != CPU_ID or not is_tensor(value) or not (<Tensor>value).size:
         return None
     cdef Tensor x = <Tensor>value
     return x if is_inexact(x.code) else converted(x, FLOAT64, True)
@@ -64,7 +63,7 @@ cdef Tensor along(Operator op, Keys keys, Tensor x, tuple axes, bint keepdims, d
 
 
 cdef object try_vector_norm(Kernel _self, Operator op, Keys keys, PyObject** args):
-    cdef Tensor x = small_floats(keys, args[0])
+    cdef Tensor x = as_floats(keys, args[0])
     cdef tuple axes = <tuple>args[1]
     if x is None or (axes is not None and len(axes) != 1):
         return None
@@ -108,7 +107,7 @@ cdef Tensor euclidean(Operator op, Keys keys, Tensor x, int ndim):
 
 
 cdef object try_norm(Kernel _self, Operator op, Keys keys, PyObject** args):
-    cdef Tensor x = small_floats(keys, args[0])
+    cdef Tensor x = as_floats(keys, args[0])
     order, axes, keepdims = <object>args[1], <object>args[2], <object>args[3]
     if x is None:
         return None

@@ -4,6 +4,3 @@ from tdispatch._core.calls.dispatch import Kernel
 
 class Reduction(Kernel):
     def __init__(self, ufunc: np.ufunc, *, of_truth: bool = False) -> None: ...
-
-class ArgReduction(Kernel):
-    def __init__(self, *, largest: bool) -> None: ...

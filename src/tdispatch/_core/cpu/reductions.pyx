@@ -11,11 +11,10 @@ from tdispatch._core.base.messages import brief
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport ITEMS, QUIET, Work, is_observed
+from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions_large cimport BUFFER, first_terms, reduce_large
 from tdispatch._core.loops.arguments cimport axis_index, operand
-from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs, functions_of
 from tdispatch._core.loops.inner_loops cimport (
     Loop,
     find_loop,
@@ -24,9 +23,8 @@ from tdispatch._core.loops.inner_loops cimport (
     note_loop_on_walk,
 )
 from tdispatch._core.loops.traits cimport describe_reduction
-from tdispatch._core.loops.unrecorded_views cimport with_axis_last
 from tdispatch._core.tensors.copying cimport converted, copy_into, fill
-from tdispatch._core.tensors.noting cimport note_copy, start_work
+from tdispatch._core.tensors.noting cimport note_copy
 from tdispatch._core.tensors.strided cimport (
     Walk,
     add_tensor,
@@ -38,7 +36,6 @@ from tdispatch._core.tensors.strided cimport (
 )
 from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, Tensor, allocate
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray
-from tdispatch._core.threads.sweeps cimport run_work
 
 cnp.import_array()
 
@@ -208,66 +205,3 @@ cdef void drop_axes(Tensor out, uint64_t dropped) noexcept:
             out.dims[ndim], out.strides[ndim] = out.dims[axis], out.strides[axis]
             ndim += 1
     out.ndim, out.wrapped = ndim, None
-
-
-@cython.final
-cdef class ArgReduction(Kernel):
-    """The CPU and Meta kernel of argmax or argmin: `(x, axis, keepdims)`."""
-
-    cdef bint largest
-
-    def __cinit__(self, *, bint largest):
-        self.function, self.is_noted = <KernelFunction>run_arg_reduction, True
-        self.largest = largest
-
-
-cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObject** args):
-    cdef Tensor out, x = operand(args[0], keys)
-    cdef Shape kept
-    cdef uint64_t reduced = ~<uint64_t>0
-    cdef Py_ssize_t length = x.size
-    cdef int axis = x.ndim - 1
-    cdef PyArray_ArrFuncs* functions = functions_of(x.code)
-    cdef ArgFunction find = functions.argmax if self.largest else functions.argmin
-    if args[1] != <PyObject*>None:
-        axis = axis_index(op, <object>args[1], x.ndim)
-        reduced, length = 1ULL << axis, x.dims[axis]
-    if length == 0:
-        raise ValueError(f"{op.name} has no value over an empty axis of shape {x.shape}")
-    keep_axes(&kept, x, reduced)
-    out = allocate(keys, code_of(cnp.PyArray_DescrFromType(cnp.NPY_INTP)), x.ndim, kept.dims)
-    if device_id(keys) == CPU_ID and find == NULL:
-        method = as_ndarray(x).argmax if self.largest else as_ndarray(x).argmin
-        method(<object>args[1], as_ndarray(out), keepdims=True)
-    elif device_id(keys) == CPU_ID:
-        x = with_axis_last(x, axis) if x.ndim else x
-        if x.step != itemsizes[x.code]:
-            x = converted(x, x.code, False)
-        find_extremes(find, x, length, out)
-    if <object>args[2] is not True:
-        drop_axes(out, reduced)
-    return out
-
-
-cdef int find_extremes(ArgFunction find, Tensor x, Py_ssize_t length, Tensor out) except -1:
-    cdef Work work
-    cdef char* data[2]
-    cdef Py_ssize_t[2] sizes = [out.size, length]
-    cdef Py_ssize_t[2] steps = [length * x.step, out.step]
-    data[0], data[1] = x.data, out.data
-    if x.size <= BUFFER and not is_observed():
-        find_in_lines(data, sizes, steps, <void*>find)
-        return 0
-    start_work(&work, QUIET, "find extreme", <void*>find_in_lines, <void*>find, 1, 2)
-    work.sizes[0], work.sizes[1], work.splits, work.weight = out.size, length, ITEMS, steps[0] + 64
-    work.high[0] = work.steps[0] = steps[0]
-    work.high[1] = work.steps[1] = steps[1]
-    return run_work(&work, data) if out.size else 0
-
-
-cdef void find_in_lines(
-    char** data, Py_ssize_t* sizes, Py_ssize_t* steps, void* find
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(sizes[0]):
-        (<ArgFunction>find)(data[0] + i * steps[0], sizes[1], <cnp.npy_intp*>data[1] + i, NULL)

@@ -249,6 +249,8 @@ cdef object run_count_nonzero(Kernel _self, Operator op, Keys keys, PyObject** a
     if x.size <= (FEW if x.code < FLOAT16 else BUFFER):
         (<cnp.npy_intp*>out.data)[0] = find_nonzero(x, NULL)
     else:
+        if x.code >= FLOAT32:  # NumPy counts floats one by one, and bools by vectors
+            x = converted(x, BOOL, True)
         (<cnp.npy_intp*>out.data)[0] = PyArray_CountNonzero(as_ndarray(x))
     return out
 

@@ -153,12 +153,12 @@ cdef object run_spread(Spread self, Operator op, Keys keys, PyObject** args):
 
 cdef Tensor squared_magnitude(Operator op, Keys keys, Tensor x):
     """Of a new tensor, which is dense in whatever order, and may be overwritten."""
-    cdef PyObject* operand = <PyObject*>x
+    cdef PyObject* argument = <PyObject*>x
     cdef char* data[2]
     cdef Py_ssize_t[2] steps = [itemsizes[x.code], itemsizes[x.code]]
     cdef Loop loop
     if x.code < COMPLEX64:
-        loop, data[0], data[1] = SQUARE.loop_for(&operand), x.data, x.data
+        loop, data[0], data[1] = SQUARE.loop_for(&argument), x.data, x.data
         if x.size <= BUFFER or loop.function == NULL:
             return apply(SQUARE, op, keys, x)
         run_loop_on_line(loop, "square", 1, data, x.size, steps)

@@ -6,7 +6,7 @@ from tdispatch._core.base.dtypes cimport code_of_scalar, strong
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.kernels.python_kernel cimport scalars_as_tensors
-from tdispatch._core.tensors.tensor cimport Tensor, is_tensor
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, is_tensor, shape_tuple
 from tdispatch._core.tensors.wrapping cimport scalar_tensor
 
 
@@ -56,3 +56,15 @@ cdef inline int axis_index(Operator op, object axis, int ndim) except -1:
         raise AxisError(axis, ndim, op.name)
     index = axis
     return index + ndim if index < 0 else index
+
+
+cdef inline int check_value(Operator op, Tensor value, Shape* shape) except -1:
+    """As in NumPy, a value may have more axes than the selection if they have size 1."""
+    cdef int axis, extra = value.ndim - shape.ndim
+    for axis in range(value.ndim):
+        if value.dims[axis] != 1 and (axis < extra or value.dims[axis] != shape.dims[axis - extra]):
+            raise ValueError(
+                f"{op.name}: can't assign a value of shape {value.shape} "
+                f"to a selection of shape {shape_tuple(shape.ndim, shape.dims)}"
+            )
+    return 0

@@ -4,7 +4,6 @@ import numpy as np
 
 _Bounds: TypeAlias = tuple[float, float, float]
 
-
 def vector_ufunc(
     plain: np.ufunc,
     function: str,

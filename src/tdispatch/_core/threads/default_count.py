@@ -32,7 +32,7 @@ def quotas(root: str = "") -> Iterator[int]:
         if controllers and "cpu" not in controllers.split(","):
             continue
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        names = path.split("/")
+        names = path.rstrip("/").split("/")
         for depth in range(len(names)):  # a container sees its own cgroup at the top
             folder = "/".join([root, "sys/fs/cgroup", controllers, *names[: depth + 1]])
             words = " ".join(_read(f"{folder}/{file}") for file in files).split()

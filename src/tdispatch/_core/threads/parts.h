@@ -11,7 +11,7 @@
 #include "trees.h"
 
 enum {
-    TD_BLOCK = 1024,       /* elements. A few such blocks fit the first cache */
+    TD_BLOCK = 1024,       /* elements, or more if they are narrow. A few blocks fit the first cache */
     TD_TILE = 4096,        /* of one loop that is turned from short lines to long ones */
     TD_CACHED = 1 << 17,   /* so few elements are near enough without being fetched ahead */
     TD_MOST_SUBTREES = 512,
@@ -44,7 +44,8 @@ static Py_ssize_t td_block_of(const td_Sweep *sweep) {
     if (sweep->count == 1) {
         return sweep->axes > 1 && sweep->dims[0] < TD_SHORT_LINE ? TD_TILE : PY_SSIZE_T_MAX;
     }
-    return Py_MIN(TD_BLOCK, (TD_SCRATCH / Py_MAX(sweep->width, 1) - TD_GAP) / 64 * 64);
+    const Py_ssize_t best = TD_BLOCK * (sweep->width && sweep->width < 8 ? 8 / sweep->width : 1);
+    return Py_MIN(best, (TD_SCRATCH / Py_MAX(sweep->width, 1) - TD_GAP) / 64 * 64);
 }
 
 /* The operands in memory whose elements lie side by side, but for those just beside another. */
@@ -60,6 +61,7 @@ static void td_choose_streams(td_Box *box) {
         }
         if (is_new) box->fetched[box->streams++] = at;
     }
+    if (box->streams == 1) box->streams = 0; /* the processor follows one by itself */
 }
 
 static void td_plan_subtrees(td_Job *job, Py_ssize_t wanted) {

@@ -26,6 +26,9 @@ cdef int run_work(Work* work, char** pointers) except -1
 cdef int run_sweep(Sweep* sweep, char** pointers, int* errors) except -1
 cdef bint as_sweep(const Work* work, Sweep* sweep, Link* link) noexcept
 cdef bint writes_apart(const Sweep* sweep, const Link* link) noexcept
+cdef bint lie_apart(
+    int axes, const Py_ssize_t* dims, const Py_ssize_t* strides, Py_ssize_t itemsize
+) noexcept
 
 
 cdef inline Py_ssize_t elements_of(const Work* work) noexcept:

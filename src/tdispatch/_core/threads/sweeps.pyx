@@ -59,7 +59,7 @@ cdef int run_sweep(Sweep* sweep, char** pointers, int* errors) except -1:
 
 
 cdef bint as_sweep(const Work* work, Sweep* sweep, Link* link) noexcept:
-    """Make it a sweep of this one link. False if it is small, or must run as the nest that it is."""
+    """Make it a sweep of this one link. False if it is small, or must run as it is."""
     cdef Py_ssize_t elements = elements_of(work)
     cdef int i, axis
     if work.splits == WHOLE or work.outer >= SWEEP_AXES:
@@ -77,20 +77,34 @@ cdef bint as_sweep(const Work* work, Sweep* sweep, Link* link) noexcept:
 
 
 cdef bint writes_apart(const Sweep* sweep, const Link* link) noexcept:
-    """Whether no two elements that a link writes overlap, as they may after `as_strided`.
-
-    It is enough that each axis steps over all that the shorter strides reach.
-    """
-    cdef Py_ssize_t stride, reach
-    cdef int i, axis, inner
+    """Whether no two elements that a link writes overlap."""
+    cdef Py_ssize_t strides[SWEEP_AXES]
+    cdef int i, axis
     if link.work.splits != ELEMENTS:  # the others write only new tensors
         return True
     for i in range(link.work.operands):
-        for axis in range(sweep.axes if link.work.writes >> i & 1 else 0):
-            stride, reach = llabs(link.strides[axis][i]), link.work.high[i]
-            for inner in range(sweep.axes):
-                if inner != axis and llabs(link.strides[inner][i]) <= stride:
-                    reach += llabs(link.strides[inner][i]) * (sweep.dims[inner] - 1)
-            if stride < reach:
+        for axis in range(sweep.axes):
+            strides[axis] = link.strides[axis][i]
+        if link.work.writes >> i & 1:
+            if not lie_apart(sweep.axes, sweep.dims, strides, link.work.high[i]):
                 return False
+    return True
+
+
+cdef bint lie_apart(
+    int axes, const Py_ssize_t* dims, const Py_ssize_t* strides, Py_ssize_t itemsize
+) noexcept:
+    """Whether no two elements share memory, as they may after `as_strided`.
+
+    It is enough that each axis steps over all that the shorter strides reach.
+    """
+    cdef Py_ssize_t reach
+    cdef int axis, inner
+    for axis in range(axes):
+        reach = itemsize
+        for inner in range(axes):
+            if inner != axis and llabs(strides[inner]) <= llabs(strides[axis]):
+                reach += llabs(strides[inner]) * (dims[inner] - 1)
+        if dims[axis] > 1 and llabs(strides[axis]) < reach:
+            return False
     return True
