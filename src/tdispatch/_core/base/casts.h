@@ -33,7 +33,8 @@ typedef void (*td_cast)(void *, void *, npy_intp, void *, void *);
     TD_CAST(td_##S##_c16, FROM, double, y[2 * i] = (double)(READ); y[2 * i + 1] = 0)
 /* Signed and unsigned targets of one width get the same bits. */
 #define TD_FROM_WHOLE(S, FROM, READ) \
-    TD_TO_WIDE(S, FROM, READ) TD_TO_REAL(S, FROM, READ, i1, uint8_t) TD_TO_REAL(S, FROM, READ, i2, uint16_t)
+    TD_TO_WIDE(S, FROM, READ)        \
+    TD_TO_REAL(S, FROM, READ, i1, uint8_t) TD_TO_REAL(S, FROM, READ, i2, uint16_t)
 
 TD_FROM_WHOLE(b, uint8_t, x[i] != 0)
 TD_FROM_WHOLE(i1, int8_t, x[i])

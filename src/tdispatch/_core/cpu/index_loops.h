@@ -12,7 +12,8 @@
 
 #define TD_ALWAYS_INLINE static inline __attribute__((always_inline))
 #define TD_OPERAND(TYPE, operand) (*(TYPE *)(at[operand] + i * by[operand]))
-#define TD_INDEX_LOOP(NAME) static void NAME(char **data, Py_ssize_t *sizes, Py_ssize_t *steps, void *how)
+#define TD_INDEX_LOOP(NAME) \
+    static void NAME(char **data, Py_ssize_t *sizes, Py_ssize_t *steps, void *how)
 /* In variables of their own, or the compiler reads them again after each write. */
 #define TD_UNPACK(COUNT)                                                      \
     char *at[COUNT];                                                          \
@@ -52,7 +53,8 @@ TD_INDEX_LOOP(td_add_offsets) {
     if (is_bad) td_fp_raise_invalid();
 }
 
-TD_ALWAYS_INLINE void td_gather_by(char **data, Py_ssize_t *sizes, Py_ssize_t *steps, size_t bytes) {
+TD_ALWAYS_INLINE void td_gather_by(char **data, Py_ssize_t *sizes, Py_ssize_t *steps,
+                                   size_t bytes) {
     TD_UNPACK(4);
     int is_bad = 0;
     if (!by[0] && !by[1]) { /* along a row */
@@ -60,7 +62,9 @@ TD_ALWAYS_INLINE void td_gather_by(char **data, Py_ssize_t *sizes, Py_ssize_t *s
         if (by[2] == (Py_ssize_t)bytes && by[3] == by[2]) {
             memcpy(at[3], at[2], count * bytes);
         } else {
-            for (Py_ssize_t i = 0; i < count; i++) memcpy(at[3] + i * by[3], at[2] + i * by[2], bytes);
+            for (Py_ssize_t i = 0; i < count; i++) {
+                memcpy(at[3] + i * by[3], at[2] + i * by[2], bytes);
+            }
         }
     } else if (!by[1] && !by[2]) {
         const char *x = at[2] + *(int64_t *)at[1];

@@ -63,7 +63,7 @@ static inline void td_gather_errors(const td_Box *box, int number) {
     if (errors) box->errors[number] |= errors;
 }
 
-/* A link's axes for a piece of these dims, joined where all its operands allow. Returns how many. */
+/* A link's axes for a piece of these dims, joined where its operands allow. Returns how many. */
 static inline int td_nest_of(const td_Link *link, int axes, const Py_ssize_t *dims, td_Axis *nest) {
     int count = 0;
     Py_ssize_t inside = 1;

@@ -11,7 +11,7 @@
 #include "trees.h"
 
 enum {
-    TD_BLOCK = 1024,       /* elements, or more if they are narrow. A few blocks fit the first cache */
+    TD_BLOCK = 1024,       /* elements, or more if narrow. A few blocks fit the first cache */
     TD_TILE = 4096,        /* of one loop that is turned from short lines to long ones */
     TD_CACHED = 1 << 17,   /* so few elements are near enough without being fetched ahead */
     TD_MOST_SUBTREES = 512,
@@ -55,7 +55,8 @@ static void td_choose_streams(td_Box *box) {
         const td_Link *link = &sweep->links[at / TD_MOST_OPERANDS];
         const int i = at % TD_MOST_OPERANDS;
         int is_new = i < link->work->operands && link->places[i] == TD_IN_MEMORY &&
-                     link->strides[0][i] == link->work->high[i] && link->strides[sweep->axes - 1][i];
+                     link->strides[0][i] == link->work->high[i] &&
+                     link->strides[sweep->axes - 1][i];
         for (int stream = 0; is_new && stream < box->streams; stream++) {
             is_new = llabs(box->pointers[at] - box->pointers[box->fetched[stream]]) > TD_CACHE_LINE;
         }

@@ -1,4 +1,4 @@
-/* Sums of a matrix with few columns, for which NumPy calls its loop once a row. The order is its. */
+/* Sums of a matrix with few columns, in NumPy's order, but without a call for each row. */
 #ifndef TDISPATCH_SHORT_SUMS_H
 #define TDISPATCH_SHORT_SUMS_H
 
