@@ -1,6 +1,7 @@
 """Builds every .pyx under src/ into an extension module. The metadata is in pyproject.toml."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -62,6 +63,17 @@ def extension(source: Path) -> Extension:
     )
 
 
+def with_includes(paths: list[str]) -> list[str]:
+    """These files, and the headers of ours that those among them include, to any depth."""
+    found = list(paths)
+    for header in (Path(path) for path in found if path.endswith(".h")):
+        for name in re.findall(r'^#include "(.+)"', header.read_text("utf-8"), re.MULTILINE):
+            included = os.path.normpath(header.parent / name)
+            if included not in found and os.path.exists(included):
+                found.append(included)
+    return found
+
+
 class BuildExtensions(build_ext):
     """Runs Cython only when something is to be compiled, so an sdist needs none and holds no C."""
 
@@ -85,7 +97,7 @@ class BuildExtensions(build_ext):
         by_name = {module.name: module for module in translated}
         for module in self.extensions:
             found = by_name[module.name]
-            module.sources, module.depends = found.sources, found.depends
+            module.sources, module.depends = found.sources, with_includes(found.depends)
             module.include_dirs = found.include_dirs
         hot_flags = [flag for flags in HOT_FLAGS if self.takes(flags) for flag in flags]
         modules = {module.name: module for module in self.extensions}
