@@ -12,6 +12,7 @@ from large_arrays import (
     laid_out,
     shape_of,
     threads,
+    values_of,
 )
 from long_draws import LongDraw
 
@@ -82,6 +83,18 @@ def test_two_operands_in_any_layouts_and_dtypes(names, seed):
     if x.dtype.kind == "c" and name in ("atan2", "hypot"):
         x, y = x.real, y.real
     assert_numpys(lambda xp, x, y: getattr(xp, name)(x, y), x, y)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c8", "c16"])
+def test_short_rows_of_every_length_are_copied_together(dtype):
+    rng, longest = np.random.default_rng(0), 256 // np.dtype(dtype).itemsize
+    for columns in {*range(2, 19), 31, 33, longest - 1, longest, longest + 1}:
+        x = values_of(rng, (3, 7_000 // columns, columns + 1), dtype)[:, 1:]
+        for source in (x[..., 1:], x[..., :1], x[0, 0, 1:]):
+            expected, found = x.copy(), td.array(x)
+            expected[..., :-1], found[..., :-1] = source, td.asarray(source)
+            assert_same_bits(found, expected)
+            assert_same_bits(td.asarray(x)[..., :-1] * td.asarray(source), x[..., :-1] * source)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

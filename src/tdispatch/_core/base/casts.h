@@ -20,8 +20,9 @@ typedef void (*td_cast)(void *, void *, npy_intp, void *, void *);
                                      npy_intp count, void *a, void *b) {                       \
         const FROM *x = source;                                                                \
         TO *y = target;                                                                        \
+        const npy_intp lanes = 32 / (sizeof *x < sizeof *y ? sizeof *x : sizeof *y);           \
         npy_intp i = 0;                                                                        \
-        for (; i < (count & ~31); i++) { STATEMENT; }                                          \
+        for (; i < (count & -lanes); i++) { STATEMENT; }                                       \
         for (; i < count; i++) { STATEMENT; }                                                  \
     }
 #define TD_TO_REAL(S, FROM, READ, T, TO) TD_CAST(td_##S##_##T, FROM, TO, y[i] = (TO)(READ))

@@ -3,7 +3,7 @@
 from tdispatch._core.base.dtypes cimport Item, cast_function, itemsizes
 from tdispatch._core.base.observers cimport MOST_NOTED, WHOLE
 from tdispatch._core.loops.inner_loops cimport finish_loop, start_loop
-from tdispatch._core.loops.ufuncs cimport may_stride_out, packs, repeats
+from tdispatch._core.loops.ufuncs cimport packs, repeats
 from tdispatch._core.tensors.chains cimport Chain, add_loop, passed_on, run_chain, start_chain
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.noting cimport start_cast, start_copy
@@ -22,7 +22,8 @@ from tdispatch._core.tensors.tensor cimport Tensor, is_tensor
 from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES
 
 cdef enum:
-    SHORT_LINE = 32  # elements. Such lines are sooner copied together than given to a loop singly
+    # Lines whose results take fewer bytes are sooner copied together than given to a loop singly.
+    SHORT_LINE = 256
 
 
 cdef list sweep_operands(
@@ -91,13 +92,16 @@ cdef int run_with_casts(UfuncKernel self, Loop loop, Walk* walk, int* codes) exc
     cdef int[MOST_NOTED] operands = [0, 1, 2, 3]
     cdef Py_ssize_t itemsize
     cdef int i
+    cdef bint is_short = is_one_line(walk, self.inputs) and (
+        walk.dims[0] * itemsizes[loop.codes[self.inputs]] < SHORT_LINE
+    )
     start_chain(&chain)
     for i in range(self.inputs):
         itemsize = itemsizes[loop.codes[i]]
         if codes[i] != loop.codes[i]:
             operands[i] = passed_on(&chain, itemsize)
             start_cast(add_loop(&chain, i, operands[i], 0, 0), codes[i], loop.codes[i], 0)
-        elif walk.dims[0] < SHORT_LINE and not may_stride_out(self):
+        elif is_short and not is_one_line(walk, i):
             operands[i] = passed_on(&chain, itemsize)
             start_copy(add_loop(&chain, i, operands[i], 0, 0), itemsize)
     start_loop(
@@ -105,3 +109,8 @@ cdef int run_with_casts(UfuncKernel self, Loop loop, Walk* walk, int* codes) exc
         self.ufunc_name, self.inputs, self.inputs + 1,
     )
     return run_chain(&chain, walk)
+
+
+cdef bint is_one_line(Walk* walk, int operand) noexcept:
+    """Whether it goes on evenly from one line to the next."""
+    return walk.ndim == 1 or walk.strides[1][operand] == walk.strides[0][operand] * walk.dims[0]

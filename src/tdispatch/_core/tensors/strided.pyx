@@ -164,15 +164,21 @@ cdef void cast_loop(
     char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* cast
 ) noexcept nogil:
     """A Cast as an inner loop. After the two steps come the two sizes of an element."""
+    if steps[0] == steps[2] and steps[1] == steps[3]:
+        (<Cast>cast)(data[0], data[1], count[0], NULL, NULL)
+    else:
+        cast_strided(data, count, steps, cast)
+
+
+cdef void cast_strided(
+    char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* cast
+) noexcept nogil:
     cdef Item source[CAST_AT_ONCE]
     cdef Item target[CAST_AT_ONCE]
     cdef char* at
     cdef char* to
     cdef cnp.npy_intp first = 0, length
     cdef bint gathers = steps[0] != steps[2], scatters = steps[1] != steps[3]
-    if not (gathers or scatters):
-        (<Cast>cast)(data[0], data[1], count[0], NULL, NULL)
-        return
     while first < count[0]:
         length = min(count[0] - first, CAST_AT_ONCE)
         at, to = data[0] + first * steps[0], data[1] + first * steps[1]

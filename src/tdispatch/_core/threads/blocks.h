@@ -11,6 +11,7 @@
 
 #include "../base/capi.h"
 #include "nests.h"
+#include "short_copies.h"
 #include "short_sums.h"
 #include "sweep.h"
 
@@ -19,7 +20,7 @@ enum {
     TD_GAP = 64,          /* elements between places: NumPy takes another loop if operands touch */
     TD_MOST_STREAMS = 8,
     TD_CACHE_LINE = 64,
-    TD_SHORT_LINE = 12    /* with fewer elements, a call costs more than a stride does */
+    TD_SHORT_LINE = 8     /* with fewer elements, a call costs more than a stride does */
 };
 
 /* Some of a sweep's elements: all along each axis but one. */
@@ -98,12 +99,17 @@ static inline int td_may_turn(const td_Work *work, const td_Axis *line, const td
 static void td_run_link(const td_Link *link, char **at, int axes, const Py_ssize_t *dims) {
     const td_Work *work = link->work;
     td_Axis nest[TD_SWEEP_AXES];
-    Py_ssize_t index[TD_SWEEP_AXES] = {0}, sizes[5], steps[12];
-    char *line[TD_MOST_OPERANDS];
+    Py_ssize_t index[TD_SWEEP_AXES] = {0}, steps[12];
     const int count = td_nest_of(link, axes, dims, nest);
     if (count > 1 && td_are_short_sums(work, nest)) {
         do {
             (work->high[0] == 8 ? td_sum_doubles : td_sum_floats)(at[0], at[1], nest);
+        } while (td_advance(nest + 2, count - 2, index, at, 2));
+        return;
+    }
+    if (count > 1 && td_are_short_copies(work, nest)) {
+        do {
+            td_copy_rows(at[0], at[1], nest, work->high[0]);
         } while (td_advance(nest + 2, count - 2, index, at, 2));
         return;
     }
@@ -120,12 +126,7 @@ static void td_run_link(const td_Link *link, char **at, int axes, const Py_ssize
     }
     memcpy(steps, work->steps, sizeof steps);
     for (int i = 0; i < work->operands; i++) steps[i] = nest[0].strides[i];
-    do {
-        memcpy(line, at, sizeof line);
-        memcpy(sizes, work->sizes, sizeof sizes);
-        sizes[0] = nest[0].count;
-        work->function(line, sizes, steps, work->data);
-    } while (td_advance(nest + 1, count - 1, index, at, work->operands));
+    td_run_lines(work, nest[0].count, steps, nest + 1, count - 1, at);
 }
 
 /* A link reads its operands in short bursts, which the processor does not foresee. So each link

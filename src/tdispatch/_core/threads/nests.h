@@ -21,16 +21,29 @@ static inline int td_advance(const td_Axis *axes, int count, Py_ssize_t *index, 
     return 0;
 }
 
-/* A loop may change the pointers and the sizes that it is given, so it gets copies. */
-static inline void td_run_nest(const td_Work *work, char **at) {
+/* A work's loop on lines of this length and these steps, at each place along so many axes.
+ *
+ * A loop may change the pointers and the sizes that it is given, so it gets copies. They are not
+ * copied from what was just stored: that load would wait for all that the last line wrote. */
+static inline void td_run_lines(const td_Work *work, Py_ssize_t length, const Py_ssize_t *steps,
+                                const td_Axis *axes, int count, char **at) {
+    static const td_Axis once = {1};
+    const td_Axis *rows = count ? axes : &once;
     Py_ssize_t index[64], sizes[5];
-    char *line[TD_MOST_OPERANDS];
-    for (int axis = 0; axis < work->outer; axis++) index[axis] = 0;
+    for (int axis = 1; axis < count; axis++) index[axis - 1] = 0;
     do {
-        memcpy(line, at, sizeof line);
-        memcpy(sizes, work->sizes, sizeof sizes);
-        work->function(line, sizes, (Py_ssize_t *)work->steps, work->data);
-    } while (work->outer && td_advance(work->axes, work->outer, index, at, work->operands));
+        for (Py_ssize_t row = 0; row < rows->count; row++) {
+            char *line[TD_MOST_OPERANDS];
+            for (int i = 0; i < work->operands; i++) line[i] = at[i] + row * rows->strides[i];
+            memcpy(sizes, work->sizes, sizeof sizes);
+            sizes[0] = length;
+            work->function(line, sizes, (Py_ssize_t *)steps, work->data);
+        }
+    } while (td_advance(axes + 1, count - 1, index, at, work->operands));
+}
+
+static inline void td_run_nest(const td_Work *work, char **at) {
+    td_run_lines(work, work->sizes[0], work->steps, work->axes, work->outer, at);
 }
 
 #endif
