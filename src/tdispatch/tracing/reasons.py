@@ -11,8 +11,8 @@ _INSIDE_OUT = "Jit the whole derivative instead, as in td.jit(td.grad(f))"
 _TEXTS = {
     "array": "it takes the array out of a tensor on {}. Call operators on the tensor instead",
     "bytes": (
-        f"its program would need more than {limits.BYTES >> 20} MiB. Arrays that large gain "
-        "little from replay: jit a smaller part, or pass a large ndarray as an argument"
+        f"its program would need more than {limits.BYTES >> 20} MiB. "
+        "Jit a smaller part, or pass a large ndarray as an argument"
     ),
     "callback": "it sets np.errstate to call or log. Set that around the call instead",
     "changed argument": "it changes a {} that it is given. Return a new one instead",
