@@ -46,6 +46,7 @@ HOT_FLAGS = [
     # Their helpers' error paths would count as a reason not to inline: for GCC, and for Clang.
     ["--param=max-inline-insns-single=900", "--param=large-stack-frame=4096"],
     ["-mllvm", "-inlinehint-threshold=3000"],
+    ["--param=inline-unit-growth=200"],  # or GCC's budget for a module can end before the hot path
 ]
 
 

@@ -192,7 +192,7 @@ cdef inline object enter_row(Row row, Operator op, Keys keys, PyObject** args):
         <Kernel>entry.kernel, op, keys & entry.kept, args
     )
     if unlikely(result == NULL):
-        return raise_from(entry, op, keys, args)
+        return raise_from(entry, op, args)
     return steal(result)
 
 
@@ -209,7 +209,7 @@ cdef object enter_observed(Row row, Entry* entry, Operator op, Keys keys, PyObje
         raise
 
 
-cdef object raise_from(Entry* entry, Operator op, Keys keys, PyObject** args):
+cdef object raise_from(Entry* entry, Operator op, PyObject** args):
     """But if NumPy ran out of memory in a built-in, that can try again without our spare blocks."""
     try:
         raise_pending()
@@ -219,7 +219,8 @@ cdef object raise_from(Entry* entry, Operator op, Keys keys, PyObject** args):
     except (TypeError, ValueError) as error:
         note_error(error, op, as_tuple(args, op.count), entry.built_in)
         raise
-    return entry.function(<Kernel>entry.kernel, op, keys & entry.kept, args)
+    # The keys are found anew, since to hold them across its kernel would cost every call.
+    return entry.function(<Kernel>entry.kernel, op, extract_keys(op, args) & entry.kept, args)
 
 
 cdef Row entered_row():
