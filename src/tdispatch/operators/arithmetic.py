@@ -187,7 +187,7 @@ def round(x: Tensor, decimals: int) -> Any:
     if decimals == 0:
         return rint(x)
     if kind == "c":
-        return round(real(x), decimals) + 1j * round(imag(x), decimals)
+        return _with_parts(x, round(real(x), decimals), round(imag(x), decimals))
     if kind == "b":
         raise TypeError("core::round can't round a bool tensor to decimals")
     if decimals > 0:
@@ -197,6 +197,15 @@ def round(x: Tensor, decimals: int) -> Any:
         rounded = core.rint_(x / 10.0**-decimals)
         rounded *= 10.0**-decimals
     return rounded if kind == "f" else core.cast(rounded, x.dtype)
+
+
+def _with_parts(like: Tensor, real_part: Tensor, imaginary_part: Tensor) -> Any:
+    """A sum spreads NaN and loses -0, but not every backend can write to a part."""
+    if like.device.type != "cpu":
+        return real_part + 1j * imaginary_part
+    joined = core.copy(like)
+    real(joined)[...], imag(joined)[...] = real_part, imaginary_part
+    return joined
 
 
 def _is_complex(xp: Any, x: Any) -> bool:

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from large_arrays import assert_same_bits
 
 import tdispatch as td
 from tdispatch._core.base.dtypes import NAMES
@@ -144,3 +145,35 @@ def test_reversed_operands_get_numpys_last_bit(name, dtype):
             outs = [np.empty(shape, expected.dtype)[written] for _ in "ab"]
             found = ours(*tensors, out=td.asarray(outs[0]))
             assert_same(found, theirs(*arrays, out=outs[1]), exact=True)
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "square", "pow", "multiply"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("rows", [100, 20_000])
+def test_an_out_in_the_same_table_gets_numpys_last_bit(name, dtype, rows):
+    """Some of NumPy's loops round otherwise if their lines interleave, or are all strided."""
+    parts = np.random.default_rng(0).uniform(0.1, 3, (2, rows, 3))
+    values = (parts[0] + 1j * parts[1] if "complex" in dtype else parts[0]).astype(dtype)
+    for read, written in [
+        (np.s_[:, 0], np.s_[:, 1]),
+        (np.s_[:, 0], np.s_[:, 0]),
+        (np.s_[:, :2], np.s_[:, 1:]),
+        (np.s_[1:], np.s_[:-1]),
+        (np.s_[: rows // 2, 0], np.s_[rows // 2 :, 0]),
+    ]:
+        expected, found = values.copy(), td.array(values)
+        for xp, table in ((np, expected), (td, found)):
+            inputs = [table[read], table[written]][: getattr(np, name).nin]
+            getattr(xp, name)(*inputs, out=table[written])
+        assert_same(found, expected, exact=True)
+
+
+@pytest.mark.parametrize("decimals", [-1, 2])
+def test_the_parts_of_a_complex_number_are_rounded_apart(decimals):
+    parts = [1.234, -0.001, 27.0, np.inf, np.nan]
+    z = np.array([complex(*pair) for pair in itertools.product(parts, repeat=2)])
+    x = td.array(z, requires_grad=True)
+    rounded = td.round(x, decimals)
+    assert_same_bits(rounded.detach(), np.round(z, decimals))
+    rounded.backward(td.ones_like(rounded))
+    assert x.grad.tolist() == [0] * z.size

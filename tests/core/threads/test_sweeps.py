@@ -129,6 +129,17 @@ def test_sums_of_short_rows_and_their_columns(columns, dtype):
         assert_numpys(lambda xp, x, axis=axis: xp.sum(x, axis=axis), x)
 
 
+@pytest.mark.parametrize("rows", [600, SHARED])
+@pytest.mark.parametrize(("parts", "dtype"), [("f4", "c8"), ("f8", "c16")])
+def test_a_complex_field_of_a_record_is_summed_from_the_left(rows, parts, dtype):
+    """As NumPy does, where the stride is no multiple of a complex number."""
+    z = np.random.default_rng(0).random((rows, 3)).astype(parts)[:, :2].view(dtype)[:, 0]
+    assert z.sum() != z.copy().sum()
+    for name in ("sum", "mean", "var"):
+        assert_numpys(lambda xp, z, name=name: getattr(xp, name)(z), z)
+        assert_numpys(lambda xp, z, name=name: getattr(xp, name)(z[:, 1:], 1), z.reshape(3, -1))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_an_extreme_of_zero_has_numpys_sign(seed):
     rng = np.random.default_rng(seed)

@@ -39,9 +39,10 @@ from tdispatch._core.loops.ufuncs cimport (
     is_reversed,
     may_stride_out,
     packs,
+    spoils_input,
 )
 from tdispatch._core.tensors.noting cimport add_outer_axis, note_cast, note_pair, start_copy
-from tdispatch._core.tensors.strided cimport MAX_OPERANDS, may_overlap, same_elements
+from tdispatch._core.tensors.strided cimport MAX_OPERANDS
 from tdispatch._core.tensors.tensor cimport (
     INLINE_DIMS,
     NOT_FLAT,
@@ -169,17 +170,6 @@ cdef inline Tensor fill_line(Elementwise self, Loop loop, Line* line, Tensor out
     if errors or PyErr_Occurred() != NULL:
         finish_loop(self.ufunc_name, errors)
     return out
-
-
-cdef bint spoils_input(Elementwise self, PyObject** args, Tensor out) noexcept:
-    """An element may be written where it was just read, but nowhere else that is read."""
-    cdef int i
-    for i in range(self.inputs):
-        if is_tensor(args[i]) and not (args[i] == <PyObject*>out and out.step):
-            if may_overlap(<Tensor>args[i], out):
-                if not (same_elements(<Tensor>args[i], out) and out.step):
-                    return True
-    return False
 
 
 cdef object run_lined_up(Elementwise self, Operator op, Keys keys, PyObject** args, Loop loop):

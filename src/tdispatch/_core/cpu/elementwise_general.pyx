@@ -5,6 +5,7 @@ cimport numpy as cnp
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport (
     BOOL,
+    COMPLEX64,
     UNSUPPORTED,
     Item,
     code_of_scalar,
@@ -26,6 +27,7 @@ from tdispatch._core.loops.ufuncs cimport (
     may_stride_out,
     packs,
     repeats,
+    spoils_input,
 )
 from tdispatch._core.tensors.chains cimport run_on_walk
 from tdispatch._core.tensors.copying cimport converted, copy_into
@@ -52,27 +54,27 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     cdef Shape shape
     cdef Tensor out
     cdef list outs = [], results = None
-    cdef bint by_copy = False, by_numpy, goes_back = False, is_delicate
+    cdef bint by_copy = False, by_numpy, computes = device_id(keys) == CPU_ID
+    cdef bint is_delicate = False  # the last bit depends on how NumPy's iterator walks
     cdef int i, position
     cdef double size = 1
     cdef PyObject* temporary
     self.shape_of(args, &shape)
     for i in range(self.inputs if loop.minds_direction else 0):
-        goes_back |= is_tensor(args[i]) and is_reversed(<Tensor>args[i])
+        is_delicate |= is_tensor(args[i]) and is_reversed(<Tensor>args[i])
     for i in range(self.outputs if op.written else 0):
         position = first_written(self, op) + i
         out = <Tensor>args[position]
         outs.append(out)
-        goes_back |= loop.minds_direction and is_reversed(out)
-        by_copy |= not (may_stride_out(self) or goes_back) and out.step != itemsizes[out.code]
+        is_delicate |= computes and loop.minds_direction and rounds_otherwise(self, args, loop, out)
+        by_copy |= not (may_stride_out(self) or is_delicate) and out.step != itemsizes[out.code]
         by_copy |= check_out(
             op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
         )
     for i in range(shape.ndim):
         size *= shape.dims[i]
-    # Then the last bit depends on how NumPy's iterator walks.
-    is_delicate = goes_back or loop.minds_broadcast and repeats_later_input(self, args, &shape)
-    by_numpy = device_id(keys) == CPU_ID and (loop.function == NULL or size > SMALL or is_delicate)
+    is_delicate |= loop.minds_broadcast and repeats_later_input(self, args, &shape)
+    by_numpy = computes and (loop.function == NULL or size > SMALL or is_delicate)
     if by_numpy and not outs and self.outputs == 1:
         temporary = offered_for(args, self.inputs, loop.codes[self.inputs], shape.ndim, shape.dims)
         if temporary != NULL:
@@ -94,6 +96,13 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
             become(out, allocate(keys, out.code, shape.ndim, shape.dims))
         copy_into(out, <Tensor>results[i])
     return pack_results(op, outs or results)
+
+
+cdef bint rounds_otherwise(UfuncKernel self, PyObject** args, Loop loop, Tensor out) noexcept:
+    """Whether NumPy's loop may leave its vector code when it writes to `out`."""
+    if self.inputs == 1 and loop.codes[0] >= COMPLEX64 and out.step != itemsizes[out.code]:
+        return True
+    return is_reversed(out) or spoils_input(self, args, out)
 
 
 cdef bint repeats_later_input(UfuncKernel self, PyObject** args, Shape* shape) noexcept:

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from tdispatch._core.base.messages import brief
 
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
-from tdispatch._core.base.dtypes cimport BOOL, DTYPES, code_of, dtypes, itemsizes, pack
+from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, DTYPES, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
@@ -158,7 +158,7 @@ cdef Tensor reduce_to(Reduction self, Tensor x, Shape* kept, int code, Keys keys
     cdef Loop loop = self.loop_for(code)
     cdef char* identity = NULL if self.identity is None else <char*>&self.identities[code]
     cdef Tensor out = None
-    if loop.function != NULL:
+    if loop.function != NULL and not splits_complex_numbers(x):
         if x.size <= BUFFER:
             return reduce_small(self, x, kept, code, keys)
         out = reduce_large(loop, identity, x, kept, keys)
@@ -167,6 +167,15 @@ cdef Tensor reduce_to(Reduction self, Tensor x, Shape* kept, int code, Keys keys
         array = self.ufunc.reduce(as_ndarray(x), axes, dtypes[code], None, True)
         out = from_ndarray(cnp.PyArray_FROM_O(array))
     return out
+
+
+cdef inline bint splits_complex_numbers(Tensor x) noexcept:
+    """Whether a stride is no multiple of one, as in a record. NumPy then sums from the left."""
+    cdef int axis
+    for axis in range(x.ndim if x.code >= COMPLEX64 else 0):
+        if x.strides[axis] % itemsizes[x.code]:
+            return True
+    return False
 
 
 cdef Tensor reduce_small(Reduction self, Tensor x, Shape* kept, int code, Keys keys):

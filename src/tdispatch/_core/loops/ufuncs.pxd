@@ -4,7 +4,8 @@ from libc.stdint cimport uint64_t
 from tdispatch._core.base.dtypes cimport Item
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.inner_loops cimport Loop
-from tdispatch._core.tensors.tensor cimport Shape, Tensor
+from tdispatch._core.tensors.strided cimport may_overlap, same_elements
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, is_tensor
 
 cdef enum:
     HOLD_GIL = 2048  # elements
@@ -45,6 +46,17 @@ cdef inline bint may_stride_out(UfuncKernel kernel) noexcept:
     In NumPy 2.4, `negative` and `isfinite` then give wrong values for some strides.
     """
     return kernel.inputs > 1
+
+
+cdef inline bint spoils_input(UfuncKernel kernel, PyObject** args, Tensor out) noexcept:
+    """An element may be written where it was just read, but nowhere else that is read."""
+    cdef int i
+    for i in range(kernel.inputs):
+        if is_tensor(args[i]) and not (args[i] == <PyObject*>out and out.step):
+            if may_overlap(<Tensor>args[i], out):
+                if not (same_elements(<Tensor>args[i], out) and out.step):
+                    return True
+    return False
 
 
 cdef inline bint is_reversed(Tensor tensor) noexcept:
