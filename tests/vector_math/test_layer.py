@@ -1,6 +1,7 @@
 """`fast_math` as users meet it. Where this machine has no vector code, results are NumPy's."""
 
 import asyncio
+import itertools
 import subprocess
 import sys
 import threading
@@ -68,6 +69,20 @@ def test_layouts_and_sizes_change_no_element(size):
             assert td.sin(view(x)).tolist() == view(sines).tolist()
             assert (view(x) ** 3).tolist() == view(cubes).tolist()
         assert (x ** td.full((size, 1), 3.0)).tolist() == cubes.tolist()
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.name)
+def test_no_result_changes_its_dtype(function):
+    op = getattr(td.ops.core, function.name)
+    operands = [td.ones(3, dtype=code) for code in "?bBhHiIlefd"]
+    for args in itertools.product([*operands, 1, 1.0], repeat=function.plain.nin):
+        if any(isinstance(arg, td.Tensor) for arg in args):
+            with np.errstate(all="ignore"):
+                expected = op(*args)
+                with td.fast_math():
+                    found = op(*args)
+            assert found.dtype == expected.dtype, args
+            assert np.allclose(found.numpy(), expected.numpy(), rtol=1e-6)
 
 
 def test_operands_are_promoted_as_in_numpy():

@@ -106,6 +106,18 @@ def test_each_step_of_a_run_gives_its_own_warning():
     assert jitted.replays == replays + 1
 
 
+def test_the_cast_in_a_sum_warns_as_the_sum():
+    def function(x):
+        return x.sum(axis=0, dtype="i4")
+
+    x = td.ones((200, 150))
+    with np.errstate(all="warn"):
+        jitted = warmed(function, x)
+        x[-1] = np.nan
+        assert outcome(jitted, x) == outcome(function, x)
+        assert "in reduce" in str(outcome(jitted, x)["warnings"])
+
+
 def test_an_error_in_a_run_is_raised_with_the_writes_before_it_and_no_others():
     def function(a, b, i):
         a += 1

@@ -1,5 +1,6 @@
 """Large calls give NumPy's bits, warnings and errors, on any number of threads."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -247,6 +248,36 @@ def test_operands_that_overlap_are_read_first(shape):
         return x
 
     assert_numpys(shifted, np.random.default_rng(0).random(shape))
+
+
+@pytest.mark.parametrize("size", [100, 40_000])
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_a_vector_is_read_first_whatever_its_step(size, dtype):
+    """An ndarray's is not, so the reference reads from a copy."""
+    values = np.arange(3.0 * size).astype(dtype)
+    parts = [np.s_[:size], np.s_[5 : size + 5], np.s_[: 2 * size : 2], np.s_[size:0:-1]]
+    for written, read in itertools.product(parts, repeat=2):
+        expected, x = values.copy(), td.array(values)
+        expected.real[written] = values.real[read]
+        x.real[written] = x[read]
+        assert_same_bits(x, expected)
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_an_update_of_overlapping_windows_reads_them_first(size):
+    def updated(update):
+        memory = np.arange(float(size))
+        update(td.asarray(np.lib.stride_tricks.sliding_window_view(memory, 3, writeable=True)))
+        return memory
+
+    def update(windows):
+        windows += 1
+        windows *= windows
+
+    jitted = td.jit(update)
+    for function in [update] + [jitted] * 4:
+        assert_same_bits(updated(function), (np.arange(size) + 1.0) ** 2)
+    assert jitted.replays
 
 
 def test_elements_that_share_memory_are_written_in_order():

@@ -3,7 +3,7 @@
 from tdispatch._core.base.dtypes cimport Item, cast_function, itemsizes
 from tdispatch._core.base.observers cimport MOST_NOTED, WHOLE
 from tdispatch._core.loops.inner_loops cimport finish_loop, start_loop
-from tdispatch._core.loops.ufuncs cimport packs, repeats
+from tdispatch._core.loops.ufuncs cimport packs
 from tdispatch._core.tensors.chains cimport Chain, add_loop, passed_on, run_chain, start_chain
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.noting cimport start_cast, start_copy
@@ -19,7 +19,7 @@ from tdispatch._core.tensors.strided cimport (
     start_walk,
 )
 from tdispatch._core.tensors.tensor cimport Tensor, is_tensor
-from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES
+from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES, lie_apart
 
 cdef enum:
     # Lines whose results take fewer bytes are sooner copied together than given to a loop singly.
@@ -81,7 +81,9 @@ cdef bint can_sweep(
         if x.code != loop.codes[i] and cast_function(x.code, loop.codes[i]) == NULL:
             return False
         if out is not None and may_overlap(x, out):
-            if repeats(x, shape) or not same_elements(x, out):
+            if not same_elements(x, out):
+                return False
+            if not lie_apart(out.ndim, out.dims, out.strides, itemsizes[out.code]):
                 return False
     return True
 

@@ -72,12 +72,15 @@ cdef inline bint is_buffered(Walk* walk, bint casts) noexcept:
 cdef int run_with_cast(Loop loop, Walk* walk, int code) except -1:
     """`code` is the dtype that the terms have."""
     cdef Chain chain
+    cdef Work* work
     cdef int terms = TERMS
     start_chain(&chain)
     if code != loop.codes[0]:
         terms = passed_on(&chain, itemsizes[loop.codes[0]])
-        start_cast(add_loop(&chain, TERMS, terms, 0, 0), code, loop.codes[0], 0)
-    cdef Work* work = add_loop(&chain, TOTALS, terms, TOTALS, 0)
+        work = add_loop(&chain, TERMS, terms, 0, 0)
+        start_cast(work, code, loop.codes[0], 0)
+        work.name = "reduce"  # so that a replay warns as this call does
+    work = add_loop(&chain, TOTALS, terms, TOTALS, 0)
     start_loop(work, loop, "reduce", 2, 3)
     if code == loop.codes[0] == BOOL and walk.ndim == 1:  # the loop stops once it knows
         work.splits = IN_ORDER

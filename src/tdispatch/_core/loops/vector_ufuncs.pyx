@@ -45,7 +45,7 @@ cdef dict RECIPES = {
 }
 
 cdef struct Tables:
-    # What a ufunc points to: for float32, and then for float64.
+    # What a ufunc points to: for float32 and float64.
     VectorFunction functions[2]
     cnp.PyUFuncGenericFunction loops[2]
     void* data[2]
@@ -73,12 +73,14 @@ def vector_ufunc(
     cdef Tables* tables = <Tables*>PyMem_RawCalloc(1, sizeof(Tables))
     if tables == NULL:
         raise MemoryError
+    # In `plain`'s order, since other dtypes take the first loop that can hold them.
+    cdef bint swapped = (<object>plain).types[0][0] == "d"
     for i in range(2):
-        tables.functions[i] = found.functions[i]
+        tables.functions[i] = found.functions[i ^ swapped]
         tables.loops[i] = <cnp.PyUFuncGenericFunction>vector_loop
         tables.data[i] = &tables.functions[i]
     for i in range(2 * operands):
-        tables.types[i] = cnp.NPY_FLOAT if i < operands else cnp.NPY_DOUBLE
+        tables.types[i] = cnp.NPY_FLOAT if (i < operands) != swapped else cnp.NPY_DOUBLE
     ufunc = cnp.PyUFunc_FromFuncAndData(
         tables.loops, tables.data, tables.types, 2, plain.nin, 1, cnp.PyUFunc_None,
         <char*>plain.name, "Within 4 ULP, by vector code.", 0,

@@ -87,13 +87,17 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
     if observed:
         of_thread().touch(target)
         of_thread().touch(source)
-    if (source.code != target.code and cast == NULL) or (
-        target.size > SMALL and not observed and is_better_left_to_numpy(target, source)
-    ):
-        return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
-    cdef bint casts_small = source.code != target.code and target.size <= SMALL
-    if may_overlap(target, source) or (casts_small and not is_contiguous(source)):
+    cdef bint by_numpy = source.code != target.code and cast == NULL
+    cdef bint overlaps = may_overlap(target, source)
+    if target.size > SMALL and not observed:
+        if overlaps and is_shift(target, source):
+            by_numpy, overlaps = True, False
+        by_numpy |= target.ndim > SWEEP_AXES
+    cdef bint casts_small = source.code != target.code and target.size <= SMALL and not by_numpy
+    if overlaps or (casts_small and not is_contiguous(source)):
         source = converted(source, source.code, False)
+    if by_numpy:
+        return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
     if casts_small or (source.code != target.code and source.size < target.size):
         if source.size == target.size and is_contiguous(target):
             if observed:
@@ -114,9 +118,12 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
     return 0
 
 
-cdef inline bint is_better_left_to_numpy(Tensor target, Tensor source) noexcept:
-    """It shifts a vector in place, where we would copy it first."""
-    return target.ndim > SWEEP_AXES or (target.ndim == 1 and may_overlap(target, source))
+cdef inline bint is_shift(Tensor target, Tensor source) noexcept:
+    """NumPy moves such a vector in place. It tries that with unequal steps too, and spoils it."""
+    return (
+        target.ndim == source.ndim == 1 and target.size == source.size
+        and target.step == source.step and target.code == source.code
+    )
 
 
 cdef int fill(Tensor target, char* item) except -1:
