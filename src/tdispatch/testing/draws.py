@@ -111,7 +111,8 @@ class Draw:
         order = self.permutation(values.ndim)
         steps = [self.choice((1, 1, -1, 2)) for _ in order]
         room = np.zeros([values.shape[axis] * abs(steps[axis]) for axis in order], values.dtype)
-        view = room.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
+        turned = room.transpose(np.argsort(order).tolist())
+        view = turned[tuple(slice(None, None, step) for step in steps)]
         view[...] = values
         return view
 

@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 _EXACT = 1 << 53  # a float holds every int up to this
 _DEEPEST_TUPLE = 4  # each level of them costs a search of the heap
 _REALS = (float, np.float64, int, bool)
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, np.ufunc | None] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -34,7 +34,7 @@ _ARITHMETIC = {
     "floordiv": None,
     "mod": None,
 }
-_COMPARISONS = {
+_COMPARISONS: dict[str, np.ufunc] = {
     "lt": np.less,
     "le": np.less_equal,
     "gt": np.greater,

@@ -126,8 +126,9 @@ def has_signature(name):
 )
 def test_each_route_has_numpys_names_in_numpys_order(name):
     parameters = inspect.signature(operator.attrgetter(name)(np)).parameters.values()
-    by_position = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
-    names = route_of(name).names
+    unnamed = sum(p.kind is p.POSITIONAL_ONLY for p in parameters)  # which NumPy may rename
+    by_position = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    names = route_of(name).names[unnamed:]
     assert list(names[: len(by_position)]) == by_position[: len(names)]
     has_kwargs = any(p.kind is p.VAR_KEYWORD for p in parameters)
     assert has_kwargs or set(names) <= {p.name for p in parameters}

@@ -25,7 +25,7 @@ def _softmax(x: Any, axis: Any) -> Any:
 
 def _sum_of_terms(a: Any, axis: Any, b: Any, keepdims: bool) -> Any:
     terms = np.exp(_floating(a, b))
-    return np.sum(terms if b is None else terms * b, axis, keepdims=keepdims)
+    return (terms if b is None else terms * b).sum(axis, keepdims=keepdims)
 
 
 def _signed_logsumexp(*args: Any) -> Any:

@@ -82,7 +82,7 @@ def chain(xp: Any, z: Array, b: Array) -> Array:
 
 def arrays_for(script: Callable[..., Array]) -> list[np.ndarray[Any, Any]]:
     normal = np.random.default_rng(0).standard_normal
-    return {
+    arrays: dict[str, list[np.ndarray[Any, Any]]] = {
         "rk4": [np.array([1.5, 1.0, 1.0, 3.0]), np.array([1.0, 1.0])],
         "kalman": [np.array([0.1, 0.5]), np.eye(4) + np.eye(4, k=2), np.eye(2, 4), normal((50, 2))],
         "n_body": [0.1 * normal((5, 3)), normal((5, 3)), 1 + normal(5) ** 2],
@@ -93,4 +93,5 @@ def arrays_for(script: Callable[..., Array]) -> list[np.ndarray[Any, Any]]:
             normal((10, 4, 4)),
         ],
         "chain": [np.linspace(0.1, 0.8, 8), np.linspace(0.01, 0.08, 8)],
-    }[script.__name__]
+    }
+    return arrays[script.__name__]
