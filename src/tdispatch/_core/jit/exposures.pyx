@@ -109,7 +109,8 @@ cdef class Exposures:
         for exposure, start, end in changed:
             memcpy(seen_at(exposure, <char*>start), <char*>start, end - start)
         return [
-            (exposure.buffer, *span) for exposure, *span in changed if not is_out_of_reach(exposure)
+            (exposure.buffer, start, end) for exposure, start, end in changed
+            if not is_out_of_reach(exposure)
         ]
 
     cdef int check(self) except -1:

@@ -166,7 +166,8 @@ cdef int plan_undoing(Program self, Trace trace) except -1:
         if type(item) is Call:
             call = item
             spans += [
-                (buffer.slot, *span) for buffer, *span in call.writes if buffer.origin == INPUT
+                (buffer.slot, low, high) for buffer, low, high in call.writes
+                if buffer.origin == INPUT
             ]
             self.cost += sum([high - low for _, low, high in call.writes]) // 8
             if call.is_users:
