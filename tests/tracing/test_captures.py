@@ -273,6 +273,13 @@ def test_a_coin_that_falls_the_same_way_is_still_a_draw(make, x):
     refused(lambda x: x if draw() < 2 else -x, x, match="draws random numbers")
 
 
+def test_a_class_may_have_no_name_for_its_module(x):
+    """Nor has that of the functions which Cython 3.1 compiles, as in NumPy 2.3."""
+    options = type("Options", (), {"__module__": None})()
+    jitted = warmed(lambda x: x * 2 if options else x, x)
+    assert bits(replayed(jitted, x)) == bits(x * 2)
+
+
 def test_an_iterator_goes_on(x):
     items = iter([1.0] * 39 + [2.0])
     assert refused(lambda x: x * next(items), x, match="iterator items")[-1][0] == 2

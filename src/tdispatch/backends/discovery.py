@@ -122,7 +122,7 @@ def _registered_for(value: object) -> Backend | None:
 
 
 def _load_for(cls: type) -> None:
-    package = cls.__module__.partition(".")[0]
+    package = str(cls.__module__).partition(".")[0]
     if package in _SHIPPED:
         if _SHIPPED[package] not in by_type:
             _load(_SHIPPED[package])
@@ -153,7 +153,7 @@ def _works(device_type: str) -> bool:
 
 def as_kernel(fn: Any) -> Any:
     """A function for a kernel object of CuPy's. Anything else stays as it is."""
-    if type(fn).__module__.partition(".")[0] != "cupy":
+    if str(type(fn).__module__).partition(".")[0] != "cupy":
         return fn
     cuda = holding_off_forks("cuda", partial(import_module, "tdispatch.backends.cuda"))
     return cuda.as_kernel(fn)

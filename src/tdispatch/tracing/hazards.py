@@ -36,7 +36,7 @@ def _state_of(generator: Any) -> Callable[[], object] | None:
     if isinstance(generator, random.Random):
         return generator.getstate
     for base in type(generator).__mro__:
-        if base.__module__.startswith("numpy.random") and not callable(generator):
+        if str(base.__module__).startswith("numpy.random") and not callable(generator):
             return lambda: pickle.dumps(cast(Any, base).__reduce__(generator)[1:])
     return None
 

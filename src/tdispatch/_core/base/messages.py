@@ -46,7 +46,7 @@ def describe(value: Any) -> str:
         return f"a {name} of {len(value)} ({kinds})" if value else f"an empty {name}"
     if not isinstance(value, type) and hasattr(value, "shape") and hasattr(value, "dtype"):
         grad = " that requires grad" if getattr(value, "requires_grad", False) is True else ""
-        package = type(value).__module__.partition(".")[0]
+        package = str(type(value).__module__).partition(".")[0]
         if name in ("Tensor", "ndarray") and package not in ("tdispatch", "numpy"):
             name = f"{package}.{name}"
         return f"{name} of shape {value.shape} and dtype {value.dtype}{grad}"
