@@ -45,7 +45,7 @@ cdef dict RECIPES = {
 }
 
 cdef struct Tables:
-    # What a ufunc points to: for float32 and float64.
+    # What a ufunc points to: for float32 and float64, in the plain one's order.
     VectorFunction functions[2]
     cnp.PyUFuncGenericFunction loops[2]
     void* data[2]
@@ -65,22 +65,24 @@ def vector_ufunc(
     number, inputs = RECIPES[recipe]
     if (plain.nin, plain.nout, plain.signature) != (inputs, 1, None):
         raise TypeError(f"{plain} does not fit the recipe {recipe!r}")
-    for i in range(2):
+    forms = [(4, ranges[0]), (8, ranges[1])]
+    if (<object>plain).types[0][0] == "d":  # other dtypes take the first loop that can hold them
+        forms.reverse()
+    for i, (itemsize, bounds) in enumerate(forms):
         found.functions[i].recipe = number
-        if not fill_in(&found.functions[i], plain, function, 4 << i, vector_bytes, ranges[i]):
+        if not fill_in(&found.functions[i], plain, function, itemsize, vector_bytes, bounds):
             return None
     # Never freed, since programs hold their loops' data.
     cdef Tables* tables = <Tables*>PyMem_RawCalloc(1, sizeof(Tables))
     if tables == NULL:
         raise MemoryError
-    # In `plain`'s order, since other dtypes take the first loop that can hold them.
-    cdef bint swapped = (<object>plain).types[0][0] == "d"
     for i in range(2):
-        tables.functions[i] = found.functions[i ^ swapped]
+        tables.functions[i] = found.functions[i]
         tables.loops[i] = <cnp.PyUFuncGenericFunction>vector_loop
         tables.data[i] = &tables.functions[i]
     for i in range(2 * operands):
-        tables.types[i] = cnp.NPY_FLOAT if (i < operands) != swapped else cnp.NPY_DOUBLE
+        itemsize = found.functions[i // operands].itemsize
+        tables.types[i] = cnp.NPY_FLOAT if itemsize == 4 else cnp.NPY_DOUBLE
     ufunc = cnp.PyUFunc_FromFuncAndData(
         tables.loops, tables.data, tables.types, 2, plain.nin, 1, cnp.PyUFunc_None,
         <char*>plain.name, "Within 4 ULP, by vector code.", 0,

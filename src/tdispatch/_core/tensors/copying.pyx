@@ -87,17 +87,16 @@ cdef int copy_into(Tensor target, Tensor source) except -1:
     if observed:
         of_thread().touch(target)
         of_thread().touch(source)
-    cdef bint by_numpy = source.code != target.code and cast == NULL
-    cdef bint overlaps = may_overlap(target, source)
-    if target.size > SMALL and not observed:
-        if overlaps and is_shift(target, source):
-            by_numpy, overlaps = True, False
-        by_numpy |= target.ndim > SWEEP_AXES
-    cdef bint casts_small = source.code != target.code and target.size <= SMALL and not by_numpy
-    if overlaps or (casts_small and not is_contiguous(source)):
+    cdef bint is_large = target.size > SMALL and not observed
+    if may_overlap(target, source):
+        if is_large and is_shift(target, source):
+            return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
         source = converted(source, source.code, False)
-    if by_numpy:
+    if (source.code != target.code and cast == NULL) or (is_large and target.ndim > SWEEP_AXES):
         return cnp.PyArray_CopyInto(as_ndarray(target), as_ndarray(source))
+    cdef bint casts_small = source.code != target.code and target.size <= SMALL
+    if casts_small and not is_contiguous(source):
+        source = converted(source, source.code, False)
     if casts_small or (source.code != target.code and source.size < target.size):
         if source.size == target.size and is_contiguous(target):
             if observed:
