@@ -8,6 +8,7 @@ from typing import Any
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.base.locking import locked
+from tdispatch._core.base.packages import package_of
 from tdispatch.backends.backend import Backend
 from tdispatch.backends.fork_safety import holding_off_forks
 from tdispatch.backends.registration import by_array_class, by_type
@@ -122,7 +123,7 @@ def _registered_for(value: object) -> Backend | None:
 
 
 def _load_for(cls: type) -> None:
-    package = str(cls.__module__).partition(".")[0]
+    package = package_of(cls.__module__)
     if package in _SHIPPED:
         if _SHIPPED[package] not in by_type:
             _load(_SHIPPED[package])
@@ -153,7 +154,7 @@ def _works(device_type: str) -> bool:
 
 def as_kernel(fn: Any) -> Any:
     """A function for a kernel object of CuPy's. Anything else stays as it is."""
-    if str(type(fn).__module__).partition(".")[0] != "cupy":
+    if package_of(type(fn).__module__) != "cupy":
         return fn
     cuda = holding_off_forks("cuda", partial(import_module, "tdispatch.backends.cuda"))
     return cuda.as_kernel(fn)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import tdispatch as td
+from tdispatch._core.base.packages import package_of
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch.backends import discovery
 from tdispatch.errors import did_you_mean
@@ -102,7 +103,7 @@ def _backends(_options: argparse.Namespace) -> None:
 
 
 def _class_name(cls: type | None) -> str:
-    return f"{cls.__module__.partition('.')[0]}.{cls.__name__.rpartition('.')[2]}" if cls else ""
+    return f"{package_of(cls.__module__)}.{cls.__name__.rpartition('.')[2]}" if cls else ""
 
 
 def _bench(options: argparse.Namespace) -> None:

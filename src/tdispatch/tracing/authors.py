@@ -5,12 +5,10 @@ import sysconfig
 from functools import lru_cache
 from types import FunctionType, ModuleType
 
+from tdispatch._core.base.packages import package_of
+
 _ARRAY_LIBRARIES = {"tdispatch", "numpy", "scipy", "cupy", "jax", "dask", "torch"}
 _INSTALLED = ("site-packages", "dist-packages")
-
-
-def package_of(module_name: object) -> str:
-    return str(module_name).partition(".")[0]
 
 
 def _is_pythons(module_name: object) -> bool:

@@ -15,6 +15,7 @@ from operator import attrgetter, methodcaller
 from types import FunctionType, ModuleType
 from typing import Any
 
+from tdispatch._core.base.packages import package_of
 from tdispatch._core.jit.guards import ABSENT, Check, Guard, Source
 from tdispatch._core.jit.replayer import Replayer
 from tdispatch._core.jit.values import is_plain
@@ -46,7 +47,7 @@ class Search:
     """The first root is the function. `guards` come in the order in which to check them."""
 
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
-        home = authors.package_of(getattr(roots[0][1], "__module__", None))
+        home = package_of(getattr(roots[0][1], "__module__", None))
         self._is_users = cache(partial(authors.is_users, home=home))
         self.guards: list[Guard] = []
         self.hazards = Hazards()
@@ -198,7 +199,7 @@ class Search:
             for key in vars(value):
                 if key == "__wrapped__" or (key[0] != "_" and key != "runs"):
                     self._when_named(key, Place(f"{name}.{key}", Source.ENTRY, vars(value), key))
-        if authors.package_of(cls.__module__) == "tdispatch":  # a kernel runs again in each replay
+        if package_of(cls.__module__) == "tdispatch":  # a kernel runs again in each replay
             return
         for place in holders.contents(name, value):
             if place.check is None:
@@ -217,6 +218,6 @@ class Search:
     def _has_unread_methods(self, cls: type) -> bool:
         return any(
             not self._is_users(base.__module__)
-            and authors.package_of(base.__module__) not in (*_PASSIVE, "tdispatch")
+            and package_of(base.__module__) not in (*_PASSIVE, "tdispatch")
             for base in cls.__mro__
         )

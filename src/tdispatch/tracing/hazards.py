@@ -11,8 +11,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from tdispatch._core.base.packages import package_of
 from tdispatch.backends.discovery import find_backend
-from tdispatch.tracing.authors import package_of
 from tdispatch.tracing.code_names import Names
 from tdispatch.tracing.reasons import Reason
 

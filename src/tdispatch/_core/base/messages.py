@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.base.packages import package_of
 from tdispatch.errors import AutogradError
 from tdispatch.schema.model import Argument, Schema
 
@@ -46,7 +47,7 @@ def describe(value: Any) -> str:
         return f"a {name} of {len(value)} ({kinds})" if value else f"an empty {name}"
     if not isinstance(value, type) and hasattr(value, "shape") and hasattr(value, "dtype"):
         grad = " that requires grad" if getattr(value, "requires_grad", False) is True else ""
-        package = str(type(value).__module__).partition(".")[0]
+        package = package_of(type(value).__module__)
         if name in ("Tensor", "ndarray") and package not in ("tdispatch", "numpy"):
             name = f"{package}.{name}"
         return f"{name} of shape {value.shape} and dtype {value.dtype}{grad}"
