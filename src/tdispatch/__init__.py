@@ -28,9 +28,14 @@ from tdispatch._core.threads.pool import get_num_threads as get_num_threads
 from tdispatch._core.threads.pool import set_num_threads as set_num_threads
 from tdispatch.autograd.grad_mode import enable_grad as enable_grad
 from tdispatch.autograd.grad_mode import no_grad as no_grad
+from tdispatch.autograd.transforms import checkpoint as checkpoint
 from tdispatch.autograd.transforms import grad as grad
+from tdispatch.autograd.transforms import hessian as hessian
 from tdispatch.autograd.transforms import jacobian as jacobian
+from tdispatch.autograd.transforms import jvp as jvp
 from tdispatch.autograd.transforms import value_and_grad as value_and_grad
+from tdispatch.autograd.transforms import vjp as vjp
+from tdispatch.autograd.transforms import vmap as vmap
 from tdispatch.backends import register_backend as register_backend
 from tdispatch.errors import AutogradError as AutogradError
 from tdispatch.errors import ExportError as ExportError
@@ -39,6 +44,8 @@ from tdispatch.errors import JitWarning as JitWarning
 from tdispatch.errors import MissingKernelError as MissingKernelError
 from tdispatch.errors import RegistrationError as RegistrationError
 from tdispatch.errors import SchemaError as SchemaError
+from tdispatch.errors import VmapError as VmapError
+from tdispatch.errors import VmapWarning as VmapWarning
 from tdispatch.library.keys import register_key as register_key
 from tdispatch.library.namespaces import ops as ops
 from tdispatch.library.native_kernels import get_include as get_include

@@ -49,6 +49,18 @@ class JitWarning(UserWarning):
     __module__ = "tdispatch"
 
 
+class VmapError(RuntimeError):
+    """Something that a loop over the examples could do, and one call for them all can't."""
+
+    __module__ = "tdispatch"
+
+
+class VmapWarning(UserWarning):
+    """An operator has no batching rule, so `vmap` calls it once for each example."""
+
+    __module__ = "tdispatch"
+
+
 class OpCheckError(AssertionError):
     """An operator failed one of `opcheck`'s checks."""
 

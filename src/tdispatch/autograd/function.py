@@ -11,7 +11,9 @@ from typing import Any
 from tdispatch._core.autograd import python_nodes
 from tdispatch._core.autograd.view_history import check_write, edge_of
 from tdispatch._core.base.context import GradMode, is_recording
+from tdispatch._core.base.locking import locked
 from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
@@ -30,13 +32,15 @@ class Function:
 
     `forward(ctx, *args)` runs unrecorded. Or write `forward(*args)` and `setup_context(ctx, inputs,
     output)`. `backward(ctx, *grads)` returns one gradient for each argument, or None; for a list of
-    tensors, a list. `vjp` is another name for `backward`.
+    tensors, a list. `vjp` is another name for `backward`. Under `tdispatch.vmap` it is applied to each
+    example, unless it has a static method `vmap(info, in_dims, *args)`, as for `register_vmap`.
     """
 
     forward: Callable[..., Any]
     backward: Callable[..., Any]
     vjp: Callable[..., Any]
     setup_context: Callable[..., Any] | None = None
+    vmap: Callable[..., Any] | None = None
 
     def __init__(self) -> None:
         raise TypeError(f"call {type(self).__name__}.apply(...): a Function has no instances")
@@ -49,6 +53,8 @@ class Function:
         if kwargs or cls.setup_context is not None:
             args = _by_position(cls, args, kwargs)
         inputs = python_nodes.tensors_in(args)
+        if batched.any_level_runs() and any(map(batched.level_of, leaves_of(args))):
+            return _apply_to_examples(cls, args)
         edges = tuple(map(edge_of, args)) if is_recording() else (None,) * len(args)
         if is_recording():
             _refuse_hidden_tensors(cls, args, inputs)
@@ -122,6 +128,23 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
             return backward(ctx, *grads)
 
     return unrecorded
+
+
+def _apply_to_examples(cls: type[Function], args: tuple[Any, ...]) -> Any:
+    with locked():  # so that no child is forked with half a module
+        from tdispatch.library import examples
+
+    given = [x for x in leaves_of(args) if isinstance(x, Tensor)]
+    level, name = batched.merged(*map(batched.levels_of, given))[-1], cls.__name__
+    if _mentions_mark_dirty(cls):
+        raise level.error(f"{name} writes to an input, which it can't do here. Return a new tensor")
+    if cls.vmap is not None:
+        return examples.as_batched(examples.by_rule(name, cls.vmap, level, args, {}), level)
+    if not level.size:
+        raise level.error(f"there are no examples to apply {name} to. Give it a static method vmap")
+    examples.warn_of_loop(cls, name, level, "a static method vmap(info, in_dims, *args)")
+    values = examples.by_loop(name, lambda example: cls.apply(*example), level, args)
+    return examples.as_batched(values, level)
 
 
 def _by_position(

@@ -9,7 +9,9 @@ from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.python_nodes import CallbackNode
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
+from tdispatch._core.base.locking import locked
 from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors.batched import any_level_runs, level_of, levels_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
@@ -52,7 +54,7 @@ def backward(
     else:
         wanted = _as_list(inputs, "inputs")
         nodes = _nodes(wanted, "input")
-        found = _run(tensors, grad_tensors, nodes, retain_graph, create_graph)
+        found = _run(tensors, grad_tensors, (wanted, nodes), retain_graph, create_graph)
         pairs = zip(wanted, nodes, strict=True)
         found = {leaves.grad_holder(x): found[node] for x, node in pairs if node in found}
     with GradMode(create_graph, force=True):
@@ -76,7 +78,7 @@ def grad(
     """
     wanted = _as_list(inputs, "inputs")
     nodes = _nodes(wanted, "input")
-    found = _run(outputs, grad_outputs, nodes, retain_graph, create_graph)
+    found = _run(outputs, grad_outputs, (wanted, nodes), retain_graph, create_graph)
     grads: list[Tensor | None] = []
     given_out = set()
     for position, (x, node) in enumerate(zip(wanted, nodes, strict=True)):
@@ -109,7 +111,7 @@ def recorded_copy(value: Any) -> Any:
 def _run(
     outputs: Tensors,
     given: Any,
-    targets: list[Node] | None,
+    inputs: tuple[list[Tensor], list[Node]] | None,
     retain_graph: bool | None,
     create_graph: bool,
 ) -> dict[Node, Tensor]:
@@ -126,8 +128,17 @@ def _run(
     roots = _nodes(tensors, "output")
     seeds = list(map(_seed, tensors, given))
     retain = create_graph if retain_graph is None else retain_graph
-    wanted = None if targets is None else set(targets)
-    return run_backward(roots, seeds, wanted, retain, create_graph)
+    wanted, targets = inputs or ([], [])
+    if not (any_level_runs() and any(map(level_of, tensors + seeds + wanted))):
+        return run_backward(roots, seeds, set(targets) if inputs else None, retain, create_graph)
+    with locked():  # so that no child is forked with half a module
+        from tdispatch.autograd import batched_passes
+
+    ends = list(map(batched_passes.End.of, tensors))
+    if inputs is None:
+        return batched_passes.for_leaves(ends, seeds, retain, create_graph)
+    levels = dict(zip(targets, map(levels_of, wanted), strict=True))
+    return batched_passes.gradients(ends, seeds, levels, retain, create_graph)
 
 
 def _as_list(values: Tensors, what: str) -> list[Tensor]:

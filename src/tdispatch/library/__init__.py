@@ -16,6 +16,7 @@ from tdispatch.library.register_functions import (
     register_derivative,
     register_fake,
     register_kernel,
+    register_vmap,
 )
 from tdispatch.library.structured_ops import elementwise, structured
 from tdispatch.schema import infer_schema
@@ -42,5 +43,6 @@ __all__ = [
     "register_derivative",
     "register_fake",
     "register_kernel",
+    "register_vmap",
     "structured",
 ]

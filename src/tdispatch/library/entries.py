@@ -2,12 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from tdispatch._core.base.keys import VMAP
 from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.library import registry
 from tdispatch.library.keys import AUTOGRAD, EXPLICIT, IMPLICIT, MODE, NON_FUNCTIONAL, PORTABLE
 from tdispatch.library.registry import Registration
-from tdispatch.library.sources import Source
+from tdispatch.library.sources import PACKAGE, Source
+
+COMPOSITES = (IMPLICIT, EXPLICIT, NON_FUNCTIONAL)
 
 
 class KernelInfo(NamedTuple):
@@ -80,9 +83,31 @@ class Resolver:
             return _newest(key, layer, self.stacks[layer])
         return self._fallback(key, key) or self._fallback(key, layer) or Entry(key, "fallthrough")
 
+    def registered_rule(self) -> Entry | None:
+        """The entry at vmap's key, if a user has given it. `batching` knows the others."""
+        return _newest(VMAP, "kernel", self.stacks[VMAP]) if VMAP in self.stacks else None
+
+    def is_ours(self, entry: Entry) -> bool:
+        """Whether a backend's kernel is known to do nothing but compute its results."""
+        if entry.kernel is None:
+            return False
+        if entry.origin == "kernel" and entry.key not in self.stacks:  # an adapter made it
+            return self.stacks[PORTABLE][-1].built_in
+        if entry.origin == "fallback":
+            on_cpu = self.at_backend("CPU").kernel
+            return entry.kernel.source.file.startswith(PACKAGE) and bool(on_cpu and on_cpu.built_in)
+        return entry.kernel.built_in
+
+    def only_calls_operators(self, entry: Entry) -> bool:
+        """Whether one of ours is a composite that touches no memory itself."""
+        assert entry.kernel is not None
+        if entry.origin not in COMPOSITES or (entry.key == "CPU" and is_noted(entry.kernel)):
+            return False
+        return not (entry.kernel.takes_arrays or self.op.name == "core::transfer")
+
     def keys_with_kernels(self) -> list[str]:
         keys = dict.fromkeys([*self.stacks, *filter(self._own, self.backends)])
-        return [key for key in keys if key != PORTABLE]
+        return [key for key in keys if key not in (PORTABLE, VMAP)]
 
     def _own(self, backend: str) -> tuple[Registration, ...]:
         """The kernels for this very backend: any that its adapter makes, then those registered."""
@@ -107,6 +132,10 @@ class Resolver:
     def _fallback(self, key: str, registered_at: str) -> Entry | None:
         fallback = self.fallbacks.get(registered_at)
         return None if fallback is None else _newest(key, "fallback", (fallback,))
+
+
+def is_noted(kernel: Registration) -> bool:
+    return isinstance(kernel.fn, Kernel) and kernel.fn.is_noted
 
 
 def _newest(key: str, origin: str, stack: tuple[Registration, ...]) -> Entry:

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from tdispatch.library.tables import Table
 
 # The functions of these names are an operator's methods too: `library` sets them on the class.
-REGISTRARS = ("register_kernel", "register_fake", "register_autograd", "register_derivative")
+REGISTRARS = (
+    "register_kernel", "register_fake", "register_autograd", "register_derivative", "register_vmap",
+)  # fmt: skip
 # What a packet takes from its main overload, unless it has an overload of that name.
 _DELEGATED = ("schema", "table", "call_boxed", "redispatch", *REGISTRARS)
 
@@ -50,8 +52,8 @@ class Operator(dispatch.Operator):
             registry.check_defined(self)
             return Table(self)
 
-    def _compute_row(self, device: Device) -> dispatch.Row:
-        return untimed(compute_row, self, device)
+    def _compute_row(self, device: Device, variant: int = 0) -> dispatch.Row:
+        return untimed(compute_row, self, device, variant)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         raise AttributeError(f"operator {self.name} has no attribute {name!r}")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from tdispatch._core.base.keys import VMAP
 from tdispatch._core.base.locking import locked
 from tdispatch._core.calls import dispatch
 from tdispatch._core.calls.result_specs import TensorSpec
@@ -221,6 +222,33 @@ def register_derivative(op: Op, /, **formulas: Any) -> None:
     owner = _owner(name, lib)
     registration = derivative_registration(formulas, owner._source(), arrays)
     _register_at_autograd(name, registration, owner)
+
+
+@overload
+def register_vmap(
+    op: Op, func: None = None, /, *, lib: Library | None = None
+) -> Callable[[Fn], Fn]: ...
+@overload
+def register_vmap(op: Op, func: Fn, /, *, lib: Library | None = None) -> Fn: ...
+def register_vmap(op: Op, func: Any = None, /, *, lib: Library | None = None) -> Any:
+    """Register a batching rule, as in PyTorch. Without `func`, a decorator.
+
+    `func(info, in_dims, *args, **kwargs)` gets all the examples at once. `info.batch_size` counts
+    them, and `in_dims` has for each positional argument its batch axis or None. It returns
+    `(result, out_dims)`, with the same for each result.
+    """
+    with locked():  # so that no child is forked with half a module
+        from tdispatch.library.batching import users_registration
+
+    name = overload_name(op)
+
+    def register(fn: Callable[..., Any]) -> Callable[..., Any]:
+        owner = _owner(name, lib)
+        rule = users_registration(fn, owner._source())
+        owner._atomically(lambda: registry.add_kernel(name, VMAP, rule, owner._journal))
+        return fn
+
+    return register if func is None else register(func)
 
 
 def _defined(name: str) -> dispatch.Operator | None:

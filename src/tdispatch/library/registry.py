@@ -5,7 +5,7 @@ them again under the same lock, so no call sees half of a change.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Final, Literal, NamedTuple, Protocol, Self
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.base.locking import locked
@@ -16,6 +16,9 @@ from tdispatch.errors import RegistrationError
 from tdispatch.library.journals import Journal
 from tdispatch.library.sources import Source
 from tdispatch.schema import Schema
+
+BatchingRule = Callable[..., Any] | Literal["broadcasting"]
+BROADCASTING: Final = "broadcasting"  # all its tensors broadcast together, element by element
 
 
 class Registration(NamedTuple):
@@ -62,11 +65,15 @@ class Forms:
 
 
 class Definition:
-    """What is known of an operator beyond its schema. It has `forms` if it is structured."""
+    """What is known of an operator beyond its schema. It has `forms` if it is structured.
+
+    `batching` is its own rule for `vmap`: BROADCASTING, or a function as `Batch` says.
+    """
 
     def __init__(self, library: Registrar, source: Source) -> None:
         self.library, self.source = library, source
         self.forms: Forms | None = None
+        self.batching: BatchingRule | None = None
 
 
 class BackendEntries(Protocol):

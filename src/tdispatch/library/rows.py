@@ -1,10 +1,11 @@
 """From an operator's entries to the row of function pointers that calls run through."""
 
 from functools import partial
+from itertools import takewhile
 
 from tdispatch._core.autograd.recording import NotDifferentiable
 from tdispatch._core.autograd.writes_and_views import Viewing, Writing
-from tdispatch._core.base.keys import Device, all_layers
+from tdispatch._core.base.keys import BATCHED_BIT, TAPED_BIT, Device, all_layers
 from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator, Row
 from tdispatch._core.kernels.python_kernel import MissingKernel
@@ -17,7 +18,8 @@ from tdispatch.schema.model import returns_views, writes
 _MOST_KEYS_LISTED = 12
 
 
-def compute_row(op: Operator, device: Device) -> Row:
+def compute_row(op: Operator, device: Device, variant: int) -> Row:
+    """`variant` has the bits of the two keys that choose a row: BATCHED and TAPED."""
     with locked():
         while True:  # building a kernel can load a built-in, which is itself a change
             version = registry.version
@@ -26,13 +28,30 @@ def compute_row(op: Operator, device: Device) -> Row:
                 raise RegistrationError(
                     f"{op.name}: this tensor's backend, {device.backend.name}, was closed"
                 )
-            row = _row(op, device)
+            is_batched, is_taped = variant & BATCHED_BIT, variant & TAPED_BIT
+            row = _batched_row(op, device) if is_batched else _row(op, device, bool(is_taped))
             if version == registry.version:
-                op._set_row(device, row)
+                op._set_row(device, row, variant)
                 return row
 
 
-def _row(op: Operator, device: Device) -> Row:
+def _batched_row(op: Operator, device: Device) -> Row:
+    """It ends at vmap's entry. A composite is no rule, so the layers above it see it as ever."""
+    from tdispatch.library.batching import entry_at_vmap
+
+    resolver, backend = Resolver(op), device.backend.name
+    entry = entry_at_vmap(resolver, backend)
+    above = takewhile(lambda layer: layer[0] != AUTOGRAD, all_layers().items())
+    entries = [(bit, resolver.at_layer(name, backend)) for name, bit in above]
+    layers, built_in = [], []
+    for bit, step in [*entries * (entry.origin == IMPLICIT), (BATCHED_BIT, entry)]:
+        if (kernel := _build(op, step)) is not None:
+            layers.append((bit, kernel))
+            built_in += [kernel] * _is_built_in(step)
+    return Row(layers, Kernel(), built_in)
+
+
+def _row(op: Operator, device: Device, is_taped: bool) -> Row:
     resolver, backend = Resolver(op), device.backend.name
     of_backend = registry.backends[backend]
     layers, built_in = [], []
@@ -59,6 +78,11 @@ def _row(op: Operator, device: Device) -> Row:
     if writes(op.schema):
         kernel = Writing(kernel)
     kernel = of_backend.guarded(kernel, device)
+    if is_taped and not (resolver.is_ours(entry) and resolver.only_calls_operators(entry)):
+        from tdispatch._core.autograd.tapes import Taping
+
+        layers.append((TAPED_BIT, Taping(repeats=resolver.is_ours(entry))))
+        built_in.append(layers[-1][1])
     return Row(layers, kernel, built_in + [kernel] * _is_built_in(entry))
 
 

@@ -65,6 +65,7 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ty
         label = f"ufunc {ufunc.__name__}"
         loops = Registration(label, owner._source(), lambda _op: kernel, fn=kernel)
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
+            registry.definition_of(form).batching = registry.BROADCASTING
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tdispatch._core.base.keys import all_layers
+from tdispatch._core.base.keys import VMAP, all_layers
+from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch.errors import RegistrationError, did_you_mean
 from tdispatch.library.entries import Resolver, ShownEntry
@@ -14,7 +15,8 @@ from tdispatch.library.text import Grid
 class Table(Mapping[str, ShownEntry]):
     """What runs at each key, from high to low, as it stood when `table()` was called.
 
-    Each entry has `origin`, `kernel` (with `name` and `source`) and `shadows`.
+    Each entry has `origin`, `kernel` (with `name` and `source`) and `shadows`. That of "td.vmap" is
+    listed only where a user has registered a rule.
     """
 
     def __init__(self, op: Operator) -> None:
@@ -30,11 +32,14 @@ class Table(Mapping[str, ShownEntry]):
             for backend in (backends if layer == AUTOGRAD else ["CPU"])
         ]
         entries += map(resolver.at_backend, backends)
+        entries[:0] = filter(None, [resolver.registered_rule()])
         self._entries = {entry.key: entry.shown() for entry in entries}
 
     def __getitem__(self, key: str) -> ShownEntry:
         if key in self._entries:
             return self._entries[key]
+        if key == VMAP:
+            return shown_at_vmap(self._resolver, "CPU")
         try:
             name = canonical_key(key)
         except (RegistrationError, TypeError):
@@ -64,6 +69,13 @@ class Table(Mapping[str, ShownEntry]):
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(repr(self))
+
+
+def shown_at_vmap(resolver: Resolver, backend: str) -> ShownEntry:
+    with locked():  # so that no child is forked with half a module
+        from tdispatch.library.batching import entry_at_vmap
+
+    return entry_at_vmap(resolver, backend).shown()
 
 
 def entry_grid(title: str, entries: list[ShownEntry]) -> Grid:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 
 def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
     """Apply `fn` through lists, dicts, and plain and named tuples."""
@@ -28,3 +30,14 @@ def leaves_of(value: Any) -> list[Any]:
 def is_array(value: Any) -> bool:
     """Whether this is a Tensor, or an array or a scalar of any library."""
     return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
+
+
+def is_vector(items: Any) -> bool:
+    """A plain list or tuple of numbers is one vector, as it is to SciPy."""
+    is_plain = isinstance(items, list | tuple) and bool(items) and not hasattr(items, "_make")
+    return is_plain and all(isinstance(item, int | float | complex | np.number) for item in items)
+
+
+def is_value(leaf: Any) -> bool:
+    """Whether this is an array or a number."""
+    return isinstance(leaf, int | float | complex) or is_array(leaf)

@@ -1,4 +1,4 @@
-"""How a built-in is declared: its schema, shape rule, kernels and derivative in one call.
+"""How a built-in is declared: its schema, shape rule, kernels, derivative and batching rule.
 
 - `elementwise`: a ufunc.
 - `composite`: a function of other operators.
@@ -27,7 +27,7 @@ from tdispatch.library import keys, registry
 from tdispatch.library.journals import Journal
 from tdispatch.library.kernels import registration_of
 from tdispatch.library.operators import OverloadPacket, publish
-from tdispatch.library.registry import Registration
+from tdispatch.library.registry import BatchingRule, Registration
 from tdispatch.library.sources import Source, source_of
 
 Function = Callable[..., Any]
@@ -108,6 +108,7 @@ def composite(
     schema: str,
     *,
     derivative: Derivative | EllipsisType = ...,
+    batching: BatchingRule | None = None,
     keep_scalars: bool = False,
     forward: Forwarder | None = None,
     cpu: Kernel | None = None,
@@ -116,6 +117,7 @@ def composite(
     """Decorate a function that is written with other operators, and so runs on every backend.
 
     - `derivative` replaces the gradient of its steps, where that would be costly or unstable.
+      It then needs `batching` too, so that `vmap` keeps that gradient.
     - With `keep_scalars` it gets Python's numbers as they came, not as 0-d tensors.
     - `forward` hands its common calls straight to the one operator that it would call.
     - `cpu` runs in its place on the CPU, and needs a `derivative`. `written_parts` is as for
@@ -134,7 +136,7 @@ def composite(
                 lib.impl(op, kernel, keys.IMPLICIT)
             else:
                 lib.impl(op, kernel, keys.EXPLICIT)
-                differentiate(op, derivative)
+                differentiate(op, derivative, batching)
 
         return declare(_name_in(schema), fn.__doc__, register)
 
@@ -147,6 +149,7 @@ def compiled(
     *,
     cpu: Kernel,
     derivative: Derivative,
+    batching: BatchingRule | None = None,
     portable: str | Function | None = None,
     promotes: tuple[str, ...] = (),
     inverse: Function | None = None,
@@ -158,6 +161,7 @@ def compiled(
       default it is the standard's function of this name, such as "linalg.inv" for `linalg_inv`.
       It gets no Device argument. `promotes` and `inverse` are as for `Portable`.
     - `written_parts(op, *arguments)` gives views of the first argument that hold all it writes.
+    - `batching` is its rule for `vmap`, if it takes a tensor. `_batching` has the common ones.
     """
 
     def register() -> None:
@@ -165,7 +169,7 @@ def compiled(
         op._written_parts = written_parts and partial(written_parts, op)
         lib.impl(op, resize_guarded(cpu), "CPU")
         lib.impl(op, resize_guarded(cpu), "Meta")
-        differentiate(op, derivative)
+        differentiate(op, derivative, batching)
 
     return declare(_name_in(schema), doc, register)
 
@@ -178,6 +182,7 @@ def primitive(
     cpu: Function | Kernel,
     portable: Function,
     derivative: Derivative,
+    batching: BatchingRule | None = None,
 ) -> OverloadPacket:
     """An operator whose `rule` checks the arguments and returns `TensorSpec`s.
 
@@ -193,7 +198,7 @@ def primitive(
             lib.impl(op, on_meta, "Meta")
             on_cpu = _wrapped(on_cpu, lambda kernel: Explained(kernel, _built(on_meta, op)))
         lib.impl(op, on_cpu, "CPU")
-        differentiate(op, derivative)
+        differentiate(op, derivative, batching)
 
     return declare(_name_in(schema), doc, register)
 
@@ -204,7 +209,12 @@ def define(schema: str) -> Operator:
     return op
 
 
-def differentiate(op: Operator, derivative: Derivative) -> None:
+def differentiate(
+    op: Operator, derivative: Derivative, batching: BatchingRule | None = None
+) -> None:
+    """Say what the transforms need to know of it."""
+    if batching is not None:
+        registry.definition_of(op).batching = batching
     if derivative is not None:
         registration.register_derivative(op.name, lib=lib, **derivative)
         return

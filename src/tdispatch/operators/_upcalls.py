@@ -9,7 +9,7 @@ from tdispatch.operators.conversion import asarray, cast, copy
 from tdispatch.operators.creation import empty, ones, zeros
 from tdispatch.operators.products import matmul
 from tdispatch.operators.reductions import sum
-from tdispatch.operators.views import permute_dims
+from tdispatch.operators.views import broadcast_to, permute_dims
 
 upcalls.bind(
     find_device=discovery.find_device,
@@ -19,6 +19,7 @@ upcalls.bind(
     new_leaf_views=LeafViews,
     shortened=shortened,
     asarray=asarray,
+    broadcast_to=broadcast_to,
     cast=cast,
     conj=conj,
     copy=copy,

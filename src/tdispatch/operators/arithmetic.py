@@ -13,6 +13,7 @@ from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.formulas import conjugate, passes_on, selects, unchanged
 from tdispatch._core.cpu import views
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._declare import compiled, composite, core, elementwise
 from tdispatch.operators._rules import flat, nonzero_or_one
 
@@ -221,6 +222,7 @@ real = compiled(
     cpu=views.real,
     portable=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
     derivative={"x": selects(lambda grad: grad)},
+    batching=BROADCASTING,
 )
 imag = compiled(
     "imag(Tensor(a) x) -> Tensor(a)",
@@ -228,4 +230,5 @@ imag = compiled(
     cpu=views.imag.or_else(np.imag),
     portable=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),
     derivative={"x": selects(lambda grad: grad * 1j)},
+    batching=BROADCASTING,
 )

@@ -18,6 +18,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
 from tdispatch.backends import transfer as moving
 from tdispatch.backends.discovery import find_backend
+from tdispatch.library.registry import BROADCASTING
 from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import compiled, composite, core
 
@@ -29,6 +30,7 @@ cast = compiled(
     cpu=kernels.cast,
     portable=lambda xp, x, dtype: xp.cast(x, dtype),
     derivative={"x": unchanged},
+    batching=BROADCASTING,
 )
 copy = compiled(
     "copy(Tensor x) -> Tensor",
@@ -36,12 +38,14 @@ copy = compiled(
     cpu=kernels.copy,
     portable=lambda xp, x: xp.asarray(x, copy=True),
     derivative={"x": unchanged},
+    batching=BROADCASTING,
 )
 
 
 @composite(
     "transfer(Tensor x, Device device) -> Tensor",
     derivative={"x": lambda grad, x_device: core.transfer(grad, x_device)},
+    batching=BROADCASTING,
 )
 def transfer(x: Tensor, device: Device) -> Tensor:
     """A copy of x on another device."""

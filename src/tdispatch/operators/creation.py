@@ -9,6 +9,7 @@ from tdispatch._core.base.observers import StandIn
 from tdispatch._core.cpu import creation as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import Batch
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors, broadcast_shape
 from tdispatch.operators.data_types import result_type
@@ -204,6 +205,13 @@ def _triangle(xp: Any, keeps: Any, x: Array, k: int) -> Array:
     return xp.where(kept, x, xp.zeros((), dtype=x.dtype))
 
 
+def _batched_triangle(batch: Batch, x: Tensor, _k: int) -> Any:
+    """A vector is taken for each row of a square."""
+    return batch.call(
+        x=core.broadcast_to(batch.of(x, 2), batch.shape) if x.ndim < 2 else batch.of(x)
+    )
+
+
 eye = compiled(
     f"eye(int n_rows, int? n_cols=None, int k=0, {_OPTIONS}) -> Tensor",
     "A matrix with ones on its k-th diagonal above the main one, and zeros elsewhere.",
@@ -217,6 +225,7 @@ tril = compiled(
     cpu=kernels.tril,
     portable=lambda xp, x, k: _triangle(xp, xp.less_equal, x, k),
     derivative={"x": lambda grad, k: tril(grad, k)},
+    batching=_batched_triangle,
 )
 triu = compiled(
     "triu(Tensor x, int k=0) -> Tensor",
@@ -224,6 +233,7 @@ triu = compiled(
     cpu=kernels.triu,
     portable=lambda xp, x, k: _triangle(xp, xp.greater_equal, x, k),
     derivative={"x": lambda grad, k: triu(grad, k)},
+    batching=_batched_triangle,
 )
 
 

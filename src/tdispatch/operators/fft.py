@@ -14,6 +14,7 @@ from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import fft as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
+from tdispatch.operators._batching import along_axes
 from tdispatch.operators._declare import Function, compiled, composite, core, primitive
 from tdispatch.operators._rules import Shape, axis_index
 
@@ -103,6 +104,7 @@ def _transform(name: str, doc: str, adjoint: Function) -> OverloadPacket:
         cpu=getattr(kernels, name).or_else(partial(_on_numpy, name)),
         portable=_portable(name),
         derivative={"x": adjoint},
+        batching=along_axes,
     )
 
 

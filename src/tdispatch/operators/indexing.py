@@ -13,6 +13,7 @@ from tdispatch._core.cpu import array_indexing, basic_indexing, mask_indexing
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
+from tdispatch.operators._batching import Batch, by_steps
 from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._rules import Shape, broadcast_shapes
 
@@ -36,6 +37,23 @@ def _padded(grad: Tensor, value_shape: Shape) -> Tensor:
     return grad.reshape((1,) * extra + grad.shape) if extra > 0 else grad
 
 
+def _for_each_example(index: Any) -> tuple[Any, ...]:
+    return (slice(None), *index) if type(index) is tuple else (slice(None), index)
+
+
+def _assigned(batch: Batch, value: Any, ndim: int) -> Any:
+    """The values for a selection that has `ndim` axes in each example."""
+    if batch.has(value) and value.ndim > ndim:
+        value = value.reshape(value.shape[value.ndim - ndim :])
+    return batch.of(value, ndim)
+
+
+def _batched_setitem(batch: Batch, x: Tensor, index: Any, value: Any) -> None:
+    index = _for_each_example(index)
+    ndim = x.ndim + sum((item is None) - (type(item) is int) for item in index)
+    setitem(batch.of(x), index, _assigned(batch, value, ndim))
+
+
 getitem = compiled(
     "getitem(Tensor(a) x, Any index) -> Tensor(a)",
     "x[index] for ints, slices, None and `...`: a view, or a copy of one element.",
@@ -43,6 +61,7 @@ getitem = compiled(
     portable="get_at",
     inverse=lambda xp, x, value, index: xp.put_at(x, index, value),
     derivative={"x": selects(basic_indexing.getitem_derivative)},
+    batching=lambda batch, x, index: getitem(batch.of(x), _for_each_example(index)),
 )
 setitem = compiled(
     "setitem(Tensor(a!) x, Any index, Tensor value) -> ()",
@@ -55,6 +74,7 @@ setitem = compiled(
         "x": passes_on(lambda grad, index: Edited(grad, lambda old: setitem(old, index, 0))),
         "value": _value_derivative,
     },
+    batching=_batched_setitem,
 )
 
 
@@ -155,12 +175,37 @@ def scattered(grad: Tensor, indices: tuple[Tensor, ...], view: Function | None =
     return Addend(lambda total: scatter_add_(view(total), indices, grad), indices)
 
 
+def _selecting(batch: Batch, x: Any, indices: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], int]:
+    """x and indices that select for all examples, and the axes of one example's selection.
+
+    The example's number is the last index, so that an error names the axis as the user counts it.
+    """
+    ndim = max(getattr(index, "ndim", 0) for index in indices)
+    values, selected = batch.of(indices, ndim), ndim + x.ndim - len(indices)
+    if not batch.has(x):
+        return x, values, selected
+    numbers = core.asarray(np.arange(batch.size).reshape((batch.size,) + (1,) * ndim))
+    return core.moveaxis(batch.of(x), 0, len(indices)), (*values, numbers), selected
+
+
+def _batched_gather(batch: Batch, x: Tensor, indices: tuple[Any, ...]) -> Any:
+    if len(indices) == 1 and not batch.has(indices):
+        return core.take(batch.of(x), indices[0], 1)
+    return gather(*_selecting(batch, x, indices)[:2])
+
+
+def _batched_scatter(batch: Batch, x: Tensor, indices: tuple[Any, ...], value: Any) -> None:
+    target, places, ndim = _selecting(batch, x, indices)
+    batch.op(target, places, _assigned(batch, value, ndim))
+
+
 gather = compiled(
     "gather(Tensor x, Tensor[] indices) -> Tensor",
     "x[*indices]: a copy, by integer tensors for the leading axes, which broadcast together.",
     cpu=array_indexing.gather,
     portable=_gather,
     derivative={"x": lambda grad, indices: scattered(grad, indices), "indices": None},
+    batching=_batched_gather,
 )
 scatter_ = compiled(
     "scatter_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
@@ -174,6 +219,7 @@ scatter_ = compiled(
         "indices": None,
         "value": _winners_derivative,
     },
+    batching=_batched_scatter,
 )
 scatter_add_ = compiled(
     "scatter_add_(Tensor(a!) x, Tensor[] indices, Tensor value) -> ()",
@@ -189,6 +235,7 @@ scatter_add_ = compiled(
             lambda grad, indices, value_shape: _padded(gather(grad, indices), value_shape)
         ),
     },
+    batching=_batched_scatter,
 )
 
 
@@ -200,21 +247,38 @@ def _by_mask_derivative(grad: Tensor, mask: Tensor, x_shape: Shape) -> Any:
     return whole
 
 
+def _by_mask(x: Tensor, mask: Tensor) -> Any:
+    mask_indexing.check_mask("core::masked_gather", x, core.asarray(mask))
+    return gather(x, core.nonzero(mask))
+
+
 @composite(
     "masked_gather(Tensor x, Tensor mask) -> Tensor",
     cpu=mask_indexing.gather,
     derivative={"x": _by_mask_derivative, "mask": None},
+    batching=by_steps(_by_mask),
 )
 def masked_gather(x: Tensor, mask: Tensor) -> Any:
     """x[mask]: a copy, by a bool tensor with the shape of the leading axes."""
-    mask_indexing.check_mask("core::masked_gather", x, mask)
-    return gather(x, core.nonzero(mask))
+    return _by_mask(x, mask)
 
 
 def _masked_rows_written(op: Operator, x: Tensor, mask: Any, value: Any) -> list[Tensor]:
     if not isinstance(mask, Tensor) or not mask.ndim:
         return [x]
     return _rows_written(op, x, np.nonzero(on_host(mask)), value)
+
+
+def _batched_masked_scatter(batch: Batch, x: Tensor, mask: Any, value: Any) -> None:
+    """Each example may have its own mask if the value is one for all the places that it selects."""
+    mask_indexing.check_mask("core::masked_scatter_", x, core.asarray(mask))
+    rest, shape = x.shape[np.ndim(mask) :], getattr(value, "shape", ())
+    if not batch.has(mask) or math.prod(shape[: max(len(shape) - len(rest), 0)]) != 1:
+        scatter_(x, core.nonzero(mask), value)
+        return
+    row = core.empty(rest, x.dtype, device=x.device)
+    row[...] = value
+    x[...] = core.where(mask.reshape(mask.shape + (1,) * len(rest)), row, x)
 
 
 @composite(
@@ -229,6 +293,7 @@ def _masked_rows_written(op: Operator, x: Tensor, mask: Any, value: Any) -> list
             lambda grad, mask, value_shape: _padded(masked_gather(grad, mask), value_shape)
         ),
     },
+    batching=_batched_masked_scatter,
 )
 def masked_scatter_(x: Tensor, mask: Any, value: Any) -> None:
     """x[mask] = value, for the same masks. The value broadcasts to the shape of x[mask]."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from tdispatch._core.base.keys import Device, as_device
 from tdispatch._core.base.messages import describe
-from tdispatch._core.protocols.export import on_host, refuse_if_recorded
+from tdispatch._core.protocols.export import exposed, on_host, refuse_if_recorded
+from tdispatch._core.tensors.batched import values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.errors import ExportError
@@ -41,7 +42,7 @@ def from_dlpack(x: Any, *, device: Device | None, copy: bool | None) -> Any:
 
 def _imported(x: Any, device: Device | None, copy: bool | None) -> Tensor:
     if isinstance(x, Tensor):
-        _exported(x)
+        _exported(values_of(x))
         return x.detach()  # on the same storage, so that a write through either is seen
     if isinstance(x, np.ndarray):
         if copy is False and not (x.flags.aligned and x.dtype.isnative):
@@ -67,7 +68,7 @@ def _imported(x: Any, device: Device | None, copy: bool | None) -> Tensor:
 
 def _exported(x: Tensor) -> Any:
     refuse_if_recorded(x, "DLPack", ExportError)
-    return _array_of(x)
+    return _array_of(exposed(x))
 
 
 def _array_of(x: Tensor) -> Any:

@@ -10,6 +10,7 @@ from tdispatch._core.base.messages import describe
 from tdispatch._core.cpu import joining as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import Batch, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors
 
@@ -34,6 +35,18 @@ def _pieces(grad: Tensor, arrays_shape: tuple[Shape, ...], axis: int | None) -> 
     return list(map(core.reshape, pieces, arrays_shape)) if axis is None else pieces
 
 
+def _batched_concat(batch: Batch, arrays: tuple[Any, ...], axis: int | None) -> Any:
+    pieces = [batch.full(x, 0, batch.example.dtype) for x in arrays]
+    if axis is None:
+        return concat([x.reshape((batch.size, math.prod(x.shape[1:]))) for x in pieces], 1)
+    return concat(pieces, batch_axes(batch, axis, batch.example.ndim))
+
+
+def _batched_stack(batch: Batch, arrays: tuple[Any, ...], axis: int) -> Any:
+    pieces = [batch.full(x, 0, batch.example.dtype) for x in arrays]
+    return stack(pieces, batch_axes(batch, axis, batch.example.ndim))
+
+
 concat = compiled(
     "concat(Tensor[] arrays, int? axis=0) -> Tensor",
     "The tensors end to end along an axis, or with `axis=None` flattened and then end to end.",
@@ -41,6 +54,7 @@ concat = compiled(
     portable=_concat,
     promotes=("arrays",),
     derivative={"arrays": _pieces},
+    batching=_batched_concat,
 )
 stack = compiled(
     "stack(Tensor[] arrays, int axis=0) -> Tensor",
@@ -49,6 +63,7 @@ stack = compiled(
     portable=lambda xp, arrays, axis: xp.stack(arrays, axis=axis),
     promotes=("arrays",),
     derivative={"arrays": lambda grad, axis: core.unstack(grad, axis=axis)},
+    batching=_batched_stack,
 )
 
 

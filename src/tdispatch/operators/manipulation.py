@@ -9,6 +9,7 @@ import numpy as np
 from tdispatch._core.autograd.accurate_sums import summed
 from tdispatch._core.cpu import joining
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import along_axis_or_flat
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, axis_index
 
@@ -34,6 +35,7 @@ roll = compiled(
     cpu=joining.roll,
     portable=_roll,
     derivative={"x": lambda grad, shift, axis: roll(grad, [-step for step in shift], axis)},
+    batching=along_axis_or_flat,
 )
 
 
@@ -89,6 +91,7 @@ repeat = compiled(
     cpu=joining.repeat,
     portable=_repeat,
     derivative={"x": _repeat_derivative},
+    batching=along_axis_or_flat,
 )
 
 

@@ -11,6 +11,7 @@ from tdispatch._core.autograd.accurate_sums import long_product
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import products as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import Batch
 from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._einsum import einsum
 from tdispatch.operators._rules import Shape, axis_indices
@@ -51,6 +52,20 @@ def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
     return long_product(adjoint(x1), grad)
 
 
+def _batched_matmul(batch: Batch, x1: Tensor, x2: Tensor) -> Any:
+    """With one matrix for all examples it is one large product, not a stack of small ones."""
+    if not batch.has(x2) and x2.ndim <= 2:
+        if x1.ndim == 1:
+            return matmul(batch.of(x1), x2)
+        rows = core.reshape(batch.of(x1), (batch.size * prod(x1.shape[:-1]), x1.shape[-1]))
+        return core.reshape(matmul(rows, x2), batch.shape)
+    if not batch.has(x1) and x1.ndim <= 2 and x2.ndim == 1:
+        return matmul(batch.of(x2), core.permute_dims(x1))
+    ndim = max(x1.ndim, x2.ndim, 2)
+    product = matmul(batch.of(x1, ndim), batch.of(x2[:, None] if x2.ndim == 1 else x2, ndim))
+    return product if product.shape == batch.shape else core.reshape(product, batch.shape)
+
+
 matmul = compiled(
     "matmul(Tensor x1, Tensor x2) -> Tensor",
     "x1 @ x2. A vector counts as a row on the left and a column on the right. Stacks broadcast.",
@@ -58,6 +73,7 @@ matmul = compiled(
     portable=lambda xp, x1, x2: xp.matmul(_summable(xp, x1), _summable(xp, x2)),
     promotes=("x1", "x2"),
     derivative={"x1": _matmul_for_x1, "x2": _matmul_for_x2},
+    batching=_batched_matmul,
 )
 
 
@@ -74,6 +90,13 @@ def _vecdot_for(shape: Shape, grad: Tensor, other: Tensor, axis: int) -> Any:
     return core.moveaxis(spread, -1, axis % len(shape) - len(shape))
 
 
+def _batched_vecdot(batch: Batch, x1: Tensor, x2: Tensor, axis: int) -> Any:
+    operands = (
+        (x1, x2) if axis == -1 else (core.moveaxis(x1, axis, -1), core.moveaxis(x2, axis, -1))
+    )
+    return vecdot(*batch.of(operands, max(x1.ndim, x2.ndim)))
+
+
 vecdot = compiled(
     "vecdot(Tensor x1, Tensor x2, *, int axis=-1) -> Tensor",
     "The sum of conj(x1) * x2 along one axis. The other axes broadcast.",
@@ -84,6 +107,7 @@ vecdot = compiled(
         "x1": lambda grad, x2, x1_shape, axis: _vecdot_for(x1_shape, conjugate(grad), x2, axis),
         "x2": lambda grad, x1, x2_shape, axis: _vecdot_for(x2_shape, grad, x1, axis),
     },
+    batching=_batched_vecdot,
 )
 
 
@@ -114,6 +138,15 @@ def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
     return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading, long_product))
 
 
+def _batched_dot(batch: Batch, a: Any, b: Any) -> Any:
+    if not getattr(a, "ndim", 0) or not getattr(b, "ndim", 0):
+        a, b = (core.asarray(x, batch.example.dtype, batch.device) for x in (a, b))
+        return batch.of(a * b)
+    if b.ndim <= 2:
+        return _batched_matmul(batch, a, b)
+    return batch.of(_contract(a, b, (a.ndim - 1,), (b.ndim - 2,)))
+
+
 dot = compiled(
     "dot(Tensor a, Tensor b) -> Tensor",
     "NumPy's dot: sums over the last axis of a, and the only or next to last axis of b.",
@@ -121,6 +154,7 @@ dot = compiled(
     portable=_dot,
     promotes=("a", "b"),
     derivative={"a": _dot_for_a, "b": _dot_for_b},
+    batching=_batched_dot,
 )
 
 

@@ -9,6 +9,7 @@ from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu.reductions import Reduction
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import along_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._overflow import shared
 from tdispatch.operators._rules import Shape, axis_indices, unreduce
@@ -29,6 +30,7 @@ sum = compiled(
     derivative={
         "x": lambda grad, x_shape, axis: core.broadcast_to(unreduce(grad, x_shape, axis), x_shape)
     },
+    batching=along_axes,
 )
 
 
@@ -62,6 +64,7 @@ prod = compiled(
     ),
     promotes=("x",),
     derivative={"x": _prod_derivative},
+    batching=along_axes,
 )
 
 
@@ -76,6 +79,7 @@ max = compiled(
     cpu=Reduction(np.maximum),
     portable=lambda xp, x, axis, keepdims: xp.max(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative={"x": _shared_among_ties},
+    batching=along_axes,
 )
 min = compiled(
     f"min{_PLAIN}",
@@ -83,6 +87,7 @@ min = compiled(
     cpu=Reduction(np.minimum),
     portable=lambda xp, x, axis, keepdims: xp.min(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative={"x": _shared_among_ties},
+    batching=along_axes,
 )
 all = compiled(
     f"all{_PLAIN}",
@@ -91,6 +96,7 @@ all = compiled(
     portable=lambda xp, x, axis, keepdims: xp.all(x, axis=axis, keepdims=keepdims),
     promotes=("x",),
     derivative=None,
+    batching=along_axes,
 )
 any = compiled(
     f"any{_PLAIN}",
@@ -99,4 +105,5 @@ any = compiled(
     portable=lambda xp, x, axis, keepdims: xp.any(x, axis=axis, keepdims=keepdims),
     promotes=("x",),
     derivative=None,
+    batching=along_axes,
 )

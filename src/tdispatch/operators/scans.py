@@ -9,6 +9,7 @@ from tdispatch._core.autograd.accurate_sums import wide, widened
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import scans as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import Batch, along_axis_or_flat, batch_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 
@@ -63,6 +64,7 @@ cumulative_sum = compiled(
     portable=lambda xp, x, **options: _scan("cumulative_sum", xp, x, **options),
     promotes=("x",),
     derivative={"x": _sum_derivative},
+    batching=along_axis_or_flat,
 )
 cumulative_prod = compiled(
     f"cumulative_prod{_SCAN}",
@@ -71,6 +73,7 @@ cumulative_prod = compiled(
     portable=lambda xp, x, **options: _scan("cumulative_prod", xp, x, **options),
     promotes=("x",),
     derivative={"x": _prod_derivative},
+    batching=along_axis_or_flat,
 )
 
 
@@ -112,6 +115,20 @@ def _diff_by_piece(
     return _along(grad, axis, slice(sum(lengths[:piece]), sum(lengths[: piece + 1])))
 
 
+def _batched_diff(batch: Batch, x: Any, n: int, axis: int, prepend: Any, append: Any) -> Any:
+    if n == 0:
+        return batch.full(x)
+    axis = batch_axes(batch, axis, x.ndim)
+    slab = (batch.size, *x.shape[: axis - 1], 1, *x.shape[axis:])
+
+    def piece(end: Any) -> Any:
+        if getattr(end, "ndim", 0):
+            return batch.full(end)
+        return core.broadcast_to(batch.of(end, x.ndim), slab) if batch.has(end) else end
+
+    return diff(batch.full(x), n, axis, piece(prepend), piece(append))
+
+
 diff = compiled(
     "diff(Tensor x, int n=1, int axis=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
     "Each element less the one before it along an axis, n times over; for bools, `!=`."
@@ -124,4 +141,5 @@ diff = compiled(
         "x": partial(_diff_by_piece, 1),
         "append": partial(_diff_by_piece, 2),
     },
+    batching=_batched_diff,
 )

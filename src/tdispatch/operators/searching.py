@@ -8,7 +8,9 @@ from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import searching as kernels
 from tdispatch._core.cpu.arg_reductions import ArgReduction
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.operators._declare import compiled, primitive
+from tdispatch.library.registry import BROADCASTING
+from tdispatch.operators._batching import Batch, along_axes, along_axis_or_flat, shaped_by_values
+from tdispatch.operators._declare import compiled, core, primitive
 
 __all__ = ["argmax", "argmin", "clip", "count_nonzero", "nonzero", "searchsorted", "where"]
 
@@ -25,6 +27,7 @@ where = compiled(
         "x1": lambda grad, condition: where(condition, grad, 0),
         "x2": lambda grad, condition: where(condition, 0, grad),
     },
+    batching=BROADCASTING,
 )
 
 
@@ -57,6 +60,7 @@ clip = compiled(
     portable=_clip,
     promotes=("x", "min", "max"),
     derivative={"x": _clip_by_x, "min": _clip_by_min, "max": _clip_by_max},
+    batching=BROADCASTING,
 )
 
 argmax = compiled(
@@ -65,6 +69,7 @@ argmax = compiled(
     cpu=ArgReduction(largest=True),
     portable=lambda xp, x, axis, keepdims: xp.argmax(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative=None,
+    batching=along_axis_or_flat,
 )
 argmin = compiled(
     "argmin(Tensor x, int? axis=None, *, bool keepdims=False) -> Tensor",
@@ -72,6 +77,7 @@ argmin = compiled(
     cpu=ArgReduction(largest=False),
     portable=lambda xp, x, axis, keepdims: xp.argmin(xp.numeric(x), axis=axis, keepdims=keepdims),
     derivative=None,
+    batching=along_axis_or_flat,
 )
 count_nonzero = compiled(
     "count_nonzero(Tensor x, int[1]? axis=None, *, bool keepdims=False) -> Tensor",
@@ -79,6 +85,7 @@ count_nonzero = compiled(
     cpu=kernels.count_nonzero,
     portable=lambda xp, x, axis, keepdims: xp.count_nonzero(x, axis=axis, keepdims=keepdims),
     derivative=None,
+    batching=along_axes,
 )
 
 
@@ -95,6 +102,7 @@ nonzero = primitive(
     cpu=kernels.nonzero,
     portable=_nonzero,
     derivative=None,
+    batching=shaped_by_values,
 )
 
 
@@ -118,6 +126,29 @@ def _searchsorted(xp: Any, x1: Array, x2: Array, side: str, sorter: Array | None
     return xp.searchsorted(x1 if sorter is None else xp.take_rows(x1, sorter), x2, side=side)
 
 
+def _sorts_before(first: Tensor, second: Tensor) -> Any:
+    """NaN comes last."""
+    return (first < second) | ((second != second) & (first == first))
+
+
+def _batched_searchsorted(batch: Batch, *_: Any) -> Any:
+    """Where each example has its own x1, a binary search of them all in step."""
+    x1, x2, side, sorter = batch.with_tensors()
+    if not batch.has([x1, sorter]):
+        return batch.call()
+    x1 = x1 if sorter is None else x1[sorter]
+    dtype = np.result_type(x1.dtype, x2.dtype)
+    x1, x2 = core.astype(x1.detach(), dtype), core.astype(x2.detach(), dtype)
+    found = core.zeros(x2.shape, batch.example.dtype, device=batch.device)
+    for bit in reversed(range(x1.size.bit_length())):
+        further = found + (1 << bit)
+        last = x1[core.minimum(further, x1.size) - 1]
+        with np.errstate(invalid="ignore"):
+            is_before = _sorts_before(last, x2) if side == "left" else ~_sorts_before(x2, last)
+        found = where(is_before & (further <= x1.size), further, found)
+    return batch.full(found)
+
+
 searchsorted = primitive(
     'searchsorted(Tensor x1, Tensor x2, str side="left", Tensor? sorter=None) -> Tensor',
     "Where each of x2 would go in the vector x1, which is sorted or has the argsort `sorter`.",
@@ -125,4 +156,5 @@ searchsorted = primitive(
     cpu=kernels.searchsorted,
     portable=_searchsorted,
     derivative=None,
+    batching=_batched_searchsorted,
 )

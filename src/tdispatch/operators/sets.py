@@ -6,6 +6,8 @@ import numpy as np
 
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.registry import BROADCASTING
+from tdispatch.operators._batching import Batch, shaped_by_values
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import broadcast_shape
 
@@ -61,6 +63,7 @@ unique_all = primitive(
     cpu=np.unique_all,
     portable=_unique_all,
     derivative={"x": lambda grad, result: _shared_among_equals(grad[0], result)},
+    batching=shaped_by_values,
 )
 unique_counts = primitive(
     "unique_counts(Tensor x) -> (Tensor values, Tensor counts)",
@@ -69,6 +72,7 @@ unique_counts = primitive(
     cpu=np.unique_counts,
     portable=lambda xp, x: _unique_all(xp, x)[::3],
     derivative={"x": _unique_derivative},
+    batching=shaped_by_values,
 )
 unique_inverse = primitive(
     "unique_inverse(Tensor x) -> (Tensor values, Tensor inverse_indices)",
@@ -77,6 +81,7 @@ unique_inverse = primitive(
     cpu=np.unique_inverse,
     portable=lambda xp, x: _unique_all(xp, x)[::2],
     derivative={"x": _unique_derivative},
+    batching=shaped_by_values,
 )
 unique_values = primitive(
     "unique_values(Tensor x) -> Tensor",
@@ -85,6 +90,7 @@ unique_values = primitive(
     cpu=_distinct,
     portable=lambda xp, x: _unique_all(xp, x)[0],
     derivative={"x": lambda grad, x: _unique_derivative((grad,), x)},
+    batching=shaped_by_values,
 )
 
 
@@ -107,6 +113,18 @@ def _isin_on_numpy(x1: Array, x2: Array, *, invert: bool) -> Array:
     return ~found if invert else found
 
 
+def _batched_isin(batch: Batch, *_: Any) -> Any:
+    x1, x2, invert = batch.with_tensors()
+    if not batch.has(x2):
+        return batch.call()
+    if x1.size * x2.size <= _FEW_PAIRS or "c" in (x1.dtype.kind, x2.dtype.kind):
+        found = core.any(x1[..., None] == core.ravel(x2), -1)
+    else:
+        x2 = core.sort(x2.detach(), None)
+        found = x2[core.minimum(core.searchsorted(x2, x1), x2.size - 1)] == x1
+    return batch.full(~found if invert else found)
+
+
 @composite("isin(Tensor x1, Tensor x2, *, bool invert=False) -> Tensor", keep_scalars=True)
 def isin(x1: Any, x2: Any, *, invert: bool) -> Any:
     """Whether each element of x1 equals some element of x2, or with `invert` none."""
@@ -124,12 +142,18 @@ primitive(
     cpu=_isin_on_numpy,
     portable=_isin,
     derivative=None,
+    batching=_batched_isin,
 )
 
 _CLOSE = "(Tensor a, Tensor b, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)"
 
 
-@composite(f"isclose{_CLOSE} -> Tensor", derivative=None, keep_scalars=True)
+@composite(
+    f"isclose{_CLOSE} -> Tensor",
+    derivative=None,
+    keep_scalars=True,
+    batching=BROADCASTING,
+)
 def isclose(a: Any, b: Any, rtol: float, atol: float, equal_nan: bool) -> Any:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     broadcast_shape("isclose", getattr(a, "shape", ()), getattr(b, "shape", ()))

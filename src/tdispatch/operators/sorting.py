@@ -4,6 +4,7 @@ from typing import Any
 
 from tdispatch._core.cpu.sorting import Sort
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import along_axis_or_flat
 from tdispatch.operators._declare import compiled, core
 
 __all__ = ["argsort", "sort"]
@@ -27,6 +28,7 @@ sort = compiled(
     cpu=Sort(indices=False),
     portable=lambda xp, x, axis, **options: _on_library("sort", xp, x, axis, **options),
     derivative={"x": _sort_derivative},
+    batching=along_axis_or_flat,
 )
 argsort = compiled(
     f"argsort{_SORT}",
@@ -34,4 +36,5 @@ argsort = compiled(
     cpu=Sort(indices=True),
     portable=lambda xp, x, axis, **options: _on_library("argsort", xp, x, axis, **options),
     derivative=None,
+    batching=along_axis_or_flat,
 )

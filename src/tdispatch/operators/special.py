@@ -11,6 +11,8 @@ from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import special
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.registry import BROADCASTING
+from tdispatch.operators._batching import Batch, along_axes, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._overflow import total
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
@@ -33,6 +35,7 @@ expit = compiled(
     promotes=("x",),
     # Not `1 - result`, which rounds to 0 long before the derivative does.
     derivative={"x": lambda grad, x, result: grad * result * expit(-x)},
+    batching=BROADCASTING,
 )
 
 
@@ -53,7 +56,9 @@ def _softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
 
 
 @composite(
-    "special_softmax(Tensor x, int[1]? axis=None) -> Tensor", derivative={"x": _softmax_derivative}
+    "special_softmax(Tensor x, int[1]? axis=None) -> Tensor",
+    derivative={"x": _softmax_derivative},
+    batching=along_axes,
 )
 def softmax(x: Tensor, axis: Axes) -> Any:
     """exp(x) over its sum along some axes, or all, without overflow."""
@@ -70,6 +75,7 @@ def _log_softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
 @composite(
     "special_log_softmax(Tensor x, int[1]? axis=None) -> Tensor",
     derivative={"x": _log_softmax_derivative},
+    batching=along_axes,
 )
 def log_softmax(x: Tensor, axis: Axes) -> Any:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
@@ -132,12 +138,19 @@ def _logsumexp_by_b(grad: Tensor, a: Tensor, b: Tensor, axis: Axes) -> Any:
     return unreduce(grad, a.shape, axis) * conjugate(core.exp(shifted) / whole)
 
 
+def _batched_logsumexp(batch: Batch, *_: Any) -> Any:
+    a, axis, b, keepdims = batch.with_tensors()
+    ndim = a.ndim if b is None else len(broadcast_shape("special_logsumexp", a.shape, b.shape))
+    return _logsumexp(batch.of(a, ndim), batch_axes(batch, axis, ndim), batch.of(b, ndim), keepdims)
+
+
 _LOGSUMEXP = "(Tensor a, int[1]? axis=None, Tensor? b=None, bool keepdims=False)"
 
 
 @composite(
     f"special_logsumexp{_LOGSUMEXP} -> Tensor",
     derivative={"a": _logsumexp_by_a, "b": _logsumexp_by_b},
+    batching=_batched_logsumexp,
 )
 def _logsumexp(a: Tensor, axis: Axes, b: Tensor | None, keepdims: bool) -> Any:
     """log(sum(b * exp(a))) over some axes, or all, without overflow."""

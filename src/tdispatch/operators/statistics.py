@@ -6,6 +6,7 @@ from typing import Any
 from tdispatch._core.autograd.accurate_sums import wide, wide_if_half, widened
 from tdispatch._core.cpu import statistics as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import along_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._overflow import direction
 from tdispatch.operators._rules import Shape, count_along, unreduce
@@ -44,6 +45,7 @@ mean = compiled(
     cpu=kernels.mean,
     portable=_mean,
     derivative={"x": _mean_derivative},
+    batching=along_axes,
 )
 
 
@@ -103,6 +105,7 @@ var = compiled(
     cpu=kernels.Spread(root=False),
     portable=_var,
     derivative={"x": _var_derivative},
+    batching=along_axes,
 )
 std = compiled(
     f"std{_SPREAD}",
@@ -110,4 +113,5 @@ std = compiled(
     cpu=kernels.Spread(root=True),
     portable=lambda xp, *args, **options: xp.sqrt(_var(xp, *args, **options)),
     derivative={"x": _std_derivative},
+    batching=along_axes,
 )

@@ -9,6 +9,7 @@ from tdispatch._core.kernels.python_kernel import PythonKernel
 from tdispatch._core.kernels.resize_guard import resize_guarded
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys
+from tdispatch.operators._batching import by_steps
 from tdispatch.operators._declare import composite, core, declare, define, differentiate, lib
 from tdispatch.operators._rules import Shape, axis_index
 from tdispatch.operators.indexing import scattered
@@ -75,7 +76,7 @@ def _register_take() -> None:
     op = define("take(Tensor x, Tensor indices, int? axis=None) -> Tensor")
     kernel = array_indexing.take.or_else(PythonKernel(_take, keep_scalars=True))
     lib.impl(op, resize_guarded(kernel), keys.EXPLICIT)
-    differentiate(op, {"x": _take_derivative, "indices": None})
+    differentiate(op, {"x": _take_derivative, "indices": None}, by_steps(_take))
 
 
 take = declare(

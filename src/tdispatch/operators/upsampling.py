@@ -14,6 +14,7 @@ from tdispatch._core.cpu.upsampling_loops import source_indices
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys
 from tdispatch.library.operators import OverloadPacket
+from tdispatch.operators._batching import Batch, by_steps
 from tdispatch.operators._declare import Derivative, Function, declare, define, differentiate, lib
 from tdispatch.operators._rules import Shape
 
@@ -47,6 +48,15 @@ def _collect(xp: Any, grad: Array, _: Shape, input_size: Shape, *scales: float |
     return grad
 
 
+def _as_more_images(batch: Batch, x: Tensor, output_size: Shape, *others: Any) -> Any:
+    """Its first axis is a batch already."""
+    count = batch.size * len(x)
+    if batch.op.name.endswith("backward"):
+        others = ((count, *others[0][1:]), *others[1:])
+    images = batch.of(x).reshape((count, *x.shape[1:]))
+    return batch.op(images, output_size, *others).reshape(batch.shape)
+
+
 def _structured(
     schema: str, out: str, rule: Function, cpu: Kernel, portable: Function, derivative: Derivative
 ) -> None:
@@ -55,7 +65,7 @@ def _structured(
     library.register_kernel(op, "CPU", cpu, lib=lib)
     for form in (op.default, getattr(op, out)):
         lib.impl(form, portable, keys.PORTABLE)
-    differentiate(op.default, derivative)
+    differentiate(op.default, derivative, _as_more_images)
 
 
 def _by_size_or_factors(
@@ -95,8 +105,9 @@ def _nearest(rank: int, scales: str, doc: str, derivative: Function) -> Overload
         vec = define(
             f"{name}.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor"
         )
-        lib.impl(vec, partial(_by_size_or_factors, name, rank), keys.EXPLICIT)
-        differentiate(vec, {"input": vec_derivative})
+        steps = partial(_by_size_or_factors, name, rank)
+        lib.impl(vec, steps, keys.EXPLICIT)
+        differentiate(vec, {"input": vec_derivative}, by_steps(steps))
 
     return declare(name, doc, register)
 

@@ -12,6 +12,7 @@ from tdispatch._core.cpu import views as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators import _rules
+from tdispatch.operators._batching import Batch, along_axes, batch_axes, by_reshape, on_last_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
 from tdispatch.operators.indexing import getitem, scattered
@@ -36,6 +37,10 @@ def _reshape(xp: Any, x: Any, shape: tuple[int, ...], *, copy: bool | None) -> A
     return xp.reshape(x, shape)  # the adapter copies where the shape rule did
 
 
+def _batched_permute(batch: Batch, x: Tensor, axes: Shape | None) -> Any:
+    return permute_dims(batch.of(x), (0, *(axis + 1 for axis in _axes(axes, x.ndim))))
+
+
 reshape = compiled(
     "reshape(Tensor(a) x, int[1] shape, *, bool? copy=None) -> Tensor(a)",
     "The same elements in another shape, of which one size may be -1. A view where strides allow.",
@@ -43,6 +48,7 @@ reshape = compiled(
     portable=_reshape,
     inverse=lambda xp, x, value, _shape, copy: xp.reshape(value, x.shape),
     derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
+    batching=by_reshape,
 )
 permute_dims = compiled(
     "permute_dims(Tensor(a) x, int[1]? axes=None) -> Tensor(a)",
@@ -53,12 +59,14 @@ permute_dims = compiled(
     derivative={
         "x": selects(lambda grad, axes: permute_dims(grad, axes and _inverted(axes, grad.ndim)))
     },
+    batching=_batched_permute,
 )
 broadcast_to = compiled(
     "broadcast_to(Tensor(a) x, int[1] shape) -> Tensor(a)",
     "A read-only view of x, repeated to fill this shape.",
     cpu=kernels.broadcast_to,
     derivative={"x": selects(lambda grad: grad)},
+    batching=lambda batch, x, shape: broadcast_to(batch.of(x, len(shape)), batch.shape),
 )
 
 
@@ -96,6 +104,12 @@ def _in_shape_of(xp: Any, x: Array, value: Array, *_arguments: Any) -> Array:
     return xp.reshape(value, x.shape)
 
 
+def _batched_moveaxis(batch: Batch, x: Tensor, source: Shape, destination: Shape) -> Any:
+    return moveaxis(
+        batch.of(x), batch_axes(batch, source, x.ndim), batch_axes(batch, destination, x.ndim)
+    )
+
+
 expand_dims = compiled(
     "expand_dims(Tensor(a) x, int[1] axis) -> Tensor(a)",
     "A view with a new axis of size 1 at each of these places in the result.",
@@ -103,6 +117,7 @@ expand_dims = compiled(
     portable=_expand_dims,
     inverse=_in_shape_of,
     derivative={"x": selects(lambda grad, axis: squeeze(grad, axis))},
+    batching=by_reshape,
 )
 squeeze = compiled(
     "squeeze(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
@@ -111,6 +126,7 @@ squeeze = compiled(
     portable=_squeeze,
     inverse=_in_shape_of,
     derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
+    batching=by_reshape,
 )
 moveaxis = compiled(
     "moveaxis(Tensor(a) x, int[1] source, int[1] destination) -> Tensor(a)",
@@ -120,6 +136,7 @@ moveaxis = compiled(
     derivative={
         "x": selects(lambda grad, source, destination: moveaxis(grad, destination, source))
     },
+    batching=_batched_moveaxis,
 )
 matrix_transpose = compiled(
     "matrix_transpose(Tensor(a) x) -> Tensor(a)",
@@ -128,6 +145,7 @@ matrix_transpose = compiled(
     portable=lambda xp, x: xp.moveaxis(x, -1, -2),
     inverse=lambda xp, _x, value: xp.moveaxis(value, -1, -2),
     derivative={"x": selects(lambda grad: matrix_transpose(grad))},
+    batching=on_last_axes,
 )
 flip = compiled(
     "flip(Tensor(a) x, int[1]? axis=None) -> Tensor(a)",
@@ -136,6 +154,7 @@ flip = compiled(
     portable=lambda xp, x, axis: xp.flip(x, axis=axis) if x.ndim else x,
     inverse=lambda xp, _x, value, axis: xp.flip(value, axis=axis),
     derivative={"x": selects(lambda grad, axis: flip(grad, axis))},
+    batching=along_axes,
 )
 
 
@@ -164,6 +183,10 @@ def _unravel(xp: Any, flat: Array, shape: Shape, order: str) -> Array:
     return xp.permute_dims(xp.reshape(flat, shape[::-1]), _axes(None, len(shape)))
 
 
+def _batched_ravel(batch: Batch, x: Tensor, order: str) -> Any:
+    return by_reshape(batch, permute_dims(x) if order == "F" else x)
+
+
 ravel = compiled(
     'ravel(Tensor(a) x, str order="C") -> Tensor(a)',
     "The elements as a vector, in C or Fortran order. A view if they lie so in memory.",
@@ -171,6 +194,7 @@ ravel = compiled(
     portable=_ravel,
     inverse=lambda xp, x, value, order: _unravel(xp, value, x.shape, order),
     derivative={"x": selects(lambda grad, x_shape, order: _unravel(core, grad, x_shape, order))},
+    batching=_batched_ravel,
 )
 flatten = compiled(
     'flatten(Tensor x, str order="C") -> Tensor',
@@ -178,6 +202,7 @@ flatten = compiled(
     cpu=axis_views.flatten,
     portable=lambda xp, x, order: xp.asarray(_ravel(xp, x, order), copy=True),
     derivative={"x": lambda grad, x_shape, order: _unravel(core, grad, x_shape, order)},
+    batching=_batched_ravel,
 )
 
 
@@ -208,12 +233,22 @@ def _diag_derivative(grad: Tensor, v_shape: Shape, k: int) -> Any:
     return diagonal(grad, k) if len(v_shape) == 1 else diagonal_derivative(grad, k, 0, 1)
 
 
+def _batched_diag(batch: Batch, v: Tensor, k: int) -> Any:
+    if v.ndim == 2:
+        return diagonal(batch.of(v), k, 1, 2)
+    side = batch.shape[-1]
+    flat = core.zeros((batch.size, side * side), v.dtype, device=v.device)
+    flat[:, max(k, -k * side) :: side + 1][:, : len(v)] = batch.of(v)
+    return reshape(flat, batch.shape)
+
+
 diagonal = compiled(
     "diagonal(Tensor(a) x, int offset=0, int axis1=0, int axis2=1) -> Tensor(a)",
     "A read-only view of the diagonals over two axes, which give way to a new last one.",
     cpu=axis_views.diagonal,
     portable=_diagonal,
     derivative={"x": diagonal_derivative},
+    batching=lambda batch, x, k, *axes: diagonal(batch.of(x), k, *batch_axes(batch, axes, x.ndim)),
 )
 diag = compiled(
     "diag(Tensor(a) v, int k=0) -> Tensor(a)",
@@ -221,4 +256,5 @@ diag = compiled(
     cpu=axis_views.diag,
     portable=_diag,
     derivative={"v": _diag_derivative},
+    batching=_batched_diag,
 )

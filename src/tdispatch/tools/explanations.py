@@ -4,9 +4,10 @@ from typing import Any
 
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import is_grad_enabled
-from tdispatch._core.base.keys import KeySet, all_layers
+from tdispatch._core.base.keys import VMAP, KeySet, all_layers
 from tdispatch._core.base.locking import locked
 from tdispatch._core.layers.modes import active_modes, included_and_excluded
+from tdispatch._core.tensors.batched import level_of
 from tdispatch.library.entries import Resolver, ShownEntry
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
@@ -41,6 +42,9 @@ class Explanation:
         return _saying(names, "requires grad", "require grad") if names else ""
 
     def _why(self, layer: str) -> str:
+        if layer == VMAP:
+            names = [name for name, xs in self._tensors.items() if any(map(level_of, xs))]
+            return f"{_saying(names, 'is', 'are')} batched"
         if layer == AUTOGRAD and self._requiring_grad():
             return self._requiring_grad()
         if layer == MODE and active_modes():
@@ -63,6 +67,8 @@ class Explanation:
         return "the default, as no argument has a device"
 
     def _dropped(self, keyset: KeySet) -> dict[str, str]:
+        if VMAP in keyset:  # what the layers see are the calls on the values
+            return {}
         included, excluded = included_and_excluded()
         asking = {AUTOGRAD: self._requiring_grad(), MODE: active_modes()}
         dropped = {}
@@ -75,6 +81,11 @@ class Explanation:
 
     def _steps(self, layers: list[str], backend: str) -> list[ShownEntry]:
         resolver, steps = Resolver(self.op), []
+        if VMAP in layers:
+            with locked():  # so that no child is forked with half a module
+                from tdispatch.library.tables import shown_at_vmap
+
+            return [shown_at_vmap(resolver, backend)]
         for layer in layers:
             entry = resolver.at_layer(layer, backend).shown()
             is_modes = layer == MODE and entry.origin == "fallback" and active_modes()
@@ -91,6 +102,8 @@ class Explanation:
         return [Grid(str(self.op.schema), ("key", "because"), keys), entry_grid("", self.steps)]
 
     def _ending(self) -> str:
+        if self.steps[-1].key == VMAP and self.steps[-1].origin != IMPLICIT:
+            return "The calls that this makes on the examples' values are dispatched by themselves."
         return {
             IMPLICIT: "It is a composite: each operator that it calls is dispatched by itself.",
             "missing": "The call would raise MissingKernelError.",

@@ -7,6 +7,7 @@ import numpy as np
 
 from tdispatch._core.base.observers import StandIn
 from tdispatch._core.jit.signatures import as_input, is_container, is_object
+from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.autograd.host_values import HostValues
@@ -129,7 +130,7 @@ class Arguments:
         if isinstance(item, StandIn):
             return item if outer else plain(item)
         if type(item) is Tensor and (self.gives_arrays or id(item) in self.hosts.results):
-            if item.device.type != "cpu" or item.requires_grad:
+            if item.device.type != "cpu" or item.requires_grad or level_of(item):
                 return item
             return unwrap(item) if item.ndim else unwrap(item)[()]
         if is_container(item) and id(item) not in made:

@@ -22,7 +22,7 @@ from tdispatch.tracing import limits, stand_ins
 from tdispatch.tracing.arguments import Arguments
 from tdispatch.tracing.captures import LimitError, Search
 from tdispatch.tracing.reasons import Reason, users_line
-from tdispatch.tracing.treatments import autograd_code, treatment_of
+from tdispatch.tracing.treatments import layers_code, treatment_of
 
 Formulas = dict[tuple[Operator, Device], object]
 _FREE_UNDO = 1 << 16  # bytes that a replay may save, however little else it does
@@ -76,7 +76,7 @@ class Run:
 
     def meet(self, op: Operator, device: Device) -> None:
         if (op, device) not in self._formulas:
-            self._formulas[op, device] = autograd_code(op, device)
+            self._formulas[op, device] = layers_code(op, device)
             self.is_searched = False
 
     def note_read(self) -> bool:

@@ -15,9 +15,9 @@ from tdispatch._core.base.observers import as_one_step
 from tdispatch.errors import MissingDtypeError
 
 from tdispatch._core.base.dtypes cimport COMPLEX128, FLOAT64, dtypes
-from tdispatch._core.base.keys cimport device_of
+from tdispatch._core.base.keys cimport META_ID, device_id, device_of
 from tdispatch._core.tensors.strided cimport broadcast
-from tdispatch._core.tensors.tensor cimport Shape, is_strided, on_cpu
+from tdispatch._core.tensors.tensor cimport Shape, on_cpu
 from tdispatch._core.tensors.wrapping cimport as_ndarray
 
 cdef enum:
@@ -29,7 +29,7 @@ cdef enum:
 cdef int wide_code(Tensor x) except -1:
     """The most precise dtype of its kind that the backend of an inexact tensor can compute in."""
     cdef int code = FLOAT64 if x.code < COMPLEX64 else COMPLEX128
-    if is_strided(x.keys):
+    if device_id(x.keys) <= META_ID:
         return code
     backend = device_of(x.keys).backend
     while code > x.code and (backend.xp is not None or backend.fallback):

@@ -24,7 +24,7 @@ from tdispatch._core.autograd.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, N
 from tdispatch._core.base.capi cimport steal
 from tdispatch._core.base.context cimport State, current, enter, leave
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.tensors.tensor cimport Tensor, alias, on_cpu, requires_grad
+from tdispatch._core.tensors.tensor cimport Tensor, alias, is_batched, on_cpu, requires_grad
 from tdispatch._core.tensors.wrapping cimport is_exclusive
 
 cdef extern from "Python.h":
@@ -99,6 +99,7 @@ cdef class Backward(Pass):
     cdef set needed  # the nodes from which a target can be reached; None if all leaves are targets
     cdef set targets
     cdef list edits
+    cdef bint is_batched  # a seed is, so a sum may yet become so
     cdef Py_ssize_t passed_on  # the roundings in what the running node sends
 
     def __cinit__(self):
@@ -214,7 +215,7 @@ cdef class Backward(Pass):
             slot = self.slot_of(<Node>slot.node.edges[0])
         for slot in reversed(missing):
             part = slot.node.part_of(window)
-            if on_cpu(part) and not self.create_graph:
+            if on_cpu(part) and not self.create_graph and not self.is_batched:
                 part.read_only = False  # an Addend can add to elements that are repeated
             if part.storage is window.storage and not part.read_only:
                 slot.lender, slot.window, window = lender, part, part
@@ -368,6 +369,8 @@ def run_backward(
         of_thread().began_backward(min([node.order for node in roots]))
     backward.create_graph, backward.retain_graph = create_graph, retain_graph
     backward.targets = targets
+    for seed in grads:
+        backward.is_batched |= type(seed) is Tensor and is_batched(<Tensor>seed)
     if targets is not None:
         backward.needed = leading_to(roots, targets)
     token = enter(state_of_pass(create_graph))

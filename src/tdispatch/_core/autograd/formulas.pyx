@@ -13,7 +13,17 @@ from tdispatch._core.base.messages import freed_error
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.autograd.gc_hiding cimport forget, hide, is_plain
-from tdispatch._core.autograd.graph cimport ONE, SEVERAL, Node, Pass, inherit_acyclic, next_order
+from tdispatch._core.autograd.graph cimport (
+    INSPECTS,
+    IS_OPAQUE,
+    ONE,
+    RUNS_USERS,
+    SEVERAL,
+    Node,
+    Pass,
+    inherit_acyclic,
+    next_order,
+)
 from tdispatch._core.autograd.recording cimport Recorder, gradients_of, layout_of, regroup
 from tdispatch._core.autograd.saved cimport Saved, save
 from tdispatch._core.autograd.shared_copies cimport with_arrays_copied
@@ -47,7 +57,7 @@ cdef enum:
 cdef PyObject* spare[FREELIST]
 cdef int spares = 0
 # The formulas that are marked so, by id.
-cdef dict passing_on = {}, selecting = {}
+cdef dict passing_on = {}, selecting = {}, inspecting = {}
 
 cpdef enum Need:
     # What a parameter of a formula stands for.
@@ -97,11 +107,17 @@ cdef class Formulas(Recorder):
     cdef int result_slot
     cdef uint64_t untyped  # the arguments of type Any, which may hold arrays
     cdef bint passes_on
+    cdef int habits
     cdef tuple view_slots  # for a formula that `selects`: those of the other positional arguments
 
-    def __cinit__(self, Operator op not None, list formulas not None, list slots not None):
+    def __cinit__(
+        self, Operator op not None, list formulas not None, list slots not None, bint built_in=False
+    ):
         cdef Formula formula
         given = [formula for formula in formulas if formula is not None]
+        self.habits = 0 if built_in else RUNS_USERS
+        for formula in given:
+            self.habits |= INSPECTS * (id(formula.fn) in inspecting) | IS_OPAQUE * formula.arrays
         self.passes_on = all([id(formula.fn) in passing_on for formula in given])
         if len(given) == 1 and id((<Formula>given[0]).fn) in selecting:
             others = [(VALUE, position) for position in range(1, op.positional)]
@@ -231,6 +247,9 @@ cdef class FormulaNode(Node):
     cdef bint selects(self) noexcept:
         return self.kernel.view_slots is not None
 
+    cdef int habits(self) noexcept:
+        return self.kernel.habits
+
     cdef Tensor part_of(self, Tensor total):
         others = [self.saved[slot] for slot in self.kernel.view_slots]
         return <Tensor?>self.kernel.op(total, *others)
@@ -274,6 +293,8 @@ cdef class FormulaNode(Node):
                 need = self.kernel.needs[slot]
                 if need == VALUE and type(saved[slot]) is Saved and not run.create_graph:
                     value = (<Saved>saved[slot]).tensor
+                    if value is None:
+                        value = self.restored(saved[slot], False)
                 elif need > RESULT:
                     value = self.restored(saved[slot], run.create_graph)
                 elif need == RESULT:
@@ -398,6 +419,12 @@ def selects(formula):
     """
     selecting[id(formula)] = formula
     return passes_on(formula)
+
+
+def inspects(formula):
+    """Marks a formula that refuses some gradients by their values. Forward mode has to know."""
+    inspecting[id(formula)] = formula
+    return formula
 
 
 @passes_on

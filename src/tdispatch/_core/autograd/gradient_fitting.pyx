@@ -15,12 +15,14 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, device_of
+from tdispatch._core.tensors.batched cimport batched_on
 from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.tensor cimport (
     INLINE_DIMS,
     MAX_DIMS,
     Shape,
     alias,
+    is_batched,
     read_shape,
     requires_grad,
 )
@@ -42,6 +44,8 @@ cdef Tensor private_copy(Tensor grad):
 
 cdef Tensor without_base(Tensor view):
     """A view that was just made, as a tensor that keeps no other alive."""
+    if is_batched(view):
+        return batched_on(view.storage, without_base(<Tensor>view.wrapped))
     cdef Tensor tensor = alias(view)
     if view.node is not None:
         set_history(tensor, <Node>view.node)

@@ -9,6 +9,12 @@ cdef enum Kind:
     SEVERAL  # takes a list of gradients, each from an Output
     BUNDLE  # stands for a list argument: takes a sequence, and hands one to each edge
 
+cdef enum:
+    # What a node's backward may do beyond computing with its gradient, a bit each.
+    INSPECTS = 1  # refuse some gradients by their values
+    RUNS_USERS = 2  # run a user's code on Tensors, which may not be linear
+    IS_OPAQUE = 4  # run a user's code that may leave the Tensors, or count its calls
+
 cdef class Node
 
 
@@ -52,6 +58,7 @@ cdef class Node:
     cdef int release(self) except -1
     cdef bint passes_on(self) noexcept
     cdef bint selects(self) noexcept
+    cdef int habits(self) noexcept
     cdef Tensor part_of(self, Tensor total)
     cdef tuple shape(self)
     cdef bint fits(self, Tensor grad) except -1
@@ -62,6 +69,7 @@ cdef class Node:
 cdef class Leaf(Node):
     cdef Tensor grad
     cdef bint active
+    cdef tuple levels  # those that batch its tensor, if any: the leading axes of `grad`
     cdef bint may_cycle  # it has had a hook, or a gradient with a history
 
 

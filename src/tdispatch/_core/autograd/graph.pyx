@@ -6,7 +6,14 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from tdispatch._core.base.keys cimport DEVICE_BITS, GRAD_KEYS
-from tdispatch._core.tensors.tensor cimport NOT_FLAT, has_shape, on_cpu, shape_tuple, track
+from tdispatch._core.tensors.tensor cimport (
+    NOT_FLAT,
+    has_shape,
+    is_batched,
+    on_cpu,
+    shape_tuple,
+    track,
+)
 
 cdef uint64_t nodes_made = 0
 epoch = 1
@@ -15,6 +22,10 @@ epoch = 1
 cdef uint64_t next_order() noexcept:
     global nodes_made
     nodes_made += 1
+    return nodes_made
+
+
+def nodes_so_far():
     return nodes_made
 
 
@@ -67,6 +78,9 @@ cdef class Node:
     cdef bint selects(self) noexcept:
         """Whether this is a view whose gradient is to be added to the same view of its base's."""
         return False
+
+    cdef int habits(self) noexcept:
+        return 0
 
     cdef Tensor part_of(self, Tensor total):
         """That view of the base's gradient. It may turn out to be a copy."""
@@ -194,6 +208,11 @@ cdef class Edited:
 cdef int set_history(Tensor tensor, Node node) except -1:
     """Make `node` the place where this tensor's gradient goes."""
     cdef Node previous = <Node>tensor.node
+    if is_batched(tensor):
+        raise tensor.storage.level.error(
+            f"{node.label} has used a batched tensor that it was not given, so the gradient would be "
+            "wrong. Pass that tensor as an argument of the call"
+        )
     if previous is not None and previous.retained is not None:
         node.retained, previous.retained = previous.retained, None
     node.describe(tensor)

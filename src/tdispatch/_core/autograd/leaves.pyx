@@ -8,6 +8,7 @@ from tdispatch._core.base import upcalls
 from tdispatch._core.base.messages import describe
 from tdispatch.errors import AutogradError, MissingKernelError
 
+from tdispatch._core.autograd.batched_writes cimport give_own_examples
 from tdispatch._core.autograd.gc_hiding cimport expect_cycles
 from tdispatch._core.autograd.gradient_fitting cimport private_copy
 from tdispatch._core.autograd.graph cimport Leaf, Node, Output, set_history
@@ -15,7 +16,16 @@ from tdispatch._core.autograd.view_chains cimport root_of
 from tdispatch._core.autograd.view_history cimport node_of
 from tdispatch._core.base.dtypes cimport is_inexact
 from tdispatch._core.base.keys cimport BACKEND, GRAD_KEYS
-from tdispatch._core.tensors.tensor cimport Tensor, alias, keys_of, track
+from tdispatch._core.tensors.batched cimport (
+    Level,
+    absorbed,
+    levels_of,
+    live_level,
+    spread,
+    values_of,
+)
+from tdispatch._core.tensors.tensor cimport Tensor, alias, is_batched, track
+from tdispatch._core.tensors.tensor cimport requires_grad as is_recorded
 from tdispatch._core.tensors.wrapping cimport from_any_array, scalar_tensor
 
 cdef object accumulating = RLock(), is_finalizing = sys.is_finalizing
@@ -32,16 +42,42 @@ if hasattr(os, "register_at_fork"):
 
 
 cdef Leaf leaf_of(Tensor tensor):
+    cdef Leaf leaf
+    if is_batched(tensor):
+        leaf = leaf_of(values_of(tensor))
+        leaf.levels = levels_of(tensor)
+        return leaf
     if tensor.leaf is None:
         track(tensor)
         tensor.leaf = Leaf.__new__(Leaf)
     return <Leaf>tensor.leaf
 
 
+cdef Tensor storable(Leaf leaf, Tensor grad):
+    """A gradient as a Leaf holds it."""
+    if not is_batched(grad) and not leaf.levels:
+        return grad
+    grad = private_copy(absorbed(grad, leaf.levels or ()))
+    check_room(leaf, levels_of(grad))
+    return grad
+
+
+def check_room(Leaf leaf not None, levels):
+    """Refuse a gradient that has these levels beyond the tensor's own, unless it was made in them."""
+    cdef Level level
+    for level in levels:
+        if leaf.order <= level.first_node:
+            raise level.error(
+                "each example has its own gradient, which follows from {mapped}, and the .grad of "
+                "a tensor from outside the function has room for one. Return the gradient from "
+                "tdispatch.grad, or call backward on the mapped result"
+            )
+
+
 cdef int keep_grad(Leaf leaf, Tensor grad) except -1:
     if grad is not None:
         leaf_of(grad)  # by which a recorded write to it is known to matter to `gc_hiding`
-        if keys_of(grad) & GRAD_KEYS:
+        if is_recorded(grad):
             leaf.may_cycle = True
             expect_cycles()
     leaf.grad = grad
@@ -50,7 +86,7 @@ cdef int keep_grad(Leaf leaf, Tensor grad) except -1:
 
 def get_requires_grad(Tensor tensor not None):
     """Whether calls on this tensor are recorded for backward."""
-    return keys_of(tensor) & GRAD_KEYS != 0
+    return is_recorded(tensor)
 
 
 def requires_grad_(Tensor tensor not None, requires_grad=True):
@@ -60,6 +96,8 @@ def requires_grad_(Tensor tensor not None, requires_grad=True):
         raise TypeError(f"requires_grad must be True or False, got {describe(requires_grad)}")
     if requires_grad == (node_of(tensor) is not None):
         return tensor
+    if is_batched(tensor):
+        return batched_requires_grad_(tensor, requires_grad)
     if not requires_grad:
         if type(tensor.node) is not Leaf:
             raise AutogradError(
@@ -87,8 +125,20 @@ def requires_grad_(Tensor tensor not None, requires_grad=True):
     return tensor
 
 
+cdef Tensor batched_requires_grad_(Tensor tensor, bint requires_grad):
+    if tensor.storage.is_lent:  # or it would be the lender's values that become a leaf
+        give_own_examples(tensor, live_level(tensor), "requires_grad_")
+    requires_grad_(<Tensor>tensor.wrapped, requires_grad)
+    leaf_of(tensor)
+    tensor.view = None
+    return tensor
+
+
 def get_grad(Tensor tensor not None):
     """The sum of the gradients that backward has brought, or None. It owns its memory."""
+    if is_batched(tensor):
+        grad = get_grad(values_of(tensor))
+        return None if grad is None else spread(<Tensor>grad, levels_of(tensor))
     return None if tensor.leaf is None else (<Leaf>tensor.leaf).grad
 
 
@@ -106,7 +156,7 @@ def set_grad(Tensor tensor not None, value):
                 f"got {grad.shape} on {grad.device}"
             )
         if grad is not leaf_of(tensor).grad:
-            grad = private_copy(grad)
+            grad = storable(leaf_of(tensor), private_copy(grad))
     keep_grad(leaf_of(tensor), grad)
 
 
@@ -152,7 +202,7 @@ def hooks_of(Tensor tensor not None):
 def grad_holder(Tensor tensor not None):
     """The Leaf that `accumulate` fills for this tensor."""
     leaf_of(tensor).active = True
-    return tensor.leaf
+    return leaf_of(tensor)
 
 
 def accumulate(dict grads not None):
@@ -161,11 +211,15 @@ def accumulate(dict grads not None):
     # At exit a daemon thread may have been stopped with the lock held, and no other thread runs.
     with RLock() if is_finalizing() else accumulating:
         totals = [
-            (leaf, <Tensor?>(grad if leaf.grad is None else leaf.grad + grad))
+            (leaf, added(leaf, storable(leaf, <Tensor?>grad)))
             for leaf, grad in grads.items() if leaf is not None and leaf.active
         ]
         for leaf, total in totals:
             keep_grad(leaf, total)
+
+
+cdef Tensor added(Leaf leaf, Tensor grad):
+    return grad if leaf.grad is None else <Tensor?>(leaf.grad + grad)
 
 
 def unit_gradient(Tensor tensor not None):
@@ -188,11 +242,11 @@ def set_was_number(Tensor tensor not None, bint value):
     tensor.storage.was_number = value
 
 
-def depends_on_others(Tensor output not None, list inputs not None):
-    """Whether a gradient from `output` would reach any leaf that is not among `inputs`."""
+def depends_on_others(list outputs not None, list inputs not None):
+    """Whether a gradient from `outputs` would reach any leaf that is not among `inputs`."""
     cdef Tensor tensor
-    cdef set seen = {tensor.node for tensor in inputs if tensor is not None}
-    cdef list stack = [node_of(output)]
+    cdef set seen = {node_of(tensor) for tensor in inputs if tensor is not None}
+    cdef list stack = [node_of(tensor) for tensor in outputs if tensor is not None]
     if any([type(node) is not Leaf for node in seen]):
         return True
     while stack:

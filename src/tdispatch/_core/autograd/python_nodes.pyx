@@ -7,7 +7,7 @@ from tdispatch.errors import AutogradError
 
 from tdispatch._core.autograd.copy_on_write cimport copy_all_out, copy_out, may_spare_some
 from tdispatch._core.autograd.gradient_fitting cimport private_copy
-from tdispatch._core.autograd.graph cimport Node, Pass, set_history
+from tdispatch._core.autograd.graph cimport IS_OPAQUE, RUNS_USERS, Node, Pass, set_history
 from tdispatch._core.autograd.recording cimport Recorder, attach, gradients_of, layout_of, regroup
 from tdispatch._core.autograd.saved cimport Saved, save
 from tdispatch._core.base.keys cimport GRAD_KEYS, Keys
@@ -47,6 +47,9 @@ cdef class CallbackNode(Node):
         """Give `outputs` their history. Those that are not `written` may be replaced by copies."""
         attach(self, outputs, [<Tensor?>tensor for tensor in written if tensor is not None], [])
         self.layout = layout_of(outputs)
+
+    cdef int habits(self) noexcept:
+        return RUNS_USERS | IS_OPAQUE
 
     cdef int backward(self, object grad, Pass run) except -1:
         # The callback may keep or change what it is given.

@@ -3,11 +3,27 @@
 cimport cython
 from cpython.weakref cimport PyWeakref_NewRef
 
+from contextvars import ContextVar
+
 from tdispatch._core.autograd.graph cimport SEVERAL, Output, new_output
 from tdispatch._core.autograd.shared_copies cimport snapshot
+from tdispatch._core.base.capi cimport unlikely
 from tdispatch._core.base.dtypes cimport is_inexact
 from tdispatch._core.base.keys cimport GRAD_KEYS
-from tdispatch._core.tensors.tensor cimport alias, is_stale, track
+from tdispatch._core.tensors.tensor cimport alias, is_batched, is_stale, track
+
+recomputers = ContextVar("tdispatch.recomputer", default=None)  # the innermost
+recomputing = 0  # in all threads: without any, nobody need look at the variable
+
+
+cdef class Recomputer:
+    """What can make a saved value again, so that it need not be kept. `tapes` implements it."""
+
+    cdef int note(self, Saved saved, Tensor tensor) except -1:
+        raise NotImplementedError
+
+    cdef Tensor value(self, Py_ssize_t place):
+        raise NotImplementedError
 
 
 @cython.final
@@ -24,6 +40,11 @@ cdef class Saved:
         self.tensor = tensor
         return 0
 
+    cdef void leave_to(self, Recomputer recomputer, Py_ssize_t place) noexcept:
+        unlink(self)
+        self.recomputer, self.place = recomputer, place
+        self.storage = self.tensor = self.snapshot = None
+
     cdef int mark_result(self, Py_ssize_t index) except -1:
         """A result refers to the node that saved it, so only its elements are kept: no cycle."""
         self.result, self.edge = index, None
@@ -35,6 +56,8 @@ cdef class Saved:
     cdef Tensor restore(self, Node owner, bint with_history):
         """The value as it was saved. `with_history`, gradients flow through it as they did then."""
         cdef Tensor tensor = self.tensor
+        if tensor is None:
+            tensor = self.recomputer.value(self.place)
         if not with_history:
             return tensor
         edge = self.edge
@@ -70,9 +93,25 @@ cdef inline void unlink(Saved saved) noexcept:
 cdef Saved save(Tensor tensor, object edge):
     # A write through the caller's own array can't be seen. Operands that came as plain arrays, and
     # indices and masks on shared memory, are what scripts reuse: those are copied now.
-    cdef Saved saved = Saved.__new__(Saved)
     cdef bint is_shared_index = not is_inexact(tensor.code) and tensor.storage.owner is not None
-    if tensor.storage.borrowed or is_shared_index:
+    cdef Saved saved = held(tensor, edge, tensor.storage.borrowed or is_shared_index)
+    if unlikely(recomputing != 0) and recomputers.get() is not None:
+        (<Recomputer?>recomputers.get()).note(saved, tensor)
+    return saved
+
+
+cdef Saved save_as_is(Tensor tensor, object edge, bint copies):
+    return held(tensor, edge, copies)
+
+
+cdef inline Saved held(Tensor tensor, object edge, bint copies):
+    cdef Saved saved = Saved.__new__(Saved)
+    if is_batched(tensor):
+        raise tensor.storage.level.error(
+            "a Function or a derivative saves a batched tensor that it was not given. Pass that "
+            "tensor as an argument of the call"
+        )
+    if copies:
         tensor, saved.snapshot = snapshot(tensor)
     saved.edge, saved.result = edge, NOT_A_RESULT
     saved.hold(tensor)

@@ -17,14 +17,17 @@ from tdispatch._core.base.context cimport DEFAULTS, enter, leave
 from tdispatch._core.base.dtypes cimport is_inexact
 from tdispatch._core.calls.bind cimport flatten
 from tdispatch._core.calls.dispatch cimport Operator, extract_keys, run
-from tdispatch._core.tensors.tensor cimport is_stale, requires_grad
+from tdispatch._core.tensors.batched cimport values_of
+from tdispatch._core.tensors.tensor cimport is_batched, is_stale, requires_grad
 
 cdef enum:
     MOST_BASES = 8  # that a write, and the refreshing after it, go through one by one
 
 
 cdef object node_of(Tensor tensor):
-    """Where this tensor's gradient goes, or None."""
+    """Where this tensor's gradient goes, or None. For a batched one, where that of its values."""
+    if is_batched(tensor):
+        tensor = values_of(tensor)
     if is_stale(tensor) and requires_grad(tensor):
         refresh(tensor)
     return tensor.node

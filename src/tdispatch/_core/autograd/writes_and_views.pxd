@@ -5,3 +5,4 @@ from tdispatch._core.tensors.tensor cimport Tensor
 
 
 cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object index, bint new)
+cdef int check_writable(Operator op, int position, Tensor tensor) except -1

@@ -8,6 +8,7 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t
 
 from tdispatch.errors import AutogradError
@@ -19,11 +20,13 @@ from tdispatch._core.base.keys cimport Keys, new_keyset
 from tdispatch._core.base.observers cimport of_thread
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has, pack_results, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
+from tdispatch._core.tensors.batched cimport levels_running
 from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.replayed_views cimport current_array, is_around, write_array
 from tdispatch._core.tensors.tensor cimport (
     Tensor,
     alias,
+    is_batched,
     is_strided,
     is_tensor,
     requires_grad,
@@ -81,7 +84,7 @@ cdef object write_elsewhere(Writing self, Operator op, Keys keys, PyObject** arg
     return returned
 
 
-cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor) except -1:
+cdef int check_writable(Operator op, int position, Tensor tensor) except -1:
     if tensor.storage.guards:
         raise AutogradError(
             f"{op.name} would write to the gradient that this formula was given, which others "
@@ -91,6 +94,11 @@ cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor
         raise ValueError(
             f"{op.name}: '{op.names[position]}' is read-only. Write to a .copy() of it"
         )
+    return 0
+
+
+cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor) except -1:
+    check_writable(op, position, tensor)
     if of_thread() is None:
         return copy_saved(op, args, tensor)
     cdef int state = of_thread().step_aside()
@@ -196,9 +204,19 @@ cdef Tensor link(Operator op, PyObject** args, int source, Tensor view, object i
     view.until_pruned = (<Tensor>base).until_pruned - 1 if is_nested else PRUNE_AFTER
     # If the base requires grad, the view stays stale until it is given a node.
     view.seen = view.storage.version
-    if requires_grad(<Tensor>base):
+    if not is_batched(view) and requires_grad(<Tensor>base):
         view.seen = ~view.seen
+    if unlikely(levels_running != 0):
+        note_view(view)
     return view
+
+
+cdef int note_view(Tensor view) except -1:
+    """For `batched_writes`. Addresses are reused, so the dead entries don't add up."""
+    if view.storage.views is None:
+        view.storage.views = {}
+    view.storage.views[<size_t><void*>view] = PyWeakref_NewRef(view, None)
+    return 0
 
 
 cdef inline void put(tuple origin, Py_ssize_t index, object value) noexcept:

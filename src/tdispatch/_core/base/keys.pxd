@@ -14,10 +14,14 @@ cdef extern from *:
     const Keys TRACKED "TD_KEY(31)"
     const Keys GRAD_KEYS "(TD_KEY(2) | TD_KEY(31))"
     const Keys LAYER_BITS "(TD_KEY(31) - 2)"
-    const Keys DEVICE_BITS "(~(TD_KEY(32) - 1))"
+    # These two choose the row, as the device does, so that no other call has to look past them.
+    const Keys TAPED "TD_KEY(32)"  # within `checkpoint`
+    const Keys BATCHED "TD_KEY(33)"  # on a tensor that stands for one example of a `vmap`
+    const Keys DEVICE_BITS "(~(TD_KEY(34) - 1))"
 
 cdef enum:
-    DEVICE_SHIFT = 32
+    ROW_SHIFT = 32
+    DEVICE_SHIFT = 34
     MAX_LAYERS = 30
     CPU_ID = 0
     META_ID = 1

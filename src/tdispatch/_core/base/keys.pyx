@@ -11,6 +11,9 @@ from tdispatch._core.base.capi cimport rename_type
 # By number. Numbers are never reused, so a tensor that outlives its backend can't reach another.
 devices = []
 
+VMAP = "td.vmap"  # the name of BATCHED. No layer of a user's can have it, as it is no identifier
+BATCHED_BIT, TAPED_BIT = BATCHED, TAPED
+
 cdef dict layers = {"Autograd": AUTOGRAD, "Mode": MODE}  # from high to low
 # A closed layer's bit goes to the back, since some context may still include it.
 cdef list free_bits = [1 << position for position in range(3, MAX_LAYERS + 1)]
@@ -113,7 +116,7 @@ cpdef Keys layer_bit(object name) except 0:
 cpdef Keys keys_from(Keys bit) noexcept:
     """A mask that keeps this layer or the backend, and everything beneath it."""
     cdef Keys mask = ~<Keys>0
-    for higher in layers.values():
+    for higher in () if bit == BATCHED else layers.values():
         if <Keys>higher == bit:
             break
         mask &= ~<Keys>higher
@@ -133,6 +136,8 @@ cdef class KeySet:
 
     def __iter__(self):
         backend = device_of(self.keys).backend.name
+        if self.keys & BATCHED:
+            yield VMAP
         for name, bit in layers.items():
             if self.keys & <Keys>bit:
                 yield name + backend if bit == AUTOGRAD else name
@@ -149,10 +154,10 @@ cdef class KeySet:
     def __eq__(self, other):
         if not isinstance(other, KeySet):
             return NotImplemented
-        return not (self.keys ^ (<KeySet>other).keys) & ~TRACKED
+        return not (self.keys ^ (<KeySet>other).keys) & ~(TRACKED | TAPED)
 
     def __hash__(self):
-        return hash(self.keys & ~TRACKED)
+        return hash(self.keys & ~(TRACKED | TAPED))
 
     def __repr__(self):
         return f"KeySet({', '.join(self)})"

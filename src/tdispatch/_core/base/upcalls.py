@@ -17,6 +17,7 @@ as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's 
 new_leaf_views: Callable[[], Any]  # keeps track of one storage's views that were made leaves
 shortened: Callable[..., list[Any]]  # fewer steps to the same view
 asarray: Callable[..., Any]
+broadcast_to: Callable[..., Any]
 cast: Callable[..., Any]
 conj: Callable[..., Any]
 copy: Callable[..., Any]

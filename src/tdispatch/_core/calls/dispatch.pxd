@@ -35,7 +35,7 @@ cdef class Operator(Signature):
     cdef vectorcallfunc entry_point
     cdef public bint _gives_tuple  # for its one result, a list: the Array API standard wants that
     cdef public object _written_parts  # from its arguments, views that hold all that it writes
-    cdef list rows  # by device number; None where not computed
+    cdef list rows  # by the keys' device, BATCHED and TAPED; None where not computed
 
 
 cdef class Packet:
@@ -46,6 +46,7 @@ cdef class Packet:
 
 cdef Keys extract_keys(Operator op, PyObject** args) except 0
 cdef object run(Operator op, Keys keys, PyObject** args)
+cdef object call_bound(Operator op, PyObject** args)
 # A layer of ours goes on in the row that it was found in, so that no call sees half of each of
 # two tables. It must take `entered_row()` first of all, before another call or thread can run.
 cdef Row entered_row()

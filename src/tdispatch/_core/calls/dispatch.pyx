@@ -27,12 +27,14 @@ from tdispatch._core.base.context cimport State, current
 from tdispatch._core.base.dtypes cimport is_inexact
 from tdispatch._core.base.keys cimport (
     BACKEND,
+    BATCHED,
     DEVICE_BITS,
     LAYER_BITS,
+    ROW_SHIFT,
+    TAPED,
     TRACKED,
     Device,
     KeySet,
-    device_id,
     device_of,
     keys_from,
     new_keyset,
@@ -50,7 +52,7 @@ from tdispatch._core.calls.bind cimport (
 )
 from tdispatch._core.calls.refusals cimport note_error
 from tdispatch._core.tensors.blocks cimport free_blocks
-from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, keys_of, on_cpu
+from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, keys_of
 
 ctypedef PyObject* (*Unchecked)(Kernel, Operator, Keys, PyObject**) noexcept
 
@@ -154,8 +156,9 @@ cdef int check_devices(Operator op, PyObject** args) except -1:
         for tensor in flatten(<object>args[position], []):
             if not tensor.keys & BACKEND and not has(op.written, position):
                 continue
-            if has(op.host_indices, position) and on_cpu(tensor) and not is_inexact(tensor.code):
-                continue
+            if has(op.host_indices, position) and not is_inexact(tensor.code):
+                if not tensor.keys & DEVICE_BITS:
+                    continue
             if first is None:
                 first, first_position = tensor, position
             elif (tensor.keys ^ first.keys) & DEVICE_BITS:
@@ -171,7 +174,7 @@ cdef inline object look_up(Operator op, Keys keys, PyObject** args):
     """Run the kernel of the highest key."""
     cdef PyObject* rows = <PyObject*>op.rows
     cdef Row row  # holding it keeps its kernels alive, whatever is registered or closed meanwhile
-    cdef Py_ssize_t number = device_id(keys)
+    cdef Py_ssize_t number = keys >> ROW_SHIFT
     if likely(number < size_of(rows)) and likely(list_item(rows, number) != <PyObject*>None):
         row = <Row>list_item(rows, number)
     else:
@@ -232,7 +235,7 @@ cdef object run_in(Row row, Operator op, Keys keys, PyObject** args):
 
 
 cdef Row compute_row(Operator op, Keys keys):
-    return <Row?>op._compute_row(device_of(keys))
+    return <Row?>op._compute_row(device_of(keys), keys & (BATCHED | TAPED))
 
 
 cdef object run(Operator op, Keys keys, PyObject** args):
@@ -244,6 +247,10 @@ cdef inline Keys keys_of_call(Operator op, PyObject** args) except 0:
     cdef Keys keys = extract(op, args)
     cdef State state = current()
     return (keys | state.added) & state.allowed
+
+
+cdef object call_bound(Operator op, PyObject** args):
+    return look_up(op, keys_of_call(op, args), args)
 
 
 cdef inline object dispatch(Operator op, Binding* binding):
@@ -319,7 +326,7 @@ cdef class Operator(Signature):
             )
         _values = bind_python(self, args, kwargs, &binding)
         try:
-            keys = extract_keys(self, binding.stack) & ~LAYER_BITS
+            keys = extract_keys(self, binding.stack) & ~LAYER_BITS | current().added & TAPED
             return run(self, keys | (<KeySet>keyset).keys & (LAYER_BITS | TRACKED), binding.stack)
         finally:
             unbind(&binding)
@@ -334,8 +341,8 @@ cdef class Operator(Signature):
         finally:
             unbind(&binding)
 
-    def _set_row(self, Device device not None, Row row not None):
-        cdef Py_ssize_t number = device_id(device.keys)
+    def _set_row(self, Device device not None, Row row not None, Keys variant=0):
+        cdef Py_ssize_t number = (device.keys | variant & (BATCHED | TAPED)) >> ROW_SHIFT
         self.rows.extend([None] * (number + 1 - len(self.rows)))
         self.rows[number] = row
 

@@ -10,7 +10,7 @@ cimport numpy as cnp
 from tdispatch._core.base.capi cimport has_weakrefs, is_float, is_int, size_of
 from tdispatch._core.base.context cimport State, current
 from tdispatch._core.base.dtypes cimport itemsizes
-from tdispatch._core.base.keys cimport CPU_ID, DEVICE_BITS, LAYER_BITS, TRACKED, Keys, devices
+from tdispatch._core.base.keys cimport BACKEND, CPU_ID, Keys, devices
 from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Operator, Row, call_packet
 from tdispatch._core.tensors.tensor cimport keys_of
@@ -51,7 +51,7 @@ cdef bint goes_straight_to_built_in(Packet packet, PyObject** operands, int coun
     for i in range(count):
         if is_tensor(operands[i]):
             keys |= keys_of(<Tensor>operands[i])
-    if keys & state.allowed & (LAYER_BITS | TRACKED | DEVICE_BITS):
+    if keys & state.allowed & ~BACKEND:
         return False
     if not packet.overloads:
         packet._load()

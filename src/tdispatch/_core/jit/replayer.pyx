@@ -12,7 +12,7 @@ from tdispatch._core.base.capi cimport (
     vectorcallfunc,
 )
 from tdispatch._core.base.context cimport current
-from tdispatch._core.base.keys cimport MODE
+from tdispatch._core.base.keys cimport MODE, TAPED
 from tdispatch._core.base.observers cimport observers, of_thread
 from tdispatch._core.base.registry_changes cimport changes
 from tdispatch._core.calls.bind cimport as_tuple
@@ -29,6 +29,7 @@ from tdispatch._core.jit.layouts cimport (
 from tdispatch._core.jit.programs cimport Program
 from tdispatch._core.jit.replay cimport FAILED, replay
 from tdispatch._core.jit.signatures cimport Description, describe
+from tdispatch._core.tensors.batched cimport levels_running, running_levels
 from tdispatch._core.tensors.tensor cimport Tensor
 
 
@@ -71,7 +72,10 @@ cdef object call_replayer(Replayer self, PyObject** args, size_t flagged_count, 
     cdef Description description
     cdef Signature signature
     cdef list others, inputs = [], outcomes = []
-    if (observers and of_thread() is not None) or current().added & MODE:
+    if (
+        (observers and of_thread() is not None) or current().added & (MODE | TAPED)
+        or (levels_running and running_levels())
+    ):
         return self._just_run(as_tuple(args, count), named(args + count, keywords))
     start_words(&description.words)
     start_words(&description.numbers)

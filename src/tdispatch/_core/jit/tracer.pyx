@@ -16,7 +16,7 @@ from tdispatch._core.autograd.graph cimport next_order
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.context cimport State, current, is_recording
 from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64, cast_function, itemsizes
-from tdispatch._core.base.keys cimport AUTOGRAD, MODE, device_id, device_of
+from tdispatch._core.base.keys cimport AUTOGRAD, BATCHED, MODE, device_id, device_of
 from tdispatch._core.base.observers cimport Observer, Work, install, observers, of_thread, uninstall
 from tdispatch._core.calls.bind cimport as_tuple, flatten, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
@@ -267,7 +267,7 @@ cdef class Tracer(Observer):
 
         That follows from the context's keys and the dtypes, which are in the signature.
         """
-        if layer == MODE or (layer != AUTOGRAD and not built_in):
+        if layer == MODE or not (built_in or layer & (AUTOGRAD | BATCHED)):
             self.stop()
         elif not built_in and not self.stopped and (op, device_id(keys)) not in self.met:
             self.met.add((op, device_id(keys)))

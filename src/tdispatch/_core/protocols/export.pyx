@@ -9,11 +9,13 @@ import numpy as np
 
 from tdispatch.errors import AutogradError, ExportError
 
+from tdispatch._core.autograd.copy_on_write cimport copy_all_out
 from tdispatch._core.base.context cimport is_recording
 from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, is_inexact, unpack
 from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.tensors.tensor cimport Tensor, on_cpu, requires_grad
+from tdispatch._core.tensors.batched cimport readable
+from tdispatch._core.tensors.tensor cimport Tensor, is_batched, on_cpu, requires_grad
 from tdispatch._core.tensors.wrapping cimport array_of, as_ndarray, from_ndarray
 
 cdef extern from *:
@@ -61,6 +63,17 @@ cdef inline object noted(Tensor tensor, object value):
     return value
 
 
+cpdef Tensor exposed(Tensor tensor):
+    """The tensor, about to give out an array through which it may be written unseen."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    tensor.storage.is_exposed = True
+    if tensor.storage.is_taped:
+        tensor.storage.is_taped = False
+        copy_all_out(tensor.storage)
+    return tensor
+
+
 cpdef int refuse_if_recorded(
     Tensor tensor, str way_out, error=AutogradError, str instead=""
 ) except -1:
@@ -77,13 +90,15 @@ cpdef cnp.ndarray shared_ndarray(Tensor tensor, str way_out, str instead=""):
     if tensor is None:
         raise TypeError("expected a Tensor, got None")
     refuse_if_recorded(tensor, way_out, AutogradError, instead)
+    if is_batched(tensor):
+        tensor = readable(tensor)
     if not on_cpu(tensor):
         array_of(tensor)  # on meta this says that there is no data
         raise TypeError(
             f"{way_out} needs a tensor on the CPU, and this one is on {tensor.device}. "
             "Data moves only when asked: use .to_device('cpu')"
         )
-    return noted(tensor, as_ndarray(tensor))
+    return noted(tensor, as_ndarray(exposed(tensor)))
 
 
 def numpy(Tensor tensor not None):
@@ -94,7 +109,7 @@ def numpy(Tensor tensor not None):
 def get_array(Tensor tensor not None):
     """The backend's own array, not a copy."""
     refuse_if_recorded(tensor, ".array")
-    return noted(tensor, array_of(tensor))
+    return noted(tensor, array_of(exposed(tensor)))
 
 
 def to_array(Tensor tensor not None, dtype=None, copy=None):
@@ -104,13 +119,16 @@ def to_array(Tensor tensor not None, dtype=None, copy=None):
 
 cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:
     refuse_if_recorded(<Tensor>tensor, "a buffer", ExportError)
+    if is_batched(<Tensor>tensor):
+        tensor = readable(<Tensor>tensor)
     if not on_cpu(<Tensor>tensor):
         raise BufferError(
             f"only a CPU tensor has a buffer, and this one is on {tensor.device}. "
             "Data moves only when asked: use .to_device('cpu')"
         )
     # The buffer belongs to an ndarray, which keeps the memory alive whatever becomes of the tensor.
-    return PyObject_GetBuffer(noted(<Tensor>tensor, as_ndarray(<Tensor>tensor)), view, flags)
+    array = as_ndarray(exposed(<Tensor>tensor))
+    return PyObject_GetBuffer(noted(<Tensor>tensor, array), view, flags)
 
 
 set_getbuffer(Tensor, get_buffer)
@@ -122,6 +140,8 @@ cpdef object on_host(Tensor tensor):
         raise TypeError("expected a Tensor, got None")
     if on_cpu(tensor):
         return as_ndarray(tensor)
+    if is_batched(tensor):
+        return on_host(readable(tensor))
     if is_observed():
         return as_ndarray(<Tensor>of_thread().call(host_copy, (tensor,), False))
     return device_of(tensor.keys).backend.to_host(array_of(tensor))

@@ -6,6 +6,7 @@ from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport UINT8, Cast, cast_function, itemsizes, report_fp_errors
 from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.base.observers cimport Work, is_observed, of_thread
+from tdispatch._core.tensors.batched cimport batched, live_level
 from tdispatch._core.tensors.chains cimport run_on_walk
 from tdispatch._core.tensors.noting cimport note_cast, start_cast, start_copy
 from tdispatch._core.tensors.strided cimport (
@@ -22,7 +23,14 @@ from tdispatch._core.tensors.strided cimport (
     sort_axes,
     start_walk,
 )
-from tdispatch._core.tensors.tensor cimport NOT_FLAT, Tensor, allocate, is_strided, on_cpu
+from tdispatch._core.tensors.tensor cimport (
+    NOT_FLAT,
+    Tensor,
+    allocate,
+    is_batched,
+    is_strided,
+    on_cpu,
+)
 from tdispatch._core.tensors.wrapping cimport array_of, as_ndarray, from_array
 from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES, run_work
 
@@ -168,6 +176,11 @@ cpdef Tensor clone(Tensor tensor):
     """A copy on the same device, without history."""
     if tensor is None:
         raise TypeError("expected a Tensor, got None")
+    cdef Tensor copy
+    if is_batched(tensor):
+        copy = batched(clone(<Tensor>tensor.wrapped), live_level(tensor))
+        copy.storage.is_uniform = tensor.storage.is_uniform
+        return copy
     if not on_cpu(tensor) and is_observed():
         return <Tensor>of_thread().call(clone, (tensor,), False)
     if is_strided(tensor.keys):

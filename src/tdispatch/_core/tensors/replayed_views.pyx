@@ -15,6 +15,7 @@ from tdispatch._core.tensors.tensor cimport (
     become,
     finish_layout,
     has_shape,
+    is_batched,
     is_strided,
     read_shape,
     shape_tuple,
@@ -121,7 +122,7 @@ cdef int rebind(object backend, Tensor tensor, object array) except -1:
 
 
 cdef int require_backend(Tensor tensor) except -1:
-    if tensor is None or is_strided(tensor.keys):
+    if tensor is None or is_strided(tensor.keys) or is_batched(tensor):
         raise TypeError("expected a tensor of a registered backend")
     return 0
 

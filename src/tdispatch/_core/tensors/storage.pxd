@@ -23,10 +23,21 @@ cdef class Storage:
     cdef object rebound
     cdef size_t writes
     cdef size_t serial  # by which a trace knows it without holding it; 0 until one has met it
+    cdef size_t born  # the count of `births` when it last became a new tensor's
+    # For `vmap`. A batched tensor's storage has no memory: it only joins the tensor and its views.
+    cdef object level  # of batched tensors
+    cdef dict views  # weak references by address, to those that were made under a `vmap`
     cdef int guards  # positive while a derivative formula is reading this as its gradient
     cdef unsigned char is_block  # the owner is from `take_block`, and has room to spare
     cdef unsigned char borrowed  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef unsigned char was_number  # a running transform made it of its caller's number
+    cdef unsigned char is_exposed  # a user has been given an array on it
+    cdef unsigned char is_taped  # a `checkpoint` has saved a value from it
+    cdef unsigned char is_lent  # batched: the values are not its own, so a write copies them first
+    cdef unsigned char is_uniform  # batched: known to be the same in every example
+    cdef unsigned char is_frozen  # batched: a copy stands for a view of it, and would miss a write
 
+
+cdef size_t births
 
 cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed)

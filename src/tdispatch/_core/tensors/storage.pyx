@@ -31,8 +31,10 @@ cdef class Storage:
 
 
 cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed):
+    global births
     cdef Storage storage = Storage.__new__(Storage)
-    storage.nbytes = nbytes
+    births += 1
+    storage.nbytes, storage.born = nbytes, births
     if nbytes <= <Py_ssize_t>sizeof(storage.small):
         storage.start = <char*>storage.small  # Cython zeroes a new object
     elif nbytes < LARGE:

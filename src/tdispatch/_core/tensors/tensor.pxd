@@ -2,7 +2,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from tdispatch._core.base.capi cimport PyObject_GC_IsTracked, PyObject_GC_Track, unlikely
-from tdispatch._core.base.keys cimport AUTOGRAD, CPU_ID, META_ID, Keys, device_id
+from tdispatch._core.base.keys cimport AUTOGRAD, BATCHED, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.tensors.storage cimport Storage
 
 cdef enum:
@@ -30,7 +30,8 @@ cdef class Tensor:
     cdef unsigned char read_only
     cdef unsigned short until_pruned  # of a view: how many more may hang beneath it until then
     cdef Storage storage
-    cdef object wrapped  # the backend's array; on the CPU the last ndarray view made, or None
+    # The backend's array; on the CPU the last ndarray view made, or None; if batched, its values.
+    cdef object wrapped
     cdef object node  # where this tensor's gradient goes; None if it requires none
     cdef object leaf  # the Leaf that holds .grad, or None
     cdef tuple view  # (base, operator, position among its results, *arguments), or None
@@ -55,13 +56,18 @@ cdef inline bint is_tensor(PyObject* value) noexcept:
     return <void*>value.ob_type == <void*>Tensor
 
 
+cdef inline bint is_batched(Tensor tensor) noexcept:
+    return unlikely(tensor.keys & BATCHED != 0)
+
+
 cdef inline bint on_cpu(Tensor tensor) noexcept:
-    return device_id(tensor.keys) == CPU_ID
+    """Whether it has a data pointer, which a batched tensor has on no device."""
+    return not tensor.keys & (DEVICE_BITS | BATCHED)
 
 
 cdef inline bint is_strided(Keys keys) noexcept:
     """Whether tensors with these keys are described by their strides: CPU and meta."""
-    return device_id(keys) <= META_ID
+    return not keys & (DEVICE_BITS | BATCHED) & ~(<Keys>META_ID << DEVICE_SHIFT)
 
 
 cdef inline bint is_stale(Tensor tensor) noexcept:
@@ -74,7 +80,10 @@ cdef inline Keys keys_of(Tensor tensor) noexcept:
 
 
 cdef inline bint requires_grad(Tensor tensor) noexcept:
-    return keys_of(tensor) & AUTOGRAD != 0
+    cdef PyObject* values = <PyObject*>tensor
+    while is_batched(<Tensor>values):
+        values = <PyObject*>(<Tensor>values).wrapped
+    return keys_of(<Tensor>values) & AUTOGRAD != 0
 
 
 cdef inline void track(Tensor tensor) noexcept:

@@ -29,9 +29,9 @@ from tdispatch._core.base.capi cimport (
     unlikely,
 )
 from tdispatch._core.base.dtypes cimport dtypes, itemsizes
-from tdispatch._core.base.keys cimport BACKEND, CPU_ID, DEVICE_BITS, GRAD_KEYS, device_id, device_of
+from tdispatch._core.base.keys cimport BACKEND, CPU_ID, GRAD_KEYS, device_id, device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.tensors.storage cimport INLINE_BYTES, new_storage
+from tdispatch._core.tensors.storage cimport INLINE_BYTES, births, new_storage
 
 cdef extern from "Python.h":
     bint PyGC_Disable()
@@ -93,7 +93,7 @@ cdef inline bint is_reusable(Tensor tensor) noexcept:
         refcount(<PyObject*>tensor.storage) == 1 and tensor.storage is not None
         and tensor.storage.start == <char*>tensor.storage.small
         and tensor.storage.rebound is None and tensor.storage.leaf_views is None
-        and not tensor.storage.borrowed
+        and tensor.storage.level is None and not tensor.storage.borrowed
     )
 
 
@@ -187,7 +187,7 @@ cdef Tensor new_header(Keys keys, int code, int ndim):
 
 cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint zeroed=False):
     """A contiguous tensor. It has memory only if it is on the CPU."""
-    global tensor_count
+    global tensor_count, births
     cdef int64_t stride = itemsizes[code], size = 1
     cdef int axis
     if not tensor_count or ndim > INLINE_DIMS:
@@ -206,6 +206,8 @@ cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint
     tensor.dims, tensor.strides, tensor.ndim = room, room + INLINE_DIMS, ndim
     tensor.keys, tensor.code, tensor.read_only = keys & DEVICE_BITS | BACKEND, code, False
     tensor.size, tensor.step = size, itemsizes[code]
+    births += 1
+    tensor.storage.born, tensor.storage.is_exposed = births, False
     if unlikely(device_id(keys) != CPU_ID):
         tensor.data, tensor.storage.nbytes = NULL, 0
         return tensor
@@ -273,9 +275,16 @@ cdef inline void copy_layout(Tensor target, Tensor source) noexcept:
 
 cdef Tensor alias(Tensor tensor):
     """Another Tensor for the same elements, with no history and no base."""
+    cdef Tensor other
+    if is_batched(tensor):
+        values = alias(<Tensor>tensor.wrapped)
+        other = new_view(tensor, tensor.ndim)
+        copy_layout(other, tensor)
+        other.keys, other.wrapped = other.keys | BATCHED, values
+        return other
     if not on_cpu(tensor) and is_observed():  # such a tensor has no address to be known by
         return <Tensor>of_thread().call(detached, (tensor,), False)
-    cdef Tensor other = new_view(tensor, tensor.ndim)
+    other = new_view(tensor, tensor.ndim)
     copy_layout(other, tensor)
     return other
 

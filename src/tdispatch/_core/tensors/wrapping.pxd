@@ -13,6 +13,7 @@ cdef object array_of(Tensor tensor)
 cdef Tensor scalar_tensor(object value, int code, Keys keys)
 cdef bint can_share(cnp.ndarray array) noexcept
 cdef bint has_memory_alone(Tensor tensor) noexcept
+cdef bint is_sole_owner(PyObject* owner, Py_ssize_t owner_users) noexcept
 
 
 cdef inline bint is_exclusive(Tensor tensor) noexcept:

@@ -13,6 +13,7 @@ from tdispatch._core.base.capi cimport refcount
 from tdispatch._core.base.dtypes cimport FLOAT16, code_of, dtypes, itemsizes, pack
 from tdispatch._core.base.keys cimport CPU_ID, META_ID, Device, Keys, device_id, device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
+from tdispatch._core.tensors.batched cimport readable
 from tdispatch._core.tensors.replayed_views cimport current_array
 from tdispatch._core.tensors.storage cimport Storage, new_storage
 from tdispatch._core.tensors.tensor cimport (
@@ -20,6 +21,7 @@ from tdispatch._core.tensors.tensor cimport (
     Tensor,
     allocate,
     finish_layout,
+    is_batched,
     new_header,
     on_cpu,
     read_shape,
@@ -145,6 +147,8 @@ cdef object array_of(Tensor tensor):
     """The backend's own array."""
     if on_cpu(tensor):
         return as_ndarray(tensor)
+    if is_batched(tensor):
+        return array_of(readable(tensor))
     if device_id(tensor.keys) == META_ID:
         raise ValueError("a meta tensor has no data, only a shape and a dtype")
     if is_observed():
@@ -182,6 +186,11 @@ cdef bint has_memory_alone(Tensor tensor) noexcept:
     cdef Py_ssize_t storage_users = 1, owner_users = 1
     if tensor.read_only:
         return False
+    if is_batched(tensor):
+        return (
+            refcount(<PyObject*>tensor.storage) == 1 and not tensor.storage.is_lent
+            and refcount(wrapped) == 1 and has_memory_alone(<Tensor>wrapped)
+        )
     if tensor.wrapped is not None:
         if wrapped == owner:
             owner_users = 2
@@ -191,8 +200,11 @@ cdef bint has_memory_alone(Tensor tensor) noexcept:
             storage_users = 2
     if refcount(<PyObject*>tensor.storage) != storage_users:
         return False
-    if owner == <PyObject*>None:
-        return True
+    return owner == <PyObject*>None or is_sole_owner(owner, owner_users)
+
+
+cdef bint is_sole_owner(PyObject* owner, Py_ssize_t owner_users) noexcept:
+    """Whether a storage's ndarray, which so many of ours hold, is the only way to its memory."""
     while owner != NULL and cnp.PyArray_Check(<object>owner) and refcount(owner) == owner_users:
         if cnp.PyArray_CHKFLAGS(<cnp.ndarray>owner, cnp.NPY_ARRAY_OWNDATA):
             return True

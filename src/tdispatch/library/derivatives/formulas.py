@@ -9,6 +9,7 @@ from tdispatch._core.autograd.formulas import Formula, Formulas, Need
 from tdispatch._core.autograd.python_nodes import RefusingHidden
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.errors import MissingDerivativeError, RegistrationError, did_you_mean
+from tdispatch.library import registry
 from tdispatch.library.registry import Registration, forms_of
 from tdispatch.library.sources import Source, source_of
 from tdispatch.schema import Argument, Schema
@@ -33,7 +34,8 @@ def derivative_registration(
     written = filter(None, map(source_of, formulas.values()))
     names = [name for name, formula in formulas.items() if formula or name not in _OPTIONS]
     name = f"derivative for {', '.join(names or formulas)}"
-    return Registration(name, next(written, source), partial(_build, formulas, arrays), fn=formulas)
+    build = partial(_build, formulas, arrays, bool(registry.loading))
+    return Registration(name, next(written, source), build, fn=formulas)
 
 
 def is_overwritten(op: Operator, argument: Argument) -> bool:
@@ -55,7 +57,7 @@ def refusing_hidden(op: Operator, kernel: Kernel) -> Kernel:
     return RefusingHidden(kernel, positions)
 
 
-def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kernel:
+def _build(formulas: dict[str, Any], arrays: bool | None, built_in: bool, op: Operator) -> Kernel:
     names = _names(op.schema)
     tensors = {a.name: i for i, a in enumerate(op.schema.arguments) if a.type.base == "Tensor"}
     built: list[Formula | None] = [None] * len(op.schema.arguments)
@@ -74,7 +76,7 @@ def _build(formulas: dict[str, Any], arrays: bool | None, op: Operator) -> Kerne
             )
         label = f"{op.name}'s formula for '{name}'"
         built[position] = formula and _formula(label, formula, names, slots, arrays)
-    return refusing_hidden(op, Formulas(op, built, slots))
+    return refusing_hidden(op, Formulas(op, built, slots, built_in))
 
 
 def _names(schema: Schema) -> dict[str, Slot]:

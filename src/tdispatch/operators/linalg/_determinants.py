@@ -8,9 +8,11 @@ from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
+from tdispatch.operators._batching import on_last_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._overflow import is_in_range
-from tdispatch.operators.linalg._gradient_guards import last_derivative, peek_any, unless
+from tdispatch.operators.linalg._gradient_guards import last_derivative, unless
 from tdispatch.operators.linalg._matrices import (
     diagonal_matrix,
     diagonal_of,
@@ -68,6 +70,7 @@ det = compiled(
     cpu=kernels.det.or_else(np.linalg.det),
     promotes=("x",),
     derivative={"x": _det_gradient},
+    batching=on_last_axes,
 )
 
 
@@ -89,4 +92,5 @@ slogdet = compiled(
     cpu=kernels.slogdet.or_else(np.linalg.slogdet),
     promotes=("x",),
     derivative={"x": _slogdet_gradient},
+    batching=on_last_axes,
 )

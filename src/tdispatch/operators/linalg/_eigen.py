@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.formulas import conjugate, inspects
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import on_last_axes
 from tdispatch.operators._declare import compiled, core, primitive
 from tdispatch.operators.data_types import result_type
 from tdispatch.operators.linalg._gradient_guards import (
@@ -76,6 +77,7 @@ def _hermitian_values_gradient(name: str, grad: Tensor, values: Tensor, vectors:
     )
 
 
+@inspects
 def _eigh_gradient(grads: Pair, x: Tensor, result: Pair) -> Any:
     (grad_values, grad_vectors), (values, vectors) = grads, result
     vectors = if_hermitian("linalg_eigh", x, vectors)
@@ -100,6 +102,7 @@ eigh = compiled(
     cpu=kernels.eigh.or_else(by_numpy("linalg_eigh", np.linalg.eigh)),
     portable=lambda xp, x: xp.linalg.eigh(inexact(xp, x)),
     derivative={"x": _eigh_gradient},
+    batching=on_last_axes,
 )
 eigvalsh = compiled(
     "linalg_eigvalsh(Tensor x) -> Tensor",
@@ -107,6 +110,7 @@ eigvalsh = compiled(
     cpu=kernels.eigvalsh.or_else(by_numpy("linalg_eigvalsh", np.linalg.eigvalsh)),
     portable=lambda xp, x: xp.linalg.eigvalsh(inexact(xp, x)),
     derivative={"x": _eigvalsh_gradient},
+    batching=on_last_axes,
 )
 
 
@@ -139,6 +143,7 @@ def _values_gradient(name: str, grad: Tensor, values: Tensor, result: Pair) -> A
     return last_derivative(tied, gradient, name, _SECOND) if grad.requires_grad else gradient
 
 
+@inspects
 def _eig_gradient(grads: Pair, result: Pair) -> Any:
     (grad_values, grad_vectors), (values, vectors) = grads, result
     if grad_vectors is None or not vectors.size:
@@ -151,6 +156,11 @@ def _eig_gradient(grads: Pair, result: Pair) -> Any:
     )
 
 
+@inspects
+def _eigvals_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:
+    return _values_gradient("linalg_eigvals", grad, result, eig(x))
+
+
 eig = primitive(
     "linalg_eig(Tensor x) -> (Tensor eigenvalues, Tensor eigenvectors)",
     "The eigenvalues of each matrix in no set order, and unit eigenvectors. Both are complex.",
@@ -158,6 +168,7 @@ eig = primitive(
     cpu=by_numpy("linalg_eig", lambda x: tuple(map(_as_complex, np.linalg.eig(x)))),
     portable=lambda xp, x: xp.linalg.eig(inexact(xp, x)),
     derivative={"x": _eig_gradient},
+    batching=on_last_axes,
 )
 eigvals = primitive(
     "linalg_eigvals(Tensor x) -> Tensor",
@@ -165,7 +176,6 @@ eigvals = primitive(
     rule=lambda x: _specs("core::linalg_eigvals", x)[0],
     cpu=by_numpy("linalg_eigvals", lambda x: _as_complex(np.linalg.eigvals(x))),
     portable=lambda xp, x: xp.linalg.eigvals(inexact(xp, x)),
-    derivative={
-        "x": lambda grad, x, result: _values_gradient("linalg_eigvals", grad, result, eig(x))
-    },
+    derivative={"x": _eigvals_gradient},
+    batching=on_last_axes,
 )

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product, wide
+from tdispatch._core.autograd.formulas import inspects
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import on_last_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._gradient_guards import if_hermitian, unless, without_complement
@@ -56,6 +58,7 @@ cholesky = compiled(
     portable=_cholesky,
     promotes=("x",),
     derivative={"x": _cholesky_gradient},
+    batching=on_last_axes,
 )
 
 
@@ -71,6 +74,7 @@ def _tall_qr_gradient(q: Tensor, r: Tensor, grad_q: Tensor, grad_r: Tensor) -> A
     return adjoint(core.linalg_solve(r, adjoint(pulled)))
 
 
+@inspects
 def _qr_gradient(grad: tuple[Any, Any], result: tuple[Any, Any], x_shape: Shape) -> Any:
     (grad_q, grad_r), (q, r) = grad, result
     rows, columns = x_shape[-2:]
@@ -95,4 +99,5 @@ qr = compiled(
     portable=lambda xp, x, mode: xp.linalg.qr(x, mode=mode),
     promotes=("x",),
     derivative={"x": _qr_gradient},
+    batching=on_last_axes,
 )

@@ -11,24 +11,14 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.engine import notes
-from tdispatch._core.protocols.export import can_peek
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
 from tdispatch.operators.linalg._matrices import diagonal_of, epsilon, eye_mask, largest
 from tdispatch.operators.products import adjoint
 
 _ASYMMETRY = 0.01  # of a matrix's largest element
-
-
-def peek_any(mask: Tensor) -> bool | None:
-    """None where looking would compute a lazy array or break a trace. Never true on meta."""
-    if mask.device.type == "meta":
-        return False
-    found = core.any(mask)
-    if mask.device.type == "cpu" or can_peek(found):
-        return bool(found)
-    return None
 
 
 def unless(wrong: Tensor, value: Tensor, name: str, reason: str) -> Any:

@@ -10,6 +10,7 @@ from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import norms as kernels
 from tdispatch._core.cpu.linalg import lapack_dtype
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import Batch, along_axes
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._overflow import direction, relative, shared
 from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
@@ -99,6 +100,7 @@ vector_norm = primitive(
     cpu=kernels.vector_norm.or_else(_vector_norm_on_cpu),
     portable=_vector_norm,
     derivative={"x": _vector_norm_gradient},
+    batching=along_axes,
 )
 
 
@@ -162,6 +164,12 @@ def _norm_gradient(grad: Tensor, x: Tensor, result: Tensor, ord: float | None, a
     return core.sign(x) * shared(unreduce(grad, x.shape, axes), chosen, axes)
 
 
+def _batched_norm(batch: Batch, x: Tensor, ord: float | None, axis: Axes, keepdims: bool) -> Any:
+    if axis is None and ord is None:
+        return batch.of(vector_norm(x, keepdims=keepdims))
+    return along_axes(batch, x)
+
+
 norm = primitive(
     "linalg_norm(Tensor x, float? ord=None, int[1]? axis=None, bool keepdims=False) -> Tensor",
     """NumPy's norm: of vectors along one axis, or of matrices along two.
@@ -173,6 +181,7 @@ norm = primitive(
     cpu=kernels.norm.or_else(by_numpy("linalg_norm", np.linalg.norm)),
     portable=_norm,
     derivative={"x": _norm_gradient},
+    batching=_batched_norm,
 )
 
 

@@ -10,6 +10,7 @@ from tdispatch._core.base.messages import no_diagonals_error
 from tdispatch._core.cpu import norms, products
 from tdispatch._core.cpu.linalg import check_matrices
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._batching import by_steps, on_last_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, axis_index, broadcast_shape
 from tdispatch.operators.linalg._matrices import eye_mask
@@ -25,6 +26,7 @@ outer = compiled(
         "x1": lambda grad, x2: long_product(grad, conjugate(x2)),
         "x2": lambda grad, x1: long_product(conjugate(x1), grad),
     },
+    batching=by_steps(lambda x1, x2: x1[:, None] * x2),
 )
 
 
@@ -91,4 +93,5 @@ trace = compiled(
     portable=_trace,
     promotes=("x",),
     derivative={"x": _trace_gradient},
+    batching=on_last_axes,
 )

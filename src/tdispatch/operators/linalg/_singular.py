@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.formulas import conjugate, inspects
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
+from tdispatch.operators._batching import Batch, on_last_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, broadcast_shape, nonzero_or_one
 from tdispatch.operators.data_types import finfo
@@ -16,7 +18,6 @@ from tdispatch.operators.linalg._gradient_guards import (
     gaps,
     last_derivative,
     matters,
-    peek_any,
     quotient,
     resolution,
     shared_among_ties,
@@ -78,6 +79,7 @@ def _leaving_span(basis: Tensor, grad: Tensor, values: Tensor, null: Tensor) -> 
     return unless(null[..., None, :] & matters(outside, grad), scaled, "linalg_svd", _BASIS)
 
 
+@inspects
 def _svd_gradient(grads: Triple, result: Triple) -> Any:
     (grad_u, grad_values, grad_vh), (u, values, vh) = grads, result
     if (grad_u is None and grad_vh is None) or not values.size:
@@ -127,6 +129,7 @@ svd = compiled(
     portable=lambda xp, x, full_matrices: xp.linalg.svd(x, full_matrices=full_matrices),
     promotes=("x",),
     derivative={"x": _svd_gradient},
+    batching=on_last_axes,
 )
 svdvals = compiled(
     "linalg_svdvals(Tensor x) -> Tensor",
@@ -134,6 +137,7 @@ svdvals = compiled(
     cpu=kernels.svdvals.or_else(by_numpy("linalg_svdvals", np.linalg.svdvals)),
     portable=lambda xp, x: xp.linalg.svdvals(inexact(xp, x)),
     derivative={"x": lambda grad, x: values_gradient("linalg_svdvals", grad, svd(x, False))},
+    batching=on_last_axes,
 )
 
 
@@ -189,9 +193,15 @@ def _pinv_gradient(grad: Tensor, x: Tensor, rtol: Tensor | None, result: Tensor)
     return _truncated_pinv_gradient(grad / norm, (u, values / norm[..., 0], vh), kept) / norm
 
 
+def _batched_pinv(batch: Batch, x: Tensor, rtol: Any) -> Any:
+    batch.on_meta()
+    return pinv(batch.full(x), batch.of(rtol, x.ndim - 2))
+
+
 @composite(
     "linalg_pinv(Tensor x, Tensor? rtol=None) -> Tensor",
     derivative={"x": _pinv_gradient, "rtol": None},
+    batching=_batched_pinv,
 )
 def pinv(x: Tensor, rtol: Tensor | None) -> Any:
     """The pseudo-inverse, without the singular values up to `rtol` times the largest.

@@ -1,5 +1,6 @@
 """Linear systems and inverses."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from tdispatch._core.autograd.accurate_sums import long_product, wide
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.operators._declare import compiled
+from tdispatch.operators._batching import Batch, on_last_axes
+from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._matrices import by_numpy
 from tdispatch.operators.products import adjoint
@@ -27,6 +29,7 @@ inv = compiled(
     cpu=kernels.inv.or_else(by_numpy("linalg_inv", np.linalg.inv, _WAY_OUT)),
     promotes=("x",),
     derivative={"x": _inv_gradient},
+    batching=on_last_axes,
 )
 
 
@@ -43,10 +46,21 @@ def _solve_for_x1(grad: Tensor, x1: Tensor, x2_shape: Shape, result: Tensor) -> 
     return long_product(pulled, adjoint(result))
 
 
+def _batched_solve(batch: Batch, x1: Tensor, x2: Tensor) -> Any:
+    """One matrix for all examples is factored once, with each of theirs as more columns."""
+    x2 = x2[:, None] if x2.ndim == 1 else x2
+    if batch.has(x1) or x1.ndim > 2:
+        return solve(*batch.of((x1, x2), max(x1.ndim, x2.ndim))).reshape(batch.shape)
+    sides = core.moveaxis(batch.of(x2), -2, 0)
+    found = solve(x1, sides.reshape((len(x1), prod(sides.shape[1:]))))
+    return core.moveaxis(found.reshape(sides.shape), 0, -2).reshape(batch.shape)
+
+
 solve = compiled(
     "linalg_solve(Tensor x1, Tensor x2) -> Tensor",
     "The y for which x1 @ y == x2. x2 is one vector, or matrices that broadcast with those of x1.",
     cpu=kernels.solve.or_else(by_numpy("linalg_solve", np.linalg.solve, _WAY_OUT)),
     promotes=("x1", "x2"),
     derivative={"x1": _solve_for_x1, "x2": _solve_for_x2},
+    batching=_batched_solve,
 )

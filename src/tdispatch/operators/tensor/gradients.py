@@ -1,12 +1,15 @@
 """The Tensor's part in autograd's interface."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tdispatch._core.autograd import leaves
 from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.batched import Levels, absorbed, levels_of, spread
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import passes
+from tdispatch.operators._declare import core
 
 
 class HookHandle:
@@ -30,7 +33,23 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> HookHandle:
     """Have `hook(grad)` see this tensor's gradient in backward. It may return another."""
     if not callable(hook):
         raise TypeError(f"a hook must be callable, got {type(hook).__name__}")
-    return HookHandle(leaves.hooks_of(self), hook)
+    levels = levels_of(self)
+    return HookHandle(
+        leaves.hooks_of(self), partial(_on_examples, hook, levels) if levels else hook
+    )
+
+
+def _on_examples(hook: Callable[[Tensor], Any], levels: Levels, grad: Tensor) -> Any:
+    """The hook of a batched tensor gets a batched gradient, even after `vmap` has returned."""
+
+    def run() -> Any:
+        given = spread(grad, levels)
+        value = hook(given)
+        return absorbed(given if value is None else core.asarray(value), levels)
+
+    for level in levels:
+        run = partial(level.during, run)
+    return run()
 
 
 def backward(

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 
 _PREFIX = "Tensor("
@@ -13,7 +14,7 @@ _IMPLIED_DTYPES = ("bool", "int64", "float64", "complex128")
 
 
 def _values(x: Tensor) -> np.ndarray[Any, Any] | None:
-    """None where there are none to be had: on meta, from a lazy backend, under a tracer."""
+    """None where there are none to be had: on meta, from a lazy backend, under a tracer or vmap."""
     if x.device.backend.lazy:
         return None
     try:
@@ -35,6 +36,8 @@ def _repr(x: Tensor) -> str:
         details.append(f"dtype={x.dtype}")
     if x.device != "cpu":
         details.append(f"device={x.device!r}")
+    if (level := level_of(x)) is not None:
+        return f"{_PREFIX}{body}, {', '.join([*details, f'batched={level.size}'])})"
     if x.requires_grad:
         details.append("requires_grad=True" if x.is_leaf else f"grad_fn={x.grad_fn!r}")
     text, tail = _PREFIX + body, ", ".join(details) + ")"

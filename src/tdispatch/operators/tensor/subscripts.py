@@ -10,6 +10,7 @@ from tdispatch._core.base.messages import describe
 from tdispatch._core.base.nested_lists import pinned
 from tdispatch._core.protocols.slots import fill_indexing
 from tdispatch._core.protocols.subscripts import Subscripts
+from tdispatch._core.tensors.batched import level_of, values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap_borrowed
 from tdispatch.operators._declare import core
@@ -28,7 +29,7 @@ class _Selection(NamedTuple):
         """After an operator has refused an index: it counts the view's axes, not the user's."""
         for index, axis, size in zip(self.indices, self.axes, self.view.shape, strict=False):
             if index.device == "cpu" and index.size:
-                for extreme in (index.min().item(), index.max().item()):
+                for extreme in (values_of(index).min().item(), values_of(index).max().item()):
                     if not -size <= extreme < size:
                         raise IndexError(
                             f"index {extreme} is out of bounds for axis {axis} with size {size}"
@@ -151,6 +152,9 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
         value = _as_value(value)
     if not any(isinstance(item, Tensor) for item in items):
         setitem(x, items, value)
+    elif len(items) == 1 and _is_mask(items[0]) and level_of(items[0]):
+        mask = items[0]
+        core.masked_scatter_(*((x, mask) if mask.ndim else (x[None], mask[None])), value)
     elif _fills_by_mask(x, items, value):
         mask = items[0].reshape(items[0].shape + (1,) * (x.ndim - items[0].ndim))
         filler = core.asarray(value, x.dtype, None if isinstance(value, Tensor) else x.device)

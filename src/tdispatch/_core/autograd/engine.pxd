@@ -1,0 +1,1 @@
+cdef set leading_to(list roots, set targets)

@@ -1,0 +1,12 @@
+from tdispatch._core.autograd.graph import Node
+from tdispatch._core.tensors.batched import Levels
+
+class Survey:
+    hooked: str | None
+    users: str | None
+    inspects: bool
+    is_opaque: bool
+    largest: float
+    total: float
+    filled: list[tuple[Node, Node, Levels]]
+    def __init__(self, roots: list[Node], targets: set[Node] | None) -> None: ...

@@ -1,0 +1,64 @@
+"""What a backward pass would meet, for those who must choose beforehand how to run it."""
+
+cimport cython
+
+from tdispatch._core.autograd.engine cimport leading_to
+from tdispatch._core.autograd.graph cimport INSPECTS, IS_OPAQUE, ONE, RUNS_USERS, Leaf, Node
+from tdispatch._core.base.dtypes cimport itemsizes
+from tdispatch._core.tensors.tensor cimport INLINE_DIMS
+
+
+@cython.final
+cdef class Survey:
+    """Of the nodes between `roots` and `targets`, or with None of all behind `roots`.
+
+    `hooked` and `users` name a call whose result has a hook, and one whose derivative is a user's.
+    """
+
+    cdef readonly str hooked, users
+    cdef readonly bint inspects, is_opaque
+    cdef readonly double largest, total  # the bytes of one gradient, and of all
+    cdef readonly list filled  # (node, Leaf, levels) for each `.grad` that backward would fill
+
+    def __cinit__(self, list roots not None, set targets):
+        cdef Node node
+        cdef Leaf leaf
+        cdef int habits
+        cdef double nbytes
+        for node in roots + list(targets or ()):
+            if node is None:
+                raise TypeError("expected a tensor's node")
+        self.filled = []
+        for node in leading_to(roots, targets) if targets else behind(roots):
+            habits = node.habits()
+            self.inspects |= habits & INSPECTS != 0
+            self.is_opaque |= habits & IS_OPAQUE != 0
+            if habits & RUNS_USERS:
+                self.users = node.label
+            if node.hooks:
+                self.hooked, self.is_opaque = node.label, True
+            if node.kind == ONE:
+                nbytes = bytes_of(node)
+                self.largest, self.total = max(self.largest, nbytes), self.total + nbytes
+            leaf = <Leaf>(node if type(node) is Leaf else node.retained)
+            if leaf is not None and leaf.active:
+                self.filled.append((node, leaf, leaf.levels or ()))
+
+
+cdef set behind(list roots):
+    cdef set found = set()
+    cdef list stack = list(roots)
+    while stack:
+        node = stack.pop()
+        if node is not None and node not in found:
+            found.add(node)
+            stack.extend((<Node>node).edges)
+    return found
+
+
+cdef double bytes_of(Node node) except -1:
+    cdef double nbytes = itemsizes[node.code]
+    cdef int axis
+    for axis in range(node.ndim):
+        nbytes *= <Py_ssize_t>node.details[axis] if node.ndim > INLINE_DIMS else node.dims[axis]
+    return nbytes

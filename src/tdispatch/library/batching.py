@@ -1,0 +1,111 @@
+"""Which rule `vmap` runs for an operator: a user's, its own, its composite, or else a loop."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tdispatch._core.base.keys import VMAP
+from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.layers.batches import Batch
+from tdispatch._core.layers.batching import Batching
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.errors import MissingKernelError
+from tdispatch.library import registry
+from tdispatch.library.entries import Entry, Resolver
+from tdispatch.library.examples import by_loop, by_rule, warn_of_loop
+from tdispatch.library.keys import AUTOGRAD, IMPLICIT
+from tdispatch.library.namespaces import ops
+from tdispatch.library.registry import BROADCASTING, Registration
+from tdispatch.library.sources import Source, name_of, source_of
+from tdispatch.library.trees import is_array, leaves_of, map_leaves
+from tdispatch.schema.model import returns_views
+
+Rule = Callable[..., Any]
+
+
+def entry_at_vmap(resolver: Resolver, backend: str) -> Entry:
+    if (registered := resolver.registered_rule()) is not None:
+        return registered
+    at_autograd = resolver.at_layer(AUTOGRAD, backend)
+    if at_autograd.origin == IMPLICIT:
+        return at_autograd._replace(key=VMAP)
+    definition = registry.definition_of(resolver.op)
+    rule, forms = definition.batching, definition.forms
+    checks = resolver.at_backend("Meta").origin == "kernel"
+    if rule == BROADCASTING:
+        return _ours("kernel", "broadcasting", definition.source, None, checks)
+    if callable(rule):
+        return _ours("kernel", name_of(rule), source_of(rule) or definition.source, rule, checks)
+    if forms is not None and resolver.op is not forms.others[0]:
+        through = partial(_through_functional, forms.others[0])
+        return _ours("kernel", "its functional form", definition.source, through, checks)
+    return _ours("fallback", "a loop over the examples", definition.source, _looped, False)
+
+
+def _ours(origin: str, name: str, source: Source, rule: Rule | None, checks: bool) -> Entry:
+    kernel = Registration(name, source, lambda _op: Batching(rule, checks), built_in=True)
+    return Entry(VMAP, origin, kernel)
+
+
+def users_registration(rule: Rule, source: Source) -> Registration:
+    if not callable(rule):
+        raise TypeError(f"a batching rule must be callable, got {type(rule).__name__}")
+
+    def build(_op: Operator) -> Kernel:
+        return Batching(partial(_users, rule), False)
+
+    return Registration(name_of(rule), source_of(rule) or source, build, fn=rule)
+
+
+def _users(rule: Rule, batch: Batch, *_arguments: Any) -> Any:
+    args, kwargs = [], {}
+    for argument, value in zip(batch.op.schema.arguments, batch.with_tensors(), strict=True):
+        value = list(value) if type(value) is tuple and argument.type.base == "Tensor" else value
+        if argument.kwarg_only:
+            kwargs[argument.name] = value
+        else:
+            args.append(value)
+    if batch.has(list(kwargs.values())):
+        raise batch.level.error(
+            f"{batch.op.name} got a batched tensor by keyword, and its rule has `in_dims` for the "
+            "positional arguments alone. Make that argument positional"
+        )
+    returned = by_rule(batch.op.name, rule, batch.level, args, kwargs)
+    count = len(batch.op.schema.returns)
+    if count > 1 and (not isinstance(returned, tuple | list) or len(returned) != count):
+        raise TypeError(f"the batching rule of {batch.op.name} must give its {count} results")
+    return returned
+
+
+def _through_functional(functional: Operator, _batch: Batch, *arguments: Any) -> None:
+    count = len(functional.schema.arguments)
+    returned = functional.call_boxed(arguments[:count])
+    results = returned if isinstance(returned, tuple) else (returned,)
+    for target, result in zip(arguments[count:] or arguments[:1], results, strict=True):
+        target[...] = result
+
+
+def _looped(batch: Batch, *arguments: Any) -> Any:
+    op = batch.op
+    way_out = f"one with tdispatch.library.register_vmap({op.name!r}, rule)"
+    warn_of_loop(op, op.name, batch.level, way_out)
+    written = [x for x, a in zip(arguments, op.schema.arguments, strict=True) if a.is_write]
+
+    def on_view(base: Tensor) -> None:
+        if returns_views(op.schema) and all(base is not x for x in written):
+            batch.copied_view_of(base)
+
+    if batch.size:
+        return by_loop(op.name, op.call_boxed, batch.level, arguments, on_view)
+    try:
+        example = batch.on_meta()
+    except MissingKernelError:
+        raise batch.level.error(
+            f"there are no examples, so nothing shows the shape that {op.name} gives. Give it a "
+            "shape function, with register_fake"
+        ) from None
+    device = next(x.device for x in leaves_of(arguments) if batch.has(x))
+    return map_leaves(
+        lambda x: ops.core.empty((0, *x.shape), x.dtype, device=device) if is_array(x) else x,
+        example,
+    )

@@ -1,0 +1,125 @@
+"""A user's operator or Function on batched arguments: by its rule, or one example at a time.
+
+Each way gives what a built-in's rule does: the results' values, with the batch axis first.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+from tdispatch._core.base.messages import describe
+from tdispatch._core.layers.batching import Unbatched
+from tdispatch._core.tensors.batched import Level, batched, examples_of, level_of, values_of
+from tdispatch._core.tensors.replayed_views import share_storage
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.errors import VmapWarning
+from tdispatch.library.namespaces import ops
+from tdispatch.library.sources import caller
+from tdispatch.library.trees import is_array, leaves_of, map_leaves
+
+_warned_of: WeakSet[object] = WeakSet()
+
+
+class VmapInfo(NamedTuple):
+    """The first argument of a batching rule. A random draw is the same for all examples."""
+
+    batch_size: int
+    randomness: str = "same"
+
+
+def by_rule(
+    name: str, rule: Callable[..., Any], level: Level, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    def dims(value: Any) -> Any:
+        if any(isinstance(item, Tensor) for item in leaves_of(value)):
+            return map_leaves(lambda item: 0 if level_of(item) is level else None, value)
+        return None
+
+    values = map_leaves(lambda x: examples_of(x) if level_of(x) is level else x, tuple(args))
+    returned = rule(VmapInfo(level.size), tuple(map(dims, args)), *values, **kwargs)
+    if type(returned) is not tuple or len(returned) != 2:
+        raise TypeError(
+            f"the batching rule of {name} must return (result, out_dims), got {describe(returned)}"
+        )
+    return _batch_first(name, level.size, *returned)
+
+
+def _batch_first(name: str, size: int, result: Any, dims: Any) -> Any:
+    if isinstance(result, tuple | list):
+        each = dims if isinstance(dims, tuple | list) else [dims] * len(result)
+        if len(each) == len(result):
+            items = [_batch_first(name, size, *pair) for pair in zip(result, each, strict=True)]
+            return _like(result, items)
+    elif isinstance(dims, tuple | list) and len(dims) == 1:
+        return _batch_first(name, size, result, dims[0])
+    elif not is_array(result):
+        return result
+    elif dims is None:
+        return Unbatched((ops.core.asarray(result),))
+    elif type(dims) is int and -result.ndim <= dims < result.ndim and result.shape[dims] == size:
+        return ops.core.moveaxis(result, dims, 0) if dims else ops.core.asarray(result)
+    raise ValueError(
+        f"the batching rule of {name} returned {describe(result)} with out_dims {dims!r}, which "
+        f"must name for each result the axis of its {size} examples, or be None"
+    )
+
+
+def _like(sequence: Any, items: list[Any]) -> Any:
+    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)(items)
+
+
+def as_batched(values: Any, level: Level) -> Any:
+    """The results, from their values. Each is a copy, since a rule may have returned a view."""
+    if type(values) is Unbatched:
+        return values[0]
+    if isinstance(values, tuple | list):
+        return _like(values, [as_batched(item, level) for item in values])
+    return batched(ops.core.copy(values), level) if isinstance(values, Tensor) else values
+
+
+def warn_of_loop(looped: object, name: str, level: Level, way_out: str) -> None:
+    """Once for each operator or Function."""
+    if not level.is_quiet and looped not in _warned_of:
+        file, line = caller()
+        text = f"{name} has no batching rule, so vmap calls it once for each example. Give it {way_out}"
+        warnings.warn_explicit(text, VmapWarning, file, line)
+        _warned_of.add(looped)
+
+
+def by_loop(
+    name: str,
+    call: Callable[[Any], Any],
+    level: Level,
+    args: Sequence[Any],
+    on_view: Callable[[Tensor], None] = lambda _base: None,
+) -> Any:
+    """`on_view` is told of each argument of which a result was a view, before it was stacked."""
+    results = [call(example_of(args, level, index)) for index in range(level.size)]
+    given = [values_of(x) for x in leaves_of(results[0]) if isinstance(x, Tensor)]
+    for x in leaves_of(args):
+        if isinstance(x, Tensor) and any(share_storage(values_of(x), other) for other in given):
+            on_view(x)
+    return _stacked(name, level, results)
+
+
+def example_of(value: Any, level: Level, index: int) -> Any:
+    """With a view of one example for each tensor that this level batches."""
+    return map_leaves(lambda x: examples_of(x)[index, ...] if level_of(x) is level else x, value)
+
+
+def _stacked(name: str, level: Level, results: Sequence[Any]) -> Any:
+    first = results[0]
+    if isinstance(first, Tensor):
+        if all(getattr(result, "shape", None) == first.shape for result in results):
+            return ops.core.stack(results)
+    elif isinstance(first, tuple | list):
+        if all(len(result) == len(first) for result in results):
+            items = [_stacked(name, level, each) for each in zip(*results, strict=True)]
+            return _like(first, items)
+    elif all(result is first or result == first for result in results):
+        return first
+    raise level.error(
+        f"the results of {name} differ between the examples in shape, or are numbers that differ, "
+        "so no one tensor holds them. Use a loop"
+    )
