@@ -58,6 +58,7 @@ cdef class Saved:
         cdef Tensor tensor = self.tensor
         if tensor is None:
             tensor = self.recomputer.value(self.place)
+            with_history |= self.result == NOT_A_RESULT  # as the argument that was saved had
         if not with_history:
             return tensor
         edge = self.edge

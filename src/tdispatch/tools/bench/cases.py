@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tdispatch as td
-from tdispatch.tools.bench import jitted, large, own_operators, scripts
+from tdispatch.tools.bench import jitted, large, own_operators, scripts, transforms
 from tdispatch.tools.bench.libraries import NUMPY, OURS, Library, use_threads
 from tdispatch.tools.bench.operands import operands
 from tdispatch.tools.bench.timing import Loop, loop_of
@@ -27,6 +27,7 @@ class Case(NamedTuple):
     target: float | None
     peer: str = NUMPY.name
     warm_up: float = 0  # seconds, before each turn
+    peak_bytes: Callable[[], int] | None = None  # measures ours, where memory is the point
 
     def ratio(self, seconds: dict[str, float]) -> float | None:
         if self.peer not in seconds:
@@ -152,6 +153,12 @@ _SIZED = (
     "a * b + a",
 )
 _SCRIPTS = (scripts.rk4, scripts.kalman, scripts.n_body, scripts.network)
+_TRANSFORMED = {  # the targets without `jit` and with it
+    "the Jacobian of 2,000 residuals by 6": (transforms.residuals, 1, 1),
+    "256 per-example gradients": (transforms.per_example, 1, 2),
+    "a Runge-Kutta step's Hessians at 100 states": (transforms.hessians, 0.5, 3),
+}
+_ADJOINT = transforms.Adjoint()
 
 CASES = [
     Case(
@@ -190,4 +197,20 @@ CASES = [
     *_jitted("jit's first three calls", jitted.first_calls, None, jitted.JAX),
     *_jitted("jit's tracing", jitted.tracing, 5, jitted.PLAIN),
     Case("jit's tracing", "70,000 steps, with the passes", jitted.growth, None, jitted.TENTH),
+    *(
+        Case("transforms", name, partial(transforms.loops, job, False), target, transforms.PYTORCH)
+        for name, (job, target, _) in _TRANSFORMED.items()
+    ),
+    Case(
+        "transforms",
+        "an adjoint of 1,000 steps, checkpointed",
+        _ADJOINT.loops,
+        1.5,
+        jitted.PLAIN,
+        peak_bytes=_ADJOINT.peak_bytes,
+    ),
+    *(
+        Case("transforms under jit", name, partial(transforms.loops, job, True), target, jitted.JAX)
+        for name, (job, _, target) in _TRANSFORMED.items()
+    ),
 ]

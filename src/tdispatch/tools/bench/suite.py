@@ -43,6 +43,8 @@ def _run(
             seconds = best_times(case.loops(libraries, cleanup), rounds, case.warm_up)
         fields = {"group": case.group, "name": case.name, "peer": case.peer, "target": case.target}
         results.append(fields | {"ratio": case.ratio(seconds), "seconds": seconds})
+        if case.peak_bytes is not None:
+            results[-1]["peak_bytes"] = case.peak_bytes()
     versions = {library.name: library.version for library in libraries}
     return {
         "format": FORMAT,
