@@ -59,6 +59,7 @@ def gradients(
     inputs: dict[Node, Levels],
     retain_graph: bool,
     create_graph: bool,
+    skips_zeros: bool = False,
 ) -> Found:
     """Each example's own gradient, for those of the inputs that are reached."""
     groups: dict[Levels, list[tuple[End, Tensor]]] = {}
@@ -74,7 +75,7 @@ def gradients(
     with GradMode(create_graph, force=True):
         for (levels, own), targets in jobs.items():
             ends, given = zip(*groups[levels], strict=True)
-            run = _Pass([end.node for end in ends], targets, create_graph)
+            run = _Pass([end.node for end in ends], targets, create_graph, skips_zeros)
             values = [batched.absorbed(seed, levels) for seed in given]
             varying = [end.varying for end in ends] + list(map(batched.varying_levels, given))
             if own == levels:
@@ -101,21 +102,26 @@ class _Pass(NamedTuple):
     roots: list[Node]
     targets: set[Node]
     create_graph: bool
+    skips_zeros: bool
 
     def of(self, seeds: list[Tensor], retain_graph: bool) -> Found:
         """Hooks and the like see one example at a time, as do formulas that can't be batched."""
         levels = batched.merged(*map(batched.levels_of, seeds))
         if not levels:
-            return run_backward(self.roots, seeds, self.targets, retain_graph, self.create_graph)
+            return self._run(seeds, retain_graph)
         level = levels[-1]
         if not level.size or not Survey(self.roots, self.targets).is_opaque:
             try:
-                return run_backward(self.roots, seeds, self.targets, True, self.create_graph)
+                return self._run(seeds, True)
             except (VmapError, MissingKernelError):
                 if not level.size:
                     raise
         each = [self.of(example_of(seeds, level, index), True) for index in range(level.size)]
         return {node: batched.batched(grads, level) for node, grads in _stacked(each).items()}
+
+    def _run(self, seeds: list[Tensor], retain_graph: bool) -> Found:
+        roots, targets, create_graph, skips_zeros = self
+        return run_backward(roots, seeds, targets, retain_graph, create_graph, skips_zeros)
 
     def of_each_example(self, seeds: list[Tensor], levels: Levels, own: Levels) -> Found:
         """For inputs that all examples share, where one pass would give the sum of their gradients.

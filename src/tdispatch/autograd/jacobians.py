@@ -23,6 +23,7 @@ from tdispatch.library.trees import is_array, map_leaves
 # The bytes that one batched pass may take: for a gradient, so that it stays near the cache, and for
 # all of them, which few graphs hold at once.
 _MOST_FOR_ONE, _MOST_FOR_ALL = 4 << 20, 256 << 20
+_LARGE = 8 << 10  # bytes, from which the work on an array outweighs the call
 
 Blocks = list[list[Tensor]]  # by output and input
 
@@ -61,9 +62,12 @@ def _count(ends: list[End]) -> int:
 
 
 def _by_rows(backward: LinearMap, survey: Survey, create_graph: bool) -> Blocks:
-    matrices = _images(backward, survey, create_graph)
+    matrices = _images(backward, _chunk(backward, survey), create_graph, axis=0)
     return [
-        [matrix[rows].reshape(output.shape + matrix.shape[1:]) for matrix in matrices]
+        [
+            _block(matrix, rows, output, x)
+            for matrix, x in zip(matrices, backward.targets, strict=True)
+        ]
         for output, rows in _with_places(backward.sources)
     ]
 
@@ -81,18 +85,32 @@ def _by_columns(backward: LinearMap, survey: Survey, create_graph: bool) -> Bloc
         return None
     try:
         with np.errstate(all="ignore"):
-            matrices = _images(backward.transposed(survey), survey, create_graph)
+            forward = backward.transposed(survey)
+            forward.skips_zeros = _is_sparse(survey, _count(inputs))
+            chunk = 1 if forward.skips_zeros else _chunk(forward, survey)
+            matrices = _images(forward, chunk, create_graph, axis=-1)
             if any(peek_any(~ops.core.isfinite(matrix.detach().sum())) for matrix in matrices):
                 return None
     except (AutogradError, MissingKernelError):  # a formula has no derivative at this point
         return None
     return [
-        [
-            ops.core.copy(ops.core.moveaxis(matrix[columns], 0, -1)).reshape(output.shape + x.shape)
-            for x, columns in _with_places(inputs)
-        ]
+        [_block(matrix, (..., columns), output, x) for x, columns in _with_places(inputs)]
         for output, matrix in zip(outputs, matrices, strict=True)
     ]
+
+
+def _is_sparse(survey: Survey, columns: int) -> bool:
+    """Whether the inputs are taken apart into numbers, as a model's parameters are, for large arrays.
+
+    Each column then reaches only some of the calls, and a batch would take it through them all.
+    """
+    return survey.numbers >= columns and survey.total >= _LARGE * survey.arrays
+
+
+def _block(matrix: Tensor, index: Any, output: End, x: End) -> Tensor:
+    part = matrix[index]
+    part = part if part.size == matrix.size else ops.core.copy(part)
+    return part.reshape(output.shape + x.shape)
 
 
 def _with_places(ends: list[End]) -> Iterator[tuple[End, slice]]:
@@ -102,26 +120,35 @@ def _with_places(ends: list[End]) -> Iterator[tuple[End, slice]]:
         yield end, slice(stop - prod(end.shape), stop)
 
 
-def _images(linear: LinearMap, survey: Survey, create_graph: bool) -> list[Tensor]:
-    """For each target, the images of all the unit vectors along a first axis."""
+def _chunk(linear: LinearMap, survey: Survey) -> int:
+    """How many unit vectors one pass takes."""
+    sizes = [prod(end.shape) * end.dtype.itemsize for end in linear.sources]
+    most = min(_MOST_FOR_ONE / max(survey.largest, *sizes, 1), _MOST_FOR_ALL / (survey.total + 1))
+    return 1 if survey.is_opaque else min(int(most), _count(linear.sources))
+
+
+def _images(linear: LinearMap, chunk: int, create_graph: bool, axis: int) -> list[Tensor]:
+    """For each target, the images of all the unit vectors along a first or a last axis, in C order."""
     count = _count(linear.sources)
-    if not count:
-        return [end.or_zeros(None, 0) for end in linear.targets]
-    largest = max(survey.largest, *(prod(end.shape) * end.dtype.itemsize for end in linear.sources))
-    chunk = int(min(count, _MOST_FOR_ONE / largest, _MOST_FOR_ALL / max(survey.total, 1)))
-    if chunk > 1 and not survey.is_opaque:
+    if chunk > 1:
         try:
             parts = [
                 _batch_of_images(linear, start, min(chunk, count - start), create_graph)
                 for start in range(0, count, chunk)
             ]
-            return (
-                parts[0] if chunk == count else list(map(ops.core.concat, zip(*parts, strict=True)))
-            )
+            return [_joined(each, axis) for each in zip(*parts, strict=True)]
         except MissingKernelError:  # a bare backend may have no more than the loop needs
             pass
+    if not count:
+        return [ops.core.moveaxis(end.or_zeros(None, 0), 0, axis) for end in linear.targets]
     images = (_image(linear, number, create_graph) for number in range(count))
-    return list(map(ops.core.stack, zip(*images, strict=True)))
+    return [ops.core.stack(each, axis) for each in zip(*images, strict=True)]
+
+
+def _joined(parts: tuple[Tensor, ...], axis: int) -> Any:
+    whole = parts[0] if len(parts) == 1 else ops.core.concat(parts)
+    whole = ops.core.moveaxis(whole, 0, axis)
+    return ops.core.ravel(whole).reshape(whole.shape)
 
 
 def _image(linear: LinearMap, number: int, create_graph: bool) -> list[Tensor]:

@@ -31,6 +31,7 @@ class LinearMap:
 
     def __init__(self, sources: list[End], targets: list[End]) -> None:
         self.sources, self.targets = sources, targets
+        self.skips_zeros = False
 
     @classmethod
     def backward(cls, call: RecordedCall) -> "LinearMap":
@@ -41,7 +42,9 @@ class LinearMap:
 
     def __call__(self, vectors: Vectors, create_graph: bool) -> list[Tensor | None]:
         inputs = {end.node: end.levels for end in self.targets if end.node}
-        found = batched_passes.gradients(self.sources, vectors, inputs, True, create_graph)
+        found = batched_passes.gradients(
+            self.sources, vectors, inputs, True, create_graph, self.skips_zeros
+        )
         return [found.get(end.node) if end.node else None for end in self.targets]
 
     def transposed(self, survey: Survey) -> "LinearMap":

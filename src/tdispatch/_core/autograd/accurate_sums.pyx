@@ -89,6 +89,8 @@ def long_product(Tensor x1 not None, Tensor x2 not None, /):
         x1.ndim > 1 and x2.ndim > 1
         and min(x1.dims[x1.ndim - 2], x2.dims[x2.ndim - 1]) >= LARGE_SIDE
     )
+    if terms == 1 and x1.ndim > 1 and x2.ndim > 1:  # BLAS is slow at these, above all in a stack
+        return x1 * x2
     if terms > (LONG_LARGE_PRODUCT if is_large else LONG_PRODUCT):
         x1, x2 = widened(x1, terms), widened(x2, terms)
     return upcalls.matmul(x1, x2)

@@ -9,5 +9,6 @@ def run_backward(
     targets: set[Node] | None,
     retain_graph: bool,
     create_graph: bool,
+    skips_zeros: bool = False,
 ) -> dict[Node, Tensor]: ...
 def notes() -> dict[object, Any]: ...

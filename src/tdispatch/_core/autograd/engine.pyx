@@ -99,6 +99,7 @@ cdef class Backward(Pass):
     cdef set needed  # the nodes from which a target can be reached; None if all leaves are targets
     cdef set targets
     cdef list edits
+    cdef bint skips_zeros
     cdef bint is_batched  # a seed is, so a sum may yet become so
     cdef Py_ssize_t passed_on  # the roundings in what the running node sends
 
@@ -273,6 +274,8 @@ cdef class Backward(Pass):
             slot = None
             if grad is None:
                 continue  # all went through its window
+            if self.skips_zeros and is_constant_zero(grad):
+                continue
             if node.kind == ONE and (<Tensor>grad).code != node.code:
                 if not node.passes_on() or self.watches(node):
                     grad = rounded(node, <Tensor>grad)
@@ -297,6 +300,13 @@ cdef class Backward(Pass):
             if steps % 1024 == 0:
                 PyErr_CheckSignals()
         return found
+
+
+cdef bint is_constant_zero(object grad) except -1:
+    """By a comparison, so that `jit` guards the answer and not the value."""
+    if type(grad) is not Tensor or (<Tensor>grad).ndim or not on_cpu(<Tensor>grad):
+        return False
+    return not requires_grad(<Tensor>grad) and bool(grad == 0)
 
 
 cdef Tensor run_hooks(Node node, Tensor grad):
@@ -351,12 +361,13 @@ def notes():
 
 
 def run_backward(
-    list roots not None, list grads not None, set targets, bint retain_graph, bint create_graph
+    list roots not None, list grads not None, set targets, bint retain_graph, bint create_graph,
+    bint skips_zeros=False,
 ):
     """Send `grads` into the nodes `roots`. Returns gradients by node, each owning its memory.
 
     With `targets` these are the gradients of those nodes that can be reached. With None they
-    are those of every Leaf.
+    are those of every Leaf. With `skips_zeros`, a 0-d gradient of 0 goes no further.
     """
     cdef Backward backward = Backward.__new__(Backward)
     cdef Node node
@@ -368,7 +379,7 @@ def run_backward(
     if roots and is_observed():
         of_thread().began_backward(min([node.order for node in roots]))
     backward.create_graph, backward.retain_graph = create_graph, retain_graph
-    backward.targets = targets
+    backward.targets, backward.skips_zeros = targets, skips_zeros
     for seed in grads:
         backward.is_batched |= type(seed) is Tensor and is_batched(<Tensor>seed)
     if targets is not None:

@@ -20,7 +20,6 @@ cdef class Snapshot:
     cdef object __weakref__
 
 
-cdef tuple place_of(Tensor tensor)
 cdef tuple snapshot(Tensor tensor)
 cdef object with_arrays_copied(object value)
 cdef list copies_of(list tensors)

@@ -8,5 +8,7 @@ class Survey:
     is_opaque: bool
     largest: float
     total: float
+    numbers: int
+    arrays: int
     filled: list[tuple[Node, Node, Levels]]
     def __init__(self, roots: list[Node], targets: set[Node] | None) -> None: ...

@@ -18,6 +18,7 @@ cdef class Survey:
     cdef readonly str hooked, users
     cdef readonly bint inspects, is_opaque
     cdef readonly double largest, total  # the bytes of one gradient, and of all
+    cdef readonly Py_ssize_t numbers, arrays  # how many of those are 0-d, and how many are not
     cdef readonly list filled  # (node, Leaf, levels) for each `.grad` that backward would fill
 
     def __cinit__(self, list roots not None, set targets):
@@ -40,6 +41,8 @@ cdef class Survey:
             if node.kind == ONE:
                 nbytes = bytes_of(node)
                 self.largest, self.total = max(self.largest, nbytes), self.total + nbytes
+                self.numbers += node.ndim == 0
+                self.arrays += node.ndim != 0
             leaf = <Leaf>(node if type(node) is Leaf else node.retained)
             if leaf is not None and leaf.active:
                 self.filled.append((node, leaf, leaf.levels or ()))

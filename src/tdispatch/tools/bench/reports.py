@@ -67,7 +67,9 @@ def _table(
     if any(case["peer"] != "NumPy" for case in cases):
         columns["to"] = [case["peer"] for case in cases]
     columns["target"] = ["" if c["target"] is None else f"{c['target']:.2f}" for c in cases]
-    columns["peak"] = [f"{c['peak_bytes'] / 1e6:.0f} MB" if "peak_bytes" in c else "" for c in cases]
+    columns["peak"] = [
+        f"{c['peak_bytes'] / 1e6:.0f} MB" if "peak_bytes" in c else "" for c in cases
+    ]
     if older is not None:
         pairs = [(older.get((group, case["name"])), case["ratio"]) for case in cases]
         columns["before"] = [f"{old:.2f}" if old else "none" for old, _ in pairs]

@@ -121,9 +121,7 @@ class Adjoint(NamedTuple):
         return {name: loop_of("run()", {"run": run}) for name, run in runs.items()}
 
     def peak_bytes(self) -> int:
-        """With the freed blocks that are kept for reuse."""
         run = self.gradient(td.checkpoint)
-        td.empty_cache()
         tracemalloc.start()
         try:
             run()
