@@ -1,4 +1,4 @@
-"""The three examples of autograd run, and find what they should."""
+"""The examples of autograd and the transforms run, and find what they should."""
 
 import runpy
 from pathlib import Path
@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import scipy.special
 from gradient_tools import check_twice, leaf
+
+import tdispatch as td
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -38,3 +40,19 @@ def test_a_network_with_upsampling_learns_to_beat_upsampling_alone():
     plain, untrained = example.evaluate(example.train(steps=0))
     _, trained = example.evaluate(example.train(steps=150))
     assert trained < plain / 2 < untrained
+
+
+def test_a_pendulum_is_swung_up_with_replayed_jacobians_and_hessians():
+    example = load("trajectory")
+    _, last = example.optimise(iterations=15)
+    assert last == pytest.approx(example.UPRIGHT, abs=0.05)
+    assert example.expansions.runs == 2 < example.expansions.replays
+
+
+def test_a_checkpointed_adjoint_is_the_plain_one_in_a_fraction_of_the_memory():
+    example = load("heat_adjoint")
+    plain, plain_peak = example.with_peak(128, 12, example.advance)
+    found, peak = example.with_peak(128, 12, td.checkpoint(example.advance))
+    np.testing.assert_array_equal(found, plain)
+    assert abs(plain).max() > 0.1
+    assert peak < plain_peak / 3

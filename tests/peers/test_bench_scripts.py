@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import tdispatch as td
-from tdispatch.tools.bench import large, libraries, scripts
+from tdispatch.library.trees import leaves_of, map_leaves
+from tdispatch.tools.bench import large, libraries, scripts, transforms
 from tdispatch.tools.bench.cases import CASES
 
 SCRIPTS = [scripts.rk4, scripts.kalman, scripts.n_body, scripts.network, scripts.chain]
@@ -82,3 +83,15 @@ def test_peers_have_our_number_of_threads_only_during_a_large_case(peers):
         assert list(large.loops(large.ROWS[0], peers, cleanup)) == ["PyTorch", "JAX", "numexpr"]
         assert pytorch.xp.get_num_threads() == numexpr.xp.get_num_threads() == 3
     assert (pytorch.xp.get_num_threads(), numexpr.xp.get_num_threads()) == (1, before)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")
+@pytest.mark.parametrize("name", ["decays", "wave", "per_example", "hessians"])
+def test_a_job_of_the_transforms_gives_the_same_on_each_library(name, peers):
+    def results(library):
+        run, arrays = getattr(transforms, name)(library.xp, transforms.transforms_of(library))
+        return leaves_of(run(*map_leaves(library.asarray, arrays)))
+
+    for peer in peers[:2]:
+        for found, expected in zip(results(libraries.OURS), results(peer), strict=True):
+            np.testing.assert_allclose(found, np.asarray(expected), rtol=1e-9, atol=1e-12)

@@ -14,6 +14,7 @@ from tdispatch.tools.bench import large, own_operators, reports, timing
 from tdispatch.tools.bench.cases import CASES, Case
 from tdispatch.tools.bench.libraries import NUMPY, OURS, installed
 from tdispatch.tools.bench.operands import operands
+from tdispatch.tools.bench.transforms import Adjoint
 
 PARTS = ["Python's call", "binding", "keys and look-up", "kernel", "the whole call"]
 EXTRAS = ["added by autograd", "added by a mode", "added by the profiler", "added by boxing"]
@@ -112,6 +113,10 @@ def test_an_older_reports_million_elements_are_compared_with_the_large_group(tmp
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.group}: {case.name}")
 def test_each_case_runs_and_leaves_nothing_registered(case):
+    if case.peak_bytes is not None:  # at its own size it takes seconds and gigabytes
+        small = Adjoint(steps=5, side=8, block=2)
+        assert small.peak_bytes() > 0
+        case = case._replace(loops=small.loops)
     with ExitStack() as cleanup:
         loops = case.loops(installed(peers=False), cleanup)
         for loop in loops.values():

@@ -78,13 +78,16 @@ def gradients(
             run = _Pass([end.node for end in ends], targets, create_graph, skips_zeros)
             values = [batched.absorbed(seed, levels) for seed in given]
             varying = [end.varying for end in ends] + list(map(batched.varying_levels, given))
+            uniform = set(levels).difference(*varying)
+            if uniform and Survey(run.roots, targets).hooked:  # a hook may bring in any example's
+                uniform = set()
             if own == levels:
                 grads = run.of(values, retain_graph or len(jobs) > 1)
             else:
                 grads = run.of_each_example(values, levels, own)
             axes = (*(level for level in levels if level not in own), *own)
             for node, grad in grads.items():
-                grad = batched.spread(grad, axes, set(levels).difference(*varying))
+                grad = batched.spread(grad, axes, uniform)
                 found[node] = found[node] + grad if node in found else grad
     return found
 

@@ -32,8 +32,8 @@ class Function:
 
     `forward(ctx, *args)` runs unrecorded. Or write `forward(*args)` and `setup_context(ctx, inputs,
     output)`. `backward(ctx, *grads)` returns one gradient for each argument, or None; for a list of
-    tensors, a list. `vjp` is another name for `backward`. Under `tdispatch.vmap` it is applied to each
-    example, unless it has a static method `vmap(info, in_dims, *args)`, as for `register_vmap`.
+    tensors, a list. `vjp` is another name for `backward`. Under `tdispatch.vmap` it is applied to
+    each example, unless it has a batching rule: a static method `vmap(info, in_dims, *args)`.
     """
 
     forward: Callable[..., Any]

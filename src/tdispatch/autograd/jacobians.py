@@ -100,7 +100,7 @@ def _by_columns(backward: LinearMap, survey: Survey, create_graph: bool) -> Bloc
 
 
 def _is_sparse(survey: Survey, columns: int) -> bool:
-    """Whether the inputs are taken apart into numbers, as a model's parameters are, for large arrays.
+    """Whether the inputs are taken apart into numbers that act on large arrays, as in a fit.
 
     Each column then reaches only some of the calls, and a batch would take it through them all.
     """
@@ -128,7 +128,7 @@ def _chunk(linear: LinearMap, survey: Survey) -> int:
 
 
 def _images(linear: LinearMap, chunk: int, create_graph: bool, axis: int) -> list[Tensor]:
-    """For each target, the images of all the unit vectors along a first or a last axis, in C order."""
+    """For each target, the images of all unit vectors along a first or a last axis, in C order."""
     count = _count(linear.sources)
     if chunk > 1:
         try:

@@ -1,8 +1,8 @@
 """A recorded call's derivative as a linear map, in both directions.
 
-Forward mode has no rules of its own. Backward is linear in its seed, so its derivative by the seed is
-its transpose, whatever that seed is. So a tangent is right to every order, and for writes and users'
-operators, for the same reasons that a gradient is.
+Forward mode has no rules of its own. Backward is linear in its seed, so its derivative by the seed
+is its transpose, whatever that seed is. So a tangent is right to every order, and for writes and
+users' operators, for the same reasons that a gradient is.
 """
 
 from collections.abc import Sequence

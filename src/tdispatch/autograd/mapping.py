@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
@@ -32,14 +33,13 @@ def check_axes(name: str, axes: Any) -> None:
 
 
 class _Names:
-    """For messages. The level keeps it, and so it holds no argument."""
+    """For messages. A tensor that escapes keeps it unseen by the collector, so it holds no more."""
 
     def __init__(self, f: Callable[..., Any]) -> None:
-        self.f, self.mapped = f, list[Path]()
-
-    @property
-    def transform(self) -> str:
-        return f"vmap({name_of(self.f)})"
+        self.transform, self.mapped = f"vmap({name_of(f)})", list[Path]()
+        self._f: Callable[[], Any] = lambda: None
+        with suppress(TypeError):
+            self._f = ref(f)
 
     def argument(self, path: Path) -> str:
         if not path:
@@ -47,7 +47,7 @@ class _Names:
         first, *rest = path
         name = f"argument {first!r}"
         with suppress(TypeError, ValueError, IndexError):
-            parameter = list(inspect.signature(self.f).parameters.values())[first]
+            parameter = list(inspect.signature(self._f()).parameters.values())[first]
             name += f" ({parameter.name!r})" * (parameter.kind < parameter.VAR_POSITIONAL)
         return name + _subscripts(rest)
 
@@ -89,7 +89,7 @@ class MappedCall:
         return self._level.during(stacked)
 
     def _walk(self, visit: Visit, axes: Any, value: Any, path: Path, is_input: bool) -> Any:
-        """`value` with what `visit` makes of each leaf and its axis. One axis serves all beneath."""
+        """`value` with what `visit` makes of each leaf and its axis. One axis may serve many."""
         is_one = not isinstance(axes, tuple | list | dict)
         if is_one and is_input and path and axes is not None and is_vector(value):
             return visit(ops.core.asarray(value), axes, path)
@@ -136,9 +136,9 @@ class MappedCall:
         x = value if type(value) is Tensor else wrap_borrowed(value)
         if x is None or not -x.ndim <= axis < x.ndim:
             raise ValueError(
-                f"{self._names.transform}: in_axes maps axis {axis} of {self._names.argument(path)}, "
-                f"which has shape {np.shape(value)}. Give an axis that it has, or None for a value "
-                "that all examples share"
+                f"{self._names.transform}: in_axes maps axis {axis} of "
+                f"{self._names.argument(path)}, which has shape {np.shape(value)}. Give an axis "
+                "that it has, or None for a value that all examples share"
             )
         self._names.mapped.append(path)
         self._level = self._level or Level(x.shape[axis], nodes_so_far(), self._names)
@@ -146,8 +146,8 @@ class MappedCall:
             raise ValueError(
                 f"{self._names.transform}: the batches differ in length: {self._level.size} in "
                 f"{self._names.argument(self._names.mapped[0])}, and {x.shape[axis]} along axis "
-                f"{axis} of {self._names.argument(path)}. Make them equal, or give in_axes None for "
-                "a value that all examples share"
+                f"{axis} of {self._names.argument(path)}. Make them equal, or give in_axes None "
+                "for a value that all examples share"
             )
         example = batched.batched(ops.core.moveaxis(x, axis, 0) if axis else x[...], self._level)
         # A loop over a vector gets copies of its elements, and over more axes it gets views.
@@ -164,13 +164,13 @@ class MappedCall:
                 "stacked. Return tensors, arrays and numbers, alone or in lists, tuples and dicts"
             )
         if axis is None:
-            if level in batched.levels_of(value) if type(value) is Tensor else ():
+            if type(value) is Tensor and level in batched.levels_of(value):
                 raise ValueError(
-                    f"{names.transform}: out_axes is None for {names.result(path)}, but that follows "
-                    f"from {names()[1]}, so each example has its own. Give it an axis"
+                    f"{names.transform}: out_axes is None for {names.result(path)}, but that "
+                    f"follows from {names()[1]}, so each example has its own. Give it an axis"
                 )
             return value
-        x = ops.core.asarray(value)
+        x = value if type(value) is Tensor else ops.core.asarray(value)
         if not -x.ndim - 1 <= axis <= x.ndim:
             raise ValueError(
                 f"{names.transform}: out_axes has {axis} for {names.result(path)}, but one example "

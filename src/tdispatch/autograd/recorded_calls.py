@@ -230,7 +230,7 @@ def for_each_example(x: Tensor) -> Tensor:
 
 def as_variable(x: Tensor) -> Tensor:
     """A leaf on the memory of x, which nobody else holds."""
-    return leaves.requires_grad_(leaves.detach(for_each_example(x)))
+    return leaves.detach(for_each_example(x)).requires_grad_()
 
 
 def retire(variables: list[Tensor]) -> None:

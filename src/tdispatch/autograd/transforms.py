@@ -118,7 +118,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...
 
 
 def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    """`f(*primals)`, and its derivative in the direction `tangents`. Both are tuples of arguments."""
+    """`f(*primals)`, and its derivative in the direction `tangents`. Both are tuples."""
     _check_options("jvp", f)
     with locked():
         from tdispatch.autograd import products

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tdispatch._core.base.keys import VMAP
+from tdispatch._core.base.keys import VMAP, all_layers
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.batches import Batch
 from tdispatch._core.layers.batching import Batching
@@ -34,12 +34,20 @@ def entry_at_vmap(resolver: Resolver, backend: str) -> Entry:
     checks = resolver.at_backend("Meta").origin == "kernel"
     if rule == BROADCASTING:
         return _ours("kernel", "broadcasting", definition.source, None, checks)
-    if callable(rule):
+    if callable(rule) and not (hasattr(rule, "calls_others") and _is_overridden(resolver, backend)):
         return _ours("kernel", name_of(rule), source_of(rule) or definition.source, rule, checks)
     if forms is not None and resolver.op is not forms.others[0]:
         through = partial(_through_functional, forms.others[0])
         return _ours("kernel", "its functional form", definition.source, through, checks)
     return _ours("fallback", "a loop over the examples", definition.source, _looped, False)
+
+
+def _is_overridden(resolver: Resolver, backend: str) -> bool:
+    """Whether a user's kernel may run for a built-in, at a layer or in the place of its own."""
+    at_backend = resolver.at_backend(backend)
+    entries = [resolver.at_layer(layer, backend) for layer in all_layers()]
+    entries += [at_backend] * (bool(at_backend.shadows) or backend == "CPU")
+    return any(e.kernel and e.origin != "fallback" and not e.kernel.built_in for e in entries)
 
 
 def _ours(origin: str, name: str, source: Source, rule: Rule | None, checks: bool) -> Entry:

@@ -15,7 +15,7 @@ from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import VmapWarning
 from tdispatch.library.namespaces import ops
-from tdispatch.library.sources import caller
+from tdispatch.library.sources import users_caller
 from tdispatch.library.trees import is_array, leaves_of, map_leaves
 
 _warned_of: WeakSet[object] = WeakSet()
@@ -81,9 +81,8 @@ def as_batched(values: Any, level: Level) -> Any:
 def warn_of_loop(looped: object, name: str, level: Level, way_out: str) -> None:
     """Once for each operator or Function."""
     if not level.is_quiet and looped not in _warned_of:
-        file, line = caller()
-        text = f"{name} has no batching rule, so vmap calls it once for each example. Give it {way_out}"
-        warnings.warn_explicit(text, VmapWarning, file, line)
+        text = f"{name} has no batching rule, so vmap calls it once for each example"
+        warnings.warn_explicit(f"{text}. Give it {way_out}", VmapWarning, *users_caller())
         _warned_of.add(looped)
 
 

@@ -26,16 +26,22 @@ class Source(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-def calling_frame() -> FrameType:
+def calling_frame(skipped: tuple[str, ...] = _MACHINERY) -> FrameType:
     """The innermost frame that is not the registration machinery's own."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_MACHINERY):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(skipped):
         frame = frame.f_back
     return frame
 
 
 def caller() -> Source:
     frame = calling_frame()
+    return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def users_caller() -> Source:
+    """Outside all of our code, not only the machinery."""
+    frame = calling_frame((PACKAGE,))
     return Source(frame.f_code.co_filename, frame.f_lineno)
 
 

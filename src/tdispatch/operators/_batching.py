@@ -9,9 +9,18 @@ from tdispatch.operators._declare import core
 from tdispatch.operators._rules import axis_index
 
 if TYPE_CHECKING:
-    from tdispatch._core.layers.batches import Batch
+    from tdispatch._core.layers.batches import Batch as Batch
 else:
     Batch = Any  # imported by the first batched call
+
+
+def by_others(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a rule that may call other operators in its own one's place.
+
+    It would miss a user's kernel or derivative for that one, so then `vmap` loops instead.
+    """
+    vars(rule)["calls_others"] = True
+    return rule
 
 
 def batch_axes(batch: Batch, axis: Any, ndim: int) -> Any:
@@ -41,6 +50,7 @@ def on_last_axes(batch: Batch, *_: Any) -> Any:
     return batch.call()
 
 
+@by_others
 def by_reshape(batch: Batch, x: Tensor, *_: Any) -> Any:
     return core.reshape(batch.of(x), batch.shape)
 
@@ -48,6 +58,7 @@ def by_reshape(batch: Batch, x: Tensor, *_: Any) -> Any:
 def by_steps(fn: Callable[..., Any]) -> Callable[..., Any]:
     """The rule that runs a function of other operators on the batched tensors themselves."""
 
+    @by_others
     @wraps(fn)
     def rule(batch: Batch, *arguments: Any) -> Any:
         result = fn(*arguments)

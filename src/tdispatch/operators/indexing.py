@@ -13,7 +13,7 @@ from tdispatch._core.cpu import array_indexing, basic_indexing, mask_indexing
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
-from tdispatch.operators._batching import Batch, by_steps
+from tdispatch.operators._batching import Batch, by_others, by_steps
 from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._rules import Shape, broadcast_shapes
 
@@ -188,6 +188,7 @@ def _selecting(batch: Batch, x: Any, indices: tuple[Any, ...]) -> tuple[Any, tup
     return core.moveaxis(batch.of(x), 0, len(indices)), (*values, numbers), selected
 
 
+@by_others
 def _batched_gather(batch: Batch, x: Tensor, indices: tuple[Any, ...]) -> Any:
     if len(indices) == 1 and not batch.has(indices):
         return core.take(batch.of(x), indices[0], 1)
@@ -269,6 +270,7 @@ def _masked_rows_written(op: Operator, x: Tensor, mask: Any, value: Any) -> list
     return _rows_written(op, x, np.nonzero(on_host(mask)), value)
 
 
+@by_others
 def _batched_masked_scatter(batch: Batch, x: Tensor, mask: Any, value: Any) -> None:
     """Each example may have its own mask if the value is one for all the places that it selects."""
     mask_indexing.check_mask("core::masked_scatter_", x, core.asarray(mask))

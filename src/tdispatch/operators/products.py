@@ -11,7 +11,7 @@ from tdispatch._core.autograd.accurate_sums import long_product
 from tdispatch._core.autograd.formulas import conjugate
 from tdispatch._core.cpu import products as kernels
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.operators._batching import Batch
+from tdispatch.operators._batching import Batch, by_others
 from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._einsum import einsum
 from tdispatch.operators._rules import Shape, axis_indices
@@ -138,6 +138,7 @@ def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
     return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading, long_product))
 
 
+@by_others
 def _batched_dot(batch: Batch, a: Any, b: Any) -> Any:
     if not getattr(a, "ndim", 0) or not getattr(b, "ndim", 0):
         a, b = (core.asarray(x, batch.example.dtype, batch.device) for x in (a, b))

@@ -9,7 +9,13 @@ from tdispatch._core.cpu import searching as kernels
 from tdispatch._core.cpu.arg_reductions import ArgReduction
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.registry import BROADCASTING
-from tdispatch.operators._batching import Batch, along_axes, along_axis_or_flat, shaped_by_values
+from tdispatch.operators._batching import (
+    Batch,
+    along_axes,
+    along_axis_or_flat,
+    by_others,
+    shaped_by_values,
+)
 from tdispatch.operators._declare import compiled, core, primitive
 
 __all__ = ["argmax", "argmin", "clip", "count_nonzero", "nonzero", "searchsorted", "where"]
@@ -131,6 +137,7 @@ def _sorts_before(first: Tensor, second: Tensor) -> Any:
     return (first < second) | ((second != second) & (first == first))
 
 
+@by_others
 def _batched_searchsorted(batch: Batch, *_: Any) -> Any:
     """Where each example has its own x1, a binary search of them all in step."""
     x1, x2, side, sorter = batch.with_tensors()

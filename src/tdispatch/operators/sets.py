@@ -7,7 +7,7 @@ import numpy as np
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.registry import BROADCASTING
-from tdispatch.operators._batching import Batch, shaped_by_values
+from tdispatch.operators._batching import Batch, by_others, shaped_by_values
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._rules import broadcast_shape
 
@@ -113,6 +113,7 @@ def _isin_on_numpy(x1: Array, x2: Array, *, invert: bool) -> Array:
     return ~found if invert else found
 
 
+@by_others
 def _batched_isin(batch: Batch, *_: Any) -> Any:
     x1, x2, invert = batch.with_tensors()
     if not batch.has(x2):

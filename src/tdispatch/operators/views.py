@@ -12,7 +12,14 @@ from tdispatch._core.cpu import views as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators import _rules
-from tdispatch.operators._batching import Batch, along_axes, batch_axes, by_reshape, on_last_axes
+from tdispatch.operators._batching import (
+    Batch,
+    along_axes,
+    batch_axes,
+    by_others,
+    by_reshape,
+    on_last_axes,
+)
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
 from tdispatch.operators.indexing import getitem, scattered
@@ -48,7 +55,7 @@ reshape = compiled(
     portable=_reshape,
     inverse=lambda xp, x, value, _shape, copy: xp.reshape(value, x.shape),
     derivative={"x": selects(lambda grad, x_shape: reshape(grad, x_shape))},
-    batching=by_reshape,
+    batching=lambda batch, *_: batch.call(shape=batch.shape, copy=None),
 )
 permute_dims = compiled(
     "permute_dims(Tensor(a) x, int[1]? axes=None) -> Tensor(a)",
@@ -183,6 +190,7 @@ def _unravel(xp: Any, flat: Array, shape: Shape, order: str) -> Array:
     return xp.permute_dims(xp.reshape(flat, shape[::-1]), _axes(None, len(shape)))
 
 
+@by_others
 def _batched_ravel(batch: Batch, x: Tensor, order: str) -> Any:
     return by_reshape(batch, permute_dims(x) if order == "F" else x)
 
@@ -233,6 +241,7 @@ def _diag_derivative(grad: Tensor, v_shape: Shape, k: int) -> Any:
     return diagonal(grad, k) if len(v_shape) == 1 else diagonal_derivative(grad, k, 0, 1)
 
 
+@by_others
 def _batched_diag(batch: Batch, v: Tensor, k: int) -> Any:
     if v.ndim == 2:
         return diagonal(batch.of(v), k, 1, 2)

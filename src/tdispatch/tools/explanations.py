@@ -43,8 +43,8 @@ class Explanation:
 
     def _why(self, layer: str) -> str:
         if layer == VMAP:
-            names = [name for name, xs in self._tensors.items() if any(map(level_of, xs))]
-            return f"{_saying(names, 'is', 'are')} batched"
+            mapped = [name for name, xs in self._tensors.items() if any(map(level_of, xs))]
+            return f"{_saying(mapped, 'is', 'are')} batched"
         if layer == AUTOGRAD and self._requiring_grad():
             return self._requiring_grad()
         if layer == MODE and active_modes():

@@ -1,8 +1,8 @@
 """`y = zeros(3); y[0] = x[1]` under `vmap`: y has room for one example, and gets one for each.
 
-So y turns into a batched tensor, in place, and its views with it. That needs every way to its memory
-to be known: any other would go on showing the old values. It is refused for a tensor from outside
-the mapped function, which a loop would have left with the last example.
+So y turns into a batched tensor, in place, and its views with it. That needs every way to its
+memory to be known: any other would go on showing the old values. It is refused for a tensor from
+outside the mapped function, which a loop would have left with the last example.
 """
 
 from cpython.object cimport PyObject
@@ -14,7 +14,14 @@ from tdispatch._core.autograd.gradient_fitting cimport without_base
 from tdispatch._core.autograd.view_chains cimport root_of, step_of
 from tdispatch._core.base.capi cimport refcount
 from tdispatch._core.base.context cimport current, enter, leave
-from tdispatch._core.tensors.batched cimport batched_on, dense_copy, is_at, new_batch_storage, values_of
+from tdispatch._core.base.observers cimport of_thread
+from tdispatch._core.tensors.batched cimport (
+    batched_on,
+    dense_copy,
+    is_at,
+    new_batch_storage,
+    values_of,
+)
 from tdispatch._core.tensors.replayed_views cimport Replay
 from tdispatch._core.tensors.storage cimport Storage
 from tdispatch._core.tensors.tensor cimport is_batched, on_cpu, track
@@ -73,7 +80,8 @@ cdef bint is_all_there_is(list family) except -1:
     cdef Tensor tensor
     cdef PyObject* storage = <PyObject*>(<Tensor>family[0]).storage
     cdef PyObject* owner = <PyObject*>(<Storage>storage).owner
-    cdef Py_ssize_t arrays = 0, owner_users = 1
+    cdef Py_ssize_t others = 0 if of_thread() is None else of_thread().references_to(family[0])
+    cdef Py_ssize_t owner_users = 1
     cdef set tensors = set()
     for tensor in family:
         if <PyObject*>tensor.wrapped == owner:
@@ -81,12 +89,12 @@ cdef bint is_all_there_is(list family) except -1:
         elif on_cpu(tensor) and tensor.wrapped is not None:
             if refcount(<PyObject*>tensor.wrapped) != 1:
                 return False
-            arrays += 1
+            others += 1
         tensors.add(id(tensor))
         while type(tensor.wrapped) is Replay:
             tensor = (<Replay>tensor.wrapped).base
             tensors.add(id(tensor))
-    if (<Storage>storage).borrowed or refcount(storage) != len(tensors) + arrays:
+    if (<Storage>storage).borrowed or refcount(storage) != len(tensors) + others:
         return False
     return owner == <PyObject*>None or is_sole_owner(owner, owner_users)
 

@@ -210,8 +210,8 @@ cdef int set_history(Tensor tensor, Node node) except -1:
     cdef Node previous = <Node>tensor.node
     if is_batched(tensor):
         raise tensor.storage.level.error(
-            f"{node.label} has used a batched tensor that it was not given, so the gradient would be "
-            "wrong. Pass that tensor as an argument of the call"
+            f"{node.label} has used a batched tensor that it was not given, so the gradient would "
+            "be wrong. Pass that tensor as an argument of the call"
         )
     if previous is not None and previous.retained is not None:
         node.retained, previous.retained = previous.retained, None

@@ -63,7 +63,7 @@ cdef Tensor storable(Leaf leaf, Tensor grad):
 
 
 def check_room(Leaf leaf not None, levels):
-    """Refuse a gradient that has these levels beyond the tensor's own, unless it was made in them."""
+    """Refuse a gradient with these levels beyond its tensor's, unless that was made in them."""
     cdef Level level
     for level in levels:
         if leaf.order <= level.first_node:

@@ -11,7 +11,7 @@ from cpython.weakref cimport PyWeakref_NewRef
 from tdispatch._core.autograd.saved cimport save_as_is
 from tdispatch._core.autograd.view_chains cimport follow
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.calls.bind cimport flatten
+from tdispatch._core.calls.bind cimport flatten, tensors_among
 from tdispatch._core.calls.dispatch cimport run_in
 from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.tensor cimport MAX_DIMS, on_cpu
@@ -79,6 +79,8 @@ cdef class Called(TapeStep):
 
     cdef int run(self, dict slots, list _values) except -1:
         cdef tuple arguments = resolved(self.reads, slots)
+        for tensor in tensors_among(tuple_items(arguments), self.op.written):
+            (<Tensor>tensor).read_only = False  # as the engine made it, to add to repeated elements
         returned = run_in(self.row, self.op, self.keys, tuple_items(arguments))
         for index, tensor in enumerate(flatten(returned, [])):
             if self.fills[index] is not None:

@@ -1,11 +1,12 @@
 """`checkpoint`: the graph is the plain call's, but its saved values are computed again, not kept.
 
 To run the function twice would repeat its random draws and its writes, and would read what has
-changed since. So a tape notes the calls that reach the built-ins' kernels, and backward repeats those.
+changed since. So a tape notes the calls that reach the built-ins' kernels, and backward repeats
+those.
 
-A tape follows the tensors that those calls made, and their views. Whatever else a call reads is kept
-as any saved value is, which is right whatever its source: an argument, a closure, a user's kernel.
-Likewise memory that may have changed behind the tape's back is simply followed no further.
+A tape follows the tensors that those calls made, and their views. Whatever else a call reads is
+kept as any saved value is, which is right whatever its source: an argument, a closure, a user's
+kernel. Likewise memory that may have changed behind the tape's back is simply followed no further.
 """
 
 cimport cython
@@ -230,7 +231,7 @@ cdef class Tape(Recomputer):
         return 0
 
     cdef Tensor value(self, Py_ssize_t place):
-        """A pass holds the values until it asks an earlier tape for its own, as it goes backwards."""
+        """A pass holds the values until, going backwards, it asks an earlier tape for its own."""
         if self.is_open:
             self.take_back_shed()
             return (<Saved>self.saved[place]).tensor

@@ -25,6 +25,10 @@ cdef class StandIn:
 cdef class Observer:
     """The interface that `jit.tracer` fills in. Tensors are not known here, so are objects."""
 
+    def references_to(self, tensor):
+        """How many of those to its storage are the observer's own."""
+        raise NotImplementedError
+
     cdef object run(self, object kernel, object op, uint64_t keys, PyObject** args, bint built_in):
         """Run a backend's kernel, in the dispatcher's place."""
         raise NotImplementedError

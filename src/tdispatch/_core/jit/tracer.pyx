@@ -21,6 +21,7 @@ from tdispatch._core.base.observers cimport Observer, Work, install, observers, 
 from tdispatch._core.calls.bind cimport as_tuple, flatten, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.jit.errstates cimport current_errstate
+from tdispatch._core.jit.exposures cimport Exposure
 from tdispatch._core.jit.layouts cimport history_of
 from tdispatch._core.jit.memory cimport Memory
 from tdispatch._core.jit.outcomes cimport Outcome, aliases_of
@@ -78,6 +79,12 @@ cdef class Tracer(Observer):
         """The function can reach an ndarray on this input."""
         if tensor.size:
             self.memory.expose(tensor)
+
+    def references_to(self, Tensor tensor not None):
+        cdef Exposure exposure
+        cdef Buffer buffer = self.memory.find(tensor) if on_cpu(tensor) and tensor.size else None
+        exposures = () if buffer is None else buffer.exposures or ()
+        return sum([exposure.storage is tensor.storage for exposure in exposures])
 
     def guard(self, Tensor cell not None):
         """The function has read this value."""

@@ -20,6 +20,7 @@ from tdispatch._core.base.keys cimport (
     AUTOGRAD,
     BACKEND,
     GRAD_KEYS,
+    TAPED,
     TRACKED,
     Device,
     device_id,
@@ -27,7 +28,7 @@ from tdispatch._core.base.keys cimport (
     new_keyset,
 )
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, flatten, has
+from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, flatten, has, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction
 from tdispatch._core.calls.result_checks cimport check_results
 from tdispatch._core.tensors.tensor cimport Tensor, is_strided, is_tensor
@@ -191,6 +192,9 @@ cdef object call_prepared(PythonKernel self, Operator op, Keys keys, PyObject** 
             f"{op.name}: a kernel that takes arrays can't run at or above the Autograd key, where "
             "it would lose the gradient. Register it for a backend"
         )
+    if self.arrays and keys & TAPED:  # at a layer, so the tape beneath may never see this write
+        for value in tensors_among(args, op.written):
+            (<Tensor>value).storage.is_exposed = True
     try:
         if self.with_keyset:
             count = push(stack, count, new_keyset(keys))

@@ -23,7 +23,7 @@ cdef list WIDENING = [(slice(None), *[None] * count) for count in range(MAX_DIMS
 @cython.final
 @cython.binding(False)
 cdef class Batch:
-    """A rule is `rule(batch, *arguments)`, with every argument by position and as one example has it.
+    """A rule is `rule(batch, *arguments)`, with every argument by position, as an example has it.
 
     It returns each result's values, with the batch axis first. Only the latest `level` counts as
     batched here: the rule's own calls take care of the earlier ones.
@@ -64,10 +64,11 @@ cdef class Batch:
         if not is_at(value, self.level):
             return value
         cdef Tensor tensor = <Tensor>value
-        return tensor.wrapped[WIDENING[ndim - tensor.ndim]] if ndim > tensor.ndim else tensor.wrapped
+        values = tensor.wrapped
+        return values[WIDENING[ndim - tensor.ndim]] if ndim > tensor.ndim else values
 
     def full(self, value, int ndim=0, dtype=None):
-        """`of`, but any other is repeated for each example. A number becomes a tensor of `dtype`."""
+        """`of`, but any other is repeated for each example. A number gets this `dtype`."""
         if is_at(value, self.level):
             return self.of(value, ndim)
         if type(value) is not Tensor:

@@ -8,7 +8,7 @@ from tdispatch._core.tensors.tensor cimport Tensor, is_batched
 @cython.final
 cdef class Level:
     cdef readonly Py_ssize_t size
-    cdef readonly size_t number  # higher for a later one, and lower than `born` of all that it makes
+    cdef readonly size_t number  # higher for a later one, and below `born` of all that it makes
     cdef readonly uint64_t first_node  # likewise for the nodes' order
     cdef readonly bint is_quiet  # it is a transform's own, so no loop over it is the user's doing
     cdef object describe
@@ -33,6 +33,6 @@ cdef Tensor dense_copy(Tensor values)
 
 
 cdef inline bint is_at(object value, Level level) noexcept:
-    return (
-        type(value) is Tensor and is_batched(<Tensor>value) and (<Tensor>value).storage.level is level
-    )
+    if type(value) is not Tensor or not is_batched(<Tensor>value):
+        return False
+    return (<Tensor>value).storage.level is level

@@ -1,9 +1,9 @@
 """Under `vmap`, a function written for one example runs once for all of them.
 
 It gets batched tensors. One has an example's shape and no data. It holds its values: a tensor with
-one more axis in front, which is where the memory and the history are. Each call of a mapped function
-is a Level, and the values may be batched in turn by an earlier one. So with all levels taken off, the
-leading axes are those of the levels, the earliest first.
+one more axis in front, which is where the memory and the history are. Each call of a mapped
+function is a Level, and the values may be batched in turn by an earlier one. So with all levels
+taken off, the leading axes are those of the levels, the earliest first.
 """
 
 cimport cython
@@ -178,7 +178,7 @@ cdef Tensor in_order(Tensor values, tuple levels, tuple wanted):
 
 
 cpdef Tensor absorbed(Tensor tensor, tuple levels):
-    """A view in which these levels are plain leading axes. It is repeated along any that it lacks."""
+    """A view in which these levels are plain leading axes. It repeats along any that it lacks."""
     cdef tuple own = levels_of(tensor)
     cdef Tensor values = values_of(tensor)
     if own == levels or not levels:

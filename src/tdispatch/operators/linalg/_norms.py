@@ -10,7 +10,7 @@ from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import norms as kernels
 from tdispatch._core.cpu.linalg import lapack_dtype
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.operators._batching import Batch, along_axes
+from tdispatch.operators._batching import Batch, along_axes, by_others
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._overflow import direction, relative, shared
 from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
@@ -164,6 +164,7 @@ def _norm_gradient(grad: Tensor, x: Tensor, result: Tensor, ord: float | None, a
     return core.sign(x) * shared(unreduce(grad, x.shape, axes), chosen, axes)
 
 
+@by_others
 def _batched_norm(batch: Batch, x: Tensor, ord: float | None, axis: Axes, keepdims: bool) -> Any:
     if axis is None and ord is None:
         return batch.of(vector_norm(x, keepdims=keepdims))

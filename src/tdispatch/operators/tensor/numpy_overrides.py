@@ -13,6 +13,7 @@ from tdispatch._core.base.context import is_recording
 from tdispatch._core.calls.refusals import is_refusal
 from tdispatch._core.protocols.numpy_overrides import ArrayUfunc, PlainCall
 from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._einsum import einsum
@@ -62,7 +63,7 @@ def _numpy_may_try(error: Exception, tensors: list[Tensor]) -> bool:
     if any(x.device != "cpu" for x in tensors):
         return False
     is_recorded = is_recording() and any(x.requires_grad for x in tensors)
-    return type(error) is TypeError or not is_recorded
+    return type(error) is TypeError or not (is_recorded or any(map(level_of, tensors)))
 
 
 def _call_by_route(name: str, x: Tensor, args: Args, kwargs: Kwargs) -> Any:

@@ -154,7 +154,8 @@ _SIZED = (
 )
 _SCRIPTS = (scripts.rk4, scripts.kalman, scripts.n_body, scripts.network)
 _TRANSFORMED = {  # the targets without `jit` and with it
-    "the Jacobian of 2,000 residuals by 6": (transforms.residuals, 1, 1),
+    "a 2,000 x 6 Jacobian of three decays": (transforms.decays, 1, 1),
+    "a 2,000 x 6 Jacobian of a damped wave": (transforms.wave, 1, 1),
     "256 per-example gradients": (transforms.per_example, 1, 2),
     "a Runge-Kutta step's Hessians at 100 states": (transforms.hessians, 0.5, 3),
 }

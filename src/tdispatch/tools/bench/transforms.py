@@ -40,14 +40,27 @@ def transforms_of(library: Library) -> Transforms:
     return Transforms(peer.grad, peer.jacfwd, peer.hessian, peer.vmap)
 
 
-def residuals(xp: Any, transforms: Transforms) -> tuple[Function, list[Any]]:
-    """Of a damped wave on a slope, for `least_squares`."""
+def decays(xp: Any, transforms: Transforms) -> tuple[Function, list[Any]]:
+    """The residuals of three exponentials, for `least_squares`."""
+
+    def misfit(p: Array, t: Array, y: Array) -> Array:
+        return p[0] * xp.exp(-p[1] * t) + p[2] * xp.exp(-p[3] * t) + p[4] * xp.exp(-p[5] * t) - y
+
+    return transforms.jacobian(misfit), _data_to_fit()
+
+
+def wave(xp: Any, transforms: Transforms) -> tuple[Function, list[Any]]:
+    """Those of a damped wave on a slope."""
 
     def misfit(p: Array, t: Array, y: Array) -> Array:
         return p[0] * xp.exp(-p[1] * t) * xp.sin(p[2] * t + p[3]) + p[4] * t + p[5] - y
 
+    return transforms.jacobian(misfit), _data_to_fit()
+
+
+def _data_to_fit() -> list[Any]:
     times = np.linspace(0, 10, 2000)
-    return transforms.jacobian(misfit), [np.linspace(0.3, 1.8, 6), times, np.cos(times)]
+    return [np.linspace(0.3, 1.8, 6), times, np.cos(times)]
 
 
 def per_example(xp: Any, transforms: Transforms) -> tuple[Function, list[Any]]:

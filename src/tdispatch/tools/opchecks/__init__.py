@@ -26,13 +26,14 @@ def opcheck(
     """Call an operator on copies of these arguments, and check all that was registered for it.
 
     It finds undeclared writes and aliases, a shape function that disagrees with the kernel, an
-    `out` left unfilled, forms or loaded backends that disagree, and a wrong derivative. The result
-    has "SUCCESS" for each check that applied. A failed one raises `OpCheckError`, or without
-    `raise_exception` has that error in the result. `rtol` and `atol` are for forms and backends.
+    `out` left unfilled, forms or loaded backends that disagree, and a wrong derivative or batching
+    rule. The result has "SUCCESS" for each check that applied. A failed one raises `OpCheckError`,
+    or without `raise_exception` has that error in the result. `rtol` and `atol` are for forms and
+    backends.
     `test_utils` names the checks to run, by the result's names or by PyTorch's.
     """
     with locked():  # so that no child is forked with half a module
-        from tdispatch.tools.opchecks import agreement, derivative, memory
+        from tdispatch.tools.opchecks import agreement, batching, derivative, memory
         from tdispatch.tools.opchecks.trial import Trial
 
     if not isinstance(args, tuple | list):
@@ -47,6 +48,7 @@ def opcheck(
         "test_forms": agreement.check_forms,
         "test_backends": agreement.check_backends,
         "test_derivative": derivative.check_derivative,
+        "test_batching_rule": batching.check_batching_rule,
     }
     results: dict[str, Any] = {}
     for name, check in (checks if test_utils is None else _chosen(test_utils, checks)).items():

@@ -107,15 +107,17 @@ class Trial:
         if len(found) != len(self.expected):
             raise self.error(f"{who} gives {len(found)} results, not {len(self.expected)}")
         for (label, expected), other in zip(self.expected.items(), found.values(), strict=True):
-            if _form(other) != _form(expected):
-                raise self.error(
-                    f"for {label}, {who} gives {_form(other)}, but the {self.backend} kernel gives "
-                    f"{_form(expected)}"
-                )
-            if values and expected is not None and (where := self._difference(other, expected)):
-                raise self.error(
-                    f"for {label}, {who} and the {self.backend} kernel differ: {where}"
-                )
+            self.compare_one(label, other, expected, who, f"the {self.backend} kernel", values)
+
+    def compare_one(
+        self, label: str, found: Any, expected: Any, who: str, other: str, values: bool = True
+    ) -> None:
+        if _form(found) != _form(expected):
+            raise self.error(
+                f"for {label}, {who} gives {_form(found)}, but {other} gives {_form(expected)}"
+            )
+        if values and expected is not None and (where := self._difference(found, expected)):
+            raise self.error(f"for {label}, {who} and {other} differ: {where}")
 
     def _difference(self, found: Any, expected: Any) -> str:
         if isinstance(expected, Tensor) and expected.device == "meta":
