@@ -161,6 +161,19 @@ def test_a_users_formula_is_batched_unless_it_reads_its_gradient(reads):
     assert len(calls) == 1 + 12 * reads
 
 
+def test_a_formula_that_fills_an_ndarray_from_its_gradient_is_looped_over():
+    def derivative(grad):
+        out = np.zeros(grad.shape)
+        for i in range(len(out)):
+            out[i] = grad[i]
+        return td.asarray(-out)
+
+    with td.library.Library("filling", "DEF") as lib:
+        op = td.library.elementwise("filling::negative", np.negative, lib=lib)
+        op.register_derivative(x=derivative)
+        same(td.jacobian(op)(np.ones(3)), -np.eye(3))
+
+
 def test_a_column_skips_no_zero_that_an_outer_derivative_moves():
     t = np.linspace(0, 1, 2000)
 

@@ -4,8 +4,9 @@ import gc
 import pickle
 import threading
 import weakref
-from collections import namedtuple
+from collections import deque, namedtuple
 from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -89,6 +90,42 @@ def test_it_decorates_a_method_and_maps_keywords_that_have_an_axis():
     assert (Model.apply.__name__, Model.apply.__doc__) == ("apply", "Its text.")
 
 
+@pytest.mark.parametrize("given", [range(3), [0, 1, 2], (0.0, 1.0, 2.0), list(np.arange(3) > 0)])
+def test_a_sequence_of_numbers_is_mapped_by_position_and_by_keyword(given):
+    same(td.vmap(add)(W, given), W + np.array(given))
+    same(td.vmap(add)(W, y=given), W + np.array(given))
+
+
+@pytest.mark.parametrize("given", [deque([1, 2, 3]), MappingProxyType({0: W})])
+def test_another_container_is_not_taken_for_a_shared_value(given):
+    with pytest.raises(TypeError, match=r"argument 1 \('y'\) is .*give in_axes None"):
+        td.vmap(add)(W, given)
+    assert td.vmap(lambda x, y: x * len(y), (0, None))(W, given)[2] == 2 * len(given)
+
+
+def test_an_element_is_a_copy_and_one_that_a_loop_has_as_a_number_warns_of_a_write():
+    vector = td.array(W)
+
+    def overwrites(x):
+        vector[...] = 0
+        return x
+
+    def doubles(x):
+        x *= 2
+        return x
+
+    same(td.vmap(overwrites)(vector), W)
+    same(td.vmap(doubles)(td.array(W)), 2 * W)
+    for f, given in (
+        (doubles, W),
+        (doubles, list(W)),
+        (td.grad(doubles), W),
+        (td.vmap(doubles), X),
+    ):
+        with pytest.warns(UserWarning, match="number"):
+            td.vmap(f)(given)
+
+
 def test_results_share_memory_with_no_argument_and_no_other_result():
     x, outside = xs(), td.ones(3)
 
@@ -147,6 +184,38 @@ def test_a_tensor_that_the_function_made_takes_batched_values_through_any_view(m
         y[0, 2] += x[2]
         td.multiply(column, row[1], out=column)
         return td.concat([y.ravel(), row, column])
+
+    as_a_loop(f)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda m: (slice(None), m),
+        lambda m: (1, m, slice(1, None)),
+        lambda m: (m, 0),
+        lambda m: (..., m),
+        lambda m: (None, ..., m, -1),
+        lambda m: (m, ..., None, 2),
+        lambda m: (slice(None, None, -2), m[:, None] | m[::-1]),
+    ],
+)
+def test_each_examples_mask_may_stand_among_slices(index):
+    def f(x):
+        y = td.arange(27.0).reshape(3, 3, 3) * x
+        y[index(x * W > 0)] = x[1]
+        return y
+
+    as_a_loop(f)
+    as_a_loop(td.grad(lambda x: td.sin(f(x)).sum()))
+
+
+def test_a_batched_out_takes_the_result_of_unbatched_inputs():
+    def f(x):
+        first, second = x.copy(), x.copy()
+        td.sin(td.array(W), out=first)
+        td.add(1.0, 2, out=second[0, ...])
+        return first + second
 
     as_a_loop(f)
 
@@ -324,6 +393,27 @@ def test_each_example_has_its_own_gradient_however_it_is_asked_for():
     ):
         same(td.vmap(f)(xs()), X * np.cos(W * X))
     assert w.grad is None
+
+
+def test_a_hook_that_makes_something_of_nothing_does_not_mix_the_examples():
+    def f(x, hook):
+        w = leaf()
+        y = x * w
+        y.register_hook(hook)
+        return td.autograd.grad(y.sum(), w)[0]
+
+    same(td.vmap(f, (0, None))(xs(), lambda grad: td.clip(grad, -0.5, 0.5)), X / 2)
+    with pytest.raises(td.VmapError, match=r"gradient of 0.*tdispatch.grad keeps them apart"):
+        td.vmap(f, (0, None))(xs(), lambda grad: grad + 1)
+
+
+def test_a_singular_matrix_beside_an_infinite_one_has_its_gradient():
+    matrices = np.array([np.diag([1.0, 2, 0]), np.eye(3) + 1])
+    matrices[1, 0, 0] = np.inf
+    with np.errstate(all="ignore"):
+        found = td.vmap(td.grad(td.linalg.det))(matrices)
+    same(found[0], np.diag([0.0, 0, 2]))
+    assert np.isnan(found[1]).all()
 
 
 def test_a_batched_tensor_is_a_leaf_with_a_grad_hooks_and_retained_gradients():

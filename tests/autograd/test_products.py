@@ -1,5 +1,6 @@
 """`vjp` and `jvp`."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -155,6 +156,52 @@ def test_a_users_linear_derivative_gives_a_tangent_even_where_it_cancels():
 def test_a_users_derivative_that_has_no_transpose_is_an_error(backward):
     with pytest.raises(td.AutogradError, match="Custom"):
         td.jvp(function_with(backward), (X,), (V,))
+
+
+@pytest.mark.parametrize(
+    ("around", "x", "tangent"),
+    [
+        (lambda f, x: f(x).mean(), np.linspace(1, 2, 100_000, dtype="f4"), 1),
+        (lambda f, x: f(x) * 1e-9, X, 1),
+        (lambda f, x: (f(x), x * 1e9), X, 1),
+        (lambda f, x: (f(x), x * np.nan), X, 1),
+        (lambda f, x: f(x), np.ones(60_000, "f2"), 1),
+        (lambda f, x: f(x), X, 0),
+    ],
+)
+def test_neither_size_nor_scale_hides_a_detached_gradient(around, x, tangent):
+    def tangent_with(backward):
+        return td.jvp(partial(around, function_with(backward)), (x,), (np.full_like(x, tangent),))
+
+    np.testing.assert_allclose(
+        tangent_with(lambda _ctx, grad: grad * 2)[1],
+        td.jvp(partial(around, lambda x: x * 2), (x,), (np.full_like(x, tangent),))[1],
+    )
+    for wrong in (lambda _ctx, g: g.detach() * 2, lambda _ctx, g: g + g.detach()):
+        with pytest.raises(td.AutogradError, match="Custom"):
+            tangent_with(wrong)
+
+
+@pytest.mark.parametrize("size", [1, 3, 50_000])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_slopes_that_cancel_are_not_blamed_on_a_users_derivative(size, dtype):
+    double = function_with(lambda _ctx, grad: grad * 2)
+    for seed in range(10):
+        x = np.random.default_rng(seed).normal(size=size).astype(dtype)
+        _, found = td.jvp(lambda x: td.sin(double(x)) ** 2 + td.cos(2 * x) ** 2, (x,), (x,))
+        assert abs(found).max() < 100 * np.finfo(dtype).eps
+
+
+def test_a_lazy_backend_gets_the_same_check_and_is_not_blamed_for_our_hooks():
+    x, v = (td.asarray(values, device="dask") for values in (X, V))
+    with pytest.raises(td.AutogradError, match="Custom"):
+        td.jvp(function_with(lambda _ctx, grad: grad + grad.detach()), (x,), (v,))
+
+    def slope(x):
+        return td.grad(lambda x: td.linalg.det(td.eye(3, device=x.device) + x[:, None] * x))(x)
+
+    found = td.jvp(slope, (x,), (v,))[1].to_device("cpu")
+    np.testing.assert_allclose(found, 2 * V)
 
 
 def test_an_operator_without_a_derivative_or_with_one_on_arrays_has_no_tangent():

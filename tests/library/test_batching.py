@@ -1,5 +1,7 @@
 """Users' operators and Functions under `vmap`: by their rule, their composite or a loop."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import scipy.special
@@ -264,3 +266,58 @@ def test_opcheck_holds_a_rule_against_a_loop(weigh, rule, fault):
     else:
         with pytest.raises(OpCheckError, match=fault):
             opcheck(weigh, args)
+
+
+@pytest.mark.parametrize("calls_it", [False, True])
+def test_a_gradient_goes_through_the_users_derivative_whatever_the_rule_calls(lib, calls_it):
+    class Rounded(td.autograd.Function):
+        forward = staticmethod(lambda _ctx, x: td.round(x))
+        backward = staticmethod(lambda _ctx, grad: grad)
+        vmap = staticmethod(
+            lambda _info, _dims, x: ((Rounded.apply if calls_it else td.round)(x), 0)
+        )
+
+    @custom_op("mapped::rounded", lib=lib)
+    def rounded(x: np.ndarray) -> np.ndarray:
+        return np.round(x)
+
+    rounded.register_derivative(x=lambda grad: grad)
+    rounded.register_vmap(lambda _info, _dims, x: ((rounded if calls_it else td.round)(x), 0))
+    for f in (Rounded.apply, rounded):
+        same(td.vmap(f)(X), np.round(X))
+        with nullcontext() if calls_it else pytest.warns(td.VmapWarning, match="would pass by"):
+            same(td.vmap(td.grad(lambda x, f=f: f(x) @ W))(X), [W] * 4)
+        # The argument itself comes from a user's derivative.
+        found = td.grad(lambda x, f=f: td.vmap(f)(Cube.apply(x, td.array(1.0))).sum())(X)
+        same(found, 3 * X**2)
+
+
+def test_a_rule_gives_an_operator_its_gradient_but_does_not_lose_it(lib):
+    @custom_op("mapped::square", lib=lib)
+    def square(x: np.ndarray) -> np.ndarray:
+        return x * x
+
+    gradient = td.grad(lambda x: td.vmap(square)(x).sum())
+    square.register_vmap(lambda _info, _dims, x: (x * x, 0))
+    same(gradient(X), 2 * X)
+    square.register_vmap(lambda _info, _dims, x: (x.detach().numpy() ** 2, 0))
+    with pytest.warns(td.VmapWarning), pytest.raises(td.AutogradError, match="no derivative"):
+        gradient(X)
+
+
+@pytest.mark.parametrize(
+    ("rule", "fault"),
+    [
+        (lambda x: (x - x.mean(), 0), "for the result"),
+        (lambda x: (x.__isub__(x.mean(-1, keepdims=True)), 0), "tensor 0 after the call"),
+    ],
+)
+def test_opcheck_finds_examples_that_mix_and_an_undeclared_write(lib, rule, fault):
+    @custom_op("mapped::centre", lib=lib)
+    def centre(x: np.ndarray) -> np.ndarray:
+        return x - x.mean()
+
+    centre.register_derivative(x=lambda grad: grad - grad.mean())
+    centre.register_vmap(lambda _info, _dims, x: rule(x))
+    with pytest.raises(OpCheckError, match=fault):
+        opcheck(centre, (td.array([-1.0, 1.0]),))

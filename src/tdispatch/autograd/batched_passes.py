@@ -113,11 +113,13 @@ class _Pass(NamedTuple):
         if not levels:
             return self._run(seeds, retain_graph)
         level = levels[-1]
-        if not level.size or not Survey(self.roots, self.targets).is_opaque:
+        ahead = Survey(self.roots, self.targets)
+        if not level.size or not ahead.is_opaque:
             try:
                 return self._run(seeds, True)
-            except (VmapError, MissingKernelError):
-                if not level.size:
+            except Exception as error:  # in a user's formula, NumPy may wrap ours in its own
+                may_loop = ahead.users or isinstance(error, VmapError | MissingKernelError)
+                if not (level.size and may_loop):
                     raise
         each = [self.of(example_of(seeds, level, index), True) for index in range(level.size)]
         return {node: batched.batched(grads, level) for node, grads in _stacked(each).items()}
@@ -134,6 +136,7 @@ class _Pass(NamedTuple):
         """
         missing = [level for level in levels if level not in own]
         sizes = tuple(level.size for level in missing)
+        self._check_zeros(seeds, missing[0])
         each = []
         for numbers in np.ndindex(sizes):
             chosen = dict(zip(missing, numbers, strict=True))
@@ -154,6 +157,18 @@ class _Pass(NamedTuple):
                 "since they all share this input. tdispatch.grad keeps the examples apart"
             )
         return {node: grad.reshape(sizes + grad.shape[1:]) for node, grad in found}
+
+    def _check_zeros(self, seeds: list[Tensor], level: Level) -> None:
+        """The examples whose seeds are 0 must add nothing."""
+        ahead = Survey(self.roots, self.targets)
+        if culprit := ahead.hooked or ahead.users:
+            found = self.of([ops.core.zeros_like(seed) for seed in seeds], True)
+            if any(peek_any(abs(grad) > 0) for grad in found.values()):
+                raise level.error(
+                    f"a hook or a derivative, as at {culprit}, makes something of a gradient of 0, "
+                    "so the examples of {mapped} would mix in an input that they all share. "
+                    "tdispatch.grad keeps them apart"
+                )
 
 
 def _stacked(each: list[Found]) -> Found:

@@ -9,6 +9,7 @@ from functools import wraps
 from typing import Any
 
 from tdispatch._core.autograd import python_nodes
+from tdispatch._core.autograd.graph import nodes_so_far
 from tdispatch._core.autograd.view_history import check_write, edge_of
 from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.locking import locked
@@ -139,10 +140,14 @@ def _apply_to_examples(cls: type[Function], args: tuple[Any, ...]) -> Any:
     if _mentions_mark_dirty(cls):
         raise level.error(f"{name} writes to an input, which it can't do here. Return a new tensor")
     if cls.vmap is not None:
-        return examples.as_batched(examples.by_rule(name, cls.vmap, level, args, {}), level)
-    if not level.size:
+        before, values = nodes_so_far(), examples.by_rule(name, cls.vmap, level, args, {})
+        if not (level.size and examples.misses_derivative(args, values, before)):
+            return examples.as_batched(values, level)
+        examples.warn_of_missed_derivative(cls, name, level, f"{name}.apply")
+    elif level.size:
+        examples.warn_of_loop(cls, name, level, "a static method vmap(info, in_dims, *args)")
+    else:
         raise level.error(f"there are no examples to apply {name} to. Give it a static method vmap")
-    examples.warn_of_loop(cls, name, level, "a static method vmap(info, in_dims, *args)")
     values = examples.by_loop(name, lambda example: cls.apply(*example), level, args)
     return examples.as_batched(values, level)
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd import leaves
-from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.surveys import Survey
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.tensors.tensor import Tensor
@@ -24,6 +23,7 @@ from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
 
 Vectors = Sequence[Tensor | None]  # None stands for zeros
+_MOST_TRIALS = 8  # further results share them
 
 
 class LinearMap:
@@ -62,24 +62,41 @@ class LinearMap:
         retire([seed for seed in seeds if seed is not None])
         return transposed
 
-    def transpose_gives(self, vectors: Vectors, images: Vectors) -> bool:
-        """Whether its transpose gives these `images` for `vectors`, as far as one seed shows.
+    def is_transpose_of(self, other: "LinearMap") -> bool:
+        """As far as one trial for each of the other's sources shows.
 
-        It fails if a user's derivative clips its gradient, say, or takes it out of the graph.
+        It is not if a user's derivative clips its gradient, say, or takes it out of the graph.
         """
-        seeds = [
-            -3 * _ordinary(end, -1 - number) if end.node else None
-            for number, end in enumerate(self.sources)
-        ]
+        live = [i for i, end in enumerate(other.sources) if end.node and end.device != "meta"]
         with GradMode(False), np.errstate(all="ignore"):
-            here, there = _terms(seeds, images), _terms(self(seeds, False), vectors)
-            if not here + there:
-                return True
-            sizes = sum(abs(term).sum() for term in here + there)
-            floor = sum(abs(leaves.detach(x)).sum() for x in vectors if x is not None)
-            eps = max(float(np.finfo(end.dtype).eps) for end in self.targets)
-            gap = abs(sum(term.sum() for term in here) - sum(term.sum() for term in there))
-            return not peek_any(gap > sizes * max(eps**0.5, 1e-3) + floor * eps**0.5)
+            groups = (live[first::_MOST_TRIALS] for first in range(min(len(live), _MOST_TRIALS)))
+            return all(self._agrees(other, group) for group in groups)
+
+    def _agrees(self, other: "LinearMap", group: list[int]) -> bool:
+        """<seed, self(v)> is <other(seed), v>, for a v with which the latter does not cancel."""
+        eps = max(
+            float(np.finfo(end.dtype).eps) for end in other.sources + other.targets if end.node
+        )
+        seeds = [
+            -3 * _ordinary(end, -1 - i) if i in group else None
+            for i, end in enumerate(other.sources)
+        ]
+        grads = list(map(End.or_zeros, other.targets, other(seeds, False)))
+        vectors = [
+            ops.core.where(grad == 0, 1, ops.core.sign(grad)) * abs(_ordinary(end, i))
+            for i, (grad, end) in enumerate(zip(grads, other.targets, strict=True))
+        ]
+        here, there = _terms(seeds, self(vectors, False)), _terms(grads, vectors)
+        gap: Any = abs(sum(term.sum() for term in here) - sum(term.sum() for term in there))
+        allowed = max(eps**0.5, 1e-6) * sum(abs(term).sum() for term in here + there)
+        if not peek_any(gap > allowed):
+            return True
+        # Where the slopes cancel, both sides are rounding errors. The next seeds show how large.
+        seeds = [None if x is None else x * (1 + 4 * eps) for x in seeds]
+        nearby = list(map(End.or_zeros, other.targets, other(seeds, False)))
+        noise = sum(abs(a - b).sum() for a, b in zip(there, _terms(nearby, vectors), strict=True))
+        floor = 8 * eps * sum(term.size for term in there) ** 0.5 * bool(here)
+        return not peek_any(gap > allowed + 8 * noise + floor)
 
 
 def forward(backward: LinearMap, tangents: Vectors, create_graph: bool) -> list[Tensor | None]:
@@ -90,8 +107,9 @@ def forward(backward: LinearMap, tangents: Vectors, create_graph: bool) -> list[
             f"jvp can't pass the hook on the result of {survey.hooked}, since a hook may do "
             "anything to a gradient. Remove the hook, or use vjp"
         )
-    found = backward.transposed(survey)(tangents, create_graph)
-    if survey.users and not backward.transpose_gives(tangents, found):
+    transposed = backward.transposed(survey)
+    found = transposed(tangents, create_graph)
+    if survey.users and not transposed.is_transpose_of(backward):
         raise AutogradError(
             f"jvp needs derivatives that are linear in their gradient and keep it in the graph, "
             f"and that of {survey.users} or another of yours is not. Use vjp"
@@ -105,9 +123,14 @@ def _ends(tensors: Vectors, like: list[End]) -> list[End]:
 
 
 def _terms(first: Vectors, second: Vectors) -> list[Any]:
-    """Of their inner product, in double precision where the device has it."""
+    """Of their inner product, in double precision, which another device may lack."""
     pairs = [(a, b) for a, b in zip(first, second, strict=True) if a is not None and b is not None]
-    return [(wide(leaves.detach(a)).conj() * leaves.detach(b)).real for a, b in pairs]
+    return [(_wide(a).conj() * _wide(b)).real for a, b in pairs]
+
+
+def _wide(x: Tensor) -> Any:
+    on_cpu = ops.core.to_device(leaves.detach(x), "cpu")
+    return ops.core.astype(on_cpu, np.result_type(x.dtype, np.float64))
 
 
 def _ones(end: End) -> Any:

@@ -1,7 +1,7 @@
 """One call of a function under `vmap`: batching its arguments, and stacking its results."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import ref
@@ -9,6 +9,7 @@ from weakref import ref
 import numpy as np
 
 from tdispatch._core.autograd.graph import nodes_so_far
+from tdispatch._core.autograd.leaves import set_was_number, was_ndarray
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.batched import Level
@@ -71,7 +72,7 @@ class MappedCall:
         self._level: Level | None = None
         self._args = self._walk(self._batched, in_axes, args, (), is_input=True)
         self._kwargs = {
-            name: self._walk(self._batched_if_array, 0, value, (name,), is_input=False)
+            name: self._walk(self._batched_if_array, 0, value, (name,), is_input=True)
             for name, value in kwargs.items()
         }
 
@@ -91,8 +92,9 @@ class MappedCall:
     def _walk(self, visit: Visit, axes: Any, value: Any, path: Path, is_input: bool) -> Any:
         """`value` with what `visit` makes of each leaf and its axis. One axis may serve many."""
         is_one = not isinstance(axes, tuple | list | dict)
-        if is_one and is_input and path and axes is not None and is_vector(value):
-            return visit(ops.core.asarray(value), axes, path)
+        is_mapped = is_one and is_input and path and axes is not None
+        if is_mapped and (is_vector(value) or isinstance(value, range)):
+            return visit(value, axes, path)
         if is_one and not isinstance(value, tuple | list | dict):
             return visit(value, axes, path)
         keys = _keys(value)
@@ -125,19 +127,22 @@ class MappedCall:
         )
 
     def _batched_if_array(self, value: Any, axis: int | None, path: Path) -> Any:
-        return self._batched(value, axis if getattr(value, "shape", None) else None, path)
+        is_shared = is_value(value) and not getattr(value, "shape", ())
+        return self._batched(value, None if is_shared else axis, path)
 
     def _batched(self, value: Any, axis: int | None, path: Path) -> Any:
         if axis is None:  # as a tensor, an array can be indexed by a batched one
             is_numeric = type(value) is np.ndarray and value.dtype.char in "?bBhHiIlLqQefdFD"
             return wrap_borrowed(value) if is_numeric else value
-        if not is_value(value):
-            return value
+        is_numbers = isinstance(value, list | tuple | range)
+        if not (is_numbers or is_value(value)):
+            return self._passed_on(value, path)
         x = value if type(value) is Tensor else wrap_borrowed(value)
-        if x is None or not -x.ndim <= axis < x.ndim:
+        x = ops.core.asarray(value) if x is None else x
+        if not -x.ndim <= axis < x.ndim:
             raise ValueError(
                 f"{self._names.transform}: in_axes maps axis {axis} of "
-                f"{self._names.argument(path)}, which has shape {np.shape(value)}. Give an axis "
+                f"{self._names.argument(path)}, which has shape {x.shape}. Give an axis "
                 "that it has, or None for a value that all examples share"
             )
         self._names.mapped.append(path)
@@ -149,9 +154,22 @@ class MappedCall:
                 f"{axis} of {self._names.argument(path)}. Make them equal, or give in_axes None "
                 "for a value that all examples share"
             )
-        example = batched.batched(ops.core.moveaxis(x, axis, 0) if axis else x[...], self._level)
-        # A loop over a vector gets copies of its elements, and over more axes it gets views.
-        return example if example.ndim else self._level.during(batched.lent, example)
+        if x.ndim > 1:
+            return batched.batched(ops.core.moveaxis(x, axis, 0) if axis else x[...], self._level)
+        example = batched.batched(ops.core.copy(x), self._level)  # a loop gets no views of these
+        set_was_number(example, is_numbers or was_ndarray(batched.values_of(x)))
+        return example
+
+    def _passed_on(self, value: Any, path: Path) -> Any:
+        """Unless its items look as if they were meant to be mapped."""
+        is_container = isinstance(value, Sequence | Mapping) and not isinstance(value, bytes | str)
+        items = value.values() if isinstance(value, Mapping) else value
+        if is_container and any(map(is_value, items)):
+            raise TypeError(
+                f"{self._names.transform}: {self._names.argument(path)} is {describe(value)}, "
+                "which can't be mapped. Pass a list, a tuple or a dict, or give in_axes None"
+            )
+        return value
 
     def _stacked(self, value: Any, axis: int | None, path: Path) -> Any:
         level, names = self._level, self._names

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tdispatch._core.autograd.graph import nodes_so_far
+from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.keys import VMAP, all_layers
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.batches import Batch
@@ -12,13 +14,19 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
 from tdispatch.library.entries import Entry, Resolver
-from tdispatch.library.examples import by_loop, by_rule, warn_of_loop
+from tdispatch.library.examples import (
+    by_loop,
+    by_rule,
+    misses_derivative,
+    warn_of_loop,
+    warn_of_missed_derivative,
+)
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT
 from tdispatch.library.namespaces import ops
 from tdispatch.library.registry import BROADCASTING, Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.library.trees import is_array, leaves_of, map_leaves
-from tdispatch.schema.model import returns_views
+from tdispatch.schema.model import returns_views, writes
 
 Rule = Callable[..., Any]
 
@@ -32,7 +40,7 @@ def entry_at_vmap(resolver: Resolver, backend: str) -> Entry:
     definition = registry.definition_of(resolver.op)
     rule, forms = definition.batching, definition.forms
     checks = resolver.at_backend("Meta").origin == "kernel"
-    if rule == BROADCASTING:
+    if rule == BROADCASTING and not any(a.is_out for a in resolver.op.schema.arguments):
         return _ours("kernel", "broadcasting", definition.source, None, checks)
     if callable(rule) and not (hasattr(rule, "calls_others") and _is_overridden(resolver, backend)):
         return _ours("kernel", name_of(rule), source_of(rule) or definition.source, rule, checks)
@@ -65,7 +73,7 @@ def users_registration(rule: Rule, source: Source) -> Registration:
     return Registration(name_of(rule), source_of(rule) or source, build, fn=rule)
 
 
-def _users(rule: Rule, batch: Batch, *_arguments: Any) -> Any:
+def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
     args, kwargs = [], {}
     for argument, value in zip(batch.op.schema.arguments, batch.with_tensors(), strict=True):
         value = list(value) if type(value) is tuple and argument.type.base == "Tensor" else value
@@ -78,11 +86,26 @@ def _users(rule: Rule, batch: Batch, *_arguments: Any) -> Any:
             f"{batch.op.name} got a batched tensor by keyword, and its rule has `in_dims` for the "
             "positional arguments alone. Make that argument positional"
         )
+    before = nodes_so_far()
     returned = by_rule(batch.op.name, rule, batch.level, args, kwargs)
     count = len(batch.op.schema.returns)
     if count > 1 and (not isinstance(returned, tuple | list) or len(returned) != count):
         raise TypeError(f"the batching rule of {batch.op.name} must give its {count} results")
+    if misses_derivative(arguments, returned, before) and _must_loop(batch, returned):
+        warn_of_missed_derivative(batch.op, batch.op.name, batch.level, "the operator")
+        return _each_example(batch, arguments)
     return returned
+
+
+def _must_loop(batch: Batch, returned: Any) -> bool:
+    """A rule may give the gradient of an operator that has none of a user's, but not lose it."""
+    entry = Resolver(batch.op).at_layer(AUTOGRAD, batch.device.backend.name)
+    if entry.kernel is None or entry.origin == "fallthrough":
+        return False
+    if writes(batch.op.schema) or not batch.size:  # it can't be called again
+        return False
+    is_users = entry.origin not in ("fallback", IMPLICIT) and not entry.kernel.built_in
+    return is_users or not any(x.requires_grad for x in tensors_in(returned))
 
 
 def _through_functional(functional: Operator, _batch: Batch, *arguments: Any) -> None:
@@ -97,6 +120,11 @@ def _looped(batch: Batch, *arguments: Any) -> Any:
     op = batch.op
     way_out = f"one with tdispatch.library.register_vmap({op.name!r}, rule)"
     warn_of_loop(op, op.name, batch.level, way_out)
+    return _each_example(batch, arguments)
+
+
+def _each_example(batch: Batch, arguments: tuple[Any, ...]) -> Any:
+    op = batch.op
     written = [x for x, a in zip(arguments, op.schema.arguments, strict=True) if a.is_write]
 
     def on_view(base: Tensor) -> None:

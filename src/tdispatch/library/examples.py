@@ -8,6 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.autograd.surveys import Survey
+from tdispatch._core.autograd.view_history import edge_of
+from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe
 from tdispatch._core.layers.batching import Unbatched
 from tdispatch._core.tensors.batched import Level, batched, examples_of, level_of, values_of
@@ -78,11 +82,31 @@ def as_batched(values: Any, level: Level) -> Any:
     return batched(ops.core.copy(values), level) if isinstance(values, Tensor) else values
 
 
+def misses_derivative(args: Any, values: Any, before: int) -> bool:
+    """Whether a gradient is needed, and a rule has used no user's derivative since node `before`.
+
+    It may then differ from a loop's: that of a rounding that passes its gradient on would be 0.
+    """
+    targets = {edge for x in tensors_in(args) if (edge := edge_of(x))} if is_recording() else set()
+    results = [x for x in tensors_in(values) if x.dtype.kind in "fc"]
+    if not targets or not results:
+        return False
+    return Survey([edge for x in results if (edge := edge_of(x))], targets).latest_users <= before
+
+
 def warn_of_loop(looped: object, name: str, level: Level, way_out: str) -> None:
-    """Once for each operator or Function."""
+    _warn_once(looped, level, f"{name} has no batching rule", f"Give it {way_out}")
+
+
+def warn_of_missed_derivative(looped: object, name: str, level: Level, what: str) -> None:
+    cause = f"a gradient would pass by the derivative of {name} in its batching rule"
+    _warn_once(looped, level, cause, f"Have the rule call {what}")
+
+
+def _warn_once(looped: object, level: Level, cause: str, way_out: str) -> None:
     if not level.is_quiet and looped not in _warned_of:
-        text = f"{name} has no batching rule, so vmap calls it once for each example"
-        warnings.warn_explicit(f"{text}. Give it {way_out}", VmapWarning, *users_caller())
+        text = f"{cause}, so vmap calls it once for each example. {way_out}"
+        warnings.warn_explicit(text, VmapWarning, *users_caller())
         _warned_of.add(looped)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+_NUMBERS = (int, float, complex, np.number, np.bool)
+
 
 def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
     """Apply `fn` through lists, dicts, and plain and named tuples."""
@@ -35,7 +37,7 @@ def is_array(value: Any) -> bool:
 def is_vector(items: Any) -> bool:
     """A plain list or tuple of numbers is one vector, as it is to SciPy."""
     is_plain = isinstance(items, list | tuple) and bool(items) and not hasattr(items, "_make")
-    return is_plain and all(isinstance(item, int | float | complex | np.number) for item in items)
+    return is_plain and all(isinstance(item, _NUMBERS) for item in items)
 
 
 def is_value(leaf: Any) -> bool:

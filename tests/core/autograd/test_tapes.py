@@ -3,6 +3,8 @@
 import gc
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 
 import numpy as np
 import pytest
@@ -338,3 +340,28 @@ def test_under_jit_a_replay_needs_as_little_memory():
             tracemalloc.stop()
 
     assert peak(td.checkpoint) < peak(plain) / 3
+
+
+def in_a_thread(write):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(write).result()
+
+
+@pytest.mark.parametrize("elsewhere", [in_a_thread, lambda write: Context().run(write)])
+@pytest.mark.parametrize("is_jitted", [False, True])
+def test_a_write_from_another_thread_or_context_is_not_missed(elsewhere, is_jitted):
+    def triple(y):
+        y *= 3
+
+    write = td.jit(triple) if is_jitted else triple
+    for _ in range(3):
+        write(td.array(X))
+
+    def f(x):
+        y = td.cos(x.detach())
+        y += 1
+        elsewhere(lambda: write(y))
+        y += 1
+        return (td.sin(x * y) * y).sum()
+
+    as_without(lambda wrap: td.grad(wrap(f))(X))

@@ -199,6 +199,11 @@ def hooks_of(Tensor tensor not None):
     return node.hooks
 
 
+def set_guard(Tensor tensor not None, hook):
+    """The hook of a built-in's formula. It passes on all examples' gradients, or refuses."""
+    hooks_of(tensor)[None] = hook
+
+
 def grad_holder(Tensor tensor not None):
     """The Leaf that `accumulate` fills for this tensor."""
     leaf_of(tensor).active = True
@@ -231,6 +236,10 @@ def unit_gradient(Tensor tensor not None):
         return upcalls.ones((), tensor.dtype, device=tensor.device)
     except MissingKernelError:
         return one  # which goes with any device
+
+
+def was_ndarray(Tensor tensor not None):
+    return tensor.storage.borrowed != 0
 
 
 def was_number(Tensor tensor not None):

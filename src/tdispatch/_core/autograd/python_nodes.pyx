@@ -176,6 +176,7 @@ def watch(Tensor tensor not None):
 
 def expect_write(Tensor tensor not None):
     """Copy the saved values that are in this tensor's elements, as a declared write would."""
+    tensor.storage.edits += 1
     if may_spare_some(tensor):
         copy_out(tensor, tensor)
     else:

@@ -4,6 +4,7 @@ from tdispatch._core.tensors.batched import Levels
 class Survey:
     hooked: str | None
     users: str | None
+    latest_users: int
     inspects: bool
     is_opaque: bool
     largest: float

@@ -1,6 +1,7 @@
 """What a backward pass would meet, for those who must choose beforehand how to run it."""
 
 cimport cython
+from libc.stdint cimport uint64_t
 
 from tdispatch._core.autograd.engine cimport leading_to
 from tdispatch._core.autograd.graph cimport INSPECTS, IS_OPAQUE, ONE, RUNS_USERS, Leaf, Node
@@ -12,10 +13,11 @@ from tdispatch._core.tensors.tensor cimport INLINE_DIMS
 cdef class Survey:
     """Of the nodes between `roots` and `targets`, or with None of all behind `roots`.
 
-    `hooked` and `users` name a call whose result has a hook, and one whose derivative is a user's.
+    `hooked` names a call whose result has a user's hook, `users` one whose derivative is a user's.
     """
 
     cdef readonly str hooked, users
+    cdef readonly uint64_t latest_users  # the place in the order of nodes of the last such call
     cdef readonly bint inspects, is_opaque
     cdef readonly double largest, total  # the bytes of one gradient, and of all
     cdef readonly Py_ssize_t numbers, arrays  # how many of those are 0-d, and how many are not
@@ -35,9 +37,11 @@ cdef class Survey:
             self.inspects |= habits & INSPECTS != 0
             self.is_opaque |= habits & IS_OPAQUE != 0
             if habits & RUNS_USERS:
-                self.users = node.label
+                self.users, self.latest_users = node.label, max(self.latest_users, node.order)
             if node.hooks:
-                self.hooked, self.is_opaque = node.label, True
+                self.is_opaque = True
+                if len(node.hooks) > (None in node.hooks):  # see `leaves.set_guard`
+                    self.hooked = node.label
             if node.kind == ONE:
                 nbytes = bytes_of(node)
                 self.largest, self.total = max(self.largest, nbytes), self.total + nbytes

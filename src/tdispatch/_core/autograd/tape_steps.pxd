@@ -11,6 +11,7 @@ cdef class Reference:
     cdef object slot
     cdef list path
     cdef object mark  # by which the tensor itself is known again
+    cdef unsigned int edits  # those of its storage that the tape knows of
 
     cdef bint is_to(self, Tensor tensor) except -1
 

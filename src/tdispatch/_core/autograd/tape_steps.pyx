@@ -29,7 +29,7 @@ cdef class Reference:
 
 cdef Reference new_reference(object slot, Tensor tensor):
     cdef Reference reference = Reference.__new__(Reference)
-    reference.slot = slot
+    reference.slot, reference.edits = slot, tensor.storage.edits
     reference.mark = layout_of(tensor) if on_cpu(tensor) else PyWeakref_NewRef(tensor, None)
     return reference
 

@@ -113,7 +113,7 @@ cdef class Tape(Recomputer):
         cdef Reference view, found = self.followed.get(tensor.storage.born)
         if found is None or tensor.storage.is_exposed or tensor.storage.borrowed:
             return None
-        if not found.is_to(root_of(tensor)):
+        if found.edits != tensor.storage.edits or not found.is_to(root_of(tensor)):
             return None
         if tensor.view is None:
             return found
@@ -199,8 +199,13 @@ cdef class Tape(Recomputer):
         call.op, call.reads = op, self.template_of(as_tuple(args, op.count))
         return call
 
-    cdef int end(self, Called call, list results, size_t before) except -1:
+    cdef int end(self, Called call, tuple written, list results, size_t before) except -1:
         cdef Tensor x
+        cdef Reference reference
+        for x in written:
+            reference = self.followed.get(x.storage.born)
+            if reference is not None:
+                reference.edits = x.storage.edits
         cdef list new = [self.follow(x).slot if x.storage.born > before else None for x in results]
         call.fills = tuple(new) + call.fills
         self.steps.append(call)
@@ -306,7 +311,7 @@ cdef object run_taped(Taping self, Operator op, Keys keys, PyObject** args):
         call = <Called>calls[i]
         if call is not None:
             call.row, call.keys = row, keys & DEVICE_BITS | BACKEND
-            (<Tape>tapes[i]).end(call, results, before)
+            (<Tape>tapes[i]).end(call, written, results, before)
     return returned
 
 

@@ -46,7 +46,9 @@ cdef class Writing(Kernel):
 cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
     cdef uint64_t mask = op.written
     while mask:
-        if unlikely(not is_ready(args[lowest_bit(mask)])):
+        if likely(is_ready(args[lowest_bit(mask)])):
+            (<Tensor>args[lowest_bit(mask)]).storage.edits += 1
+        else:
             for tensor in flatten(<object>args[lowest_bit(mask)], []):
                 prepare_write(op, args, lowest_bit(mask), <Tensor>tensor)
         mask &= mask - 1
@@ -99,6 +101,7 @@ cdef int check_writable(Operator op, int position, Tensor tensor) except -1:
 
 cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor) except -1:
     check_writable(op, position, tensor)
+    tensor.storage.edits += 1
     if of_thread() is None:
         return copy_saved(op, args, tensor)
     cdef int state = of_thread().step_aside()

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.leaves import set_guard
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
@@ -50,7 +51,8 @@ def _lost(sizes: Tensor, x: Tensor) -> Any:
 
 def _adjugate_without_division(x: Tensor, singular: Tensor) -> Any:
     """In the fixed bases where x is diagonal, each minor is a product, up to second-order terms."""
-    u, values, vh = core.linalg_svd(x.detach())
+    finite = core.where(core.isfinite(x), x.detach(), 0)  # or LAPACK may never return
+    u, values, vh = core.linalg_svd(finite)
     same = eye_mask(x.shape[-1], x)
     change = adjoint(u) @ (x - x.detach()) @ adjoint(vh)
     others = core.where(same, 1, (values + diagonal_of(change))[..., None, :])
@@ -59,7 +61,7 @@ def _adjugate_without_division(x: Tensor, singular: Tensor) -> Any:
         all_but_two = core.prod(core.where(same, 1, others[..., None, :]), -1)
         adjugate = adjugate - core.where(same, 0, change * all_but_two)
         reason = "third derivatives need a matrix that is not close to singular"
-        change.register_hook(lambda grad: last_derivative(singular, grad, "linalg_det", reason))
+        set_guard(change, lambda grad: last_derivative(singular, grad, "linalg_det", reason))
     phase = core.linalg_det(u @ vh)
     return phase[..., None, None] * (adjoint(vh) @ adjugate @ adjoint(u))
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.engine import notes
+from tdispatch._core.autograd.leaves import set_guard
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.errors import AutogradError
@@ -36,7 +37,7 @@ def last_derivative(wrong: Tensor, gradient: Tensor, name: str, reason: str) -> 
     """`gradient`, which is right, but refuses to be differentiated if anything is `wrong`."""
     if gradient.requires_grad and peek_any(wrong) is not False:
         gradient = gradient.copy()
-        gradient.register_hook(lambda grad: unless(wrong, grad, name, reason))
+        set_guard(gradient, lambda grad: unless(wrong, grad, name, reason))
     return gradient
 
 

@@ -1,6 +1,8 @@
 """A batching rule against a loop: in values, in what it writes, and in gradients."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from tdispatch.tools.opchecks.trial import Trial
 _SIZES = (2, 5)  # so that a rule which mistakes an axis can't get by on equal sizes
 _MOST_ALONE = 8
 
+Vary = Callable[[Tensor, int], Any]  # makes the example of that number
+
 
 def check_batching_rule(trial: Trial) -> bool:
     """With all tensors batched, and with each alone."""
@@ -32,33 +36,41 @@ def check_batching_rule(trial: Trial) -> bool:
     everything = range(len(names))
     for chosen in dict.fromkeys([tuple(everything), *((i,) for i in everything[:_MOST_ALONE])]):
         who = f"its batching rule, with {', '.join(repr(names[i]) for i in chosen)} batched,"
-        for size in _SIZES:
-            _Comparison(trial, chosen, size, who).run()
+        for size, with_grad in product(_SIZES, (False, True)):
+            _Comparison(trial, chosen, size, with_grad, who).run()
     return True
 
 
 class _Comparison:
-    def __init__(self, trial: Trial, chosen: tuple[int, ...], size: int, who: str) -> None:
-        self.trial, self.size, self.who = trial, size, who
+    def __init__(
+        self, trial: Trial, chosen: tuple[int, ...], size: int, with_grad: bool, who: str
+    ) -> None:
+        self.trial, self.size, self.with_grad, self.who = trial, size, with_grad, who
         self.axes = [0 if i in chosen else None for i in range(len(tensors_in(trial.values)))]
 
     def run(self) -> None:
+        vary, expected = self._by_loop()
         try:
-            expected = self._outputs(self._loop, varies=True)
-            varies = True
-        except Exception:  # the kernel may take no other values than the given ones
-            expected, varies = self._outputs(self._loop, varies=False), False
-        try:
-            found = self._outputs(vmap(self._call, self.axes), varies)
+            found = self._outputs(vmap(self._call, self.axes), vary)
         except Exception as error:
             raise self.trial.error(f"{self.who} raises {type(error).__name__}: {error}") from error
         for label, wanted in expected.items():
             self.trial.compare_one(label, found.get(label), wanted, self.who, "a loop")
 
+    def _by_loop(self) -> tuple[Vary, dict[str, Any]]:
+        """With examples as different as the kernel takes them."""
+        for vary in (_shifted, _scaled):
+            with suppress(Exception):
+                return vary, self._outputs(self._loop, vary)
+        return _same, self._outputs(self._loop, _same)
+
     def _call(self, *tensors: Tensor) -> dict[str, Tensor]:
-        each = (ops.core.copy(x) for x in tensors)
+        copies = [ops.core.copy(x) for x in tensors]
+        each = iter(copies)
         values = map_leaves(lambda x: next(each) if type(x) is Tensor else x, self.trial.values)
         outputs = self.trial.outputs(self.trial.op, list(values))
+        if not self.with_grad:
+            outputs |= {f"tensor {i} after the call": x for i, x in enumerate(copies)}
         return {label: x for label, x in outputs.items() if type(x) is Tensor}
 
     def _loop(self, *tensors: Tensor) -> dict[str, Tensor]:
@@ -69,16 +81,16 @@ class _Comparison:
         ]
         return {label: ops.core.stack([one[label] for one in each]) for label in each[0]}
 
-    def _batches(self, varies: bool) -> Iterator[Tensor]:
+    def _batches(self, vary: Vary) -> Iterator[Tensor]:
         for x, axis in zip(tensors_in(self.trial.fresh()), self.axes, strict=True):
             if axis is not None:
-                x = ops.core.stack([_varied(x, number * varies) for number in range(self.size)])
-            yield x.requires_grad_(x.dtype.kind in "fc")
+                x = ops.core.stack([vary(x, number) for number in range(self.size)])
+            yield x.requires_grad_(self.with_grad and x.dtype.kind in "fc")
 
-    def _outputs(self, call: Callable[..., dict[str, Tensor]], varies: bool) -> dict[str, Any]:
+    def _outputs(self, call: Callable[..., dict[str, Tensor]], vary: Vary) -> dict[str, Any]:
         """The results, and the gradients of a weighted sum of them if there are any."""
         with GradMode(True, force=True):
-            tensors = list(self._batches(varies))
+            tensors = list(self._batches(vary))
             outputs = call(*tensors)
             roots = [x for x in outputs.values() if x.requires_grad]
             inputs = [x for x in tensors if x.requires_grad]
@@ -93,6 +105,15 @@ class _Comparison:
         return outputs | {f"the gradient of floating tensor {i}": x for i, x in enumerate(grads)}
 
 
-def _varied(x: Tensor, number: int) -> Any:
+def _shifted(x: Tensor, number: int) -> Any:
+    """What was sorted, symmetric or positive stays so."""
+    return _scaled(x, number) + number * 3 / 8 if x.dtype.kind in "fc" else _scaled(x, number)
+
+
+def _same(x: Tensor, _number: int) -> Any:
+    return x
+
+
+def _scaled(x: Tensor, number: int) -> Any:
     """Near the given values, so that they are likely to be as valid."""
     return x * (1 - number / 16) if x.dtype.kind in "fc" else ops.core.roll(x, number)
