@@ -194,6 +194,7 @@ def test_a_tensor_that_the_function_made_takes_batched_values_through_any_view(m
         lambda m: (slice(None), m),
         lambda m: (1, m, slice(1, None)),
         lambda m: (m, 0),
+        lambda m: (slice(None), m[0]),
         lambda m: (..., m),
         lambda m: (None, ..., m, -1),
         lambda m: (m, ..., None, 2),
@@ -208,6 +209,24 @@ def test_each_examples_mask_may_stand_among_slices(index):
 
     as_a_loop(f)
     as_a_loop(td.grad(lambda x: td.sin(f(x)).sum()))
+
+
+@pytest.mark.parametrize(
+    ("index", "shape"),
+    [
+        (lambda m: (m, slice(None)), (3, 3)),
+        (lambda m: (slice(None), m), (3, 1, 3)),
+        (lambda m: (0, slice(None), m), (3,)),
+        (lambda m: (..., m), (3, 1)),
+    ],
+)
+def test_such_a_mask_takes_a_value_that_is_the_same_for_all_that_it_selects(index, shape):
+    def f(x):
+        y = td.zeros((3, 3, 3))
+        y[index(x * W > 0)] = td.arange(np.prod(shape)).reshape(shape) + x[0]
+        return y
+
+    as_a_loop(f)
 
 
 def test_a_batched_out_takes_the_result_of_unbatched_inputs():

@@ -1,5 +1,6 @@
 """`vjp` and `jvp`."""
 
+from contextlib import nullcontext
 from functools import partial
 from itertools import product
 
@@ -167,6 +168,8 @@ def test_a_users_derivative_that_has_no_transpose_is_an_error(backward):
         (lambda f, x: (f(x), x * np.nan), X, 1),
         (lambda f, x: f(x), np.ones(60_000, "f2"), 1),
         (lambda f, x: f(x), X, 0),
+        (lambda f, x: f(x) * np.array([1, np.nan, 1]), X, 1),
+        (lambda f, x: f(x)[0] + 1e9 * x[1], X, 1),
     ],
 )
 def test_neither_size_nor_scale_hides_a_detached_gradient(around, x, tangent):
@@ -190,6 +193,47 @@ def test_slopes_that_cancel_are_not_blamed_on_a_users_derivative(size, dtype):
         x = np.random.default_rng(seed).normal(size=size).astype(dtype)
         _, found = td.jvp(lambda x: td.sin(double(x)) ** 2 + td.cos(2 * x) ** 2, (x,), (x,))
         assert abs(found).max() < 100 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_rounding_around_a_users_derivative_or_within_it_is_not_held_against_it(dtype):
+    class Softmax(td.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(y := td.special.softmax(x, axis=-1))
+            return y
+
+        @staticmethod
+        def backward(ctx, grad):
+            (y,) = ctx.saved_tensors
+            return y * (grad - (grad * y).sum())
+
+    def tangent(softmax, x):
+        return td.jvp(lambda x: softmax(15 * x).astype("f2").astype(dtype), (x,), (x,))[1]
+
+    for x in np.random.default_rng(0).normal(size=(30, 3)).astype(dtype):
+        expected = tangent(partial(td.special.softmax, axis=-1), x)
+        np.testing.assert_allclose(tangent(Softmax.apply, x), expected, atol=0.05)
+
+
+@pytest.mark.parametrize("fault", [None, (0, 0), (0, 1), (1, 0), (1, 1)])
+def test_each_result_and_input_is_tried_even_beside_a_nan(fault):
+    class Mixed(td.autograd.Function):
+        @staticmethod
+        def forward(_ctx, xs):
+            return tuple(xs[0] * row[0] + xs[1] * row[1] for row in slopes)
+
+        @staticmethod
+        def backward(_ctx, *grads):
+            def term(i, j):
+                return slopes[i][j] * (grads[i] + grads[i].detach() * ((i, j) == fault))
+
+            return [term(0, j) + term(1, j) for j in range(2)]
+
+    slopes = np.array([[1e6, 1], [1, 1e-3]])[..., None] * [1, np.nan, 1]
+    with pytest.raises(td.AutogradError, match="Mixed") if fault else nullcontext():
+        found = td.jvp(lambda x: Mixed.apply([x, 2 * x]), (X,), (V,))[1]
+        same(found, (slopes[:, 0] + 2 * slopes[:, 1]) * V)
 
 
 def test_a_lazy_backend_gets_the_same_check_and_is_not_blamed_for_our_hooks():

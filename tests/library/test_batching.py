@@ -321,3 +321,76 @@ def test_opcheck_finds_examples_that_mix_and_an_undeclared_write(lib, rule, faul
     centre.register_vmap(lambda _info, _dims, x: rule(x))
     with pytest.raises(OpCheckError, match=fault):
         opcheck(centre, (td.array([-1.0, 1.0]),))
+
+
+def test_opcheck_finds_a_mix_up_that_no_scale_or_shift_shows(lib):
+    @custom_op("mapped::order", device_types="cpu", lib=lib)
+    def order(x: np.ndarray) -> np.ndarray:
+        return np.argsort(x, axis=-1)
+
+    order.register_vmap(lambda _info, _dims, x: (order(x[0]), None))
+    with pytest.raises(OpCheckError, match="a loop differ"):
+        opcheck(order, (td.array(W),))
+
+
+def test_a_rule_gives_no_gradient_to_an_operator_that_is_declared_to_have_none(lib):
+    lib.define("constant(Tensor x) -> Tensor")
+    lib.impl("constant", lambda x: 2 * x, "CPU")
+    lib.impl("constant", td.library.fallthrough_kernel, "Autograd")
+    td.library.register_vmap("mapped::constant", lambda _info, _dims, x: (2 * x, 0), lib=lib)
+    same(td.vmap(td.grad(lambda x: td.ops.mapped.constant(x) @ x))(X), 2 * X)
+
+
+def test_each_result_of_a_rule_must_go_through_the_derivative():
+    class Both(td.autograd.Function):
+        forward = staticmethod(lambda _ctx, x: (td.round(x), 2 * x))
+        backward = staticmethod(lambda _ctx, first, second: first + 2 * second)
+        vmap = staticmethod(lambda _info, _dims, x: ((td.round(x), Both.apply(x)[1]), 0))
+
+    with pytest.warns(td.VmapWarning, match="would pass by"):
+        same(td.vmap(td.grad(lambda x: Both.apply(x)[0].sum()))(X), 1)
+
+
+@pytest.mark.filterwarnings("ignore::tdispatch.VmapWarning")
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_a_functions_write_is_refused_and_undone_and_its_view_is_not_written_around(has_rule):
+    class Fill(td.autograd.Function):
+        @staticmethod
+        def forward(_ctx, target, x):
+            target[...] = x.sum()
+            return x * 1
+
+    class Tail(td.autograd.Function):
+        forward = staticmethod(lambda _ctx, x: x[..., 1:])
+
+    if has_rule:
+        Fill.vmap = staticmethod(lambda _info, _dims, target, x: (Fill.apply(target, x), 0))
+        Tail.vmap = staticmethod(lambda _info, _dims, x: (Tail.apply(x), 0))
+    target = td.ones((4, 3))
+    for axis in (None, 0):
+        with pytest.raises(td.VmapError, match="Fill writes to an input"):
+            td.vmap(Fill.apply, (axis, 0))(target, X)
+        same(target, 1)
+
+    def f(x, through_view):
+        y = x.copy()
+        view = Tail.apply(y)
+        (view if through_view else y)[-1] = 9
+
+    same(td.vmap(Tail.apply)(X), X[:, 1:])
+    for through_view in (False, True):
+        with pytest.raises(td.VmapError, match="from a Function"):
+            td.vmap(f, (0, None))(X, through_view)
+
+
+@pytest.mark.filterwarnings("ignore::tdispatch.VmapWarning")
+def test_a_kernel_and_a_derivative_may_use_transforms_under_a_map(lib):
+    @custom_op("mapped::slope", lib=lib)
+    def slope(x: np.ndarray) -> np.ndarray:
+        return td.vmap(td.grad(td.sin))(x)
+
+    slope.register_derivative(x=lambda grad, x: td.vjp(td.cos, x)[1](grad)[0])
+    same(td.vmap(lambda x: slope(x) + slope(W))(X), np.cos(X) + np.cos(W))
+    same(td.vmap(td.jacobian(slope))(X), [np.diag(-np.sin(x)) for x in X])
+    same(td.vmap(lambda x: td.jvp(slope, (x,), (W,))[1])(X), -np.sin(X) * W)
+    same(td.vmap(td.hessian(lambda x: slope(x).sum()))(X), [np.diag(-np.cos(x)) for x in X])

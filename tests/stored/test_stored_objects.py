@@ -1,5 +1,6 @@
 """Release 0.1 pickled these, by the names that its modules then had. The file never changes."""
 
+import copyreg
 import pickle
 from operator import attrgetter
 from pathlib import Path
@@ -69,12 +70,14 @@ def test_public_functions_classes_and_methods_come_back_as_themselves(stored):
         *((getattr(td, name), name) for name in ("include_keys", "exclude_keys")),
     ],
 )
-def test_a_new_pickle_names_the_public_place(value, name):
+def test_a_new_pickle_names_the_public_place(value, name, monkeypatch):
+    monkeypatch.delitem(copyreg.dispatch_table, type(value), raising=False)  # Dask's, by tblib
     assert pickle.dumps(value, protocol=0).startswith(f"ctdispatch\n{name}\n".encode())
     assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
 
 
-def test_a_refusal_pickles_without_our_names():
+def test_a_refusal_pickles_without_our_names(monkeypatch):
+    monkeypatch.delitem(copyreg.dispatch_table, ValueError, raising=False)
     with pytest.raises(ValueError, match="do not broadcast") as raised:
         td.ones(2) + td.ones(3)
     assert b"tdispatch" not in pickle.dumps(raised.value)

@@ -126,7 +126,10 @@ class _Pass(NamedTuple):
 
     def _run(self, seeds: list[Tensor], retain_graph: bool) -> Found:
         roots, targets, create_graph, skips_zeros = self
-        return run_backward(roots, seeds, targets, retain_graph, create_graph, skips_zeros)
+        levels = batched.merged(*map(batched.levels_of, seeds))
+        options = (retain_graph, create_graph, skips_zeros)
+        found: Found = batched.under_only(levels, run_backward, roots, seeds, targets, *options)
+        return found
 
     def of_each_example(self, seeds: list[Tensor], levels: Levels, own: Levels) -> Found:
         """For inputs that all examples share, where one pass would give the sum of their gradients.

@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
 from typing import Any
 
 from tdispatch._core.autograd import python_nodes
-from tdispatch._core.autograd.graph import nodes_so_far
-from tdispatch._core.autograd.view_history import check_write, edge_of
+from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.locking import locked
-from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors import batched
-from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
+from tdispatch.autograd.function_writes import check_writes, mentions_mark_dirty, undo_writes
 from tdispatch.errors import AutogradError, MissingDerivativeError
 from tdispatch.library.derivatives.contexts import Context
 from tdispatch.library.derivatives.swapped_gradients import outline
 from tdispatch.library.trees import is_array, leaves_of
 from tdispatch.schema.annotations import written_signature
-
-# An input, and a function that gives its old value if it has been written.
-_Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
 
 
 class Function:
@@ -55,7 +48,10 @@ class Function:
             args = _by_position(cls, args, kwargs)
         inputs = python_nodes.tensors_in(args)
         if batched.any_level_runs() and any(map(batched.level_of, leaves_of(args))):
-            return _apply_to_examples(cls, args)
+            with locked():  # so that no child is forked with half a module
+                from tdispatch.autograd.mapped_functions import apply_to_examples
+
+            return apply_to_examples(cls, args)
         edges = tuple(map(edge_of, args)) if is_recording() else (None,) * len(args)
         if is_recording():
             _refuse_hidden_tensors(cls, args, inputs)
@@ -64,7 +60,7 @@ class Function:
         is_recorded = any(ctx.needs_input_grad)
         if is_recorded:
             ctx._outlines = list(map(outline, args))
-        if _mentions_mark_dirty(cls):
+        if mentions_mark_dirty(cls):
             for tensor in inputs:
                 python_nodes.expect_write(tensor)
         watched = [(tensor, python_nodes.watch(tensor)) for tensor in inputs if is_recorded]
@@ -81,9 +77,9 @@ class Function:
         if is_recorded:
             ctx._connect(cls.__name__, edges)
             try:
-                _check_writes(cls, ctx, watched, outputs)
+                check_writes(cls, ctx, watched, outputs)
             except AutogradError:
-                _undo_writes(watched)
+                undo_writes(watched)
                 raise
             dirty = ctx._dirty
             del watched
@@ -131,27 +127,6 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     return unrecorded
 
 
-def _apply_to_examples(cls: type[Function], args: tuple[Any, ...]) -> Any:
-    with locked():  # so that no child is forked with half a module
-        from tdispatch.library import examples
-
-    given = [x for x in leaves_of(args) if isinstance(x, Tensor)]
-    level, name = batched.merged(*map(batched.levels_of, given))[-1], cls.__name__
-    if _mentions_mark_dirty(cls):
-        raise level.error(f"{name} writes to an input, which it can't do here. Return a new tensor")
-    if cls.vmap is not None:
-        before, values = nodes_so_far(), examples.by_rule(name, cls.vmap, level, args, {})
-        if not (level.size and examples.misses_derivative(args, values, before)):
-            return examples.as_batched(values, level)
-        examples.warn_of_missed_derivative(cls, name, level, f"{name}.apply")
-    elif level.size:
-        examples.warn_of_loop(cls, name, level, "a static method vmap(info, in_dims, *args)")
-    else:
-        raise level.error(f"there are no examples to apply {name} to. Give it a static method vmap")
-    values = examples.by_loop(name, lambda example: cls.apply(*example), level, args)
-    return examples.as_batched(values, level)
-
-
 def _by_position(
     cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
@@ -173,12 +148,6 @@ def _refuse_hidden_tensors(cls: type, args: tuple[Any, ...], seen: list[Tensor])
             )
 
 
-def _mentions_mark_dirty(cls: type[Function]) -> bool:
-    """`x.numpy()[...] += 1; ctx.mark_dirty(x)` declares its write only once that has happened."""
-    methods = (inspect.unwrap(fn) for fn in (cls.forward, cls.setup_context) if fn is not None)
-    return any("mark_dirty" in fn.__code__.co_names for fn in methods if hasattr(fn, "__code__"))
-
-
 def _as_tensors(value: Any) -> Any:
     """An array that forward returns becomes a Tensor, or its gradient would be lost."""
     if isinstance(value, Tensor) or not any(map(is_array, leaves_of(value))):
@@ -189,40 +158,3 @@ def _as_tensors(value: Any) -> Any:
         raise TypeError("a Function returns tensors alone, in a tuple or in lists: not in a dict")
     tensor = wrap(value[...] if value.shape == () else value)
     return value if tensor is None else tensor
-
-
-def _check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> None:
-    dirty, returned = ctx._dirty, set(map(id, python_nodes.tensors_in(outputs)))
-    for tensor in dirty:
-        if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
-            raise AutogradError(
-                f"{cls.__name__} marked {describe(tensor)} dirty, so it must be an input that "
-                "forward returns"
-            )
-        if tensor.dtype.kind in "fc" and any(tensor is other for other in ctx._constants):
-            raise AutogradError(
-                f"{cls.__name__} marked one tensor both dirty and non-differentiable. Return None "
-                "from backward for a value that has no gradient"
-            )
-        check_write(cls.__name__, tensor)
-    for tensor, old_value in watched:
-        declared = any(share_storage(tensor, other) for other in dirty)
-        if (
-            old_value() is not None
-            and not declared
-            and tensor.dtype.kind in "fc"
-            and (edge_of(tensor) is not None or id(tensor) in returned)
-        ):
-            raise AutogradError(
-                f"the forward of {cls.__name__} wrote to an input. Declare that with "
-                "ctx.mark_dirty(x), and return x"
-            )
-
-
-def _undo_writes(watched: _Watched) -> None:
-    """Left as they are, the inputs would have new values and their old histories."""
-    with GradMode(False):
-        for tensor, old_value in watched:
-            if (old := old_value()) is not None:
-                with suppress(ValueError):  # a read-only view of the one that was written
-                    tensor[...] = old

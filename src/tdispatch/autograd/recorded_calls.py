@@ -172,11 +172,10 @@ class RecordedCall:
         if self.nested or keeps_graph or type(tensor) is not Tensor:
             return tensor
         tensor = leaves.detach(tensor)
-        while (level := batched.level_of(tensor)) is not None:
-            if level in batched.varying_levels(tensor):
-                return tensor
-            tensor = ops.core.copy(batched.examples_of(tensor)[0])
-        if self.got_tensors:
+        for level in batched.levels_of(tensor):
+            if level not in batched.varying_levels(tensor):
+                tensor = ops.core.copy(batched.absorbed(tensor, (level,))[0])
+        if self.got_tensors or batched.level_of(tensor):
             return tensor
         tensor = ops.core.to_device(tensor, "cpu")
         is_traced = self.stand_in is not None and self.stand_in._is_traced()

@@ -1,11 +1,13 @@
 """Which rule `vmap` runs for an operator: a user's, its own, its composite, or else a loop."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from tdispatch._core.autograd.graph import nodes_so_far
 from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.keys import VMAP, all_layers
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.batches import Batch
@@ -86,26 +88,31 @@ def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
             f"{batch.op.name} got a batched tensor by keyword, and its rule has `in_dims` for the "
             "positional arguments alone. Make that argument positional"
         )
-    before = nodes_so_far()
-    returned = by_rule(batch.op.name, rule, batch.level, args, kwargs)
+    before, entry = nodes_so_far(), _autograd_entry(batch)
+    is_constant = entry is not None and entry.origin == "fallthrough"
+    with GradMode(False) if is_constant else nullcontext():
+        returned = by_rule(batch.op.name, rule, batch.level, args, kwargs)
     count = len(batch.op.schema.returns)
     if count > 1 and (not isinstance(returned, tuple | list) or len(returned) != count):
         raise TypeError(f"the batching rule of {batch.op.name} must give its {count} results")
-    if misses_derivative(arguments, returned, before) and _must_loop(batch, returned):
-        warn_of_missed_derivative(batch.op, batch.op.name, batch.level, "the operator")
-        return _each_example(batch, arguments)
-    return returned
+    if entry is None or is_constant or not misses_derivative(arguments, returned, before):
+        return returned
+    # A rule may give an operator the gradient that it lacks, but not lose it or change a user's.
+    is_users = (
+        entry.origin not in ("fallback", IMPLICIT) and entry.kernel and not entry.kernel.built_in
+    )
+    if not is_users and any(x.requires_grad for x in tensors_in(returned)):
+        return returned
+    warn_of_missed_derivative(batch.op, batch.op.name, batch.level, "the operator")
+    return _each_example(batch, arguments)
 
 
-def _must_loop(batch: Batch, returned: Any) -> bool:
-    """A rule may give the gradient of an operator that has none of a user's, but not lose it."""
-    entry = Resolver(batch.op).at_layer(AUTOGRAD, batch.device.backend.name)
-    if entry.kernel is None or entry.origin == "fallthrough":
-        return False
-    if writes(batch.op.schema) or not batch.size:  # it can't be called again
-        return False
-    is_users = entry.origin not in ("fallback", IMPLICIT) and not entry.kernel.built_in
-    return is_users or not any(x.requires_grad for x in tensors_in(returned))
+def _autograd_entry(batch: Batch) -> Entry | None:
+    """If a gradient is needed, and a loop could still take the rule's place."""
+    is_needed = is_recording() and any(x.requires_grad for x in tensors_in(batch.with_tensors()))
+    if not is_needed or writes(batch.op.schema) or not batch.size:
+        return None
+    return Resolver(batch.op).at_layer(AUTOGRAD, batch.device.backend.name)
 
 
 def _through_functional(functional: Operator, _batch: Batch, *arguments: Any) -> None:

@@ -14,7 +14,15 @@ from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe
 from tdispatch._core.layers.batching import Unbatched
-from tdispatch._core.tensors.batched import Level, batched, examples_of, level_of, values_of
+from tdispatch._core.tensors.batched import (
+    Level,
+    batched,
+    examples_of,
+    level_of,
+    running_levels,
+    under_only,
+    values_of,
+)
 from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import VmapWarning
@@ -41,12 +49,17 @@ def by_rule(
         return None
 
     values = map_leaves(lambda x: examples_of(x) if level_of(x) is level else x, tuple(args))
-    returned = rule(VmapInfo(level.size), tuple(map(dims, args)), *values, **kwargs)
+    info, in_dims = VmapInfo(level.size), tuple(map(dims, args))
+    returned = under_only(_others(level), rule, info, in_dims, *values, **kwargs)
     if type(returned) is not tuple or len(returned) != 2:
         raise TypeError(
             f"the batching rule of {name} must return (result, out_dims), got {describe(returned)}"
         )
     return _batch_first(name, level.size, *returned)
+
+
+def _others(level: Level) -> list[Level]:
+    return [other for other in running_levels() if other is not level]
 
 
 def _batch_first(name: str, size: int, result: Any, dims: Any) -> Any:
@@ -83,7 +96,7 @@ def as_batched(values: Any, level: Level) -> Any:
 
 
 def misses_derivative(args: Any, values: Any, before: int) -> bool:
-    """Whether a gradient is needed, and a rule has used no user's derivative since node `before`.
+    """Whether a gradient is needed, and a rule's result has no user's derivative after `before`.
 
     It may then differ from a loop's: that of a rounding that passes its gradient on would be 0.
     """
@@ -91,7 +104,8 @@ def misses_derivative(args: Any, values: Any, before: int) -> bool:
     results = [x for x in tensors_in(values) if x.dtype.kind in "fc"]
     if not targets or not results:
         return False
-    return Survey([edge for x in results if (edge := edge_of(x))], targets).latest_users <= before
+    roots = {edge for x in results if (edge := edge_of(x))}
+    return not roots or any(Survey([root], targets).latest_users <= before for root in roots)
 
 
 def warn_of_loop(looped: object, name: str, level: Level, way_out: str) -> None:
@@ -115,15 +129,21 @@ def by_loop(
     call: Callable[[Any], Any],
     level: Level,
     args: Sequence[Any],
-    on_view: Callable[[Tensor], None] = lambda _base: None,
+    on_view: Callable[[Tensor], None],
 ) -> Any:
     """`on_view` is told of each argument of which a result was a view, before it was stacked."""
-    results = [call(example_of(args, level, index)) for index in range(level.size)]
-    given = [values_of(x) for x in leaves_of(results[0]) if isinstance(x, Tensor)]
-    for x in leaves_of(args):
-        if isinstance(x, Tensor) and any(share_storage(values_of(x), other) for other in given):
-            on_view(x)
+    others = _others(level)
+    results = [under_only(others, call, example_of(args, level, i)) for i in range(level.size)]
+    for x in viewed_among(args, results[0]):
+        on_view(x)
     return _stacked(name, level, results)
+
+
+def viewed_among(args: Any, results: Any) -> list[Tensor]:
+    """The arguments with which a result shares memory."""
+    given = [values_of(x) for x in tensors_in(results)]
+    tensors = [x for x in leaves_of(args) if isinstance(x, Tensor)]
+    return [x for x in tensors if any(share_storage(values_of(x), other) for other in given)]
 
 
 def example_of(value: Any, level: Level, index: int) -> Any:

@@ -365,3 +365,23 @@ def test_a_write_from_another_thread_or_context_is_not_missed(elsewhere, is_jitt
         return (td.sin(x * y) * y).sum()
 
     as_without(lambda wrap: td.grad(wrap(f))(X))
+
+
+@pytest.mark.filterwarnings("ignore::tdispatch.VmapWarning")
+@pytest.mark.parametrize("make", [lambda: td.jit(td.sin), lambda: lambda x: np.sin(x.numpy())])
+def test_a_function_that_only_reads_its_input_is_not_said_to_write_it(make):
+    class Sine(td.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return make()(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * td.cos(*ctx.saved_tensors)
+
+    def f(x):
+        return td.sum(td.exp(x) * Sine.apply(x))
+
+    as_without(lambda wrap: td.grad(wrap(f))(X))
+    np.testing.assert_allclose(td.vmap(td.grad(f))(X), np.exp(X) * (np.sin(X) + np.cos(X)))

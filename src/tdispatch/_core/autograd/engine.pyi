@@ -10,5 +10,6 @@ def run_backward(
     retain_graph: bool,
     create_graph: bool,
     skips_zeros: bool = False,
+    through: set[Node] | None = None,
 ) -> dict[Node, Tensor]: ...
 def notes() -> dict[object, Any]: ...

@@ -362,12 +362,13 @@ def notes():
 
 def run_backward(
     list roots not None, list grads not None, set targets, bint retain_graph, bint create_graph,
-    bint skips_zeros=False,
+    bint skips_zeros=False, set through=None,
 ):
     """Send `grads` into the nodes `roots`. Returns gradients by node, each owning its memory.
 
     With `targets` these are the gradients of those nodes that can be reached. With None they
-    are those of every Leaf. With `skips_zeros`, a 0-d gradient of 0 goes no further.
+    are those of every Leaf. With `skips_zeros`, a 0-d gradient of 0 goes no further. With
+    `through`, the pass meets no other nodes than these.
     """
     cdef Backward backward = Backward.__new__(Backward)
     cdef Node node
@@ -383,7 +384,7 @@ def run_backward(
     for seed in grads:
         backward.is_batched |= type(seed) is Tensor and is_batched(<Tensor>seed)
     if targets is not None:
-        backward.needed = leading_to(roots, targets)
+        backward.needed = leading_to(roots, targets) if through is None else through
     token = enter(state_of_pass(create_graph))
     try:
         for node, seed in zip(roots, grads):

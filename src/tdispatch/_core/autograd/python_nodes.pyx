@@ -170,13 +170,24 @@ def watch(Tensor tensor not None):
     """A function that gives None until a declared write may touch it, then the old value."""
     cdef Saved saved = Saved.__new__(Saved)
     cdef Storage storage = tensor.storage
+    cdef unsigned int edits = storage.edits
     saved.hold(tensor)
-    return lambda: None if saved.storage is storage else saved.tensor
+
+    def old_value():
+        is_edited = storage.edits != edits or tensor.storage is not storage
+        return saved.tensor if is_edited and saved.storage is not storage else None
+
+    return old_value
 
 
 def expect_write(Tensor tensor not None):
-    """Copy the saved values that are in this tensor's elements, as a declared write would."""
+    """Do what comes before a declared write."""
     tensor.storage.edits += 1
+    copy_saved_out(tensor)
+
+
+def copy_saved_out(Tensor tensor not None):
+    """Copy the saved values that are in this tensor's elements."""
     if may_spare_some(tensor):
         copy_out(tensor, tensor)
     else:

@@ -4,8 +4,18 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.autograd.engine cimport leading_to
-from tdispatch._core.autograd.graph cimport INSPECTS, IS_OPAQUE, ONE, RUNS_USERS, Leaf, Node
-from tdispatch._core.base.dtypes cimport itemsizes
+from tdispatch._core.autograd.graph cimport (
+    BUNDLE,
+    INSPECTS,
+    IS_OPAQUE,
+    ONE,
+    RUNS_USERS,
+    Leaf,
+    Node,
+    Output,
+)
+from tdispatch._core.base.dtypes cimport dtypes, itemsizes
+from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.tensors.tensor cimport INLINE_DIMS
 
 
@@ -50,6 +60,46 @@ cdef class Survey:
             leaf = <Leaf>(node if type(node) is Leaf else node.retained)
             if leaf is not None and leaf.active:
                 self.filled.append((node, leaf, leaf.levels or ()))
+
+
+def users_calls(list roots not None, set targets not None):
+    """The calls between these whose derivatives are users', in the order in which they were made.
+
+    For each its node, those of its results, and by position the way to that of each input.
+    """
+    cdef Node node
+    cdef set needed = leading_to(roots, targets) if targets else set()
+    cdef dict results = {}
+    cdef list ways, calls = []
+    for node in sorted(needed, key=order_of):
+        if type(node) is Output and node.edges[0] in results:
+            results[node.edges[0]].append(node)
+        elif node.habits() & RUNS_USERS:
+            ways = []
+            for position, edge in enumerate(node.edges):
+                ways += [(position, way) for way in ways_from(edge, needed)]
+            results[node] = [node] * (node.kind == ONE)
+            calls.append((node, results[node], ways))
+    return [call for call in calls if call[2]]
+
+
+def order_of(Node node not None):
+    return node.order
+
+
+cdef list ways_from(Node edge, set needed):
+    if edge not in needed:
+        return []
+    if edge.kind != BUNDLE:
+        return [(edge,)]
+    return [(edge,) + way for item in edge.edges for way in ways_from(item, needed)]
+
+
+def form_of(Node node not None):
+    """The shape, dtype and device of the tensor whose node this is."""
+    if node.kind != ONE:
+        raise TypeError("expected a tensor's node")
+    return node.shape(), dtypes[node.code], device_of(node.device)
 
 
 cdef set behind(list roots):

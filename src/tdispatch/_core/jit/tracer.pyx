@@ -9,7 +9,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.autograd.python_nodes import expect_write
+from tdispatch._core.autograd.python_nodes import copy_saved_out
 from tdispatch._core.jit.steps import Untraceable
 
 from tdispatch._core.autograd.graph cimport next_order
@@ -42,7 +42,7 @@ cdef class Tracer(Observer):
         Py_ssize_t most_steps,
     ):
         for tensor in inputs:  # now, or such copies would be steps of one run and not the next
-            expect_write(tensor)
+            copy_saved_out(tensor)
         self.guide, self.outcomes, self.most_steps = guide, outcomes[::-1], most_steps
         self.trace = Trace()
         self.memory = Memory(self.trace, inputs, numbers)

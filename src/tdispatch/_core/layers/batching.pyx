@@ -89,8 +89,9 @@ cdef int prepare_write(Batch batch, int position, Tensor target) except -1:
             raise batch.level.error(f"{op.name} can't resize its `out`. Give it the result's shape")
     if target.storage.is_frozen:
         raise batch.level.error(
-            f"{op.name} would write to a tensor of which an operator without a batching rule has "
-            "made a view. Give that operator a rule, with register_vmap"
+            f"{op.name} would write to a view, or its base, from a Function or from an operator "
+            "without a batching rule. Write to a .copy(), or give the operator a rule, with "
+            "register_vmap"
         )
     if not is_at(target, batch.level) or target.storage.is_lent:
         give_own_examples(target, batch.level, op.name)

@@ -59,6 +59,15 @@ cpdef tuple running_levels():
     return <tuple>variable.get() if levels_running else ()
 
 
+def under_only(levels, function, /, *args, **kwargs):
+    """A call that works on the other levels' values. A transform within it must leave those off."""
+    token = variable.set(tuple(levels))
+    try:
+        return function(*args, **kwargs)
+    finally:
+        variable.reset(token)
+
+
 def any_level_runs():
     """In any thread: a tensor may have been handed to another."""
     return levels_running != 0
@@ -115,6 +124,11 @@ def lent(Tensor tensor not None):
     other.storage.is_lent, other.storage.is_uniform = True, tensor.storage.is_uniform
     other.read_only = False
     return other
+
+
+def freeze(Tensor tensor not None):
+    """A copy stands for a view, as this tensor or of it, and would miss a write."""
+    tensor.storage.is_frozen = True
 
 
 cdef Tensor checked(Tensor tensor):

@@ -28,7 +28,7 @@ cdef class Storage:
     cdef object level  # of batched tensors
     cdef dict views  # weak references by address, to those that were made under a `vmap`
     cdef int guards  # positive while a derivative formula is reading this as its gradient
-    cdef unsigned int edits  # counts declared writes, for a `checkpoint` to know of unseen ones
+    cdef unsigned int edits  # counts the declared writes, from any thread
     cdef unsigned char is_block  # the owner is from `take_block`, and has room to spare
     cdef unsigned char borrowed  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef unsigned char was_number  # a running transform made it of its caller's number

@@ -152,11 +152,8 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
         value = _as_value(value)
     if not any(isinstance(item, Tensor) for item in items):
         setitem(x, items, value)
-    elif len(items) == 1 and _is_mask(items[0]) and level_of(items[0]):
-        mask = items[0]
-        core.masked_scatter_(*((x, mask) if mask.ndim else (x[None], mask[None])), value)
-    elif (place := _place_of_batched_mask(items)) is not None and not getattr(value, "ndim", 0):
-        core.masked_scatter_(_with_mask_first(x, items, place), items[place], value)
+    elif (mask := _only_batched_mask(items)) is not None:
+        _fill_by_batched_mask(x, items, mask, value)
     elif _fills_by_mask(x, items, value):
         mask = items[0].reshape(items[0].shape + (1,) * (x.ndim - items[0].ndim))
         filler = core.asarray(value, x.dtype, None if isinstance(value, Tensor) else x.device)
@@ -179,20 +176,18 @@ def _as_value(value: Any) -> Tensor:
     return tensor
 
 
-def _place_of_batched_mask(items: tuple[Any, ...]) -> int | None:
-    """If that is the only tensor. Its elements can't be counted, but they can be filled."""
-    first, *others = [place for place, item in enumerate(items) if isinstance(item, Tensor)]
-    mask = items[first]
-    return first if not others and _is_mask(mask) and mask.ndim and level_of(mask) else None
+def _only_batched_mask(items: tuple[Any, ...]) -> Tensor | None:
+    first, *others = [item for item in items if isinstance(item, Tensor)]
+    return first if not others and _is_mask(first) and level_of(first) else None
 
 
-def _with_mask_first(x: Tensor, items: tuple[Any, ...], place: int) -> Any:
-    """The view that the other items select, with the mask's axes in front."""
-    before, ndim, after = items[:place], items[place].ndim, items[place + 1 :]
-    view = getitem(x, (*before, *[slice(None)] * ndim, *after))
-    if ... in before:
-        return _swapped(view, view.ndim - ndim - sum(type(i) is not int for i in after), ndim)
-    return _swapped(view, sum(type(i) is not int for i in before), ndim)
+def _fill_by_batched_mask(x: Tensor, items: tuple[Any, ...], mask: Tensor, value: Any) -> None:
+    """Its elements can't be counted. The view and the value's axes are the same for any mask."""
+    blank = core.zeros(mask.shape, mask.dtype)
+    selection = _select(x, tuple(blank if item is mask else item for item in items))
+    if selection.before and isinstance(value, Tensor) and value.ndim:
+        value = _arranged(value, selection)
+    core.masked_scatter_(selection.view, mask if mask.ndim else mask[None], value)
 
 
 def _fills_by_mask(x: Tensor, items: tuple[Any, ...], value: Any) -> bool:

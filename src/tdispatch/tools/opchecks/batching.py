@@ -59,7 +59,7 @@ class _Comparison:
 
     def _by_loop(self) -> tuple[Vary, dict[str, Any]]:
         """With examples as different as the kernel takes them."""
-        for vary in (_shifted, _scaled):
+        for vary in (_moved, _scaled):
             with suppress(Exception):
                 return vary, self._outputs(self._loop, vary)
         return _same, self._outputs(self._loop, _same)
@@ -105,9 +105,16 @@ class _Comparison:
         return outputs | {f"the gradient of floating tensor {i}": x for i, x in enumerate(grads)}
 
 
-def _shifted(x: Tensor, number: int) -> Any:
-    """What was sorted, symmetric or positive stays so."""
-    return _scaled(x, number) + number * 3 / 8 if x.dtype.kind in "fc" else _scaled(x, number)
+def _moved(x: Tensor, number: int) -> Any:
+    """What was sorted, triangular, symmetric or positive stays so."""
+    if x.dtype.kind not in "fc":
+        return _scaled(x, number)
+    if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
+        return _scaled(x, number) + ops.core.eye(x.shape[-1], dtype=x.dtype, device=x.device) * (
+            number * 3 / 8
+        )
+    is_sorted = not x.ndim or (x.dtype.kind == "f" and ops.core.all(x[..., 1:] >= x[..., :-1]))
+    return _scaled(x if is_sorted else ops.core.roll(x, number), number) + number * 3 / 8
 
 
 def _same(x: Tensor, _number: int) -> Any:

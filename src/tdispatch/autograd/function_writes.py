@@ -1,0 +1,61 @@
+"""What the forward of a `Function` may write, and taking back what it may not."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from tdispatch._core.autograd import python_nodes
+from tdispatch._core.autograd.view_history import check_write, edge_of
+from tdispatch._core.base.context import GradMode
+from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors.replayed_views import share_storage
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.errors import AutogradError
+from tdispatch.library.derivatives.contexts import Context
+
+# An input, and a function that gives its old value if it has been written.
+_Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
+
+
+def mentions_mark_dirty(cls: Any) -> bool:
+    """`x.numpy()[...] += 1; ctx.mark_dirty(x)` declares its write only once that has happened."""
+    methods = (inspect.unwrap(fn) for fn in (cls.forward, cls.setup_context) if fn is not None)
+    return any("mark_dirty" in fn.__code__.co_names for fn in methods if hasattr(fn, "__code__"))
+
+
+def check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> None:
+    dirty, returned = ctx._dirty, set(map(id, python_nodes.tensors_in(outputs)))
+    for tensor in dirty:
+        if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
+            raise AutogradError(
+                f"{cls.__name__} marked {describe(tensor)} dirty, so it must be an input that "
+                "forward returns"
+            )
+        if tensor.dtype.kind in "fc" and any(tensor is other for other in ctx._constants):
+            raise AutogradError(
+                f"{cls.__name__} marked one tensor both dirty and non-differentiable. Return None "
+                "from backward for a value that has no gradient"
+            )
+        check_write(cls.__name__, tensor)
+    for tensor, old_value in watched:
+        declared = any(share_storage(tensor, other) for other in dirty)
+        if (
+            old_value() is not None
+            and not declared
+            and tensor.dtype.kind in "fc"
+            and (edge_of(tensor) is not None or id(tensor) in returned)
+        ):
+            raise AutogradError(
+                f"the forward of {cls.__name__} wrote to an input. Declare that with "
+                "ctx.mark_dirty(x), and return x"
+            )
+
+
+def undo_writes(watched: _Watched) -> None:
+    """Left as they are, the inputs would have new values and their old histories."""
+    with GradMode(False):
+        for tensor, old_value in watched:
+            if (old := old_value()) is not None:
+                with suppress(ValueError):  # a read-only view of the one that was written
+                    tensor[...] = old
