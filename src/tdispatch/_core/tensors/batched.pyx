@@ -100,7 +100,10 @@ cdef Tensor batched_on(Storage storage, Tensor values):
     if values.ndim == 0 or values.dims[0] != level.size:
         raise ValueError(f"a tensor of shape {values.shape} is no batch of {level.size} examples")
     if is_batched(values) and (<Level>values.storage.level).number >= level.number:
-        raise level.error("a result is batched by a later vmap. Return tensors from that one")
+        raise level.error(
+            "a kernel, a rule or a Function has used a batched tensor that it was not given. Pass "
+            "that tensor as an argument of the call"
+        )
     cdef Tensor tensor = new_header(values.keys, values.code, values.ndim - 1)
     for axis in range(tensor.ndim):
         tensor.dims[axis], tensor.strides[axis] = values.dims[axis + 1], values.strides[axis + 1]
