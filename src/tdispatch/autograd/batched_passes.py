@@ -48,11 +48,6 @@ class End(NamedTuple):
         return ops.core.zeros((*leading, *self.shape), self.dtype, device=self.device)
 
 
-def survey(outputs: Sequence[End], inputs: Sequence[End]) -> Survey:
-    roots, targets = ([end.node for end in ends if end.node] for ends in (outputs, inputs))
-    return Survey(roots if targets else [], set(targets))
-
-
 def gradients(
     outputs: Sequence[End],
     seeds: Sequence[Tensor | None],
@@ -126,10 +121,7 @@ class _Pass(NamedTuple):
 
     def _run(self, seeds: list[Tensor], retain_graph: bool) -> Found:
         roots, targets, create_graph, skips_zeros = self
-        levels = batched.merged(*map(batched.levels_of, seeds))
-        options = (retain_graph, create_graph, skips_zeros)
-        found: Found = batched.under_only(levels, run_backward, roots, seeds, targets, *options)
-        return found
+        return run_backward(roots, seeds, targets, retain_graph, create_graph, skips_zeros)
 
     def of_each_example(self, seeds: list[Tensor], levels: Levels, own: Levels) -> Found:
         """For inputs that all examples share, where one pass would give the sum of their gradients.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.surveys import Survey
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.tensors.tensor import Tensor
@@ -34,8 +35,13 @@ class LinearMap:
     def backward(cls, call: RecordedCall) -> "LinearMap":
         return cls(list(map(End.of, call.outputs)), list(map(End.of, call.inputs)))
 
+    def nodes(self) -> tuple[list[Node], set[Node]]:
+        """Those that it starts from and ends at. Without the latter there is no pass."""
+        targets = {end.node for end in self.targets if end.node}
+        return [end.node for end in self.sources if end.node and targets], targets
+
     def survey(self) -> Survey:
-        return batched_passes.survey(self.sources, self.targets)
+        return Survey(*self.nodes())
 
     def __call__(self, vectors: Vectors, create_graph: bool) -> list[Tensor | None]:
         inputs = {end.node: end.levels for end in self.targets if end.node}
@@ -71,10 +77,7 @@ def forward(backward: LinearMap, tangents: Vectors, create_graph: bool) -> list[
             "anything to a gradient. Remove the hook, or use vjp"
         )
     found = backward.transposed(survey)(tangents, create_graph)
-    roots, targets = (
-        [x.node for x in ends if x.node] for ends in (backward.sources, backward.targets)
-    )
-    if survey.users and (name := first_unfit(roots, set(targets))):
+    if survey.users and (name := first_unfit(*backward.nodes())):
         raise AutogradError(
             "jvp needs derivatives that are linear in their gradient and keep it in the graph, "
             f"and that of {name} is not. Use vjp"

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.engine import run_backward
 from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.surveys import form_of, users_calls
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.base.keys import Device
-from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
 
@@ -35,7 +35,7 @@ def first_unfit(roots: list[Node], targets: set[Node]) -> str | None:
     """The name of a call between these whose derivative fails its trial."""
     with GradMode(False), np.errstate(all="ignore"):
         for name, derivative in _derivatives(roots, targets):
-            if not batched.under_only((), derivative.is_fit):
+            if not derivative.is_fit():
                 return name
     return None
 
@@ -131,7 +131,7 @@ def _terms(a: Tensor, b: Tensor) -> Any:
 
 def _wide(x: Tensor) -> Any:
     """On the CPU, since another device may lack double precision."""
-    return ops.core.astype(ops.core.to_device(x, "cpu"), np.result_type(x.dtype, np.float64))
+    return wide(ops.core.to_device(x, "cpu"))
 
 
 def _finite(x: Tensor) -> Any:

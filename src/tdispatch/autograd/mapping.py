@@ -17,7 +17,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap_borrowed
 from tdispatch.library.namespaces import ops
 from tdispatch.library.sources import name_of
-from tdispatch.library.trees import is_value, is_vector, leaves_of
+from tdispatch.library.trees import is_value, is_vector, leaves_of, sequence_like
 
 Path = tuple[Any, ...]  # the keys that lead to a value
 Visit = Callable[[Any, int | None, Path], Any]
@@ -112,8 +112,7 @@ class MappedCall:
             rebuilt = value.copy()
             rebuilt.update(items)
             return rebuilt
-        rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
-        return rebuild(items.values())
+        return sequence_like(value, items.values())
 
     def _mismatch(self, axes: Any, value: Any, path: Path, is_input: bool) -> ValueError:
         option, name = (

@@ -11,7 +11,7 @@ from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.base.locking import locked
 from tdispatch._core.base.messages import describe
-from tdispatch._core.tensors.batched import any_level_runs, level_of, levels_of, under_only
+from tdispatch._core.tensors.batched import any_level_runs, level_of, levels_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
@@ -129,12 +129,8 @@ def _run(
     seeds = list(map(_seed, tensors, given))
     retain = create_graph if retain_graph is None else retain_graph
     wanted, targets = inputs or ([], [])
-    plain = (roots, seeds, set(targets) if inputs else None, retain, create_graph)
-    if not any_level_runs():
-        return run_backward(*plain)
-    if not any(map(level_of, tensors + seeds + wanted)):
-        found: dict[Node, Tensor] = under_only((), run_backward, *plain)
-        return found
+    if not (any_level_runs() and any(map(level_of, tensors + seeds + wanted))):
+        return run_backward(roots, seeds, set(targets) if inputs else None, retain, create_graph)
     with locked():  # so that no child is forked with half a module
         from tdispatch.autograd import batched_passes
 

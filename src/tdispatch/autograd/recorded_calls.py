@@ -20,7 +20,7 @@ from tdispatch.autograd import host_values, passes
 from tdispatch.autograd.passes import recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
-from tdispatch.library.trees import is_vector, leaves_of, map_leaves
+from tdispatch.library.trees import is_vector, leaves_of, map_leaves, sequence_like
 
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
@@ -133,8 +133,7 @@ class RecordedCall:
                 tracked[key] = self._track(item)
             return tracked
         if isinstance(value, list | tuple) and not is_vector(value):
-            rebuild = getattr(value, "_make", list if isinstance(value, list) else tuple)
-            return rebuild(self._track(item) for item in value)
+            return sequence_like(value, map(self._track, value))
         self.note_given(value)
         x = ops.core.asarray(value)
         if x.dtype.kind not in "fc":

@@ -27,7 +27,7 @@ from tdispatch.library.keys import AUTOGRAD, IMPLICIT
 from tdispatch.library.namespaces import ops
 from tdispatch.library.registry import BROADCASTING, Registration
 from tdispatch.library.sources import Source, name_of, source_of
-from tdispatch.library.trees import is_array, leaves_of, map_leaves
+from tdispatch.library.trees import is_array, map_leaves
 from tdispatch.schema.model import returns_views, writes
 
 Rule = Callable[..., Any]
@@ -76,8 +76,8 @@ def users_registration(rule: Rule, source: Source) -> Registration:
 
 
 def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
-    args, kwargs = [], {}
-    for argument, value in zip(batch.op.schema.arguments, batch.with_tensors(), strict=True):
+    args, kwargs, given = [], {}, batch.with_tensors()
+    for argument, value in zip(batch.op.schema.arguments, given, strict=True):
         value = list(value) if type(value) is tuple and argument.type.base == "Tensor" else value
         if argument.kwarg_only:
             kwargs[argument.name] = value
@@ -88,7 +88,7 @@ def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
             f"{batch.op.name} got a batched tensor by keyword, and its rule has `in_dims` for the "
             "positional arguments alone. Make that argument positional"
         )
-    before, entry = nodes_so_far(), _autograd_entry(batch)
+    before, entry = nodes_so_far(), _autograd_entry(batch, given)
     is_constant = entry is not None and entry.origin == "fallthrough"
     with GradMode(False) if is_constant else nullcontext():
         returned = by_rule(batch.op.name, rule, batch.level, args, kwargs)
@@ -107,9 +107,9 @@ def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
     return _each_example(batch, arguments)
 
 
-def _autograd_entry(batch: Batch) -> Entry | None:
+def _autograd_entry(batch: Batch, given: list[Any]) -> Entry | None:
     """If a gradient is needed, and a loop could still take the rule's place."""
-    is_needed = is_recording() and any(x.requires_grad for x in tensors_in(batch.with_tensors()))
+    is_needed = is_recording() and any(x.requires_grad for x in tensors_in(given))
     if not is_needed or writes(batch.op.schema) or not batch.size:
         return None
     return Resolver(batch.op).at_layer(AUTOGRAD, batch.device.backend.name)
@@ -147,7 +147,7 @@ def _each_example(batch: Batch, arguments: tuple[Any, ...]) -> Any:
             f"there are no examples, so nothing shows the shape that {op.name} gives. Give it a "
             "shape function, with register_fake"
         ) from None
-    device = next(x.device for x in leaves_of(arguments) if batch.has(x))
+    device = batch.device
     return map_leaves(
         lambda x: ops.core.empty((0, *x.shape), x.dtype, device=device) if is_array(x) else x,
         example,

@@ -28,7 +28,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import VmapWarning
 from tdispatch.library.namespaces import ops
 from tdispatch.library.sources import users_caller
-from tdispatch.library.trees import is_array, leaves_of, map_leaves
+from tdispatch.library.trees import is_array, leaves_of, map_leaves, sequence_like
 
 _warned_of: WeakSet[object] = WeakSet()
 
@@ -67,7 +67,7 @@ def _batch_first(name: str, size: int, result: Any, dims: Any) -> Any:
         each = dims if isinstance(dims, tuple | list) else [dims] * len(result)
         if len(each) == len(result):
             items = [_batch_first(name, size, *pair) for pair in zip(result, each, strict=True)]
-            return _like(result, items)
+            return sequence_like(result, items)
     elif isinstance(dims, tuple | list) and len(dims) == 1:
         return _batch_first(name, size, result, dims[0])
     elif not is_array(result):
@@ -82,16 +82,12 @@ def _batch_first(name: str, size: int, result: Any, dims: Any) -> Any:
     )
 
 
-def _like(sequence: Any, items: list[Any]) -> Any:
-    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)(items)
-
-
 def as_batched(values: Any, level: Level) -> Any:
     """The results, from their values. Each is a copy, since a rule may have returned a view."""
     if type(values) is Unbatched:
         return values[0]
     if isinstance(values, tuple | list):
-        return _like(values, [as_batched(item, level) for item in values])
+        return sequence_like(values, [as_batched(item, level) for item in values])
     return batched(ops.core.copy(values), level) if isinstance(values, Tensor) else values
 
 
@@ -159,7 +155,7 @@ def _stacked(name: str, level: Level, results: Sequence[Any]) -> Any:
     elif isinstance(first, tuple | list):
         if all(len(result) == len(first) for result in results):
             items = [_stacked(name, level, each) for each in zip(*results, strict=True)]
-            return _like(first, items)
+            return sequence_like(first, items)
     elif all(result is first or result == first for result in results):
         return first
     raise level.error(

@@ -1,6 +1,6 @@
 """The values within nested lists, tuples and dicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,11 @@ def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
             mapped[key] = map_leaves(fn, item)
         return mapped
     return fn(value)
+
+
+def sequence_like(sequence: Any, items: Iterable[Any]) -> Any:
+    """A list, a tuple or a named tuple, as `sequence` is, with other items."""
+    return getattr(sequence, "_make", list if isinstance(sequence, list) else tuple)(items)
 
 
 def leaves_of(value: Any) -> list[Any]:

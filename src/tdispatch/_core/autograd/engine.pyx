@@ -10,6 +10,7 @@ from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint64_t
 
 from tdispatch._core.base.messages import describe
+from tdispatch._core.tensors.batched import merged, under_only
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.autograd.accurate_sums cimport drifts, most_repeats, widened
@@ -24,6 +25,7 @@ from tdispatch._core.autograd.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, N
 from tdispatch._core.base.capi cimport steal
 from tdispatch._core.base.context cimport State, current, enter, leave
 from tdispatch._core.base.observers cimport is_observed, of_thread
+from tdispatch._core.tensors.batched cimport levels_of, levels_running, running_levels
 from tdispatch._core.tensors.tensor cimport Tensor, alias, is_batched, on_cpu, requires_grad
 from tdispatch._core.tensors.wrapping cimport is_exclusive
 
@@ -369,7 +371,16 @@ def run_backward(
     With `targets` these are the gradients of those nodes that can be reached. With None they
     are those of every Leaf. With `skips_zeros`, a 0-d gradient of 0 goes no further. With
     `through`, the pass meets no other nodes than these.
+
+    The graph is that of the values, so of the running levels only the seeds' stay on.
     """
+    if levels_running:
+        levels = merged(*[levels_of(<Tensor>seed) for seed in grads if type(seed) is Tensor])
+        if levels != running_levels():
+            return under_only(
+                levels, run_backward, roots, grads, targets, retain_graph, create_graph,
+                skips_zeros, through,
+            )
     cdef Backward backward = Backward.__new__(Backward)
     cdef Node node
     cdef Tensor grad

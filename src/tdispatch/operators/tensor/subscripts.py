@@ -150,10 +150,11 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
         value = core.asarray(value, x.dtype, x.device)
     elif not isinstance(value, Tensor | np.generic | int | float | complex):
         value = _as_value(value)
-    if not any(isinstance(item, Tensor) for item in items):
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if not tensors:
         setitem(x, items, value)
-    elif (mask := _only_batched_mask(items)) is not None:
-        _fill_by_batched_mask(x, items, mask, value)
+    elif len(tensors) == 1 and level_of(tensors[0]) and _is_mask(tensors[0]):
+        _fill_by_batched_mask(x, items, tensors[0], value)
     elif _fills_by_mask(x, items, value):
         mask = items[0].reshape(items[0].shape + (1,) * (x.ndim - items[0].ndim))
         filler = core.asarray(value, x.dtype, None if isinstance(value, Tensor) else x.device)
@@ -174,11 +175,6 @@ def _as_value(value: Any) -> Tensor:
     if tensor is None:
         raise TypeError(f"can't assign {describe(value)} to a tensor's elements")
     return tensor
-
-
-def _only_batched_mask(items: tuple[Any, ...]) -> Tensor | None:
-    first, *others = [item for item in items if isinstance(item, Tensor)]
-    return first if not others and _is_mask(first) and level_of(first) else None
 
 
 def _fill_by_batched_mask(x: Tensor, items: tuple[Any, ...], mask: Tensor, value: Any) -> None:
