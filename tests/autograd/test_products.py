@@ -236,18 +236,6 @@ def test_each_result_and_input_is_tried_even_beside_a_nan(fault):
         same(found, (slopes[:, 0] + 2 * slopes[:, 1]) * V)
 
 
-def test_a_lazy_backend_gets_the_same_check_and_is_not_blamed_for_our_hooks():
-    x, v = (td.asarray(values, device="dask") for values in (X, V))
-    with pytest.raises(td.AutogradError, match="Custom"):
-        td.jvp(function_with(lambda _ctx, grad: grad + grad.detach()), (x,), (v,))
-
-    def slope(x):
-        return td.grad(lambda x: td.linalg.det(td.eye(3, device=x.device) + x[:, None] * x))(x)
-
-    found = td.jvp(slope, (x,), (v,))[1].to_device("cpu")
-    np.testing.assert_allclose(found, 2 * V)
-
-
 def test_an_operator_without_a_derivative_or_with_one_on_arrays_has_no_tangent():
     with td.library.Library("tangents", "DEF") as lib:
         op = td.library.elementwise("tangents::cbrt", np.cbrt, lib=lib)

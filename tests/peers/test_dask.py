@@ -226,3 +226,23 @@ def test_the_gradient_of_a_complex_norm_is_quiet_at_an_element_of_zero():
 
 def test_writes_views_and_gradients_are_replayed():
     assert_program_replays(0, "dask", steps=5)
+
+
+def test_jvp_checks_a_lazy_derivative_too_and_does_not_blame_it_for_our_hooks():
+    class HalfDetached(td.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad + grad.detach()
+
+    def slope(x):
+        return td.grad(lambda x: td.linalg.det(td.eye(3, device=x.device) + x[:, None] * x))(x)
+
+    x, v = (td.asarray(row, device="dask") for row in VALUES[:2])
+    with pytest.raises(td.AutogradError, match="HalfDetached"):
+        td.jvp(HalfDetached.apply, (x,), (v,))
+    found = td.jvp(slope, (x,), (v,))[1].to_device("cpu")
+    np.testing.assert_allclose(found, 2 * VALUES[1])
