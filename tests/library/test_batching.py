@@ -163,6 +163,74 @@ def test_a_looped_view_is_never_written_around_and_a_rules_view_is_one(lib):
         same(td.vmap(f, (0, None))(X, through_view), [[2 * x[1], 18] for x in X])
 
 
+class Row(td.autograd.Function):
+    @staticmethod
+    def forward(ctx, table, i):
+        return table[int(i)]
+
+
+def add_ten(x):
+    x += 10
+
+
+WRITES = {
+    "to the base": lambda table, _row: add_ten(table),
+    "to another view": lambda table, _row: table.T.__setitem__(0, 10),
+    "to a detached base": lambda table, _row: add_ten(table.detach()),
+    "without grad": lambda table, _row: td.no_grad()(add_ten)(table),
+    "as out": lambda table, _row: td.negative(table, out=table),
+    "in a replay": lambda table, _row: jitted_add_ten(table),
+    "to the view": lambda _table, row: add_ten(row),
+}
+jitted_add_ten = td.jit(add_ten)
+
+
+@pytest.mark.filterwarnings("ignore::tdispatch.VmapWarning")
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+@pytest.mark.parametrize("way", ["Function", "loop", "rule"])
+def test_a_batched_view_of_an_unbatched_base_misses_no_write(lib, way, write):
+    lib.define("row(Tensor(a) table, Tensor i) -> Tensor(a)")
+    lib.impl("row", lambda table, i: table[int(i)], "CPU")
+    if way == "rule":
+        td.ops.mapped.row.register_vmap(lambda _info, _dims, table, i: (table[i], 0))
+    row_of = Row.apply if way == "Function" else td.ops.mapped.row
+
+    def f(i, write):
+        table = td.array(X)
+        add_ten(table)
+        row = row_of(table, i)
+        write(table, row)
+        return row + table
+
+    for _ in range(3):
+        jitted_add_ten(td.array(X))
+    rows = np.array([0, 2])
+    same(td.vmap(f, (0, None))(rows, lambda *_: None), X[rows, None] + X + 20)
+    for mapped in (td.vmap(f, (0, None)), td.jit(td.vmap(f, (0, None)))):
+        with pytest.raises(td.VmapError, match=r"vmap\(f\).*a view, or its base"):
+            mapped(rows, write)
+
+
+@pytest.mark.filterwarnings("ignore::tdispatch.VmapWarning")
+def test_a_base_may_be_written_between_calls_and_under_a_view_that_is_not_batched(lib):
+    table, rows = td.array(X), np.array([0, 2])
+    for step in range(2):
+        same(td.vmap(Row.apply, (None, 0))(table, rows), X[rows] + 10 * step)
+        add_ten(table)
+
+    lib.define("first(Tensor(a) table, Tensor x) -> Tensor(a)")
+    lib.impl("first", lambda table, _x: table[0], "CPU")
+    td.ops.mapped.first.register_vmap(lambda _info, _dims, table, _x: (table[0], None))
+
+    def f(x):
+        table = td.array(X)
+        first = td.ops.mapped.first(table, x)
+        add_ten(table)
+        return first + x
+
+    same(td.vmap(f)(X), X[0] + 10 + X)
+
+
 @pytest.mark.filterwarnings("ignore::tdispatch.VmapWarning")
 def test_a_loop_refuses_results_that_no_tensor_holds_and_needs_a_shape_for_no_examples(lib, weigh):
     @custom_op("mapped::positive", lib=lib)

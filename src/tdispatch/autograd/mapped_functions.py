@@ -16,7 +16,7 @@ def apply_to_examples(cls: Any, args: tuple[Any, ...]) -> Any:
     results = examples.as_batched(call.values(), call.level)
     if call.viewed:  # the results are copies
         for x in call.viewed + [x for x in tensors_in(results) if batched.level_of(x)]:
-            batched.freeze(x)
+            batched.freeze(x, call.level)
     return results
 
 

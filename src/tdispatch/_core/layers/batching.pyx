@@ -8,6 +8,8 @@ what a write reaches.
 cimport cython
 from cpython.object cimport PyObject
 
+from tdispatch._core.tensors.batched import COPIED_VIEW
+
 from tdispatch._core.autograd.batched_writes cimport give_own_examples
 from tdispatch._core.autograd.writes_and_views cimport check_writable, link
 from tdispatch._core.base.capi cimport tuple_items
@@ -88,11 +90,7 @@ cdef int prepare_write(Batch batch, int position, Tensor target) except -1:
         if all([result.shape != target.shape for result in flatten(batch.example, [])]):
             raise batch.level.error(f"{op.name} can't resize its `out`. Give it the result's shape")
     if target.storage.is_frozen:
-        raise batch.level.error(
-            f"{op.name} would write to a view, or its base, from a Function or from an operator "
-            "without a batching rule. Write to a .copy(), or give the operator a rule, with "
-            "register_vmap"
-        )
+        raise batch.level.error(f"{op.name} would write to {COPIED_VIEW}")
     if not is_at(target, batch.level) or target.storage.is_lent:
         give_own_examples(target, batch.level, op.name)
     target.storage.is_uniform &= batch.is_uniform

@@ -13,6 +13,7 @@ cdef class Level:
     cdef readonly bint is_quiet  # it is a transform's own, so no loop over it is the user's doing
     cdef object describe
     cdef set claimed  # the storages that its results are on, by `born`
+    cdef dict copied  # the `edits` of each unbatched storage of whose view it has a copy
     cdef Py_ssize_t running
 
 
@@ -23,6 +24,7 @@ cdef Level live_level(Tensor tensor)
 cdef Storage new_batch_storage(Level level)
 cdef Tensor batched_on(Storage storage, Tensor values)
 cpdef Tensor batched(Tensor values, Level level)
+cpdef freeze(Tensor tensor, Level level)
 cpdef Tensor values_of(Tensor tensor)
 cpdef tuple levels_of(Tensor tensor)
 cpdef Tensor absorbed(Tensor tensor, tuple levels)

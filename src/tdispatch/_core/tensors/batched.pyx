@@ -25,6 +25,12 @@ cdef object by_number = attrgetter("number")
 levels_running = 0
 Levels = tuple  # for annotations
 
+COPIED_VIEW = (
+    "a view, or its base, from a Function or an operator. That view is a copy here, and the write "
+    "would reach only one of the two. Write to a .copy(). Or, if the base is batched, give the "
+    "operator a rule, with register_vmap"
+)
+
 
 @cython.final
 @cython.binding(False)
@@ -35,7 +41,7 @@ cdef class Level:
         global births
         births += 1
         self.size, self.number, self.first_node = size, births, first_node
-        self.describe, self.is_quiet, self.claimed = describe, is_quiet, set()
+        self.describe, self.is_quiet, self.claimed, self.copied = describe, is_quiet, set(), {}
 
     def during(self, function, /, *args, **kwargs):
         """`function(*args, **kwargs)`, in which this level's tensors may be used."""
@@ -43,10 +49,16 @@ cdef class Level:
         token = variable.set(merged(<tuple>variable.get(), (self,)))
         self.running, levels_running = self.running + 1, levels_running + 1
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            for storage, edits in self.copied.items():
+                if (<Storage>storage).edits != edits:
+                    raise self.error(f"the function has written to {COPIED_VIEW}")
+            return result
         finally:
             self.running, levels_running = self.running - 1, levels_running - 1
             variable.reset(token)
+            if not self.running:
+                self.copied.clear()
 
     def error(self, str text not None):
         """`text` may have {mapped} in it, for the arguments that the batch comes from."""
@@ -129,9 +141,16 @@ def lent(Tensor tensor not None):
     return other
 
 
-def freeze(Tensor tensor not None):
-    """A copy stands for a view, as this tensor or of it, and would miss a write."""
+cpdef freeze(Tensor tensor, Level level):
+    """A copy stands for a view, as this tensor or of it, and would miss a write.
+
+    A write in which nothing is batched passes `vmap` by, so the level looks for one as it ends.
+    """
+    if tensor is None or level is None:
+        raise TypeError("expected a Tensor and a Level")
     tensor.storage.is_frozen = True
+    if not is_batched(tensor):
+        level.copied.setdefault(tensor.storage, tensor.storage.edits)
 
 
 cdef Tensor checked(Tensor tensor):
