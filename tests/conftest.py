@@ -1,4 +1,4 @@
-"""The first `fast_math` adds a layer for good, which the tests of keys and tables would see."""
+"""What is checked or put back after each file of tests."""
 
 import sys
 
@@ -7,9 +7,21 @@ import pytest
 from tdispatch._core.base.keys import all_layers, remove_layer
 from tdispatch.library import registry
 
+PEERS = {"array_api_compat", "array_api_extra", "autograd", "cupy", "dask", "distributed"}
+PEERS |= {"einops", "jax", "numba", "numexpr", "sklearn", "torch"}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _without_peers(request):
+    """`make test-peers` leaves them in .venv, where a test that needs one would pass unnoticed."""
+    yield
+    if not any(item.path.parent.name == "peers" for item in request.session.items):
+        assert not PEERS & sys.modules.keys(), "a test that needs a peer belongs in tests/peers"
+
 
 @pytest.fixture(autouse=True, scope="module")
 def _as_before_fast_math():
+    """The first `fast_math` adds a layer for good, which the tests of keys and tables would see."""
     yield
     layer = sys.modules.get("tdispatch.vector_math.layer")
     if layer is not None and layer._library is not None:
