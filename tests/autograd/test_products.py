@@ -146,6 +146,8 @@ def test_a_users_linear_derivative_gives_a_tangent_even_where_it_cancels():
     "backward",
     [
         lambda _ctx, grad: td.clip(grad * 2, -1, 1),
+        lambda _ctx, grad: td.clip(grad * 2, -1e6, 1e6),
+        lambda _ctx, grad: grad * td.minimum(2, 1e3 / td.linalg.norm(grad)),
         lambda _ctx, grad: td.maximum(grad * 2, 0),
         lambda _ctx, grad: grad / td.linalg.norm(grad),
         lambda _ctx, grad: grad.detach() * 2,

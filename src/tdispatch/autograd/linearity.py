@@ -77,14 +77,16 @@ class _Derivative(NamedTuple):
         narrowest = max((np.finfo(dtype) for _, dtype, _ in forms), key=lambda info: info.eps)
         seeds = [-ordinary(*form, -1 - number) for number, form in enumerate(forms[1:])]
         grad = self(seeds)
-        return self._scales(seeds, grad, narrowest) and self._transposes(seeds, grad, narrowest)
+        factors = (-4.0, 2.0 ** min(24, narrowest.maxexp // 2))  # a clip may only begin far out
+        scales = all(self._scales(seeds, grad, factor, narrowest) for factor in factors)
+        return scales and self._transposes(seeds, grad, narrowest)
 
-    def _scales(self, seeds: list[Tensor], grad: Tensor, info: Any) -> bool:
+    def _scales(self, seeds: list[Tensor], grad: Tensor, factor: float, info: Any) -> bool:
         """A power of two changes no rounding, so this holds however much cancels."""
-        scaled = _wide(self([-4 * seed for seed in seeds]))
-        gap = _finite(abs(scaled + 4 * _wide(grad)))
-        allowed = _tolerance(info) * _finite(abs(scaled)).sum() + float(info.tiny) * grad.size
-        return not gap.sum() > allowed
+        scaled = _wide(self([factor * seed for seed in seeds]))
+        gap = _finite(abs(scaled - factor * _wide(grad)))
+        underflow = abs(factor) * float(info.smallest_subnormal) + float(info.tiny)
+        return not gap.sum() > _tolerance(info) * _finite(abs(scaled)).sum() + underflow * grad.size
 
     def _transposes(self, seeds: list[Tensor], grad: Tensor, info: Any) -> bool:
         """<seeds, transposed(v)> is <grad, v>, for a v with which the latter does not cancel."""

@@ -153,10 +153,12 @@ class MappedCall:
                 f"{axis} of {self._names.argument(path)}. Make them equal, or give in_axes None "
                 "for a value that all examples share"
             )
+        is_from_host = is_numbers or was_ndarray(batched.values_of(x))
+        self._level.maps_ints |= is_from_host and x.dtype.kind in "iu"
         if x.ndim > 1:
             return batched.batched(ops.core.moveaxis(x, axis, 0) if axis else x[...], self._level)
         example = batched.batched(ops.core.copy(x), self._level)  # a loop gets no views of these
-        set_was_number(example, is_numbers or was_ndarray(batched.values_of(x)))
+        set_was_number(example, is_from_host)
         return example
 
     def _passed_on(self, value: Any, path: Path) -> Any:

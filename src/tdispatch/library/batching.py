@@ -1,6 +1,6 @@
 """Which rule `vmap` runs for an operator: a user's, its own, its composite, or else a loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.keys import VMAP, all_layers
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.batches import Batch
-from tdispatch._core.layers.batching import Batching, Unbatched
+from tdispatch._core.layers.batching import Batching, Viewing
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
@@ -95,7 +95,8 @@ def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
     count = len(batch.op.schema.returns)
     if count > 1 and (not isinstance(returned, tuple | list) or len(returned) != count):
         raise TypeError(f"the batching rule of {batch.op.name} must give its {count} results")
-    _note_views_of_unbatched(batch, arguments, returned if count > 1 else [returned])
+    if returns_views(batch.op.schema):
+        returned = map_leaves(lambda x: Viewing((x,)) if type(x) is Tensor else x, returned)
     if entry is None or is_constant or not misses_derivative(arguments, returned, before):
         return returned
     # A rule may give an operator the gradient that it lacks, but not lose it or change a user's.
@@ -106,23 +107,6 @@ def _users(rule: Rule, batch: Batch, *arguments: Any) -> Any:
         return returned
     warn_of_missed_derivative(batch.op, batch.op.name, batch.level, "the operator")
     return _each_example(batch, arguments)
-
-
-def _note_views_of_unbatched(batch: Batch, arguments: Sequence[Any], results: Any) -> None:
-    """Whatever the rule gives, a batched tensor can't be a view of one that is not."""
-    schema = batch.op.schema
-    viewed = {
-        name
-        for declared, result in zip(schema.returns, results, strict=False)
-        if declared.alias_info and not declared.is_write and type(result) is not Unbatched
-        for name in declared.alias_info.before_set
-    }
-    for argument, value in zip(schema.arguments, arguments, strict=True):
-        alias = argument.alias_info
-        if alias and viewed & {*alias.before_set, *alias.after_set}:
-            for base in tensors_in([value]):
-                if not batch.has(base):
-                    batch.copied_view_of(base)
 
 
 def _autograd_entry(batch: Batch, given: list[Any]) -> Entry | None:
@@ -150,14 +134,8 @@ def _looped(batch: Batch, *arguments: Any) -> Any:
 
 def _each_example(batch: Batch, arguments: tuple[Any, ...]) -> Any:
     op = batch.op
-    written = [x for x, a in zip(arguments, op.schema.arguments, strict=True) if a.is_write]
-
-    def on_view(base: Tensor) -> None:
-        if returns_views(op.schema) and all(base is not x for x in written):
-            batch.copied_view_of(base)
-
     if batch.size:
-        return by_loop(op.name, op.call_boxed, batch.level, arguments, on_view)
+        return by_loop(op.name, op.call_boxed, batch.level, arguments)
     try:
         example = batch.on_meta()
     except MissingKernelError:

@@ -13,11 +13,12 @@ from tdispatch._core.autograd.surveys import Survey
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe
-from tdispatch._core.layers.batching import Unbatched
+from tdispatch._core.layers.batching import Unbatched, Viewing
 from tdispatch._core.tensors.batched import (
     Level,
-    batched,
+    births_so_far,
     examples_of,
+    is_shared,
     level_of,
     running_levels,
     under_only,
@@ -82,15 +83,6 @@ def _batch_first(name: str, size: int, result: Any, dims: Any) -> Any:
     )
 
 
-def as_batched(values: Any, level: Level) -> Any:
-    """The results, from their values. Each is a copy, since a rule may have returned a view."""
-    if type(values) is Unbatched:
-        return values[0]
-    if isinstance(values, tuple | list):
-        return sequence_like(values, [as_batched(item, level) for item in values])
-    return batched(ops.core.copy(values), level) if isinstance(values, Tensor) else values
-
-
 def misses_derivative(args: Any, values: Any, before: int) -> bool:
     """Whether a gradient is needed, and a rule's result has no user's derivative after `before`.
 
@@ -120,26 +112,32 @@ def _warn_once(looped: object, level: Level, cause: str, way_out: str) -> None:
         _warned_of.add(looped)
 
 
-def by_loop(
-    name: str,
-    call: Callable[[Any], Any],
-    level: Level,
-    args: Sequence[Any],
-    on_view: Callable[[Tensor], None],
-) -> Any:
-    """`on_view` is told of each argument of which a result was a view, before it was stacked."""
-    others = _others(level)
+def by_loop(name: str, call: Callable[[Any], Any], level: Level, args: Sequence[Any]) -> Any:
+    others, before = _others(level), births_so_far()
     results = [under_only(others, call, example_of(args, level, i)) for i in range(level.size)]
-    for x in viewed_among(args, results[0]):
-        on_view(x)
-    return _stacked(name, level, results)
+    return with_views_marked(_stacked(name, level, results), results, before)
 
 
-def viewed_among(args: Any, results: Any) -> list[Tensor]:
-    """The arguments with which a result shares memory."""
-    given = [values_of(x) for x in tensors_in(results)]
-    tensors = [x for x in leaves_of(args) if isinstance(x, Tensor)]
-    return [x for x in tensors if any(share_storage(values_of(x), other) for other in given)]
+def with_views_marked(values: Any, results: Sequence[Any], before: int) -> Any:
+    """Each of the values as `Viewing`, if in any of `results` it shares its memory."""
+
+    def view_or_none(x: Any, siblings: list[Tensor]) -> Tensor | None:
+        if not isinstance(x, Tensor):
+            return None
+        sharers = sum(share_storage(values_of(x), other) for other in siblings)
+        return x if sharers > 1 or is_shared(x, before) else None
+
+    def views_in(result: Any) -> list[Tensor | None]:
+        leaves = leaves_of(result)
+        siblings = [values_of(x) for x in leaves if isinstance(x, Tensor)]
+        return [view_or_none(x, siblings) for x in leaves]
+
+    def marked(value: Any) -> Any:
+        views = [x for x in next(each) if x is not None]
+        return Viewing((value, *views)) if views else value
+
+    each = zip(*map(views_in, results), strict=True)
+    return map_leaves(marked, values)
 
 
 def example_of(value: Any, level: Level, index: int) -> Any:

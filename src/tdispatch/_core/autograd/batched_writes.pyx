@@ -45,7 +45,7 @@ cdef int give_own_examples(Tensor target, Level level, str what) except -1:
         )
     copy_all_out(root.storage)
     cdef list family = family_of(root)
-    if root.storage.is_frozen or not is_all_there_is(family):
+    if root.storage.freezes or not is_all_there_is(family):
         raise level.error(
             f"{what} would write a value that follows from {{mapped}} to memory that an array or "
             f"a detached tensor shares, which has no room for each example. {WAY_OUT}"

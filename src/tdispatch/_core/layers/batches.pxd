@@ -13,7 +13,6 @@ cdef class Batch:
     cdef readonly Level level
     cdef readonly object example
     cdef readonly bint is_uniform  # all examples are known to be the same
-    cdef bint has_copied_view
     cdef size_t before  # `births` as the call began
     cdef list tensors
 

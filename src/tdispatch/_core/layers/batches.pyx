@@ -12,7 +12,7 @@ from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.bind cimport as_tuple, has, tensors_among
 from tdispatch._core.calls.dispatch cimport run
 from tdispatch._core.kernels.python_kernel cimport scalars_as_tensors
-from tdispatch._core.tensors.batched cimport freeze, is_at, live_level
+from tdispatch._core.tensors.batched cimport is_at, live_level
 from tdispatch._core.tensors.storage cimport births
 from tdispatch._core.tensors.tensor cimport MAX_DIMS, allocate, finish_layout, is_batched, on_cpu
 
@@ -99,11 +99,6 @@ cdef class Batch:
 
     def on_meta(self):
         return run_example(self)
-
-    def copied_view_of(self, Tensor base not None):
-        """A result is a copy, where the operator gives a view. Neither may be written then."""
-        freeze(base, self.level)
-        self.has_copied_view = True
 
 
 cdef Batch new_batch(Operator op, PyObject** args):

@@ -8,7 +8,9 @@ what a write reaches.
 cimport cython
 from cpython.object cimport PyObject
 
-from tdispatch._core.tensors.batched import COPIED_VIEW
+from tdispatch._core.base import upcalls
+from tdispatch._core.tensors.batched import freeze
+from tdispatch._core.tensors.copied_views import COPIED_VIEW
 
 from tdispatch._core.autograd.batched_writes cimport give_own_examples
 from tdispatch._core.autograd.writes_and_views cimport check_writable, link
@@ -38,6 +40,10 @@ cdef class Batching(Kernel):
 
 class Unbatched(tuple):
     """A rule's result that is the same for every example: its one item."""
+
+
+class Viewing(tuple):
+    """A result's values, where an example's may be a view. Those that are follow as more items."""
 
 
 cdef object run_batching(Batching self, Operator op, Keys _keys, PyObject** args):
@@ -89,8 +95,9 @@ cdef int prepare_write(Batch batch, int position, Tensor target) except -1:
     if not target.size and op.schema.arguments[position].is_out and batch.example is not None:
         if all([result.shape != target.shape for result in flatten(batch.example, [])]):
             raise batch.level.error(f"{op.name} can't resize its `out`. Give it the result's shape")
-    if target.storage.is_frozen:
+    if target.storage.freezes:
         raise batch.level.error(f"{op.name} would write to {COPIED_VIEW}")
+    batch.level.copies.note_write(target.storage)
     if not is_at(target, batch.level) or target.storage.is_lent:
         give_own_examples(target, batch.level, op.name)
     target.storage.is_uniform &= batch.is_uniform
@@ -100,14 +107,21 @@ cdef int prepare_write(Batch batch, int position, Tensor target) except -1:
 cdef Tensor as_fresh(Batch batch, Tensor values):
     values = batch_outermost(values) if values.storage.born > batch.before else dense_copy(values)
     cdef Tensor result = batched(values, batch.level)
-    result.storage.is_uniform, result.storage.is_frozen = batch.is_uniform, batch.has_copied_view
+    result.storage.is_uniform = batch.is_uniform
     return result
 
 
 cdef object as_results(Batch batch, int source, object value, list seen):
     """`source` is the argument that the schema lets it be a view of, or -1."""
     if type(value) is Unbatched:
-        return value[0]
+        is_old = (<Tensor?>value[0]).storage.born <= batch.before
+        return upcalls.copy(value[0]) if source < 0 and is_old else value[0]
+    if type(value) is Viewing:
+        result = as_results(batch, source, value[0], seen)
+        if source >= 0 and (<Tensor?>result).storage.born > batch.before:
+            for tensor in flatten(batch.arguments[source], [result]):
+                freeze(tensor, batch.level)
+        return result
     if type(value) in (list, tuple):
         return [as_results(batch, source, item, seen) for item in value]
     if type(value) is not Tensor:

@@ -19,7 +19,8 @@ from tdispatch._core.base.dtypes cimport (
 from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.tensors.basic_index cimport PySliceObject
-from tdispatch._core.tensors.tensor cimport Tensor, on_cpu, requires_grad
+from tdispatch._core.tensors.batched cimport Level, levels_of
+from tdispatch._core.tensors.tensor cimport Tensor, is_batched, on_cpu, requires_grad
 
 cnp.import_array()
 
@@ -46,6 +47,13 @@ cdef class Subscripts:
         self.get_any, self.set_any = get_any, set_any
 
     def get(self, Tensor x not None, index, /):
+        result = self.select(x, index)
+        cdef Tensor part = <Tensor>result
+        if type(result) is Tensor and is_batched(part) and part.ndim and is_basic_in_a_loop(index):
+            (<Level>part.storage.level).copies.selections.add(part.storage.born)
+        return result
+
+    cdef object select(self, Tensor x, object index):
         if is_leading_mask(x, index):
             return call(self.masked_gather, x, self.lasting(index, requires_grad(x)))
         indices = leading_arrays(x, index)
@@ -75,6 +83,9 @@ cdef class Subscripts:
         return call(self.permute, picked, (*range(1, axis + 1), 0, *rest))
 
     def set(self, Tensor x not None, index, value, /):
+        cdef Tensor part = <Tensor>value
+        if type(value) is Tensor and is_batched(part):
+            (<Level>part.storage.level).copies.unassigned.discard(part.storage.born)
         if type(value) is Tensor or is_number(value):
             if is_leading_mask(x, index):
                 mask = self.lasting(
@@ -118,6 +129,22 @@ cdef class Subscripts:
         if theirs[-1] >= len(theirs):
             view = <Tensor?>call(self.permute, view, (*theirs, *others, *range(axis, view.ndim)))
         return view, tuple(positions)
+
+
+cdef bint is_basic_in_a_loop(object index) except -1:
+    """Whether it has batched items, and a loop over the examples may have ints in their place."""
+    cdef bint found = False
+    for item in index if isinstance(index, tuple) else (index,):
+        if type(item) is not Tensor:
+            if as_basic(item) is NotImplemented:
+                return False
+        elif (<Tensor>item).ndim or kind_of(item) != INTEGERS:
+            return False
+        elif any([(<Level>level).maps_ints for level in levels_of(<Tensor>item)]):
+            found = True
+        else:
+            return False
+    return found
 
 
 cdef inline bint is_leading_mask(Tensor x, object index) noexcept:

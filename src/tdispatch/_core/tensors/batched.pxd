@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
+from tdispatch._core.tensors.copied_views cimport CopiedViews
 from tdispatch._core.tensors.storage cimport Storage
 from tdispatch._core.tensors.tensor cimport Tensor, is_batched
 
@@ -13,7 +14,8 @@ cdef class Level:
     cdef readonly bint is_quiet  # it is a transform's own, so no loop over it is the user's doing
     cdef object describe
     cdef set claimed  # the storages that its results are on, by `born`
-    cdef dict copied  # the `edits` of each unbatched storage of whose view it has a copy
+    cdef public bint maps_ints  # in a loop, an argument would be an int and not a 0-d tensor
+    cdef CopiedViews copies
     cdef Py_ssize_t running
 
 
@@ -24,7 +26,6 @@ cdef Level live_level(Tensor tensor)
 cdef Storage new_batch_storage(Level level)
 cdef Tensor batched_on(Storage storage, Tensor values)
 cpdef Tensor batched(Tensor values, Level level)
-cpdef freeze(Tensor tensor, Level level)
 cpdef Tensor values_of(Tensor tensor)
 cpdef tuple levels_of(Tensor tensor)
 cpdef Tensor absorbed(Tensor tensor, tuple levels)

@@ -25,12 +25,6 @@ cdef object by_number = attrgetter("number")
 levels_running = 0
 Levels = tuple  # for annotations
 
-COPIED_VIEW = (
-    "a view, or its base, from a Function or an operator. That view is a copy here, and the write "
-    "would reach only one of the two. Write to a .copy(). Or, if the base is batched, give the "
-    "operator a rule, with register_vmap"
-)
-
 
 @cython.final
 @cython.binding(False)
@@ -41,7 +35,8 @@ cdef class Level:
         global births
         births += 1
         self.size, self.number, self.first_node = size, births, first_node
-        self.describe, self.is_quiet, self.claimed, self.copied = describe, is_quiet, set(), {}
+        self.describe, self.is_quiet, self.claimed = describe, is_quiet, set()
+        self.copies = CopiedViews()
 
     def during(self, function, /, *args, **kwargs):
         """`function(*args, **kwargs)`, in which this level's tensors may be used."""
@@ -50,15 +45,15 @@ cdef class Level:
         self.running, levels_running = self.running + 1, levels_running + 1
         try:
             result = function(*args, **kwargs)
-            for storage, edits in self.copied.items():
-                if (<Storage>storage).edits != edits:
-                    raise self.error(f"the function has written to {COPIED_VIEW}")
+            lost = self.copies.lost_write()
+            if lost is not None:
+                raise self.error(f"the function has written to {lost}")
             return result
         finally:
             self.running, levels_running = self.running - 1, levels_running - 1
             variable.reset(token)
             if not self.running:
-                self.copied.clear()
+                self.copies.thaw()
 
     def error(self, str text not None):
         """`text` may have {mapped} in it, for the arguments that the batch comes from."""
@@ -141,16 +136,24 @@ def lent(Tensor tensor not None):
     return other
 
 
-cpdef freeze(Tensor tensor, Level level):
-    """A copy stands for a view, as this tensor or of it, and would miss a write.
+def freeze(Tensor tensor not None, Level level not None):
+    """A copy stands for a view, as this tensor or of it, and would miss a write."""
+    level.copies.freeze(tensor.storage)
+    while is_batched(tensor) and not tensor.storage.is_lent:
+        tensor = <Tensor>tensor.wrapped
+    if tensor.storage.born < level.number:  # the caller's memory, which may have other names
+        level.copies.freeze(tensor.storage)
 
-    A write in which nothing is batched passes `vmap` by, so the level looks for one as it ends.
-    """
-    if tensor is None or level is None:
-        raise TypeError("expected a Tensor and a Level")
-    tensor.storage.is_frozen = True
-    if not is_batched(tensor):
-        level.copied.setdefault(tensor.storage, tensor.storage.edits)
+
+def births_so_far():
+    return births
+
+
+def is_shared(Tensor tensor not None, size_t before):
+    """Whether a result is on memory from `before` its call, or stands for one that is."""
+    while is_batched(tensor) and not tensor.storage.freezes:
+        tensor = <Tensor>tensor.wrapped
+    return is_batched(tensor) or tensor.storage.born <= before
 
 
 cdef Tensor checked(Tensor tensor):

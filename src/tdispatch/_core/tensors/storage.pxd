@@ -36,7 +36,7 @@ cdef class Storage:
     cdef unsigned char is_taped  # a `checkpoint` has saved a value from it
     cdef unsigned char is_lent  # batched: the values are not its own, so a write copies them first
     cdef unsigned char is_uniform  # batched: known to be the same in every example
-    cdef unsigned char is_frozen  # a copy stands for a view of it, and would miss a write
+    cdef unsigned char freezes  # counts the levels that refuse a write to it; see `copied_views`
 
 
 cdef size_t births
