@@ -4,6 +4,7 @@ Each way gives what a built-in's rule does: the results' values, with the batch 
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -16,15 +17,14 @@ from tdispatch._core.base.messages import describe
 from tdispatch._core.layers.batching import Unbatched, Viewing
 from tdispatch._core.tensors.batched import (
     Level,
+    birth_of,
     births_so_far,
     examples_of,
     is_shared,
     level_of,
     running_levels,
     under_only,
-    values_of,
 )
-from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import VmapWarning
 from tdispatch.library.namespaces import ops
@@ -121,16 +121,13 @@ def by_loop(name: str, call: Callable[[Any], Any], level: Level, args: Sequence[
 def with_views_marked(values: Any, results: Sequence[Any], before: int) -> Any:
     """Each of the values as `Viewing`, if in any of `results` it shares its memory."""
 
-    def view_or_none(x: Any, siblings: list[Tensor]) -> Tensor | None:
-        if not isinstance(x, Tensor):
-            return None
-        sharers = sum(share_storage(values_of(x), other) for other in siblings)
-        return x if sharers > 1 or is_shared(x, before) else None
-
     def views_in(result: Any) -> list[Tensor | None]:
-        leaves = leaves_of(result)
-        siblings = [values_of(x) for x in leaves if isinstance(x, Tensor)]
-        return [view_or_none(x, siblings) for x in leaves]
+        leaves = [x if isinstance(x, Tensor) else None for x in leaves_of(result)]
+        sharers = Counter(birth_of(x) for x in leaves if x is not None)
+        return [
+            x if x is not None and (sharers[birth_of(x)] > 1 or is_shared(x, before)) else None
+            for x in leaves
+        ]
 
     def marked(value: Any) -> Any:
         views = [x for x in next(each) if x is not None]

@@ -149,6 +149,11 @@ def births_so_far():
     return births
 
 
+def birth_of(Tensor tensor not None):
+    """The number of the storage that its values are on."""
+    return values_of(tensor).storage.born
+
+
 def is_shared(Tensor tensor not None, size_t before):
     """Whether a result is on memory from `before` its call, or stands for one that is."""
     while is_batched(tensor) and not tensor.storage.freezes:
