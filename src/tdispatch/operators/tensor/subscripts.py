@@ -161,8 +161,7 @@ def __setitem__(x: Tensor, index: Any, value: Any) -> None:
         setitem(x, ..., core.where(mask, filler, x))
     else:
         selection = _select(x, items)
-        if selection.before and isinstance(value, Tensor) and value.ndim:
-            value = _arranged(value, selection)
+        value = _arranged(value, selection)
         try:
             scatter_(selection.view, selection.indices, value)
         except IndexError:
@@ -181,8 +180,7 @@ def _fill_by_batched_mask(x: Tensor, items: tuple[Any, ...], mask: Tensor, value
     """Its elements can't be counted. The view and the value's axes are the same for any mask."""
     blank = core.zeros(mask.shape, mask.dtype)
     selection = _select(x, tuple(blank if item is mask else item for item in items))
-    if selection.before and isinstance(value, Tensor) and value.ndim:
-        value = _arranged(value, selection)
+    value = _arranged(value, selection)
     core.masked_scatter_(selection.view, mask if mask.ndim else mask[None], value)
 
 
@@ -195,9 +193,11 @@ def _fills_by_mask(x: Tensor, items: tuple[Any, ...], value: Any) -> bool:
     return bool(mask.device == x.device and mask.shape == x.shape[: mask.ndim])
 
 
-def _arranged(value: Tensor, selection: _Selection) -> Any:
+def _arranged(value: Any, selection: _Selection) -> Any:
     """A value that broadcasts to NumPy's selection, as one that does to `gather`'s."""
     view, indices, before, _ = selection
+    if not (before and isinstance(value, Tensor) and value.ndim):
+        return value
     ndim = max(index.ndim for index in indices) + view.ndim - len(indices)
     extra = value.ndim - ndim
     if extra > 0 and any(size != 1 for size in value.shape[:extra]):
