@@ -42,7 +42,7 @@ class _Call:
             raise level.error(
                 f"there are no examples to apply {name} to. Give it a static method vmap"
             )
-        return examples.by_loop(name, self._one_example, level, self.args)
+        return examples.by_loop(name, self._one_example, level, self.args, may_view=True)
 
     def as_batched(self, values: Any) -> Any:
         """The results, from their values. Each is a copy, since a rule may have returned a view."""

@@ -135,7 +135,9 @@ def _looped(batch: Batch, *arguments: Any) -> Any:
 def _each_example(batch: Batch, arguments: tuple[Any, ...]) -> Any:
     op = batch.op
     if batch.size:
-        return by_loop(op.name, op.call_boxed, batch.level, arguments)
+        return by_loop(
+            op.name, op.call_boxed, batch.level, arguments, may_view=returns_views(op.schema)
+        )
     try:
         example = batch.on_meta()
     except MissingKernelError:

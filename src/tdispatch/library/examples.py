@@ -112,10 +112,13 @@ def _warn_once(looped: object, level: Level, cause: str, way_out: str) -> None:
         _warned_of.add(looped)
 
 
-def by_loop(name: str, call: Callable[[Any], Any], level: Level, args: Sequence[Any]) -> Any:
+def by_loop(
+    name: str, call: Callable[[Any], Any], level: Level, args: Sequence[Any], *, may_view: bool
+) -> Any:
     others, before = _others(level), births_so_far()
     results = [under_only(others, call, example_of(args, level, i)) for i in range(level.size)]
-    return with_views_marked(_stacked(name, level, results), results, before)
+    values = _stacked(name, level, results)
+    return with_views_marked(values, results, before) if may_view else values
 
 
 def with_views_marked(values: Any, results: Sequence[Any], before: int) -> Any:
