@@ -14,6 +14,7 @@ from tdispatch.library.forms import join_forms, register_rule, schemas_of_forms
 from tdispatch.library.libraries import Library, overload_name
 from tdispatch.library.operators import get_operator
 from tdispatch.library.registry import Forms, Registration
+from tdispatch.library.ufuncs import note_operator
 from tdispatch.schema import Schema, parse_schema
 
 if TYPE_CHECKING:
@@ -48,9 +49,10 @@ def structured(
 def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Typed[..., Any]:
     """Make a ufunc an operator with `.out` and in-place forms, run by the ufunc's own inner loops.
 
-    Its arguments are `x`, or `x1`, `x2` and so on.
+    Its arguments are `x`, or `x1`, `x2` and so on. Unless a built-in computes that ufunc, calling
+    the ufunc on a tensor that is recorded, batched or off the CPU now reaches this operator.
     """
-    name = overload_name(name)
+    name, ufunc = overload_name(name), getattr(ufunc, "__wrapped__", ufunc)
     if not isinstance(ufunc, np.ufunc):
         raise TypeError(
             f"elementwise expects a ufunc, got {type(ufunc).__name__}. "
@@ -68,6 +70,8 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ty
             registry.definition_of(form).batching = registry.BROADCASTING
             for key in ("CPU", "Meta", keys.PORTABLE):
                 owner.impl(form, loops, key)
+        if not registry.loading:
+            note_operator(ufunc, name, owner._journal)
 
     define_anew(name, [form.full_name for form in schemas], lib, define)
     op: Typed[..., Any] = get_operator(name)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from numpy.exceptions import AxisError
@@ -104,3 +105,21 @@ def _has_device(value: object) -> bool:
     if isinstance(value, list | tuple):
         return bool(tensors_in(value))
     return hasattr(value, "shape") and not isinstance(value, np.generic)
+
+
+def built_in_for(ufunc: np.ufunc) -> Any:
+    """The built-in that has a name of this ufunc of NumPy's, and so has its meaning, or None."""
+    return next((op for name, op in list(vars(core).items()) if vars(np).get(name) is ufunc), None)
+
+
+def written_to(out: Tensor, result: Tensor, name: str, casting: Any = "same_kind") -> Tensor:
+    """`out`, which now holds `result`."""
+    if out.shape != result.shape:
+        raise ValueError(f"{name}: the result has shape {result.shape}, but 'out' has {out.shape}")
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(
+            f"{name}: the result is {result.dtype}, and can't be written to 'out', "
+            f"which is {out.dtype}"
+        )
+    out[...] = result
+    return out

@@ -9,7 +9,7 @@ from tdispatch.operators.conversion import asarray, cast, copy
 from tdispatch.operators.creation import empty, ones, zeros
 from tdispatch.operators.products import matmul
 from tdispatch.operators.reductions import sum
-from tdispatch.operators.views import broadcast_to, permute_dims
+from tdispatch.operators.views import broadcast_to, permute_dims, reshape
 
 upcalls.bind(
     find_device=discovery.find_device,
@@ -28,6 +28,7 @@ upcalls.bind(
     ones=ones,
     permute_dims=permute_dims,
     real=real,
+    reshape=reshape,
     sum=sum,
     zeros=zeros,
 )

@@ -12,7 +12,7 @@ from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
-from tdispatch.operators._rules import Shape, as_tensors
+from tdispatch.operators._rules import Shape, as_tensors, written_to
 
 __all__ = ["concat", "concatenate", "stack"]
 
@@ -110,9 +110,4 @@ def _concatenate_out(
     if dtype is not None:
         raise TypeError("core::concatenate takes either out or dtype, not both")
     joined = concatenate(arrays, axis, dtype=out.dtype, casting=casting)
-    if joined.shape != out.shape:
-        raise ValueError(
-            f"core::concatenate: the result has shape {joined.shape}, but 'out' has {out.shape}"
-        )
-    out[...] = joined
-    return out
+    return written_to(out, joined, "core::concatenate")

@@ -14,7 +14,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, by_others
 from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._einsum import einsum
-from tdispatch.operators._rules import Shape, axis_indices
+from tdispatch.operators._rules import Shape, axis_indices, written_to
 
 __all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 
@@ -77,6 +77,11 @@ matmul = compiled(
 )
 
 
+@composite("matmul.out(Tensor x1, Tensor x2, *, Tensor(a!) out) -> Tensor(a!)")
+def _matmul_out(x1: Tensor, x2: Tensor, *, out: Tensor) -> Any:
+    return written_to(out, matmul(x1, x2), "core::matmul")
+
+
 def _vecdot(xp: Any, x1: Any, x2: Any, *, axis: int) -> Any:
     if axis != -1:  # it counts within each operand, which the standard leaves open if it is >= 0
         x1, x2 = xp.moveaxis(x1, axis, -1), xp.moveaxis(x2, axis, -1)
@@ -109,6 +114,11 @@ vecdot = compiled(
     },
     batching=_batched_vecdot,
 )
+
+
+@composite("vecdot.out(Tensor x1, Tensor x2, *, int axis=-1, Tensor(a!) out) -> Tensor(a!)")
+def _vecdot_out(x1: Tensor, x2: Tensor, *, axis: int, out: Tensor) -> Any:
+    return written_to(out, vecdot(x1, x2, axis=axis), "core::vecdot")
 
 
 def _dot(xp: Any, a: Any, b: Any) -> Any:

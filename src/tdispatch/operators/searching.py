@@ -16,7 +16,8 @@ from tdispatch.operators._batching import (
     by_others,
     shaped_by_values,
 )
-from tdispatch.operators._declare import compiled, core, primitive
+from tdispatch.operators._declare import compiled, composite, core, primitive
+from tdispatch.operators._rules import written_to
 
 __all__ = ["argmax", "argmin", "clip", "count_nonzero", "nonzero", "searchsorted", "where"]
 
@@ -68,6 +69,15 @@ clip = compiled(
     derivative={"x": _clip_by_x, "min": _clip_by_min, "max": _clip_by_max},
     batching=BROADCASTING,
 )
+
+
+@composite(
+    "clip.out(Tensor x, Tensor? min=None, Tensor? max=None, *, Tensor(a!) out) -> Tensor(a!)",
+    keep_scalars=True,
+)
+def _clip_out(x: Any, min: Any, max: Any, *, out: Tensor) -> Any:
+    return written_to(out, clip(x, min, max), "core::clip")
+
 
 argmax = compiled(
     "argmax(Tensor x, int? axis=None, *, bool keepdims=False) -> Tensor",

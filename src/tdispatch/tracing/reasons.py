@@ -43,10 +43,12 @@ _TEXTS = {
     "random": "it draws random numbers from {}. Draw them outside, and pass them as an argument",
     "read": (
         "its runs keep taking other steps, and it reads values: by .item(), an `if`, math, NumPy, "
-        "or a float for an operator's option. Compute with operators, and choose with td.where"
+        "or a float for an operator's option. Compute with operators, as the functions of "
+        "tdispatch.numpy do, and choose with td.where"
     ),
     "read after kernel": (
-        "it reads a value after a user's kernel has run. Read it before, or outside the function"
+        "it reads a value after a user's kernel has run. Read it before, or outside the function. "
+        "If NumPy reads it, call tdispatch.numpy instead"
     ),
     "recorded": f"a gradient is being recorded through it. {_INSIDE_OUT}",
     "result": "it returns a {}. Return tensors and numbers, in tuples, lists and dicts",

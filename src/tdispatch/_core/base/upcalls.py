@@ -26,6 +26,7 @@ matmul: Callable[..., Any]
 ones: Callable[..., Any]
 permute_dims: Callable[..., Any]
 real: Callable[..., Any]
+reshape: Callable[..., Any]
 sum: Callable[..., Any]
 zeros: Callable[..., Any]
 

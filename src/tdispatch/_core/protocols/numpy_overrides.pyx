@@ -132,13 +132,72 @@ cdef class PlainCall:
         return NotImplemented
 
 
+@cython.final
+cdef class NumPyFunction:
+    """A function of `tdispatch.numpy`: `plain` for the calls that it takes, and else `general`.
+
+    Like a ufunc, it does not become a method in a class.
+    """
+
+    cdef vectorcallfunc entry_point
+    cdef object general
+    cdef PlainCall plain
+    cdef dict __dict__
+    cdef object __weakref__
+
+    def __cinit__(self, general, PlainCall plain):
+        self.entry_point = <vectorcallfunc>function_entry
+        self.general, self.plain = general, plain
+
+    def __repr__(self):
+        return f"<function {self.__module__}.{self.__name__}>"
+
+    def __reduce__(self):
+        return self.__name__
+
+
+cdef object function_entry(NumPyFunction self, PyObject** args, size_t flagged, PyObject* keywords):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flagged)
+    cdef tuple named = None if self.plain is None else options_of(self.plain, args, count, keywords)
+    if named is not None:
+        try:
+            return vectorcall(
+                self.plain.target, args, len(self.plain.marks), <PyObject*>named if named else NULL
+            )
+        except (TypeError, ValueError) as error:
+            if not is_refusal(error):
+                raise
+    return vectorcall(self.general, args, flagged, keywords)
+
+
+cdef tuple options_of(PlainCall plain, PyObject** args, Py_ssize_t count, PyObject* keywords):
+    """Our names for all that follows the operands, or None if the call is not a plain one."""
+    cdef Py_ssize_t i, operands = len(plain.marks)
+    if not operands <= count <= len(plain.names):
+        return None
+    for i in range(operands):
+        if not is_operand(<object>args[i], plain.marks[i]):
+            return None
+    if keywords == NULL and count == operands:
+        return ()
+    cdef list named = [plain.options.get(plain.names[i]) for i in range(operands, count)]
+    for keyword in () if keywords == NULL else <tuple>keywords:
+        name = plain.options.get(keyword)
+        named.append(None if name in named else name)
+    return None if None in named else tuple(named)
+
+
 cdef bint is_operand(object value, object mark) except -1:
+    if is_array(value):
+        return mark != "*"
     if mark == "*":
         return type(value) in (list, tuple) and all([is_array(item) for item in value])
-    return is_array(value) or (mark == "~" and code_of_scalar(value) != UNSUPPORTED)
+    return mark == "~" and code_of_scalar(value) != UNSUPPORTED
 
 
 cdef Forwarder unset = None
 for cls in (ArrayMethod, ArrayUfunc):
     enable_vectorcall(cls, <char*>&unset.entry_point - <char*><PyObject*>unset)
     mark_method_descriptor(cls)
+cdef NumPyFunction no_function = None
+enable_vectorcall(NumPyFunction, <char*>&no_function.entry_point - <char*><PyObject*>no_function)

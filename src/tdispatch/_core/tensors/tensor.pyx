@@ -11,6 +11,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from tdispatch._core.base import upcalls
 from tdispatch._core.base.messages import brief
 
 from tdispatch._core.base.capi cimport (
@@ -68,8 +69,19 @@ cdef class Tensor:
 
     @property
     def shape(self):
-        """The size of each axis."""
+        """The size of each axis. Setting it reshapes a tensor that nothing else refers to."""
         return shape_tuple(self.ndim, self.dims)
+
+    @shape.setter
+    def shape(self, sizes):
+        check_unshared(self)
+        twin = alias(self)
+        if self.view is not None:  # the reshaped view needs a base that keeps the old shape
+            track(twin)
+            twin.view, twin.seen, twin.until_pruned = self.view, self.seen, self.until_pruned
+        cdef Tensor reshaped = <Tensor?>upcalls.reshape(twin, sizes, copy=False)
+        check_unshared(self)
+        take_shape(self, reshaped)
 
     @property
     def dtype(self):
@@ -309,6 +321,37 @@ cdef int become(Tensor tensor, Tensor other) except -1:
     tensor.wrapped = tensor.view = tensor.leaf = None
     tensor.storage, tensor.data = other.storage, other.data
     copy_layout(tensor, other)
+    return 0
+
+
+cdef int check_unshared(Tensor tensor) except -1:
+    """Views, saved values and running kernels all count on a tensor's shape. Each holds it.
+
+    One reference is the caller's variable and one its stack's. Python 3.14 may spare the second,
+    but a view holds its base twice, and saved values are listed on the storage.
+    """
+    if not on_cpu(tensor) or requires_grad(tensor) or tensor.leaf is not None:
+        why = "has a gradient, is batched or is not on the CPU"
+    elif refcount(<PyObject*>tensor) > 2 or tensor.storage.saved or tensor.storage.is_taped:
+        why = "has views, or another name, or was saved for backward"
+    else:
+        return 0
+    raise AttributeError(f"can't set the shape of a tensor that {why}. Use x = x.reshape(...)")
+
+
+cdef int take_shape(Tensor tensor, Tensor view) except -1:
+    """`view` has the same elements in the same order."""
+    _kept = (tensor.wrapped, tensor.view)  # as in `become`
+    cdef Py_ssize_t* old = tensor.dims
+    if view.storage is not tensor.storage or view.data != tensor.data or view.code != tensor.code:
+        raise AttributeError("can't set a shape, since core::reshape gave no view")
+    make_room(tensor, view.ndim)
+    if old != tensor.inline_dims:
+        PyMem_Free(old)
+    copy_layout(tensor, view)
+    tensor.wrapped = None
+    if tensor.view is not None:
+        tensor.view, tensor.until_pruned = view.view, view.until_pruned
     return 0
 
 

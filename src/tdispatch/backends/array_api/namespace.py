@@ -9,7 +9,7 @@ import numpy as np
 
 from tdispatch._core.adapter import standard_index
 from tdispatch._core.base.dtypes import NAMES
-from tdispatch.backends.array_api import scattering
+from tdispatch.backends.array_api import scattering, ufuncs
 from tdispatch.errors import MissingFunctionError
 
 Array = Any
@@ -96,6 +96,8 @@ class Namespace(_Functions):
 
     def from_ufunc(self, ufunc: np.ufunc) -> Any:
         """The function for a ufunc that is not the standard's."""
+        if ufunc in ufuncs.FORMULAS:
+            return partial(ufuncs.call, self, ufunc)
         return getattr(self, f"function for the ufunc {ufunc.__name__}")
 
     def sort(self, x: Array, **options: Any) -> Array:

@@ -4,6 +4,7 @@ from tdispatch.operators.tensor import (  # noqa: F401
     gradients,
     methods,
     numpy_overrides,
+    numpy_ufuncs,
     pickling,
     printing,
     python_operators,

@@ -16,7 +16,8 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import did_you_mean
 from tdispatch.operators import interchange
 from tdispatch.operators._declare import core
-from tdispatch.operators.tensor.numpy_overrides import call_like_numpy
+from tdispatch.operators.tensor.numpy_calls import Call
+from tdispatch.operators.tensor.numpy_overrides import call_function
 from tdispatch.operators.tensor.numpy_routes import ROUTES, route_of
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -56,7 +57,7 @@ def _like_numpy(name: str) -> Callable[..., Any]:
         if result is not NotImplemented:
             return result
         _check_keywords(name, kwargs, route_of(route).names)
-        result = call_like_numpy(route, fn, self, (self, *args), kwargs)
+        result = call_function(Call(route, fn, (self, *args), kwargs), self)
         return core.asarray(result) if isinstance(result, np.ndarray | np.generic) else result
 
     method.__name__, method.__qualname__ = name, f"Tensor.{name}"

@@ -26,6 +26,13 @@ _WRITERS: dict[Function, str] = {
     np.put_along_axis: "arr",
     np.putmask: "a",
 }
+# No gradient flows through what these give, so they lose none.
+WITHOUT_GRADIENT = {
+    *("array2string", "array_repr", "array_str", "save", "savetxt", "savez", "savez_compressed"),
+    *("diag_indices_from", "tril_indices_from", "triu_indices_from", "einsum_path"),
+    *("may_share_memory", "shares_memory", "min_scalar_type", "isfortran"),
+    *("allclose", "isclose", "argsort", "argpartition", "lexsort", "digitize", "matrix_rank"),
+}
 # Before NumPy 2.4, its C functions and methods have no signature that says where `out` stands.
 _OUT_OF_C_FUNCTIONS = {
     **dict.fromkeys(["all", "any", "argmax", "argmin", "concatenate", "dot", "max", "min"], 2),
@@ -39,6 +46,7 @@ def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     """What `fn` returns for the same values as ndarrays. An `out` that is a tensor comes back."""
     written = _written(fn, args, kwargs)
     label, instead = _refusal(fn, kwargs.get("out"))
+    detaches = fn.__name__ in WITHOUT_GRADIENT
     copies: list[tuple[Tensor, np.ndarray[Any, Any]]] = []
 
     def unwrapped(value: Any, is_written: bool) -> Any:
@@ -47,7 +55,7 @@ def run_on_numpy(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             return tuple(items) if isinstance(value, tuple) else items
         if not isinstance(value, Tensor):
             return value
-        array = shared_ndarray(value, label, instead).view()
+        array = shared_ndarray(value.detach() if detaches else value, label, instead).view()
         if is_written and array.flags.writeable:
             copies.append((value, array.copy("K")))
             return copies[-1][1]

@@ -7,7 +7,7 @@ A route reads `operands / options`, by NumPy's names and in NumPy's order:
 - An option is passed by name, `theirs:ours` by another name, and `~option` is an operand too.
 - `option=value` is dropped if it has that value, or one of `a|b`.
 
-A call with any other value or option is NumPy's, and so is one that the operator refuses.
+A call with any other value or option has no route, nor has one that the operator refuses.
 """
 
 from collections.abc import Callable
@@ -103,6 +103,14 @@ ROUTES = {
     **{f"fft.{name}": _FFT for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")},
     **{f"fft.{name}": _FFTN for name in ("fftn", "ifftn", "rfftn", "irfftn")},
     **{f"fft.{name}": "x / axes" for name in ("fftshift", "ifftshift")},
+    # NumPy does not hand these over, so only `tdispatch.numpy` has them.
+    **dict.fromkeys(("empty", "zeros", "ones"), "/ shape dtype order=C device"),
+    **dict.fromkeys(("asarray", "asanyarray"), "/ a:obj dtype order=None|K|A device copy"),
+    "arange": "/ start stop step dtype device",
+    "array": "/ object dtype copy order=None|K|A subok=False ndmin",
+    "eye": "/ N:n_rows M:n_cols k dtype order=C device",
+    "full": "/ shape ~fill_value dtype order=C device",
+    "identity": "/ n:n_rows dtype",
     # Methods whose arguments are not those of the function.
     "ndarray.astype": "a / dtype order=K casting=unsafe subok=True copy",
     "ndarray.copy": "a / order=C",
@@ -113,6 +121,8 @@ _RENAMED = {
     "amax": "max",
     "amin": "min",
     "around": "round",
+    "asanyarray": "asarray",
+    "identity": "eye",
     "transpose": "permute_dims",
     **{f"linalg_{name}": name for name in ("matmul", "matrix_transpose", "tensordot", "vecdot")},
 }
@@ -131,7 +141,7 @@ class Route(NamedTuple):
         return PlainCall(self.target, self.names, tuple(self.operands.values()), options)
 
     def translate(
-        self, like: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, like: Tensor | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[list[Any], dict[str, Any]] | None:
         """The operator's arguments for NumPy's, or None. Lists go to the device of `like`."""
         given = dict(zip(self.names, args, strict=False), **kwargs)
@@ -150,13 +160,24 @@ class Route(NamedTuple):
         return operands, options
 
 
-def operand(value: Any, like: Tensor, mark: str = "") -> Any:
+def call_by_route(
+    name: str, like: Tensor | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """NotImplemented if the route does not take these arguments."""
+    route = route_of(name)
+    call = route.translate(like, args, kwargs)
+    return NotImplemented if call is None else route.target(*call[0], **call[1])
+
+
+def operand(value: Any, like: Tensor | None, mark: str = "") -> Any:
     """NumPy makes arrays of lists and numbers. Anything else is for the operator to judge."""
     if mark == "*":
         return [operand(item, like) for item in value] if type(value) in (list, tuple) else value
     is_number = isinstance(value, int | float | complex)
     if isinstance(value, list | tuple | range) or (is_number and not mark):
         made = core.asarray(value)
+        if like is None or made.device is like.device:
+            return made
         return made.to_device(like.device) if made.device == "cpu" and _is_data(value) else made
     return value
 

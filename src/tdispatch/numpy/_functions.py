@@ -1,0 +1,89 @@
+"""A function or a ufunc of NumPy's as one that runs operators and returns tensors."""
+
+from functools import update_wrapper
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.dtypes import NAMES
+from tdispatch._core.protocols.numpy_overrides import NumPyFunction, PlainCall
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.operators import OverloadPacket
+from tdispatch.library.trees import sequence_like
+from tdispatch.operators._declare import core
+from tdispatch.operators.numpy_functions import built_in_of
+from tdispatch.operators.tensor.numpy_calls import Args, Call, Function, Kwargs
+from tdispatch.operators.tensor.numpy_overrides import call_function, name_of
+from tdispatch.operators.tensor.numpy_routes import ROUTES, route_of
+from tdispatch.operators.tensor.numpy_ufuncs import call_ufunc
+
+_DTYPES = frozenset(map(np.dtype, NAMES))
+_REDUCTION = ("axis", "dtype", "out", "keepdims", "initial", "where")
+# For each method of a ufunc, how many of its arguments are inputs, and the names of the rest.
+_METHODS = {
+    "reduce": (1, _REDUCTION),
+    "accumulate": (1, _REDUCTION[:3]),
+    "reduceat": (2, _REDUCTION[:3]),
+    "outer": (2, ()),
+    "at": (3, ()),
+}
+_ATTRIBUTES = ("identity", "nargs", "nin", "nout", "ntypes", "resolve_dtypes", "signature", "types")
+
+
+def as_tensors(result: Any) -> Any:
+    """What NumPy returned, with tensors for its arrays. One of strings or of dates stays."""
+    if type(result) is Tensor:
+        return result
+    if isinstance(result, list | tuple):
+        return sequence_like(result, map(as_tensors, result))
+    is_array = type(result) is np.ndarray or isinstance(result, np.generic)
+    return core.asarray(result) if is_array and result.dtype in _DTYPES else result
+
+
+def _first_tensor(args: Args, kwargs: Kwargs) -> Tensor | None:
+    return next(iter(tensors_in([args, *kwargs.values()])), None)
+
+
+def _named(general: Function, plain: PlainCall | None, original: Any, module: str) -> Any:
+    function = update_wrapper(NumPyFunction(general, plain), original, updated=())
+    function.__module__ = module
+    return function
+
+
+def function_for(fn: Function, module: str) -> Any:
+    name = name_of(fn)
+
+    def general(*args: Any, **kwargs: Any) -> Any:
+        call = Call(name, fn, args, kwargs, prefers_operators=True)
+        return as_tensors(call_function(call, _first_tensor(args, kwargs)))
+
+    return _named(general, route_of(name).plain_call() if name in ROUTES else None, fn, module)
+
+
+def _method(ufunc: np.ufunc, method: str, inputs: int, options: tuple[str, ...]) -> Function:
+    """It hands the arguments on as NumPy would to `__array_ufunc__`."""
+    fn = getattr(ufunc, method)
+
+    def general(*args: Any, **kwargs: Any) -> Any:
+        rest = args[inputs:]
+        if method == "__call__" and 0 < len(rest) <= ufunc.nout:
+            rest = (rest + (None,) * (ufunc.nout - len(rest)),)
+        named = dict(zip(options, rest, strict=False), **kwargs)
+        if len(named) != len(rest) + len(kwargs) or len(args) < inputs - (method == "at"):
+            return as_tensors(fn(*args, **kwargs))
+        if (out := named.pop("out", None)) is not None and out is not ...:
+            named["out"] = out if type(out) is tuple else (out,)
+        call = Call(f"ufunc.{method}", fn, args[:inputs], named, prefers_operators=True)
+        return as_tensors(call_ufunc(call, _first_tensor(args, kwargs)))
+
+    return general
+
+
+def ufunc_for(ufunc: np.ufunc, module: str) -> Any:
+    op, marks = built_in_of(ufunc), ("~",) * ufunc.nin
+    plain = PlainCall(op, marks, marks, {}) if isinstance(op, OverloadPacket) else None
+    function = _named(_method(ufunc, "__call__", ufunc.nin, ("out",)), plain, ufunc, module)
+    vars(function).update({name: getattr(ufunc, name) for name in _ATTRIBUTES})
+    vars(function).update({name: _method(ufunc, name, *form) for name, form in _METHODS.items()})
+    return function

@@ -1,0 +1,77 @@
+"""What several families need."""
+
+import math
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tdispatch._core.protocols.export import on_host
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
+from tdispatch.library.trees import map_leaves
+from tdispatch.operators._declare import core
+from tdispatch.operators.numpy_functions._table import Axes
+
+Array = np.ndarray[Any, Any]
+
+
+def flat(x: Tensor) -> Any:
+    return x if x.ndim == 1 else core.reshape(x, x.size)
+
+
+def cast(x: Tensor, dtype: Any) -> Any:
+    """x itself if it has this dtype, or if that is None."""
+    return x if dtype is None or x.dtype == dtype else core.cast(x, dtype)
+
+
+def inexact(x: Tensor) -> Any:
+    return x if x.dtype.kind in "fc" else core.cast(x, np.float64)
+
+
+def double(x: Tensor) -> Any:
+    return cast(x, np.result_type(x.dtype, np.float64))
+
+
+def with_ndim(x: Tensor, ndim: int) -> Any:
+    """With leading axes of size 1, if it has fewer."""
+    return x if x.ndim >= ndim else core.reshape(x, (1,) * (ndim - x.ndim) + x.shape)
+
+
+def along(axis: int, start: Any, stop: Any = None, step: Any = None) -> tuple[slice, ...]:
+    """The index of a slice of one axis, which is not negative."""
+    return (*[slice(None)] * axis, slice(start, stop, step))
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def as_lines(x: Tensor, axis: Axes) -> tuple[Any, tuple[int, ...]]:
+    """With these axes merged into the last, and the shape that `keepdims` would give."""
+    axes = axes_of(axis, x.ndim)
+    others = [i for i in range(x.ndim) if i not in axes]
+    shape = (*(x.shape[i] for i in others), math.prod(x.shape[i] for i in axes))
+    kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
+    return core.reshape(core.permute_dims(x, (*others, *axes)), shape), kept
+
+
+def read(value: Any) -> Any:
+    """An argument that decides a shape, with its tensors read to the host."""
+    return map_leaves(lambda x: np.array(on_host(x)) if type(x) is Tensor else x, value)
+
+
+def refuse(wrong: Tensor, error: Exception) -> None:
+    """Raise where NumPy does for a value, unless looking would compute a lazy array."""
+    if peek_any(wrong):
+        raise error
+
+
+def rearranged(arrange: Callable[..., Array], *sources: Tensor) -> Any:
+    """For a function of NumPy's that only moves elements: it moves their numbers instead."""
+    stops = accumulate(x.size for x in sources)
+    pairs = zip(sources, stops, strict=True)
+    numbers = [np.arange(stop - x.size, stop).reshape(x.shape) for x, stop in pairs]
+    return core.take(core.concat(sources, None), arrange(*numbers))

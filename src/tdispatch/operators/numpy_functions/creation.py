@@ -1,0 +1,131 @@
+"""Making tensors, with the options that the operators lack."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import core
+from tdispatch.operators.numpy_functions._table import Dtype, Weak, implements
+from tdispatch.operators.numpy_functions._tools import cast, double, read, refuse, with_ndim
+
+
+@implements()
+def array(
+    object: Tensor,
+    dtype: Dtype = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Any:
+    """Only for an `order`. Every other call has a route."""
+    if copy is False or ndmin or order not in ("C", "F"):
+        return NotImplemented
+    x = cast(object if order == "C" else object.T, dtype)
+    x = core.copy(x) if copy else core.reshape(core.ravel(x), x.shape)
+    return x if order == "C" else x.T
+
+
+@implements("asarray", "asanyarray")
+def asarray(
+    a: Tensor, dtype: Dtype = None, order: str | None = None, *, copy: bool | None = None
+) -> Any:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements()
+def ascontiguousarray(a: Tensor, dtype: Dtype = None) -> Any:
+    a = with_ndim(cast(a, dtype), 1)
+    return core.reshape(core.ravel(a), a.shape)
+
+
+@implements()
+def asfortranarray(a: Tensor, dtype: Dtype = None) -> Any:
+    return ascontiguousarray(a.T, dtype).T
+
+
+@implements()
+def asarray_chkfinite(a: Tensor, dtype: Dtype = None) -> Any:
+    refuse(~core.isfinite(a), ValueError("the array must hold no NaN or infinity"))
+    return cast(a, dtype)
+
+
+def _declare_like(name: str, make: Any) -> None:
+    @implements(f"{name}_like")
+    def like(
+        a: Tensor, dtype: Dtype = None, order: str = "K", subok: bool = True, shape: Any = None
+    ) -> Any:
+        return make(a.shape if shape is None else read(shape), dtype or a.dtype, device=a.device)
+
+
+for _name in ("empty", "zeros", "ones"):
+    _declare_like(_name, getattr(core, _name))
+
+
+@implements()
+def full_like(
+    a: Tensor,
+    fill_value: Weak,
+    dtype: Dtype = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+) -> Any:
+    shape = a.shape if shape is None else read(shape)
+    return core.full(shape, fill_value, dtype or a.dtype, device=a.device)
+
+
+@implements()
+def linspace(
+    start: Weak,
+    stop: Weak,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Dtype = None,
+    axis: int = 0,
+) -> Any:
+    points = core.linspace(start, stop, num, bool(endpoint), dtype=dtype)
+    points = core.moveaxis(points, 0, axis) if axis else points
+    if not retstep:
+        return points
+    ends, steps = core.linspace(start, stop, 2), num - bool(endpoint)
+    return points, (ends[1] - ends[0]) / steps if steps > 0 else math.nan
+
+
+@implements()
+def logspace(
+    start: Weak,
+    stop: Weak,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Weak = 10.0,
+    dtype: Dtype = None,
+    axis: int = 0,
+) -> Any:
+    if np.ndim(base):
+        start, stop, base = core.broadcast_arrays([start, stop, base])
+    return cast(core.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis), dtype)
+
+
+@implements()
+def geomspace(
+    start: Tensor,
+    stop: Tensor,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Dtype = None,
+    axis: int = 0,
+) -> Any:
+    refuse((start == 0) | (stop == 0), ValueError("a geometric sequence can't include 0"))
+    common = np.result_type(double(start).dtype, stop.dtype, dtype or float)
+    start, stop = cast(start, common), cast(stop, common)
+    sign = core.sign(start.detach())
+    points = logspace(core.log10(start / sign), core.log10(stop / sign), num, endpoint) * sign
+    points[:1] = start
+    if endpoint and num > 1:
+        points[-1] = stop
+    return cast(core.moveaxis(points, 0, axis), dtype)
