@@ -9,7 +9,10 @@ import typing as _typing
 # First, since NumPy takes a tenth longer to import from deep within our own imports.
 import numpy as _numpy  # noqa: F401
 
-from tdispatch import _moved  # noqa: F401
+from tdispatch import (
+    _moved,  # noqa: F401
+    _spellings,
+)
 from tdispatch import autograd as autograd
 from tdispatch import backends as backends
 from tdispatch import fft as fft
@@ -68,6 +71,9 @@ else:
 
 # Spelled as in PyTorch, though it is built on packages that come after `library`.
 library.opcheck = _opchecks.opcheck
+
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _spellings.missing_name
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -21,15 +21,16 @@ _AS_THEY_ARE = ("broadcast_shapes", "info", "iterable", "printoptions", "test")
 
 
 def _counterpart(module: ModuleType, name: str) -> Any:
-    value, home = getattr(module, name), _PREFIX + module.__name__
+    value: Any = getattr(module, name)
+    home = _PREFIX + module.__name__
     if isinstance(value, ModuleType):
         return import_module(f"{home}.{name}") if value.__name__ in _MIRRORED else value
     if module is np and name in OBJECTS:
         return OBJECTS[name]
     if not callable(value) or isinstance(value, type) or name in _AS_THEY_ARE or name[0] == "_":
         return value
-    if name != value.__name__ and getattr(module, value.__name__, None) is value:
-        return getattr(sys.modules[home], value.__name__)  # so that `np.abs is np.absolute`
+    if name != (own := value.__name__) and vars(module).get(own) is value:
+        return getattr(sys.modules[home], own)  # so that `np.abs is np.absolute`
     return (ufunc_for if isinstance(value, np.ufunc) else function_for)(value, home)
 
 
@@ -40,7 +41,8 @@ def mirror(names: dict[str, Any]) -> Callable[[str], Any]:
     def get(name: str) -> Any:
         return names.setdefault(name, _counterpart(module, name))
 
-    names.update(__all__=module.__all__, __dir__=lambda: dir(module))
+    public = [name for name in dir(module) if name[0] != "_"]
+    names.update(__all__=getattr(module, "__all__", public), __dir__=lambda: dir(module))
     return get
 
 

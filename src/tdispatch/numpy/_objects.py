@@ -36,8 +36,6 @@ class ndarray(np.ndarray[Any, Any], metaclass=_ArrayType):
 class vectorize(np.vectorize):
     """As `numpy.vectorize`. The function gets numbers, so no gradient can flow through it."""
 
-    __module__ = "tdispatch.numpy"
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return as_tensors(super().__call__(*args, **kwargs))
 

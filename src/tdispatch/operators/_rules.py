@@ -107,16 +107,36 @@ def _has_device(value: object) -> bool:
     return hasattr(value, "shape") and not isinstance(value, np.generic)
 
 
+def operand(value: Any, like: Tensor | None, mark: str = "") -> Any:
+    """NumPy makes arrays of lists and numbers. Anything else is for the operator to judge."""
+    if mark == "*":
+        return [operand(item, like) for item in value] if type(value) in (list, tuple) else value
+    is_number = isinstance(value, int | float | complex)
+    if isinstance(value, list | tuple | range) or (is_number and not mark):
+        made = core.asarray(value)
+        if like is None or made.device is like.device:
+            return made
+        return made.to_device(like.device) if made.device == "cpu" and _is_data(value) else made
+    return value
+
+
+def _is_data(value: Any) -> bool:
+    """Whether this holds only numbers, which have no device of their own."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    return not isinstance(value, Tensor | np.ndarray)
+
+
 def built_in_for(ufunc: np.ufunc) -> Any:
     """The built-in that has a name of this ufunc of NumPy's, and so has its meaning, or None."""
     return next((op for name, op in list(vars(core).items()) if vars(np).get(name) is ufunc), None)
 
 
-def written_to(out: Tensor, result: Tensor, name: str, casting: Any = "same_kind") -> Tensor:
+def written_to(out: Tensor, result: Tensor, name: str) -> Tensor:
     """`out`, which now holds `result`."""
     if out.shape != result.shape:
         raise ValueError(f"{name}: the result has shape {result.shape}, but 'out' has {out.shape}")
-    if not np.can_cast(result.dtype, out.dtype, casting):
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(
             f"{name}: the result is {result.dtype}, and can't be written to 'out', "
             f"which is {out.dtype}"

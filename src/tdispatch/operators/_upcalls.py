@@ -3,6 +3,7 @@
 from tdispatch._core.base import upcalls
 from tdispatch.backends import discovery
 from tdispatch.operators._leaf_views import LeafViews
+from tdispatch.operators._lost_gradients import explain_conversion
 from tdispatch.operators._view_chains import shortened
 from tdispatch.operators.arithmetic import conj, real
 from tdispatch.operators.conversion import asarray, cast, copy
@@ -18,6 +19,7 @@ upcalls.bind(
     as_kernel=discovery.as_kernel,
     new_leaf_views=LeafViews,
     shortened=shortened,
+    explain_conversion=explain_conversion,
     asarray=asarray,
     broadcast_to=broadcast_to,
     cast=cast,

@@ -112,3 +112,19 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int | None) -> Any:
         for other, size in enumerate(x.shape)
     ]
     return _gather("take_along_axis", x, places)
+
+
+def unraveled(positions: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """Positions in C order as indices. One that is out of bounds is so along the first axis."""
+    places = []
+    for size in shape[:0:-1]:
+        positions, place = divmod(positions, max(size, 1))
+        places.append(place)
+    return positions, *places[::-1]
+
+
+def put_cycled(x: Tensor, positions: Any, values: Tensor) -> None:
+    """Write to a vector of positions. Too few values are repeated, and the surplus is left."""
+    if values.size:
+        target, turns = x if x.ndim else x[None], np.arange(positions.size) % values.size
+        target[unraveled(positions, target.shape)] = core.take(values, turns)

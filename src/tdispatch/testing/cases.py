@@ -43,7 +43,7 @@ def case_for(name: str) -> Case:
     ufunc = getattr(get_operator(f"core::{name}").table()["CPU"].kernel, "fn", None)
     if not isinstance(ufunc, np.ufunc):
         raise LookupError(f"core::{name} has no samples: add them in tdispatch/testing/samples/")
-    orders = name.startswith(("less", "greater", "maximum", "minimum"))
+    orders = name.startswith(("less", "greater", "maximum", "minimum", "numpy_fm"))
     return Case(name, lambda draw: _elementwise_call(ufunc, draw), ufunc, orders=orders)
 
 

@@ -27,6 +27,7 @@ x.ravel("F"); x.flatten("F")
 BY_NUMPY = """
 x.sum(initial=2); x.max(0, initial=9); x.mean(where=ARRAY > 0); x.reshape(6, 4, order="F")
 x.take([99], mode="wrap"); x.copy("F"); x.astype("float32", casting="same_kind")
+x.compress([True, False, True], 1); x.flat[[5, -1]]; x.T.flat[3:20:4]; x.T.flat[7]
 """
 
 
@@ -59,9 +60,10 @@ def test_a_method_runs_on_meta_and_keeps_the_gradient(call):
 
 
 @pytest.mark.parametrize("call", calls(BY_NUMPY))
-def test_a_method_that_numpy_must_compute_refuses_to_lose_a_gradient(call):
-    with pytest.raises(td.AutogradError, match="detach"):
-        run(call, td.asarray(ARRAY, requires_grad=True))
+def test_a_method_that_no_one_operator_computes_keeps_the_gradient_too(call):
+    result = run(call, td.asarray(ARRAY, requires_grad=True))
+    assert result.requires_grad
+    assert_allclose(result.detach().numpy(), run(call, ARRAY), rtol=1e-6, strict=True)
 
 
 @pytest.mark.parametrize(

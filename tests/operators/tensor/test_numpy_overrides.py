@@ -58,15 +58,18 @@ np.ravel(m[:2], "F"); np.concatenate([v, v], dtype="float16"); np.var(c, 0, "flo
 """
 NUMPYS = """
 np.median(m); np.cbrt(v); np.modf(v); np.add(v, v, dtype="float64"); np.add.outer(v, v)
-np.add(v, Fraction(1, 2)); np.add(v, np.ones(3, np.longdouble)); np.subtract.reduce(m)
-np.add(v, np.ma.masked_less(np.arange(3), 1)); np.sum(m, initial=1)
-np.max(m, where=m < 5, initial=0); np.sum(v, dtype=np.longdouble); np.reshape(c, (6, 4), order="F")
-np.take(v, [5], mode="clip"); np.pad(v, 1, "mean", stat_length=1); np.zeros_like(v, shape=(2,))
-np.linalg.svd(m, compute_uv=False); np.linalg.eigh(m, "U"); np.linalg.lstsq(m, v); np.histogram(v)
-np.block([[m, m]]); np.array2string(v); np.std(m, mean=m); np.einsum("ii", m, order="F")
-np.array([1, 2], like=v); np.array_equiv(v, v); np.where(v > 0, "a", "b")
-np.concatenate(deque([v, v])); np.vstack([[1, 2, 3], v]); np.linalg.eig(m)
-np.stack([v, v], dtype="float16")
+np.subtract.reduce(m); np.sum(m, initial=1); np.max(m, where=m < 5, initial=0)
+np.reshape(c, (6, 4), order="F"); np.take(v, [5], mode="clip"); np.pad(v, 1, "mean", stat_length=1)
+np.zeros_like(v, shape=(2,)); np.linalg.svd(m, compute_uv=False); np.linalg.eigh(m, "U")
+np.linalg.lstsq(m, v); np.histogram(v); np.block([[m, m]]); np.array2string(v); np.std(m, mean=m)
+np.array([1, 2], like=v); np.array(v, like=v); np.array_equiv(v, v); np.vstack([[1, 2, 3], v])
+np.linalg.eig(m); np.stack([v, v], dtype="float16"); np.stack(m); np.poly(v); np.linalg.qr(m, "r")
+"""
+NUMPYS_ALONE = """
+np.add(v, Fraction(1, 2)); np.add(v, np.ones(3, np.longdouble)); np.sum(v, dtype=np.longdouble)
+np.add(v, np.ma.masked_less(np.arange(3), 1)); np.einsum("ii", m, order="F")
+np.where(v > 0, "a", "b"); np.concatenate(deque([v, v]))
+np.pad(v, 1, "reflect", reflect_type="odd")
 """
 
 
@@ -96,7 +99,9 @@ def test_a_call_that_means_the_same_runs_an_operator(call):
         assert_allclose(result.detach().numpy(), wanted, rtol=1e-6, atol=1e-12)
 
 
-@pytest.mark.parametrize("call", [*calls(NUMPYS), "np.pad(v, 1, 'linear_ramp')", "np.sum(v[0], 0)"])
+@pytest.mark.parametrize(
+    "call", [*calls(NUMPYS + NUMPYS_ALONE), "np.pad(v, 1, 'linear_ramp')", "np.sum(v[0], 0)"]
+)
 def test_any_other_call_gives_what_numpy_gives(call):
     results, expected = parts(evaluate(call, td.asarray)), parts(evaluate(call, np.asarray))
     for result, wanted in zip(results, expected, strict=True):
@@ -104,8 +109,8 @@ def test_any_other_call_gives_what_numpy_gives(call):
         assert_array_equal(result, wanted, strict=True)
 
 
-@pytest.mark.parametrize("call", [call for call in calls(NUMPYS) if "like=" not in call])
-def test_any_other_call_refuses_to_lose_a_gradient_or_to_move_data(call, strict):
+@pytest.mark.parametrize("call", calls(NUMPYS_ALONE))
+def test_a_call_that_only_numpy_can_answer_refuses_to_lose_a_gradient_or_to_move_data(call, strict):
     with pytest.raises(td.AutogradError, match="detach"):
         evaluate(call.replace("v > 0", "v"), tracked)
     with pytest.raises((TypeError, ValueError), match=r"to_device|core::"):
@@ -122,7 +127,12 @@ def has_signature(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ROUTES if not name.startswith("ndarray.") and has_signature(name)]
+    "name",
+    [
+        name
+        for name in ROUTES
+        if not name.startswith("ndarray.") and name != "arange" and has_signature(name)
+    ],
 )
 def test_each_route_has_numpys_names_in_numpys_order(name):
     parameters = inspect.signature(operator.attrgetter(name)(np)).parameters.values()
@@ -272,7 +282,7 @@ def test_numpys_pinv_keeps_its_own_cutoff(small, dtype, options):
     [
         (lambda w: np.zeros(2).__iadd__(w), "add into an ndarray.*make that ndarray a tensor"),
         (lambda w: np.array([w[0], w[1]]), "tdispatch.asarray keeps it"),
-        (np.cbrt, "NumPy's cbrt, which.*custom_op"),
+        (np.emath.sqrt, "NumPy's sqrt, which.*custom_op"),
     ],
 )
 def test_a_refusal_to_lose_a_gradient_says_how_to_keep_it(call, words):

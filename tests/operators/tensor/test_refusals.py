@@ -137,4 +137,4 @@ def test_a_call_that_numpy_does_not_take_is_not_blamed_on_its_gradient(matrix):
     with pytest.raises(TypeError, match="axes"):
         matrix.sum(axes=0)
     with pytest.raises(td.AutogradError, match="would lose the gradient"):
-        matrix.sum(initial=1.0)
+        matrix.sum(dtype=np.longdouble)

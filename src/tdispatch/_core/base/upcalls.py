@@ -16,6 +16,7 @@ as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's 
 # From `operators`, for Cython alone. Python code calls `ops.core`.
 new_leaf_views: Callable[[], Any]  # keeps track of one storage's views that were made leaves
 shortened: Callable[..., list[Any]]  # fewer steps to the same view
+explain_conversion: Callable[[], tuple[str, str]]  # who makes an ndarray, and the way around
 asarray: Callable[..., Any]
 broadcast_to: Callable[..., Any]
 cast: Callable[..., Any]

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from tdispatch._core.base import upcalls
 from tdispatch.errors import AutogradError, ExportError
 
 from tdispatch._core.autograd.copy_on_write cimport copy_all_out
@@ -113,8 +114,10 @@ def get_array(Tensor tensor not None):
 
 
 def to_array(Tensor tensor not None, dtype=None, copy=None):
-    instead = "tdispatch.asarray keeps it, also for a list of tensors"
-    return np.array(shared_ndarray(tensor, "np.asarray(x)", instead), dtype, copy=copy)
+    if requires_grad(tensor) and is_recording():
+        way_out, instead = upcalls.explain_conversion()
+        refuse_if_recorded(tensor, way_out, AutogradError, instead)
+    return np.array(shared_ndarray(tensor, "np.asarray(x)"), dtype, copy=copy)
 
 
 cdef int get_buffer(object tensor, Py_buffer* view, int flags) except -1:

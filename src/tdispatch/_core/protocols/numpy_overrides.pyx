@@ -161,9 +161,11 @@ cdef object function_entry(NumPyFunction self, PyObject** args, size_t flagged, 
     cdef tuple named = None if self.plain is None else options_of(self.plain, args, count, keywords)
     if named is not None:
         try:
-            return vectorcall(
+            result = vectorcall(
                 self.plain.target, args, len(self.plain.marks), <PyObject*>named if named else NULL
             )
+            if result is not NotImplemented:
+                return result
         except (TypeError, ValueError) as error:
             if not is_refusal(error):
                 raise

@@ -8,7 +8,8 @@ A parameter's annotation says what it gets:
 - `Out`: always None. The result is written to the tensor that came.
 - `Dtype`: a dtype that a tensor can have, or None.
 
-A function may return NotImplemented, before it has written anything. Then NumPy gets the call.
+Until it has written anything, a function may return NotImplemented or raise `NotOurs`. Then NumPy
+gets the call.
 """
 
 import inspect
@@ -25,8 +26,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import as_borrowed
 from tdispatch.backends.discovery import find_backend
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import written_to
-from tdispatch.operators.tensor.numpy_routes import operand
+from tdispatch.operators._rules import operand
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Weak = Annotated[Any, "weak"]
@@ -50,7 +50,7 @@ def tensor(value: Any, like: Tensor | None = None) -> Tensor:
     if type(value) is Tensor:
         return value
     is_plain = isinstance(value, _PLAIN)
-    if not is_plain and find_backend(value) is None:
+    if not (is_plain or type(value) is np.ndarray or find_backend(value)):
         raise NotOurs(f"a {type(value).__name__} can't be a tensor")
     try:
         made: Tensor = core.asarray(operand(value, like))
@@ -102,8 +102,8 @@ _CONVERTERS: dict[Any, Callable[[Any, Tensor | None], Any]] = {
 class Written:
     """One of the functions, as it is called with NumPy's arguments."""
 
-    def __init__(self, name: str, fn: Callable[..., Any]) -> None:
-        self.name, self.fn = name, fn
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn = fn
         code, hints = fn.__code__, fn.__annotations__
         self._positional = code.co_varnames[: code.co_argcount]
         self._names = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}
@@ -139,16 +139,24 @@ class Written:
             result = self.fn(*args, **kwargs)
         except NotOurs:
             return NotImplemented
-        if out is None or result is NotImplemented:
-            return result
-        return written_to(out, result, f"numpy.{self.name}", "unsafe")
+        return result if result is NotImplemented else returned(result, out)
+
+
+def returned(result: Tensor, out: Tensor | None) -> Any:
+    """For an `out` of another dtype NumPy may compute otherwise, so that call is its own."""
+    if out is None:
+        return result
+    if (out.shape, out.dtype) != (result.shape, result.dtype):
+        return NotImplemented
+    out[...] = result
+    return out
 
 
 def implements(*names: str) -> Callable[[Function], Function]:
     """Put a function in the table, under its own name if none is given."""
 
     def register(fn: Function) -> Function:
-        FUNCTIONS.update({name: Written(name, fn) for name in names or (fn.__name__,)})
+        FUNCTIONS.update(dict.fromkeys(names or (fn.__name__,), Written(fn)))
         return fn
 
     return register

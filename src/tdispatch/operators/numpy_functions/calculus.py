@@ -57,9 +57,14 @@ def interp(
 
 def _slope_at(place: int, f: list[Any], before: Any, after: Any) -> Any:
     """Of the parabola through three samples, at the first, second or third. These are its steps."""
-    left, right = (f[1] - f[0]) / before, (f[2] - f[1]) / after
-    bend = (right - left) / (before + after)
-    return [left - bend * before, left + bend * before, right + bend * after][place]
+    both = before + after
+    points = (0, before, both)
+    spans = (before * both, -before * after, after * both)
+    total = 0
+    for i, (sample, span) in enumerate(zip(f, spans, strict=True)):  # by Lagrange's polynomials
+        lever = sum(points[place] - point for j, point in enumerate(points) if j != i)
+        total = total + lever / span * sample
+    return total
 
 
 def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Any:
@@ -67,12 +72,15 @@ def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Any:
     if f.shape[-1] <= edge_order:
         raise ValueError(f"a gradient of order {edge_order} needs {edge_order + 1} samples")
     if not np.ndim(spacing):
-        first = second = last = second_last = spacing
+        first = second = last = second_last = spacing * 1.0
         inside = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
     elif spacing.shape == f.shape[-1:]:
         steps = core.diff(inexact(spacing))
         first, second, second_last, last = steps[:1], steps[1:2], steps[-2:-1], steps[-1:]
-        inside = _slope_at(1, [f[..., :-2], f[..., 1:-1], f[..., 2:]], steps[:-1], steps[1:])
+        # Between even steps a sample has no weight, and NumPy does not look at it.
+        is_unread = core.all(steps == steps[0]) & ~core.isfinite(f[..., 1:-1])
+        middle = core.where(is_unread, 0, f[..., 1:-1])
+        inside = _slope_at(1, [f[..., :-2], middle, f[..., 2:]], steps[:-1], steps[1:])
     else:
         raise ValueError(f"{f.shape[-1]} samples need as many points, got shape {spacing.shape}")
     if edge_order == 1:
@@ -119,11 +127,10 @@ def ediff1d(ary: Tensor, to_end: Tensor | None = None, to_begin: Tensor | None =
 
 @implements()
 def unwrap(p: Tensor, discont: Weak = None, axis: int = -1, *, period: Weak = math.tau) -> Any:
-    axis, steps = normalize_axis_index(axis, p.ndim), core.diff(p.detach(), axis=axis)
-    dtype = np.result_type(p.dtype, getattr(period, "dtype", period))
-    if dtype.kind != "f":
+    if p.dtype == bool or np.result_type(p.dtype, getattr(period, "dtype", period)).kind != "f":
         return NotImplemented
-    turns = (core.abs(steps) / period + 0.5).detach()
-    turns = core.sign(steps) * (core.ceil(turns) - 1)  # a step of just half a period stays
-    turns = core.where(core.abs(steps) < (period / 2 if discont is None else discont), 0, turns)
-    return p - period * core.cumulative_sum(turns, axis=axis, include_initial=True)
+    steps, half = core.diff(p, axis=axis), period / 2
+    turns, rest = divmod(steps + half, period)
+    turns = core.where((rest == 0) & (steps > 0), turns - 1, turns)  # half a period keeps its sign
+    turns = core.where(core.abs(steps) < (half if discont is None else discont), 0, turns)
+    return p - period * core.cumulative_sum(turns.detach(), axis=axis, include_initial=True)

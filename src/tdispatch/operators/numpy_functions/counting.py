@@ -9,7 +9,7 @@ import numpy as np
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions._table import implements, tensor, weak
+from tdispatch.operators.numpy_functions._table import NotOurs, implements, tensor, weak
 from tdispatch.operators.numpy_functions._tools import cast, flat, read, refuse, with_ndim
 
 
@@ -47,13 +47,13 @@ def digitize(x: Tensor, bins: Tensor, right: bool = False) -> Any:
     return core.where(falls, bins.size - found, found)
 
 
-def _even_edges(a: Tensor, count: int, bounds: Any) -> Any:
+def _even_edges(a: Tensor, count: int, bounds: Any, least: Any) -> Any:
     if count < 1:
         raise ValueError(f"the number of bins must be positive, got {count}")
     if bounds is None:
         bounds = (core.min(a), core.max(a)) if a.size else (0, 1)
     given = [weak(bound, a) for bound in bounds]
-    dtype = np.result_type(a.dtype, *(getattr(bound, "dtype", bound) for bound in given))
+    dtype = np.result_type(least, *(getattr(bound, "dtype", bound) for bound in given))
     low, high = (tensor(bound, a) for bound in given)
     is_valid = core.isfinite(low) & core.isfinite(high) & (low <= high)
     refuse(~is_valid, ValueError("the range of a histogram must be finite, and not reversed"))
@@ -64,11 +64,14 @@ def _even_edges(a: Tensor, count: int, bounds: Any) -> Any:
     return edges
 
 
-def _edges(a: Tensor, bins: Any, bounds: Any) -> Any:
+def _edges(a: Tensor, bins: Any, bounds: Any, least: Any = bool) -> Any:
+    """Even ones have the dtype of the bounds, promoted with `least`."""
+    if a.dtype.kind in "bc" or getattr(bins, "size", 1) == 0:
+        raise NotOurs
     if isinstance(bins, str):
         bins = np.histogram_bin_edges(read(a), bins, read(bounds)).size - 1
     if not np.ndim(bins):
-        return _even_edges(a, operator.index(bins), bounds)
+        return _even_edges(a, operator.index(bins), bounds, least)
     edges = tensor(bins, a)
     if edges.ndim != 1:
         raise ValueError(f"the edges of the bins must be a vector, got shape {edges.shape}")
@@ -97,11 +100,11 @@ def _bins_of(a: Tensor, edges: Tensor, is_even: bool) -> Any:
 def histogram_bin_edges(
     a: Tensor, bins: Any = 10, range: Any = None, weights: Tensor | None = None
 ) -> Any:
-    if a.dtype.kind in "bc" or (weights is not None and isinstance(bins, str)):
+    if weights is not None and isinstance(bins, str):
         return NotImplemented
     if weights is not None and weights.shape != a.shape:
         raise ValueError(f"weights of shape {weights.shape} don't fit shape {a.shape}")
-    return _edges(flat(a), bins, range)
+    return _edges(flat(a), bins, range, a.dtype)
 
 
 @implements()
@@ -133,6 +136,10 @@ def histogramdd(
 ) -> Any:
     points = tensor(sample, weights)
     columns = with_ndim(points if isinstance(sample, list | tuple) else points.T, 2)
+    if columns.ndim > 2 or (weights is not None and weights.shape != columns.shape[1:]):
+        raise ValueError(
+            f"a sample of shape {points.shape} is no matrix with a weight for each point"
+        )
     each = bins if isinstance(bins, list | tuple) or np.ndim(bins) else [bins] * len(columns)
     bounds = [None] * len(columns) if range is None else range
     edges = [_edges(*along_one) for along_one in zip(columns, each, bounds, strict=True)]

@@ -48,9 +48,9 @@ def asfortranarray(a: Tensor, dtype: Dtype = None) -> Any:
 
 
 @implements()
-def asarray_chkfinite(a: Tensor, dtype: Dtype = None) -> Any:
+def asarray_chkfinite(a: Tensor, dtype: Dtype = None, order: str | None = None) -> Any:
     refuse(~core.isfinite(a), ValueError("the array must hold no NaN or infinity"))
-    return cast(a, dtype)
+    return asarray(a, dtype, order) if order else cast(a, dtype)
 
 
 def _declare_like(name: str, make: Any) -> None:
@@ -92,8 +92,8 @@ def linspace(
     points = core.moveaxis(points, 0, axis) if axis else points
     if not retstep:
         return points
-    ends, steps = core.linspace(start, stop, 2), num - bool(endpoint)
-    return points, (ends[1] - ends[0]) / steps if steps > 0 else math.nan
+    steps = num - bool(endpoint)
+    return points, core.subtract(stop * 1.0, start * 1.0) / steps if steps > 0 else math.nan
 
 
 @implements()

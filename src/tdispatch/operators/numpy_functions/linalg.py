@@ -13,7 +13,7 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Weak, implements
 from tdispatch.operators.numpy_functions._tools import cast, flat, inexact
 
-_SAMPLE = np.linalg.eig(np.eye(1))
+_SAMPLE: Any = np.linalg.eig(np.eye(1))
 _IS_EVER_REAL = _SAMPLE.eigenvalues.dtype.kind == "f"  # later NumPy's are always complex
 
 

@@ -48,7 +48,8 @@ _declare_sort("argsort", core.argsort)
 @implements()
 def sort_complex(a: Tensor) -> Any:
     is_short = a.dtype.char in "bhBHF"
-    return cast(core.sort(a), np.complex64 if is_short else np.complex128)
+    order = lexsort([a.imag, a.real])  # many libraries can't sort complex numbers
+    return cast(core.take_along_axis(a, order), np.complex64 if is_short else np.complex128)
 
 
 @implements()
@@ -156,7 +157,7 @@ def _quantiles(lines: Tensor, q: Any, method: str, skips_nan: bool) -> Any:
         return _at(
             ordered, counts, _ON_AN_ELEMENT.get(method, _BETWEEN_TWO["linear"])(counts, shares)
         )
-    dtype = np.result_type(inexact(ordered).dtype, q.dtype if type(q) is Tensor else 1.0)
+    dtype = np.result_type(ordered.dtype, q.dtype if type(q) is Tensor else 1.0, 1.0)
     return _interpolated(ordered, counts, _BETWEEN_TWO[method](counts, shares), dtype)
 
 

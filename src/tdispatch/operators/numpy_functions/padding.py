@@ -27,7 +27,7 @@ def _border(x: Tensor, axis: int, width: int, mode: str, option: Any) -> Any:
         edge = x[(*along(axis, None)[:-1], 0, ...)]
         return core.moveaxis(core.linspace(option, edge, width, False, dtype=x.dtype), 0, axis)
     value = _STATISTICS[mode](x[along(axis, None, option)], axis, keepdims=True)
-    value = value if x.dtype.kind in "fc" else core.round(value)
+    value = core.round(value) if x.dtype.kind in "iu" else value
     return core.broadcast_to(cast(value, x.dtype), shape)
 
 
@@ -36,6 +36,8 @@ def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **kwargs: Any) ->
     if mode == "empty" or (kwargs.get("reflect_type") == "even" and len(kwargs) == 1):
         return core.pad(array, pad_width, "constant" if mode == "empty" else mode)
     if mode not in _OPTIONS or kwargs.keys() - {_OPTIONS[mode]} or isinstance(pad_width, dict):
+        return NotImplemented
+    if not array.size:
         return NotImplemented
     pairs = (array.ndim, 2)
     widths = np.broadcast_to(read(pad_width), pairs).tolist()

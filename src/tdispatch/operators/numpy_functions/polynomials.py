@@ -13,6 +13,7 @@ from tdispatch.operators.numpy_functions._table import Weak, implements
 from tdispatch.operators.numpy_functions._tools import cast, inexact, read, refuse, with_ndim
 from tdispatch.operators.numpy_functions.convolution import convolve
 from tdispatch.operators.numpy_functions.linalg import eigvals, lstsq
+from tdispatch.operators.numpy_functions.order_statistics import sort_complex
 
 
 @implements()
@@ -111,7 +112,7 @@ def poly(seq_of_zeros: Tensor) -> Any:
         p = convolve(p, core.concat([one, -zero[None]]))
     if zeros.dtype.kind != "c":
         return p
-    is_paired = peek_any(core.sort(zeros.detach()) != core.sort(zeros.detach().conj())) is False
+    is_paired = peek_any(sort_complex(zeros) != sort_complex(zeros.conj())) is False
     return core.real(p) if is_paired else p
 
 

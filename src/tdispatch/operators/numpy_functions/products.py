@@ -23,7 +23,7 @@ def outer(a: Tensor, b: Tensor, out: Out = None) -> Any:
 
 @implements()
 def inner(a: Tensor, b: Tensor, /) -> Any:
-    return core.tensordot(a, b, [[-1], [-1]]) if a.ndim and b.ndim else a * b
+    return core.tensordot(a, b, [[-1], [-1]]) if a.ndim and b.ndim else core.dot(a, b)
 
 
 @implements()

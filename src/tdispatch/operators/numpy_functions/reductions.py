@@ -31,6 +31,8 @@ def _filled(a: Tensor, mask: Any, value: Any) -> Any:
 
 
 def _number(value: Any, like: Tensor) -> Any:
+    if np.ndim(value):
+        raise ValueError(f"initial must be one number, got shape {value.shape}")
     return core.asarray(value, like.dtype, like.device)
 
 
@@ -108,7 +110,7 @@ def _declare_mean(name: str, skips_nan: bool) -> None:
         *,
         where: Weak = True,
     ) -> Any:
-        return _mean(a, _mask(a, where, skips_nan), axis, dtype, bool(keepdims))
+        return _mean(a, _mask(a, where, skips_nan), _axis(a, axis), dtype, bool(keepdims))
 
 
 def root(squares: Tensor) -> Any:
@@ -136,7 +138,7 @@ def _declare_spread(name: str, finish: Callable[[Tensor], Any], skips_nan: bool)
         if dtype is not None and (dtype.kind != "f" or a.dtype.kind == "c"):
             return NotImplemented
         mask, values = _mask(a, where, skips_nan), cast(inexact(a), dtype)
-        precise = wide_if_half(values)
+        precise, axis = wide_if_half(values), _axis(a, axis)
         center = _mean(precise, mask, axis, None, True) if mean is None else mean
         deviations = _filled(precise - center, mask, 0)
         squares = core.sum(core.real(deviations * deviations.conj()), axis, keepdims=bool(keepdims))
@@ -145,7 +147,7 @@ def _declare_spread(name: str, finish: Callable[[Tensor], Any], skips_nan: bool)
             variance = _quotient(squares, freedom)
         else:
             variance = squares / core.maximum(freedom, 0)
-        return cast(finish(variance), core.real(values).dtype)
+        return cast(finish(variance), core.real(values if mean is None else deviations).dtype)
 
 
 def _declare_truth(name: str, reduce: Any, neutral: bool) -> None:

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions._table import implements
+from tdispatch.operators.numpy_functions._table import Dtype, implements
 from tdispatch.operators.numpy_functions._tools import along, flat, read, with_ndim
 
 
@@ -104,7 +104,7 @@ def _order_of(a: Tensor, order: str | None) -> Literal["C", "F"] | None:
     """None where it follows strides that are neither, or that only the backend knows."""
     if order not in ("A", "K"):
         return {None: "C", "C": "C", "F": "F"}.get(order)  # type: ignore[return-value]
-    if a.device != "cpu" or not type(array := unwrap(a)) is np.ndarray:
+    if a.device != "cpu" or type(array := unwrap(a)) is not np.ndarray:
         return None
     if array.flags.fnc:
         return "F"
@@ -146,3 +146,22 @@ def ix_(*args: Tensor) -> tuple[Tensor, ...]:
     return tuple(
         x[(None,) * i + (...,) + (None,) * (len(args) - i - 1)] for i, x in enumerate(vectors)
     )
+
+
+@implements("ndarray.copy")
+def _copy(a: Tensor, order: str = "C") -> Any:
+    return copy(a, order)
+
+
+@implements("ndarray.astype")
+def _astype(
+    a: Tensor,
+    dtype: Dtype,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Any:
+    if order != "K" or casting == "same_value" or not np.can_cast(a.dtype, dtype, casting):
+        return NotImplemented
+    return core.astype(a, dtype, copy=bool(copy))

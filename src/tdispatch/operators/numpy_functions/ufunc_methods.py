@@ -15,7 +15,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import get_operator
 from tdispatch.library.ufuncs import operator_made_from
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import broadcast_shapes, built_in_for, written_to
+from tdispatch.operators._rules import broadcast_shapes, built_in_for
 from tdispatch.operators.numpy_functions._table import (
     FUNCTIONS,
     Axes,
@@ -24,6 +24,7 @@ from tdispatch.operators.numpy_functions._table import (
     Target,
     Weak,
     implements,
+    returned,
     tensor,
 )
 from tdispatch.operators.numpy_functions._tools import as_lines, axes_of, cast, flat, read
@@ -80,10 +81,6 @@ def _only(out: Any) -> Any:
     return out
 
 
-def _returned(result: Tensor, out: Tensor | None, ufunc: np.ufunc) -> Any:
-    return result if out is None else written_to(out, result, f"numpy.{ufunc.__name__}", "unsafe")
-
-
 def _in_dtype(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any, casting: Any) -> list[Any]:
     """The inputs as the loop that gives this dtype takes them."""
     samples = [np.empty(0, x.dtype) if type(x) is Tensor else x for x in inputs]
@@ -119,7 +116,7 @@ def call(
         return NotImplemented
     operands = list(inputs) if dtype is None else _in_dtype(ufunc, inputs, dtype, casting)
     if where is not True:
-        if getattr(where, "dtype", np.dtype(bool)) != bool:
+        if type(where) is Tensor and where.dtype != bool:
             raise TypeError(f"where must be bool, got {where.dtype}")
         # What is left out must neither warn nor put a NaN in a gradient.
         harmless = int(ufunc is not np.arctanh)
@@ -210,7 +207,7 @@ def reduce(
     if ufunc in _REDUCTIONS:
         options = {"keepdims": keepdims, "initial": initial, "where": where}
         options |= {"dtype": array.dtype} if ufunc in _SCANS else {}
-        return _returned(FUNCTIONS[_REDUCTIONS[ufunc]].fn(array, axis, **options), out, ufunc)
+        return returned(FUNCTIONS[_REDUCTIONS[ufunc]].fn(array, axis, **options), out)
     if where is not True or (ufunc not in _ASSOCIATIVE and len(axes_of(axis, array.ndim)) > 1):
         return NotImplemented
     lines, kept = as_lines(array, axis)
@@ -221,7 +218,7 @@ def reduce(
     if not lines.shape[-1]:
         raise ValueError(f"{ufunc.__name__} has no neutral value, so it can't reduce no elements")
     result = _folded(ufunc, lines)
-    return _returned(core.reshape(result, kept) if keepdims else result, out, ufunc)
+    return returned(core.reshape(result, kept) if keepdims else result, out)
 
 
 @implements("ufunc.accumulate")
@@ -231,7 +228,7 @@ def accumulate(
     if not array.ndim or not isinstance(axis, int | np.integer):
         return NotImplemented
     out, lines = _only(out), core.moveaxis(_for_folding(ufunc, array, dtype), axis, -1)
-    return _returned(core.moveaxis(_running(ufunc, lines), -1, axis), out, ufunc)
+    return returned(core.moveaxis(_running(ufunc, lines), -1, axis), out)
 
 
 @implements("ufunc.reduceat")
@@ -253,7 +250,7 @@ def reduceat(
         raise IndexError(f"an index is out of bounds for an axis of size {len(rows)}")
     bounds = pairwise([*starts.tolist(), len(rows)])
     runs = [rows[start : max(stop, start + 1)] for start, stop in bounds]
-    return _returned(core.stack([reduce(ufunc, x, dtype=x.dtype) for x in runs], axis), out, ufunc)
+    return returned(core.stack([reduce(ufunc, x, dtype=x.dtype) for x in runs], axis), out)
 
 
 def _turns(places: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:

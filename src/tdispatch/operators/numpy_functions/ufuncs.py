@@ -104,7 +104,7 @@ def _frexp(x: Tensor) -> tuple[Any, Any]:
 
 
 def _spacing(x: Tensor) -> Any:
-    x = x.detach()
+    x = core.where(core.isinf(x), math.nan, x.detach())
     is_up = (x >= 0) | (x.dtype == np.float16)
     with np.errstate(invalid="ignore", under="ignore"):
         return core.nextafter(x, cast(core.where(is_up, math.inf, -math.inf), x.dtype)) - x

@@ -6,34 +6,20 @@ import numpy as np
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions._table import Target, Weak, implements
+from tdispatch.operators.numpy_functions._table import NotOurs, Target, Weak, implements
 from tdispatch.operators.numpy_functions._tools import cast, flat
 from tdispatch.operators.numpy_functions.selecting import flatnonzero, within
-
-
-def unraveled(positions: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """Positions in C order as indices. One that is out of bounds is so along the first axis."""
-    places = []
-    for size in shape[:0:-1]:
-        positions, place = divmod(positions, max(size, 1))
-        places.append(place)
-    return positions, *places[::-1]
-
-
-def _put_cycled(a: Tensor, positions: Any, values: Tensor, turns: Any = None) -> None:
-    """Each position gets the value whose turn it is, and the values repeat."""
-    if values.size:
-        turns = np.arange(positions.size) if turns is None else turns
-        target = a if a.ndim else a[None]
-        target[unraveled(positions, target.shape)] = core.take(values, turns % values.size)
+from tdispatch.operators.taking import put_cycled, unraveled
 
 
 @implements()
 def put(a: Target, ind: Tensor, v: Tensor, mode: str = "raise") -> None:
-    _put_cycled(a, within(flat(ind), a.size, mode), v)
+    put_cycled(a, within(flat(ind), a.size, mode), v)
 
 
-def _chosen(mask: Tensor, a: Tensor) -> Any:
+def _chosen(mask: Tensor, a: Tensor, values: Tensor) -> Any:
+    if not np.can_cast(values.dtype, a.dtype, "same_kind"):
+        raise NotOurs  # NumPy casts numbers and lists, and refuses arrays
     if mask.size != a.size:
         raise ValueError(f"a mask of {mask.size} elements does not fit a tensor of {a.size}")
     return core.reshape(cast(mask, np.bool), a.shape)
@@ -41,15 +27,15 @@ def _chosen(mask: Tensor, a: Tensor) -> Any:
 
 @implements()
 def place(arr: Target, mask: Tensor, vals: Tensor) -> None:
-    positions = flatnonzero(_chosen(mask, arr))
+    positions = flatnonzero(_chosen(mask, arr, vals))
     if positions.size and not vals.size:
         raise ValueError("place needs at least one value")
-    _put_cycled(arr, positions, vals)
+    put_cycled(arr, positions, vals)
 
 
 @implements()
 def putmask(a: Target, /, mask: Tensor, values: Tensor) -> None:
-    mask = _chosen(mask, a)
+    mask = _chosen(mask, a, values)
     if values.size:
         cycled = core.take(values, np.arange(a.size).reshape(a.shape) % values.size)
         copyto(a, cycled, "unsafe", mask)
@@ -61,7 +47,7 @@ def fill_diagonal(a: Target, val: Tensor, wrap: bool = False) -> None:
         raise ValueError(f"fill_diagonal needs a matrix, or axes of one size. Got shape {a.shape}")
     side = a.shape[-1]
     stop = min(a.size, side * side) if a.ndim == 2 and not wrap else a.size
-    _put_cycled(a, np.arange(0, stop, sum(side**power for power in range(a.ndim))), val)
+    put_cycled(a, np.arange(0, stop, sum(side**power for power in range(a.ndim))), val)
 
 
 @implements()
@@ -83,7 +69,7 @@ def copyto(dst: Target, src: Weak, casting: Any = "same_kind", where: Weak = Tru
     given = src.dtype if type(src) is Tensor else np.result_type(dst.dtype, src)
     if not np.can_cast(given, dst.dtype, casting):
         raise TypeError(f"copyto can't cast {given} to {dst.dtype} with casting={casting!r}")
-    if getattr(where, "dtype", np.dtype(bool)) != bool:
+    if type(where) is Tensor and where.dtype != bool:
         raise TypeError(f"where must be bool, got {where.dtype}")
     if where is not True:
         src = core.where(where, core.asarray(src, dst.dtype, dst.device), dst)

@@ -1,6 +1,7 @@
 """The Tensor's methods and Python operators, which are the built-ins under other names."""
 
 from tdispatch.operators.tensor import (  # noqa: F401
+    flat_access,
     gradients,
     methods,
     numpy_overrides,

@@ -1,5 +1,6 @@
 """An ndarray's methods and properties, with NumPy's arguments in NumPy's order."""
 
+import operator
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache, update_wrapper
@@ -92,6 +93,35 @@ def sort(self: Tensor, /, axis: int = -1, *args: Any, **kwargs: Any) -> None:
     self[...] = np.sort(self, axis, *args, **kwargs)
 
 
+def partition(self: Tensor, /, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    """Partition in place, along one axis."""
+    self[...] = _by_operators(np.partition, self, kth, operator.index(axis), *args, **kwargs)
+
+
+def argpartition(self: Tensor, /, kth: Any, axis: int | None = -1) -> Any:
+    """As `numpy.argpartition`."""
+    return _by_operators(np.argpartition, self, kth, axis)
+
+
+def compress(self: Tensor, /, condition: Any, axis: int | None = None) -> Any:
+    """As `numpy.compress`."""
+    return _by_operators(np.compress, condition, self, axis)
+
+
+def put(self: Tensor, indices: Any, values: Any, /, mode: str = "raise") -> None:
+    """As `numpy.put`."""
+    _by_operators(np.put, self, indices, values, mode)
+
+
+def tobytes(self: Tensor, /, order: Any = "C") -> bytes:
+    """The elements' bytes, from any device."""
+    return bytes(export.on_host(self).tobytes(order))
+
+
+def _by_operators(fn: Any, *args: Any, **kwargs: Any) -> Any:
+    return Call(fn.__name__, fn, args, kwargs, prefers_operators=True).answer()
+
+
 def _set_real(x: Tensor, value: Any) -> None:
     (core.real(x) if x.dtype.kind == "c" else x)[...] = value
 
@@ -121,6 +151,7 @@ _ATTRIBUTES: dict[str, Any] = {
     "to_device": Method(core.to_device),
     "fill": fill,
     "sort": sort,
+    **{method.__name__: method for method in (argpartition, compress, partition, put, tobytes)},
     "T": property(core.permute_dims, doc="A view with the axes reversed."),
     "mT": property(core.matrix_transpose, doc="A view with the last two axes swapped."),
     "real": property(core.real, _set_real, doc=core.real.__doc__),

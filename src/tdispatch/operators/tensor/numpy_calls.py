@@ -36,6 +36,13 @@ class Call(NamedTuple):
     def tensors(self) -> list[Tensor]:
         return tensors_in([self.args, *self.kwargs.values()])
 
+    def is_beyond_numpy(self) -> bool:
+        """Whether a tensor in it is being recorded, is batched or is off the CPU."""
+        return any(
+            (x.requires_grad and is_recording()) or level_of(x) is not None or x.device != "cpu"
+            for x in self.tensors()
+        )
+
     def answer(self, by_one_operator: Callable[[], Any] | None = None) -> Any:
         """`by_one_operator` returns NotImplemented, or refuses, where it doesn't mean the same."""
         result, refusal = NotImplemented, None
@@ -54,7 +61,7 @@ class Call(NamedTuple):
             del refusal  # its traceback holds this frame
 
     def _by_operators(self) -> Any:
-        if not (self.prefers_operators or any(map(_is_beyond_numpy, self.tensors()))):
+        if not (self.prefers_operators or self.is_beyond_numpy()):
             return NotImplemented
         written = numpy_functions().FUNCTIONS.get(self.name)
         if written is None:
@@ -62,10 +69,16 @@ class Call(NamedTuple):
         owner = (cast(Any, self.fn).__self__,) if self.name.startswith("ufunc.") else ()
         return written.attempt((*owner, *self.args), self.kwargs)
 
+    def _numpy_may_try(self, refusal: Exception) -> bool:
+        """Or else the operator's own error says more than a refusal to leave a device or graph."""
+        if type(refusal) is TypeError:
+            return all(x.device == "cpu" for x in self.tensors())
+        return not self.is_beyond_numpy()
+
     def _by_numpy(self, refusal: Exception | None) -> Any:
         if refusal is None:
             return run_on_numpy(self.fn, self.args, self.kwargs)
-        if _numpy_may_try(refusal, self.tensors()):
+        if self._numpy_may_try(refusal):
             try:
                 return run_on_numpy(self.fn, self.args, self.kwargs)
             except type(refusal):
@@ -81,17 +94,6 @@ def numpy_functions() -> Any:
     """Imported by the first call that needs it, to keep `import tdispatch` quick."""
     with locked():
         return import_module("tdispatch.operators.numpy_functions")
-
-
-def _is_beyond_numpy(x: Tensor) -> bool:
-    return (x.requires_grad and is_recording()) or level_of(x) is not None or x.device != "cpu"
-
-
-def _numpy_may_try(refusal: Exception, tensors: list[Tensor]) -> bool:
-    """Otherwise the operator's own error says more than a refusal to leave the device or graph."""
-    if type(refusal) is TypeError:
-        return all(x.device == "cpu" for x in tensors)
-    return not any(map(_is_beyond_numpy, tensors))
 
 
 registry.deferred["core::numpy_*"] = numpy_functions

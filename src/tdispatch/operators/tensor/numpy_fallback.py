@@ -83,6 +83,12 @@ def _refusal(fn: Function, out: Any) -> tuple[str, str]:
             f"NumPy's {_name(fn)} into an ndarray, as by `out=` or `+=`,",
             "make that ndarray a tensor first, with tdispatch.asarray",
         )
+    ufunc = getattr(fn, "__self__", None)
+    if isinstance(ufunc, np.ufunc) and vars(np).get(ufunc.__name__) is not ufunc:
+        return (
+            f"the ufunc {_name(fn)}, which has no operator for these arguments,",
+            "make one of it by tdispatch.library.elementwise, and give that a derivative",
+        )
     return (
         f"NumPy's {_name(fn)}, which has no operator for these arguments,",
         "write it with tdispatch's operators, or wrap it by custom_op and give it a derivative",

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.protocols.numpy_overrides import PlainCall
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._einsum import einsum
+from tdispatch.operators._rules import operand
 from tdispatch.operators.tensor.numpy_calls import Args, Call, Function, Kwargs
-from tdispatch.operators.tensor.numpy_routes import ROUTES, call_by_route, operand, route_of
+from tdispatch.operators.tensor.numpy_routes import MAKERS, ROUTES, call_by_route, route_of
 
 # These read no value, so they lose no gradient and work on every device.
 DESCRIPTIONS = {
@@ -42,13 +42,15 @@ def _array_function(x: Tensor, fn: Function, _types: object, args: Args, kwargs:
     plain = _plain_calls.get(fn)
     if plain is not None and (result := plain.attempt(args, kwargs)) is not NotImplemented:
         return result
-    if not any(found is x for found in tensors_in([args, *kwargs.values()])):
-        # It came as `like=`, or in a container that only NumPy looks into, and would come again.
+    call = Call(name_of(fn), fn, args, kwargs)
+    if call.name in MAKERS:
+        return call.answer()
+    if not any(found is x for found in call.tensors()) and not call.is_beyond_numpy():
+        # It came as `like=`, or from a container that only NumPy looks into, and would come again.
         return np.empty(0).__array_function__(fn, (), args, kwargs)
-    name = name_of(fn)
-    if plain is None and name in ROUTES:
-        _plain_calls[fn] = route_of(name).plain_call()
-    return call_function(Call(name, fn, args, kwargs), x)
+    if plain is None and call.name in ROUTES:
+        _plain_calls[fn] = route_of(call.name).plain_call()
+    return call_function(call, x)
 
 
 def _stand_in(value: Any) -> Any:

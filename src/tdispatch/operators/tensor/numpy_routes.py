@@ -20,7 +20,7 @@ from tdispatch._core.protocols.numpy_overrides import PlainCall
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import axis_index
+from tdispatch.operators._rules import axis_index, operand
 
 _REDUCTION = "a / axis out=None keepdims"
 _SUM = "a / axis dtype out=None keepdims"
@@ -30,6 +30,16 @@ _CLOSE = "~a ~b / rtol atol equal_nan"
 _SORT = "a / axis kind=None|stable order=None stable"
 _FFT, _FFTN = "a / n axis norm out=None", "a / s axes norm out=None"
 
+# NumPy hands these over only for `like=`, so the routes are for `tdispatch.numpy` alone.
+MAKERS = {
+    **dict.fromkeys(("empty", "zeros", "ones"), "/ shape dtype order=C device"),
+    **dict.fromkeys(("asarray", "asanyarray"), "/ a:obj dtype order=None|K|A device copy"),
+    "arange": "/ start stop step dtype device",
+    "array": "/ object dtype copy order=None|K|A subok=False ndmin",
+    "eye": "/ N:n_rows M:n_cols k dtype order=C device",
+    "full": "/ shape ~fill_value dtype order=C device",
+    "identity": "/ n:n_rows dtype",
+}
 ROUTES = {
     **dict.fromkeys(("all", "any", "argmax", "argmin", "max", "min", "amax", "amin"), _REDUCTION),
     **dict.fromkeys(("sum", "prod", "mean"), _SUM),
@@ -103,14 +113,7 @@ ROUTES = {
     **{f"fft.{name}": _FFT for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")},
     **{f"fft.{name}": _FFTN for name in ("fftn", "ifftn", "rfftn", "irfftn")},
     **{f"fft.{name}": "x / axes" for name in ("fftshift", "ifftshift")},
-    # NumPy does not hand these over, so only `tdispatch.numpy` has them.
-    **dict.fromkeys(("empty", "zeros", "ones"), "/ shape dtype order=C device"),
-    **dict.fromkeys(("asarray", "asanyarray"), "/ a:obj dtype order=None|K|A device copy"),
-    "arange": "/ start stop step dtype device",
-    "array": "/ object dtype copy order=None|K|A subok=False ndmin",
-    "eye": "/ N:n_rows M:n_cols k dtype order=C device",
-    "full": "/ shape ~fill_value dtype order=C device",
-    "identity": "/ n:n_rows dtype",
+    **MAKERS,
     # Methods whose arguments are not those of the function.
     "ndarray.astype": "a / dtype order=K casting=unsafe subok=True copy",
     "ndarray.copy": "a / order=C",
@@ -169,26 +172,6 @@ def call_by_route(
     return NotImplemented if call is None else route.target(*call[0], **call[1])
 
 
-def operand(value: Any, like: Tensor | None, mark: str = "") -> Any:
-    """NumPy makes arrays of lists and numbers. Anything else is for the operator to judge."""
-    if mark == "*":
-        return [operand(item, like) for item in value] if type(value) in (list, tuple) else value
-    is_number = isinstance(value, int | float | complex)
-    if isinstance(value, list | tuple | range) or (is_number and not mark):
-        made = core.asarray(value)
-        if like is None or made.device is like.device:
-            return made
-        return made.to_device(like.device) if made.device == "cpu" and _is_data(value) else made
-    return value
-
-
-def _is_data(value: Any) -> bool:
-    """Whether this holds only numbers, which have no device of their own."""
-    if isinstance(value, list | tuple):
-        return all(map(_is_data, value))
-    return not isinstance(value, Tensor | np.ndarray)
-
-
 def _is(value: object, wanted: object) -> bool:
     return value is wanted or (type(value) is str and value == wanted)
 
@@ -240,12 +223,17 @@ def _pinv(a: Tensor, rtol: Any = 1e-15) -> Any:
     return ops.core.linalg_pinv(a, rtol)
 
 
+def _qr(a: Tensor, mode: str = "reduced") -> Any:
+    return NotImplemented if mode in ("r", "raw") else ops.core.linalg_qr(a, mode)
+
+
 # Where NumPy's function is not one operator as it stands.
 _COMPOSED: dict[str, Callable[..., Any]] = {
     "array_equal": _array_equal,
     "cumprod": partial(_scan, core.cumulative_prod),
     "cumsum": partial(_scan, core.cumulative_sum),
     "linalg_pinv": _pinv,
+    "linalg_qr": _qr,
     "outer": lambda a, b: core.reshape(a, (-1, 1)) * core.reshape(b, -1),
     "swapaxes": _swapaxes,
     "trace": _trace,

@@ -8,9 +8,9 @@ from tdispatch._core.protocols.numpy_overrides import ArrayUfunc
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import broadcast_shapes, built_in_for
+from tdispatch.operators._rules import broadcast_shapes, built_in_for, operand
 from tdispatch.operators.tensor.numpy_calls import Args, Call, Kwargs
-from tdispatch.operators.tensor.numpy_routes import call_by_route, operand
+from tdispatch.operators.tensor.numpy_routes import call_by_route
 
 _COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
 _REDUCTIONS: dict[tuple[np.ufunc, str], str] = {

@@ -1,0 +1,81 @@
+"""Saying which library's function was about to turn a tensor into an ndarray, and what to call."""
+
+import sys
+from importlib import import_module
+from itertools import dropwhile, takewhile
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+from tdispatch._core.base.locking import locked
+from tdispatch._core.base.packages import package_of
+
+_INSTALLED = ("site-packages", "dist-packages")
+_OURS = ("linalg", "special", "stats")  # these have the names of SciPy's
+_ELSE = "write it with tdispatch's operators, or wrap it by custom_op and give it a derivative"
+
+
+def _is_a_librarys(frame: FrameType) -> bool:
+    """An installed module that uses tdispatch is the user's own."""
+    names = frame.f_globals
+    if package_of(names.get("__name__")) in ("numpy", "scipy"):
+        return True
+    modules = [value.__name__ for value in list(names.values()) if type(value) is ModuleType]
+    is_installed = any(part in frame.f_code.co_filename for part in _INSTALLED)
+    return is_installed and "tdispatch" not in map(package_of, [names.get("__name__"), *modules])
+
+
+def _library_frames() -> list[FrameType]:
+    """Those between the user's line and the conversion, the outermost first."""
+    frames = [sys._getframe(1)]
+    while frames[-1].f_back is not None:
+        frames.append(frames[-1].f_back)
+    outside = dropwhile(lambda f: package_of(f.f_globals.get("__name__")) == "tdispatch", frames)
+    return list(takewhile(_is_a_librarys, outside))[::-1]
+
+
+def _public(module: object, name: str) -> str:
+    """Such as "scipy.linalg.det" for `det` in "scipy.linalg._basic"."""
+    parts = str(module).split(".")
+    count = next((i for i, part in enumerate(parts) if part.startswith("_")), len(parts))
+    return ".".join([*parts[:count], name])
+
+
+def _name_of(frame: FrameType) -> str | None:
+    """What the user called, or None for a decorator's wrapper or anything private."""
+    code, module = frame.f_code, frame.f_globals.get("__name__")
+    if "<" in code.co_qualname or (code.co_name.startswith("_") and code.co_name != "__init__"):
+        return None
+    owner = frame.f_locals.get("self")
+    if owner is None or not str(module).startswith("scipy.stats"):
+        return _public(module, code.co_qualname.removesuffix(".__init__"))
+    kind = type(getattr(owner, "dist", owner)).__name__  # a frozen distribution holds its kind
+    return f"scipy.stats.{kind.removesuffix('_gen').removesuffix('_frozen')}.{code.co_name}"
+
+
+def _wrapped_by(frame: FrameType) -> str | None:
+    """The function that a decorator's wrapper is about to call."""
+    for value in map(frame.f_locals.get, frame.f_code.co_freevars):
+        if isinstance(value, FunctionType) and not value.__name__.startswith(("_", "<")):
+            return _public(value.__module__, value.__name__)
+    return None
+
+
+def replacement(name: str) -> str:
+    """How to keep the gradient, for a function such as "scipy.stats.norm.logpdf"."""
+    package, module, *path = *name.split("."), ""
+    if package == "scipy" and module in _OURS:
+        with locked():
+            found: Any = import_module(f"tdispatch.{module}")
+        for part in path[:-1]:
+            found = getattr(found, part, None)
+        if found is not None:
+            return f"call tdispatch.{name.removeprefix('scipy.')} instead"
+    return _ELSE
+
+
+def explain_conversion() -> tuple[str, str]:
+    """What would lose the gradient, and how to keep it."""
+    for frame in _library_frames():
+        if name := _name_of(frame) or _wrapped_by(frame):
+            return f"{name}, which turns its arguments into ndarrays,", replacement(name)
+    return "np.asarray(x)", "tdispatch.asarray keeps it, also for a list, as does tdispatch.numpy"

@@ -1,0 +1,48 @@
+"""`x.flat`: a tensor's elements in C order, whatever its layout."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tdispatch._core.protocols.slots import set_attribute
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.operators._declare import core
+from tdispatch.operators.taking import put_cycled, unraveled
+
+
+class Flat:
+    """As NumPy's `flatiter`, but each loop over it starts anew. Reading gives copies."""
+
+    def __init__(self, base: Tensor) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self.base.ravel())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self.base.flatten().__array__(dtype, copy)
+
+    def _positions(self, index: Any) -> Any:
+        if isinstance(index, slice) or index is ...:
+            return core.arange(*(slice(None) if index is ... else index).indices(self.base.size))
+        positions = core.asarray(index)
+        if positions.dtype == bool and positions.shape != (self.base.size,):
+            raise IndexError(f"a mask of shape {positions.shape} does not fit {self.base.size}")
+        return core.nonzero(positions)[0] if positions.dtype == bool else positions
+
+    def __getitem__(self, index: Any) -> Any:
+        x = self.base if self.base.ndim else self.base[None]
+        return x[unraveled(self._positions(index), x.shape)]
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        values = core.asarray(values, device=self.base.device)
+        put_cycled(self.base, core.ravel(self._positions(index)), values)
+
+
+def _fill(x: Tensor, values: Any) -> None:
+    Flat(x)[...] = values
+
+
+set_attribute("flat", property(Flat, _fill, doc=Flat.__doc__))
