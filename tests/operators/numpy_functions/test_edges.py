@@ -76,12 +76,13 @@ def test_a_correlation_that_rounds_to_one_keeps_its_gradient():
 
 
 @pytest.mark.parametrize(
-    "view", calls("np.split(y, 2)[1]; np.atleast_3d(y); np.flipud(y); np.lib.stride_tricks.sliding_window_view(y, 2)")
+    "view",
+    calls("split(y, 2)[1]; atleast_3d(y); flipud(y); lib.stride_tricks.sliding_window_view(y, 2)"),
 )
 def test_a_view_sees_a_later_write_and_its_gradient(view):
     def f(x):
         y = x * 1
-        seen = eval(view, globals(), {"y": y})
+        (seen,) = evaluate(view, np, {"y": y})
         y[3] = x[0] ** 2
         return seen.sum()
 

@@ -23,7 +23,7 @@ from tdispatch._core.base.dtypes cimport (
     itemsizes,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport Work, is_observed
+from tdispatch._core.base.observers cimport ELEMENTS, Work, is_observed
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.temporaries cimport offered_for
 from tdispatch._core.cpu.elementwise_general cimport run_general
@@ -140,9 +140,9 @@ cdef inline object run_line(
     if not op.written:
         temporary = offered_for(args, self.inputs, loop.codes[self.inputs], ndim, dims)
         if temporary != NULL:
-            return fill_line(self, loop, line, <Tensor>temporary)
+            return fill_line(self, loop, line, <Tensor>temporary, False)
         out = allocate(keys, loop.codes[self.inputs], ndim, dims)
-        return fill_line(self, loop, line, out)
+        return fill_line(self, loop, line, out, True)
     out = <Tensor>args[first_written(self, op)]
     if (
         out.code != loop.codes[self.inputs] or out.step == NOT_FLAT
@@ -152,10 +152,10 @@ cdef inline object run_line(
         or not has_shape(out, ndim, dims) or spoils_input(self, args, out)
     ):
         return run_general(self, op, keys, args, loop)
-    return fill_line(self, loop, line, out)
+    return fill_line(self, loop, line, out, False)
 
 
-cdef inline Tensor fill_line(Elementwise self, Loop loop, Line* line, Tensor out):
+cdef inline Tensor fill_line(Elementwise self, Loop loop, Line* line, Tensor out, bint is_new):
     cdef cnp.npy_intp count = out.size
     line.data[self.inputs], line.steps[self.inputs] = out.data, out.step
     if count > HOLD_GIL:
@@ -163,6 +163,13 @@ cdef inline Tensor fill_line(Elementwise self, Loop loop, Line* line, Tensor out
         return out
     if is_observed():
         note_loop_on_line(loop, self.ufunc_name, self.inputs, line.data, count, line.steps)
+    # Reading the processor's flags costs as much as a short loop. So they are not cleared first
+    # where the loop can run again: flags that it finds may be older, and the second run tells.
+    if loop.is_quiet or (is_new and loop.splits == ELEMENTS):
+        if count:
+            loop.function(line.data, &count, line.steps, loop.data)
+        if loop.is_quiet or not fp_errors():
+            return out
     fp_clear()
     if count:
         loop.function(line.data, &count, line.steps, loop.data)

@@ -12,6 +12,7 @@ cdef class Loop:
     cdef bint minds_direction  # whether its last bit may change where a stride is negative
     cdef bint minds_strides  # or where elements are not side by side
     cdef bint minds_broadcast  # or where a later input stands still along the line
+    cdef bint is_quiet  # whether it is known to raise no floating-point flag
     cdef int splits  # as a Work's
     cdef Py_ssize_t weight
 

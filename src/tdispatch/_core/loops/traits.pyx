@@ -39,6 +39,12 @@ cdef set EXACT_IF_REAL = {
     np.maximum, np.minimum, np.floor, np.ceil, np.rint, np.trunc, np.remainder, np.floor_divide,
 }
 cdef set DIVIDING = {np.remainder, np.floor_divide, np.sqrt, np.reciprocal}
+cdef set QUIET_ON_INTEGERS = {
+    np.add, np.subtract, np.multiply, np.negative, np.maximum, np.minimum,
+    np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift,
+    np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal,
+    np.logical_and, np.logical_or, np.logical_xor, np.logical_not,
+}
 
 
 def vouch_for(*ufuncs):
@@ -65,6 +71,7 @@ cdef int describe_loop(Loop loop, object ufunc) except -1:
     # A negative power of an integer sets an exception, which needs a thread of Python's.
     if is_known and (ufunc is not np.power or is_inexact(last)):
         loop.splits = ELEMENTS
+    loop.is_quiet = ufunc in QUIET_ON_INTEGERS and not is_inexact(first) and not is_inexact(last)
     return 0
 
 
