@@ -9,10 +9,7 @@ import typing as _typing
 # First, since NumPy takes a tenth longer to import from deep within our own imports.
 import numpy as _numpy  # noqa: F401
 
-from tdispatch import (
-    _moved,  # noqa: F401
-    _spellings,
-)
+from tdispatch import _moved  # noqa: F401
 from tdispatch import autograd as autograd
 from tdispatch import backends as backends
 from tdispatch import fft as fft
@@ -52,6 +49,7 @@ from tdispatch.errors import VmapWarning as VmapWarning
 from tdispatch.library.keys import register_key as register_key
 from tdispatch.library.namespaces import ops as ops
 from tdispatch.library.native_kernels import get_include as get_include
+from tdispatch.operators._lazy_families import imported_later as _imported_later
 from tdispatch.schema import parse_schema as parse_schema
 from tdispatch.tools import opchecks as _opchecks
 from tdispatch.tools.bench import benchmark as benchmark
@@ -73,7 +71,7 @@ else:
 library.opcheck = _opchecks.opcheck
 
 if not _typing.TYPE_CHECKING:
-    __getattr__ = _spellings.missing_name
+    __getattr__ = _imported_later("tdispatch._spellings", "missing_name")
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

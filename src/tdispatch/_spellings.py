@@ -1,6 +1,7 @@
 """What to write for a name that `tdispatch` lacks, since it keeps to the standard's."""
 
 import sys
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -26,15 +27,19 @@ def _ours(name: str, td: Any) -> str | None:
     return _OURS.get(name) or (f"{homes[0]}.{name}" if homes else None)
 
 
+@lru_cache(maxsize=256)  # libraries ask again and again whether a namespace has a name
+def _hint(name: str) -> str:
+    td = sys.modules["tdispatch"]
+    ours = _ours(name, td)
+    spellings = [f"tdispatch.{ours}"] * bool(ours)
+    spellings += [f"tdispatch.numpy.{name}"] * (name in np.__all__)
+    return f" Write {' or '.join(spellings)}" if spellings else did_you_mean(name, td.__all__)
+
+
 def missing_name(name: str) -> Any:
     """The package's `__getattr__`. `td.numpy` is imported when it is first asked for."""
     if name == "numpy":
         with locked():
             return import_module("tdispatch.numpy")
-    td, hint = sys.modules["tdispatch"], ""
-    if not name.startswith("_") and "__all__" in vars(td):
-        ours = _ours(name, td)
-        spellings = [f"tdispatch.{ours}"] * bool(ours)
-        spellings += [f"tdispatch.numpy.{name}"] * (name in np.__all__)
-        hint = f" Write {' or '.join(spellings)}" if spellings else did_you_mean(name, td.__all__)
+    hint = "" if name.startswith("_") else _hint(name)
     raise AttributeError(f"module 'tdispatch' has no attribute {name!r}{hint and '.'}{hint}")

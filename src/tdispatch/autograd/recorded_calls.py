@@ -1,9 +1,7 @@
 """What every derivative starts from: one recorded run of a function, on inputs of its own."""
 
-import copy
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import fields, is_dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -189,9 +187,13 @@ class RecordedCall:
         return map_leaves(self._export_item, self.aux)
 
     def _export_item(self, item: Any) -> Any:
-        if is_dataclass(item) and not isinstance(item, type):
+        if hasattr(type(item), "__dataclass_fields__"):
+            # Making that class has imported these, and `import tdispatch` is spared them.
+            from copy import copy
+            from dataclasses import fields
+
             values = {field.name: getattr(item, field.name) for field in fields(item)}
-            item = copy.copy(item)
+            item = copy(item)
             for name, value in map_leaves(self._export_item, values).items():
                 object.__setattr__(item, name, value)
         if not isinstance(item, Tensor):

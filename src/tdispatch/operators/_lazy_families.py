@@ -1,10 +1,12 @@
 """`linalg`, `fft` and `special` are imported when first needed, as NumPy's `fft` is."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from tdispatch._core.base.locking import locked
 from tdispatch.library import registry
 
 
@@ -35,3 +37,14 @@ def on_first_use(name: str, exports: dict[str, Any]) -> None:
 
     registry.deferred[pattern] = load
     exports.update(__getattr__=get, __dir__=list_names)
+
+
+def imported_later(module: str, name: str) -> Callable[..., Any]:
+    """A function of this module, which the first call imports."""
+
+    def call(*args: Any) -> Any:
+        with locked():
+            function = getattr(import_module(module), name)
+        return function(*args)
+
+    return call

@@ -2,8 +2,8 @@
 
 from tdispatch._core.base import upcalls
 from tdispatch.backends import discovery
+from tdispatch.operators._lazy_families import imported_later
 from tdispatch.operators._leaf_views import LeafViews
-from tdispatch.operators._lost_gradients import explain_conversion
 from tdispatch.operators._view_chains import shortened
 from tdispatch.operators.arithmetic import conj, real
 from tdispatch.operators.conversion import asarray, cast, copy
@@ -19,7 +19,7 @@ upcalls.bind(
     as_kernel=discovery.as_kernel,
     new_leaf_views=LeafViews,
     shortened=shortened,
-    explain_conversion=explain_conversion,
+    explain_conversion=imported_later("tdispatch.operators._lost_gradients", "explain_conversion"),
     asarray=asarray,
     broadcast_to=broadcast_to,
     cast=cast,
