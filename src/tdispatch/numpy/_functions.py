@@ -1,24 +1,25 @@
 """A function or a ufunc of NumPy's as one that runs operators and returns tensors."""
 
+import inspect
 from functools import update_wrapper
 from typing import Any
 
 import numpy as np
 
 from tdispatch._core.autograd.python_nodes import tensors_in
-from tdispatch._core.base.dtypes import NAMES
 from tdispatch._core.protocols.numpy_overrides import NumPyFunction, PlainCall
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.library.trees import sequence_like
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions import built_in_of
+from tdispatch.operators.numpy_functions import FUNCTIONS, built_in_of
+from tdispatch.operators.numpy_functions._table import DTYPES
 from tdispatch.operators.tensor.numpy_calls import Args, Call, Function, Kwargs
-from tdispatch.operators.tensor.numpy_overrides import call_function, name_of
+from tdispatch.operators.tensor.numpy_fallback import run_on_numpy
+from tdispatch.operators.tensor.numpy_overrides import VARIADIC, call_function, name_of
 from tdispatch.operators.tensor.numpy_routes import ROUTES, route_of
 from tdispatch.operators.tensor.numpy_ufuncs import call_ufunc
 
-_DTYPES = frozenset(map(np.dtype, NAMES))
 _REDUCTION = ("axis", "dtype", "out", "keepdims", "initial", "where")
 # For each method of a ufunc, how many of its arguments are inputs, and the names of the rest.
 _METHODS = {
@@ -38,7 +39,7 @@ def as_tensors(result: Any) -> Any:
     if isinstance(result, list | tuple):
         return sequence_like(result, map(as_tensors, result))
     is_array = type(result) is np.ndarray or isinstance(result, np.generic)
-    return core.asarray(result) if is_array and result.dtype in _DTYPES else result
+    return core.asarray(result) if is_array and result.dtype in DTYPES else result
 
 
 def _first_tensor(args: Args, kwargs: Kwargs) -> Tensor | None:
@@ -53,12 +54,19 @@ def _named(general: Function, plain: PlainCall | None, original: Any, module: st
 
 def function_for(fn: Function, module: str) -> Any:
     name = name_of(fn)
+    has_route = name in ROUTES and name != "argsort"  # the operator is stable, and so slower
+    written = None if has_route or name in VARIADIC else FUNCTIONS.get(name)
 
     def general(*args: Any, **kwargs: Any) -> Any:
-        call = Call(name, fn, args, kwargs, prefers_operators=True)
-        return as_tensors(call_function(call, _first_tensor(args, kwargs)))
+        if written is None:
+            call = Call(name, fn, args, kwargs, prefers_operators=True)
+            return as_tensors(call_function(call, _first_tensor(args, kwargs)))
+        result = written.attempt(args, kwargs)
+        return as_tensors(run_on_numpy(fn, args, kwargs)) if result is NotImplemented else result
 
-    return _named(general, route_of(name).plain_call() if name in ROUTES else None, fn, module)
+    if name in ("shape", "ndim", "size"):  # NumPy's own only read the attribute
+        return _named(inspect.unwrap(fn), None, fn, module)
+    return _named(general, route_of(name).plain_call() if has_route else None, fn, module)
 
 
 def _method(ufunc: np.ufunc, method: str, inputs: int, options: tuple[str, ...]) -> Function:
@@ -82,7 +90,11 @@ def _method(ufunc: np.ufunc, method: str, inputs: int, options: tuple[str, ...])
 
 def ufunc_for(ufunc: np.ufunc, module: str) -> Any:
     op, marks = built_in_of(ufunc), ("~",) * ufunc.nin
-    plain = PlainCall(op, marks, marks, {}) if isinstance(op, OverloadPacket) else None
+    plain = (
+        PlainCall(op, (*marks, "out"), marks, {"out": "out"})
+        if isinstance(op, OverloadPacket)
+        else None
+    )
     function = _named(_method(ufunc, "__call__", ufunc.nin, ("out",)), plain, ufunc, module)
     vars(function).update({name: getattr(ufunc, name) for name in _ATTRIBUTES})
     vars(function).update({name: _method(ufunc, name, *form) for name, form in _METHODS.items()})

@@ -21,6 +21,7 @@ class PlainCall:
         names: tuple[str, ...],
         marks: tuple[str, ...],
         options: dict[str, str],
+        positional: int = 0,
     ) -> None: ...
     def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
 

@@ -16,7 +16,7 @@ from tdispatch._core.base.capi cimport (
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number, code_of_scalar
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.refusals cimport is_refusal
-from tdispatch._core.tensors.tensor cimport Tensor, is_tensor, on_cpu
+from tdispatch._core.tensors.tensor cimport Tensor, has_shape, is_tensor, on_cpu
 
 cnp.import_array()
 
@@ -100,16 +100,22 @@ cdef class PlainCall:
     """A call of a NumPy function that needs no conversion, only its options renamed.
 
     `names` are NumPy's in its order, `marks` those of the leading operands, as in `routes`, and
-    `options` gives our name for each option that is passed as it is.
+    `options` gives our name for each option that is passed as it is. The first `positional`
+    arguments stand where `target` has them.
     """
 
     cdef object target
     cdef tuple names
     cdef tuple marks
     cdef dict options
+    cdef Py_ssize_t positional
 
-    def __cinit__(self, target, tuple names not None, tuple marks not None, dict options not None):
+    def __cinit__(
+        self, target, tuple names not None, tuple marks not None, dict options not None,
+        Py_ssize_t positional=0,
+    ):
         self.target, self.names, self.marks, self.options = target, names, marks, options
+        self.positional = max(positional, len(marks))
 
     def attempt(self, tuple args not None, dict kwargs not None):
         """NotImplemented if this is no such call, or if the operator refuses it."""
@@ -162,7 +168,8 @@ cdef object function_entry(NumPyFunction self, PyObject** args, size_t flagged, 
     if named is not None:
         try:
             result = vectorcall(
-                self.plain.target, args, len(self.plain.marks), <PyObject*>named if named else NULL
+                self.plain.target, args, min(count, self.plain.positional),
+                <PyObject*>named if named else NULL,
             )
             if result is not NotImplemented:
                 return result
@@ -173,20 +180,34 @@ cdef object function_entry(NumPyFunction self, PyObject** args, size_t flagged, 
 
 
 cdef tuple options_of(PlainCall plain, PyObject** args, Py_ssize_t count, PyObject* keywords):
-    """Our names for all that follows the operands, or None if the call is not a plain one."""
-    cdef Py_ssize_t i, operands = len(plain.marks)
-    if not operands <= count <= len(plain.names):
+    """Our names for all that goes by name, or None if the call is not a plain one."""
+    cdef Py_ssize_t i, first = min(count, plain.positional)
+    if not len(plain.marks) <= count <= len(plain.names):
         return None
-    for i in range(operands):
+    for i in range(len(plain.marks)):
         if not is_operand(<object>args[i], plain.marks[i]):
             return None
-    if keywords == NULL and count == operands:
+    if keywords == NULL and count == first:
         return ()
-    cdef list named = [plain.options.get(plain.names[i]) for i in range(operands, count)]
-    for keyword in () if keywords == NULL else <tuple>keywords:
-        name = plain.options.get(keyword)
-        named.append(None if name in named else name)
-    return None if None in named else tuple(named)
+    cdef list named = []
+    for theirs in plain.names[first:count] + (() if keywords == NULL else <tuple>keywords):
+        ours, value = plain.options.get(theirs), <object>args[first + len(named)]
+        if ours is None or ours in named:
+            return None
+        if ours == "out" and not is_plain_out(value, args, len(plain.marks)):
+            return None
+        named.append(ours)
+    return tuple(named)
+
+
+cdef bint is_plain_out(object value, PyObject** operands, Py_ssize_t count) noexcept:
+    """Unlike NumPy, an operator resizes an empty `out`, and refuses to broadcast to it."""
+    cdef Py_ssize_t i
+    for i in range(count if type(value) is Tensor and (<Tensor>value).size else 0):
+        if is_tensor(operands[i]):
+            if has_shape(<Tensor>operands[i], (<Tensor>value).ndim, (<Tensor>value).dims):
+                return True
+    return False
 
 
 cdef bint is_operand(object value, object mark) except -1:

@@ -20,6 +20,7 @@ import numpy as np
 
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.dtypes import NAMES
+from tdispatch._core.base.keys import as_device
 from tdispatch._core.base.observers import StandIn
 from tdispatch._core.calls.refusals import is_refusal
 from tdispatch._core.tensors.tensor import Tensor
@@ -38,7 +39,8 @@ Axes = int | tuple[int, ...] | None
 FUNCTIONS: dict[str, "Written"] = {}  # by their names under `numpy`
 
 _PLAIN = (list, tuple, range, int, float, complex, np.generic, StandIn)
-_DTYPES = frozenset(map(np.dtype, NAMES))
+DTYPES = frozenset(map(np.dtype, NAMES))
+_CPU = as_device("cpu")
 
 
 class NotOurs(TypeError):
@@ -83,8 +85,12 @@ def _target(value: Any, _like: Tensor | None) -> Tensor:
     return value
 
 
+def _out(value: Any, like: Tensor | None) -> Tensor | None:
+    return None if value is None else _target(value, like)
+
+
 def _dtype(value: Any, _like: Tensor | None) -> Any:
-    if value is not None and np.dtype(value) not in _DTYPES:
+    if value is not None and np.dtype(value) not in DTYPES:
         raise NotOurs
     return None if value is None else np.dtype(value)
 
@@ -95,6 +101,7 @@ _CONVERTERS: dict[Any, Callable[[Any, Tensor | None], Any]] = {
     list[Tensor]: _each,
     Weak: weak,
     Target: _target,
+    Out: _out,
     Dtype: _dtype,
 }
 
@@ -103,43 +110,41 @@ class Written:
     """One of the functions, as it is called with NumPy's arguments."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
-        self.fn = fn
         code, hints = fn.__code__, fn.__annotations__
-        self._positional = code.co_varnames[: code.co_argcount]
-        self._names = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]}
+        count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
+        self.fn = fn
+        self._by_name = {key: _CONVERTERS.get(hints[key]) for key in code.co_varnames[:named]}
+        self._by_position = list(self._by_name.values())[:count]
         has_rest = code.co_flags & inspect.CO_VARARGS
-        self._rest = code.co_varnames[len(self._names)] if has_rest else None
+        self._rest = [_CONVERTERS.get(hints[code.co_varnames[named]])] if has_rest else []
         self._takes_any = bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        self._converters = {
-            key: _CONVERTERS[hints[key]] for key in hints if hints[key] in _CONVERTERS
-        }
-        self._converters.pop("return", None)
-        self._has_out = hints.get("out") == Out
 
     def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """NotImplemented if only NumPy can take these arguments."""
-        names = self._positional + (self._rest,) * (len(args) - len(self._positional))
-        if names[-1:] == (None,) or not (self._takes_any or self._names.issuperset(kwargs)):
+        converters = self._by_position
+        if len(args) > len(converters):
+            converters = converters + self._rest * (len(args) - len(converters))
+        is_known = not kwargs or self._takes_any or kwargs.keys() <= self._by_name.keys()
+        if len(args) > len(converters) or not is_known:
             return NotImplemented
-        tensors = tensors_in([args, *kwargs.values()])
-        like = next((x for x in tensors if x.device != "cpu"), None)
-        out = None
-
-        def converted(name: Any, value: Any) -> Any:
-            nonlocal out
-            if name == "out" and self._has_out and value is not None:
-                out = _target(value, like)
-                return None
-            convert = self._converters.get(name)
-            return value if convert is None else convert(value, like)
-
+        values, like, out = [*args, *kwargs.values()], None, None
+        for x in tensors_in(values):
+            if x.device is not _CPU:
+                like = x
+        if kwargs:
+            converters = [*converters[: len(args)], *map(self._by_name.get, kwargs)]
         try:
-            args = tuple(map(converted, names, args))
-            kwargs = {name: converted(name, value) for name, value in kwargs.items()}
-            result = self.fn(*args, **kwargs)
+            for i, convert in zip(range(len(values)), converters, strict=False):
+                if convert is _out:
+                    out, values[i] = _out(values[i], like), None
+                elif convert is not None:
+                    values[i] = convert(values[i], like)
+            if kwargs:
+                kwargs = dict(zip(kwargs, values[len(args) :], strict=True))
+            result = self.fn(*values[: len(args)], **kwargs)
         except NotOurs:
             return NotImplemented
-        return result if result is NotImplemented else returned(result, out)
+        return result if out is None or result is NotImplemented else returned(result, out)
 
 
 def returned(result: Tensor, out: Tensor | None) -> Any:

@@ -8,17 +8,21 @@ from numpy.lib.array_utils import normalize_axis_index
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Axes, implements
-from tdispatch.operators.numpy_functions._tools import axes_of, cast, flat, read, rearranged
+from tdispatch.operators.numpy_functions._tools import along, axes_of, cast, flat, read, rearranged
 
 
 @implements()
 def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Any:
     arr, axis = (flat(arr), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
+    if type(obj) is int and 0 <= obj < arr.shape[axis]:
+        return core.concat([arr[along(axis, None, obj)], arr[along(axis, obj + 1)]], axis)
     return core.take(arr, np.delete(np.arange(arr.shape[axis]), read(obj)), axis)
 
 
 @implements()
 def insert(arr: Tensor, obj: Any, values: Tensor, axis: int | None = None) -> Any:
+    if type(obj) is int and arr.ndim == 1 >= values.ndim and not axis and abs(obj) <= arr.size:
+        return core.concat([arr[:obj], cast(values, arr.dtype), arr[obj:]], None)
     places = read(obj)
     return rearranged(lambda a, v: np.insert(a, places, v, axis), arr, cast(values, arr.dtype))
 

@@ -12,6 +12,8 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Axes, Out, Weak, implements, tensor
 from tdispatch.operators.numpy_functions._tools import as_lines, cast, flat, inexact, read, refuse
 
+_KINDS = (None, "quicksort", "heapsort", "mergesort", "stable")
+
 
 def _declare_sort(name: str, op: Any) -> None:
     @implements(name)
@@ -23,9 +25,9 @@ def _declare_sort(name: str, op: Any) -> None:
         *,
         stable: bool | None = None,
     ) -> Any:
-        """A stable order is one that every kind may give."""
-        is_known = kind in (None, "quicksort", "mergesort", "heapsort", "stable")
-        return op(a, axis) if order is None and is_known else NotImplemented
+        if order is not None or kind not in _KINDS or None not in (kind, stable):
+            return NotImplemented
+        return op(a, axis, stable=bool(stable) or kind in ("mergesort", "stable"))
 
     @implements(name.replace("sort", "partition"))
     def partition(

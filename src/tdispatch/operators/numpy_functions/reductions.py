@@ -9,6 +9,7 @@ import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide_if_half
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Axes, Dtype, Out, Weak, implements
 from tdispatch.operators.numpy_functions._tools import cast, flat, inexact, refuse, with_ndim
@@ -68,6 +69,10 @@ def _declare_extreme(name: str, reduce: Any, combine: Any, skips_nan: bool) -> N
         where: Weak = True,
     ) -> Any:
         over = {"axis": _axis(a, axis), "keepdims": bool(keepdims)}
+        if skips_nan and initial is None and where is True:
+            result = reduce(a, **over)
+            if peek_any(core.isnan(result)) is False:
+                return result
         mask = _mask(a, where, skips_nan)
         if initial is not None:
             if not a.size:

@@ -11,15 +11,25 @@ from tdispatch.operators.numpy_functions._tools import flat
 from tdispatch.operators.numpy_functions.order_statistics import lexsort
 
 
-def _with_one_nan(values: Tensor, *others: Any) -> list[Any]:
-    """What `unique_all` gives, or its values alone, with the NaNs at the end taken for one."""
-    count = values.size - int(core.count_nonzero(core.isnan(values))) + 1
-    if count >= values.size or not others:
-        return [values[:count], *others]
-    indices, inverse, counts = others
-    indices = core.concat([indices[: count - 1], core.min(indices[count - 1 :])[None]])
-    counts = core.concat([counts[: count - 1], core.sum(counts[count - 1 :])[None]])
-    return [values[:count], indices, core.minimum(inverse, count - 1), counts]
+def _distinct(x: Tensor, wanted: tuple[bool, ...], equal_nan: bool) -> list[Any]:
+    """What `unique_all` gives, with None for some of what is not wanted."""
+    indices = inverse = counts = None
+    if wanted[1] or wanted[2]:
+        values, indices, inverse, counts = core.unique_all(x)
+    elif wanted[3]:
+        values, counts = core.unique_counts(x)
+    else:
+        values = core.unique_values(x)
+    nans = int(core.count_nonzero(core.isnan(values))) if equal_nan else 0
+    if nans > 1:  # they are at the end
+        last = values.size - nans
+        values = values[: last + 1]
+        if counts is not None:
+            counts = core.concat([counts[:last], core.sum(counts[last:])[None]])
+        if indices is not None:
+            indices = core.concat([indices[:last], core.min(indices[last:])[None]])
+            inverse = core.minimum(inverse, last)
+    return [values, indices, inverse, counts]
 
 
 def _distinct_slices(x: Tensor, axis: int) -> list[Any]:
@@ -48,13 +58,12 @@ def unique(
     wanted = (True, return_index, return_inverse, return_counts)
     if axis is None or ar.ndim == 1:
         np.lib.array_utils.normalize_axis_index(axis or 0, 1)
-        found = core.unique_all(ar) if any(wanted[1:]) else [core.unique_values(ar)]
-        found = _with_one_nan(*found) if equal_nan and ar.dtype.kind in "fc" else found
+        found = _distinct(ar, wanted, equal_nan)
     elif ar.size:
         found = _distinct_slices(ar, axis)
     else:
         return NotImplemented
-    results = tuple(part for part, is_wanted in zip(found, wanted, strict=False) if is_wanted)
+    results = tuple(part for part, is_wanted in zip(found, wanted, strict=True) if is_wanted)
     return results if len(results) > 1 else results[0]
 
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -244,13 +243,17 @@ def reduceat(
     out, starts = _only(out), np.asarray(read(indices))
     if starts.ndim != 1 or not starts.size or starts.dtype.kind not in "iu":
         return NotImplemented
-    axis = normalize_axis_index(axis, array.ndim)
+    axis, starts = normalize_axis_index(axis, array.ndim), starts.astype(np.int64)
     rows = core.moveaxis(_for_folding(ufunc, array, dtype), axis, 0)
     if starts.min() < 0 or starts.max() >= len(rows):
         raise IndexError(f"an index is out of bounds for an axis of size {len(rows)}")
-    bounds = pairwise([*starts.tolist(), len(rows)])
-    runs = [rows[start : max(stop, start + 1)] for start, stop in bounds]
-    return returned(core.stack([reduce(ufunc, x, dtype=x.dtype) for x in runs], axis), out)
+    # Runs of one length are reduced together, and few lengths fit in one axis.
+    lengths = np.maximum(np.diff(starts, append=len(rows)), 1)
+    order = np.argsort(lengths, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)
+    runs = (rows[starts[group, None] + np.arange(lengths[group[0]])] for group in groups)
+    totals = core.concat([reduce(ufunc, x, 1, x.dtype) for x in runs])
+    return returned(core.moveaxis(totals[np.argsort(order)], 0, axis), out)
 
 
 def _turns(places: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:

@@ -19,6 +19,7 @@ import numpy as np
 from tdispatch._core.protocols.numpy_overrides import PlainCall
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
+from tdispatch.library.operators import OverloadPacket
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import axis_index, operand
 
@@ -140,8 +141,16 @@ class Route(NamedTuple):
     fixed: dict[str, list[object]]
 
     def plain_call(self) -> PlainCall:
-        options = {theirs: ours for theirs, (mark, ours) in self.options.items() if not mark}
-        return PlainCall(self.target, self.names, tuple(self.operands.values()), options)
+        """It passes a list for `~option` too. The operator refuses it, and `translate` is next."""
+        options = {theirs: ours for theirs, (_, ours) in self.options.items()}
+        count = len(self.operands)
+        if isinstance(self.target, OverloadPacket):
+            ours = [x.name for x in self.target.schema.arguments if not x.kwarg_only]
+            while count < min(len(ours), len(self.names)):
+                if options.get(self.names[count]) != ours[count]:
+                    break
+                count += 1
+        return PlainCall(self.target, self.names, tuple(self.operands.values()), options, count)
 
     def translate(
         self, like: Tensor | None, args: tuple[Any, ...], kwargs: dict[str, Any]
