@@ -11,6 +11,7 @@ CUBING = ("einsum", "linalg_eig", "linalg_eigvals")
 SQUARING = (
     "diag", "tril", "triu", "linalg_cholesky", "linalg_det", "linalg_eig", "unstack", "linalg_inv",
     "linalg_matrix_power", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd",
+    "linalg_expm", "linalg_lstsq",
 )  # fmt: skip
 # By their samples, or by themselves.
 WRITTEN_TO = ("linalg_", "masked_scatter_", "reciprocal", "scatter_", "setitem")

@@ -11,6 +11,16 @@ from tdispatch.operators._signatures import matmul as matmul
 from tdispatch.operators._signatures import matrix_transpose as matrix_transpose
 from tdispatch.operators._signatures import tensordot as tensordot
 from tdispatch.operators._signatures import vecdot as vecdot
+from tdispatch.operators.linalg._patterns import block_diag as block_diag
+from tdispatch.operators.linalg._patterns import circulant as circulant
+from tdispatch.operators.linalg._patterns import hankel as hankel
+from tdispatch.operators.linalg._patterns import toeplitz as toeplitz
+from tdispatch.operators.linalg._scipy_signatures import cho_factor as cho_factor
+from tdispatch.operators.linalg._scipy_signatures import cho_solve as cho_solve
+from tdispatch.operators.linalg._scipy_signatures import expm as expm
+from tdispatch.operators.linalg._scipy_signatures import lstsq as lstsq
+from tdispatch.operators.linalg._scipy_signatures import solve_banded as solve_banded
+from tdispatch.operators.linalg._scipy_signatures import solve_triangular as solve_triangular
 
 @operator
 def cholesky(x: Operand, *, upper: bool = False) -> Tensor: ...

@@ -46,6 +46,7 @@ INACCURATE = {
 }
 NOT_AT_INFINITY = dict.fromkeys(["var", "std", "fft_fft", "fft_ifft", "fft_rfft"], "it gives NaN")
 FACTORIZING = "cholesky det eig eigh eigvals eigvalsh inv pinv qr slogdet solve svd svdvals"
+FACTORIZING += " expm lstsq solve_banded solve_triangular"
 NOT_AT_INFINITY |= {
     f"linalg_{name}": "LAPACK has no answer, and may not return"
     for name in f"{FACTORIZING} matrix_norm matrix_power matrix_rank norm".split()

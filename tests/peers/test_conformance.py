@@ -23,6 +23,7 @@ BY_SIGNATURE = {
     "linalg_det", "linalg_eig", "linalg_eigh", "linalg_eigvals", "linalg_eigvalsh", "linalg_inv",
     "linalg_matrix_norm", "linalg_matrix_power", "linalg_matrix_rank", "linalg_outer",
     "linalg_pinv", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd", "linalg_svdvals",
+    "linalg_expm", "linalg_lstsq", "linalg_solve_banded", "linalg_solve_triangular",
     "matmul", "sort", "tensordot", "unique_all", "unique_counts", "unique_inverse", "unique_values",
 }  # fmt: skip
 

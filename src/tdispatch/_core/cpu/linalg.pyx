@@ -1,4 +1,4 @@
-"""Factorizations by the loops behind `numpy.linalg`.
+"""Factorizations by the loops behind `numpy.linalg`, and triangular systems by that of `matmul`.
 
 Those are private to NumPy, so each call here is also ready to find none. It is then checked here,
 and left to NumPy's function, as is one that has no elements or on which LAPACK gives up.
@@ -15,6 +15,7 @@ from tdispatch._core.base.dtypes cimport (
     COMPLEX128,
     COMPLEX64,
     FLOAT16,
+    FLOAT32,
     FLOAT64,
     dtypes,
     is_inexact,
@@ -40,6 +41,7 @@ from tdispatch._core.loops.gufuncs cimport (
     widen_batch,
 )
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop
+from tdispatch._core.loops.substitution cimport substitution_loop
 from tdispatch._core.loops.unrecorded_views cimport real_code
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.tensor cimport Tensor, alias, allocate, finish_layout
@@ -91,6 +93,16 @@ def check_matrices(str name not None, Tensor x not None, *, bint square=False):
 def lapack_dtype(str name not None, Tensor x not None):
     """The dtype of a factorization of x."""
     return dtypes[lapack_code(name, x.code)]
+
+
+cpdef int check_sides(str name, tuple a_shape, tuple b_shape, Py_ssize_t rows) except -1:
+    """Refuse a b that is neither a vector nor matrices of so many rows."""
+    if not b_shape or b_shape[max(len(b_shape) - 2, 0)] != rows:
+        raise ValueError(
+            f"{name}: for a matrix of shape {a_shape}, b must have shape ({rows},) or "
+            f"(..., {rows}, K), got {b_shape}. For a stack of vectors, pass b[..., None]"
+        )
+    return 0
 
 
 cdef inline int working_code(int code) noexcept:
@@ -162,6 +174,33 @@ cdef object try_solve(Kernel _self, Operator op, Keys keys, PyObject** args):
     if gives_up(&call, loop, <double>(a.size + out.size) * size, "solve"):
         return None
     return rounded(out, code)
+
+
+cdef object try_solve_triangular(Kernel _self, Operator op, Keys keys, PyObject** args):
+    cdef Call call
+    cdef Tensor a = promoted_operand(op, keys, args, 0), b = promoted_operand(op, keys, args, 1)
+    if a.ndim < 2 or a.dims[a.ndim - 1] != a.dims[a.ndim - 2]:
+        raise ValueError(f"{op.name} takes a square matrix or a stack of them, got shape {a.shape}")
+    cdef int code = promote(promote(FLOAT32, a.code), b.code), core = min(b.ndim, 2)
+    cdef Py_ssize_t size = a.dims[a.ndim - 1], columns = b.dims[b.ndim - 1] if core == 2 else ABSENT
+    if core == 0 or b.dims[b.ndim - core] != size:
+        check_sides(op.name, a.shape, b.shape, size)
+    start_call(&call, 3)
+    broadcast_batches(op, &call, a, 2, b, core)
+    if device_id(keys) != CPU_ID or not a.size or not b.size:
+        return add_result(&call, keys, code, size, columns)
+    cdef Loop loop = substitution_loop(code)
+    if loop is None:
+        return None
+    a, b = in_dtype(a, code), in_dtype(b, code)
+    call.sizes[1], call.sizes[2] = size, 1 if columns == ABSENT else columns
+    call.sizes[3], call.sizes[4] = <object>args[2] is True, <object>args[3] is True
+    add_matrices(&call, a)
+    add_stack(&call, b, core)
+    add_core_axis(&call, b, b.ndim - core)
+    add_core_axis(&call, b, b.ndim - 1 if core == 2 else ABSENT)
+    cdef Tensor out = add_result(&call, keys, code, size, columns)
+    return None if gives_up(&call, loop, <double>out.size * size, "solve_triangular") else out
 
 
 cdef object factorize(
@@ -285,6 +324,7 @@ cdef object try_qr(Kernel _self, Operator op, Keys keys, PyObject** args):
 
 qr = fast_path(try_qr, is_noted=True)  # (x, mode)
 solve = fast_path(try_solve, is_noted=True)  # (x1, x2)
+solve_triangular = fast_path(try_solve_triangular, is_noted=True)  # (a, b, lower, unit_diagonal)
 inv = fast_path(try_inv, is_noted=True)  # (x)
 cholesky = fast_path(try_cholesky, is_noted=True)  # (x, upper)
 det = fast_path(try_det, is_noted=True)  # (x)

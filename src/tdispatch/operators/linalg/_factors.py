@@ -17,8 +17,12 @@ from tdispatch.operators.linalg._matrices import (
     diagonal_of,
     epsilon,
     eye_mask,
+    from_quarters,
 )
+from tdispatch.operators.linalg._triangular import solve_triangle
 from tdispatch.operators.products import adjoint
+
+_WHOLE = 64  # rows, up to which halving costs more in calls than it saves
 
 
 def _hermitian_from_lower(x: Tensor) -> Any:
@@ -34,12 +38,30 @@ def _cholesky(xp: Any, x: Any, *, upper: bool) -> Any:
     return xp.matrix_transpose(xp.linalg.cholesky(xp.matrix_transpose(x)))
 
 
+def _through_cholesky(lower: Tensor, grad: Tensor) -> Any:
+    """The Hermitian gradient of `lower @ lower.H`, from the lower triangle of its factor's.
+
+    The closed form takes 4 n**3 operations, most of them on zeros. So a large matrix goes backward
+    through the steps that factor it by halves, in a fifth of those:
+
+        first = cholesky(x11);  below = x21 / first.H;  last = cholesky(x22 - below @ below.H)
+    """
+    if lower.shape[-1] <= _WHOLE:
+        upper = adjoint(lower)
+        halfway = solve_triangle(upper, _hermitian_from_lower(upper @ grad))
+        return solve_triangle(upper, adjoint(halfway)) / 2
+    half = lower.shape[-1] // 2
+    first, below = lower[..., :half, :half], lower[..., half:, :half]
+    x22 = _through_cholesky(lower[..., half:, half:], grad[..., half:, half:])
+    x12 = solve_triangle(adjoint(first), adjoint(grad[..., half:, :half] / 2 - x22 @ below))
+    x11 = _through_cholesky(first, grad[..., :half, :half] - 2 * (x12 @ below))
+    return from_quarters(x11, x12, adjoint(x12), x22)
+
+
 def _cholesky_gradient(grad: Tensor, x: Tensor, result: Tensor, upper: bool) -> Any:
     grad = if_hermitian("linalg_cholesky", x, grad, upper=upper, definite=True)
-    result = wide(result)
-    lower, grad = (adjoint(result), adjoint(grad)) if upper else (result, grad)
-    inverse = core.linalg_inv(lower)
-    return adjoint(inverse) @ _hermitian_from_lower(adjoint(lower) @ grad) @ inverse / 2
+    result, grad = wide(result), wide(grad)
+    return _through_cholesky(*((adjoint(result), adjoint(grad)) if upper else (result, grad)))
 
 
 cholesky = compiled(
@@ -71,7 +93,7 @@ def _tall_qr_gradient(q: Tensor, r: Tensor, grad_q: Tensor, grad_r: Tensor) -> A
         "linalg_qr",
         f"the first {r.shape[-1]} columns are linearly dependent, so they don't determine Q",
     )
-    return adjoint(core.linalg_solve(r, adjoint(pulled)))
+    return adjoint(solve_triangle(r, adjoint(pulled)))
 
 
 @inspects

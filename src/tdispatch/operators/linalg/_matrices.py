@@ -1,6 +1,7 @@
 """What the kernels and formulas for stacks of matrices share."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.linalg import LinAlgError
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import Function, core
+from tdispatch.operators._rules import Shape
 
 Dtype = np.dtype[Any]
 
@@ -23,6 +25,17 @@ def real_dtype(dtype: Dtype) -> Dtype:
 def inexact(xp: Any, x: Any) -> Any:
     """For a portable kernel: the standard's functions take no integers."""
     return xp.cast(x, xp.own_dtype(inexact_dtype(xp.numpy_dtype(x.dtype))))
+
+
+def scipy_dtype(*dtypes: Dtype) -> Dtype:
+    """The one in which SciPy calls LAPACK: single precision for all that it holds exactly."""
+    return reduce(np.promote_types, dtypes, np.dtype(np.float32))
+
+
+def in_scipy_dtype(xp: Any, *arrays: Any) -> list[Any]:
+    """For a portable kernel."""
+    dtype = xp.own_dtype(scipy_dtype(*(xp.numpy_dtype(x.dtype) for x in arrays)))
+    return [xp.cast(x, dtype) for x in arrays]
 
 
 def by_numpy(
@@ -57,6 +70,20 @@ def diagonal_matrix(values: Tensor) -> Any:
 
 def diagonal_of(x: Tensor) -> Any:
     return core.diagonal(x, 0, -2, -1)
+
+
+def from_quarters(x11: Tensor, x12: Tensor, x21: Tensor, x22: Tensor) -> Any:
+    return core.concat([core.concat(row, axis=-1) for row in ([x11, x12], [x21, x22])], axis=-2)
+
+
+def as_columns(x: Tensor, b_shape: Shape) -> Tensor:
+    """A right-hand side of this shape, its solutions or their gradient: a vector as one column."""
+    return x[..., None] if len(b_shape) == 1 else x
+
+
+def like_sides(x: Tensor, b_shape: Shape) -> Tensor:
+    """Undoes `as_columns`."""
+    return x[..., 0] if len(b_shape) == 1 else x
 
 
 def largest(x: Tensor) -> Any:

@@ -158,7 +158,7 @@ def matrix_rank(x: Tensor, *, rtol: Tensor | None) -> Any:
     return core.sum(_significant(x, svdvals(x.detach()), rtol), -1)
 
 
-def _truncated_pinv_gradient(grad: Tensor, result: Triple, kept: Tensor) -> Any:
+def truncated_pinv_gradient(name: str, grad: Tensor, result: Triple, kept: Tensor) -> Any:
     """The adjoint of the result is U * f(S) @ Vh, so divided differences of f give its change."""
     (u, values, vh), grad = result, adjoint(grad)
     f = quotient(1, values, ~kept)
@@ -170,7 +170,7 @@ def _truncated_pinv_gradient(grad: Tensor, result: Triple, kept: Tensor) -> Any:
     within = (slopes * (inner + adjoint(inner)) + means * (inner - adjoint(inner))) / 2
     left = u @ within + (on_left - u @ inner) * (f * f)[..., None, :]
     gradient = left @ vh + u * (f * f)[..., None, :] @ (on_right - inner @ vh)
-    return last_derivative(_degenerate(values), gradient, "linalg_pinv", _SECOND)
+    return last_derivative(_degenerate(values), gradient, name, _SECOND)
 
 
 def _full_rank_pinv_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:
@@ -190,7 +190,8 @@ def _pinv_gradient(grad: Tensor, x: Tensor, rtol: Tensor | None, result: Tensor)
     if peek_any(~kept) is False:
         return _full_rank_pinv_gradient(grad / norm, x / norm, result * norm) / norm
     u, values, vh = svd(x, False)
-    return _truncated_pinv_gradient(grad / norm, (u, values / norm[..., 0], vh), kept) / norm
+    scaled = u, values / norm[..., 0], vh
+    return truncated_pinv_gradient("linalg_pinv", grad / norm, scaled, kept) / norm
 
 
 def _batched_pinv(batch: Batch, x: Tensor, rtol: Any) -> Any:

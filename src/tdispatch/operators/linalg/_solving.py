@@ -15,7 +15,7 @@ from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._matrices import by_numpy
 from tdispatch.operators.products import adjoint
 
-_WAY_OUT = "For a least-squares answer, use linalg.pinv"
+_WAY_OUT = "For a least-squares answer, use linalg.lstsq or linalg.pinv"
 
 
 def _inv_gradient(grad: Tensor, result: Tensor) -> Any:
@@ -46,13 +46,13 @@ def _solve_for_x1(grad: Tensor, x1: Tensor, x2_shape: Shape, result: Tensor) -> 
     return long_product(pulled, adjoint(result))
 
 
-def _batched_solve(batch: Batch, x1: Tensor, x2: Tensor) -> Any:
+def batched_solve(batch: Batch, a: Tensor, b: Tensor, *options: Any) -> Any:
     """One matrix for all examples is factored once, with each of theirs as more columns."""
-    x2 = x2[:, None] if x2.ndim == 1 else x2
-    if batch.has(x1) or x1.ndim > 2:
-        return solve(*batch.of((x1, x2), max(x1.ndim, x2.ndim))).reshape(batch.shape)
-    sides = core.moveaxis(batch.of(x2), -2, 0)
-    found = solve(x1, sides.reshape((len(x1), prod(sides.shape[1:]))))
+    b = b[:, None] if b.ndim == 1 else b
+    if batch.has(a) or a.ndim > 2:
+        return batch.op(*batch.of((a, b), max(a.ndim, b.ndim)), *options).reshape(batch.shape)
+    sides = core.moveaxis(batch.of(b), -2, 0)
+    found = batch.op(a, sides.reshape((len(sides), prod(sides.shape[1:]))), *options)
     return core.moveaxis(found.reshape(sides.shape), 0, -2).reshape(batch.shape)
 
 
@@ -62,5 +62,5 @@ solve = compiled(
     cpu=kernels.solve.or_else(by_numpy("linalg_solve", np.linalg.solve, _WAY_OUT)),
     promotes=("x1", "x2"),
     derivative={"x1": _solve_for_x1, "x2": _solve_for_x2},
-    batching=_batched_solve,
+    batching=batched_solve,
 )

@@ -1,9 +1,11 @@
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tdispatch.operators._scipy import from_scipy
 from tdispatch.testing.draws import Array, Draw, Shape
-from tdispatch.testing.samples import Call, call, samples
+from tdispatch.testing.samples import Call, Function, call, samples
 
 _VECTOR_ORDERS = (2, 2, 1, 0, 3, 0.5, -1, np.inf, -np.inf)
 _MATRIX_ORDERS = ("fro", "nuc", None, 1, -1, 2, -2, np.inf, -np.inf)
@@ -114,14 +116,95 @@ def _(draw: Draw) -> Call:
     return call(_matrices(draw, square=True) if draw.dtype.kind in "fc" else _dominant(draw))
 
 
-@samples("linalg_solve")
-def _(draw: Draw) -> Call:
-    a = _dominant(draw)
-    size = a.shape[-1] + draw.mistake()
+def _right_sides(draw: Draw, a: Array, rows: int) -> Array:
+    size = rows + draw.mistake()
     shape = (
         (size,) if draw.flag(0.4) else (*draw.broadcastable(a.shape[:-2]), size, *draw.shape(1, 1))
     )
-    return call(a, draw.array(shape, draw.other_dtype(), special=False))
+    return draw.array(shape, draw.other_dtype(), special=False)
+
+
+@samples("linalg_solve")
+def _(draw: Draw) -> Call:
+    a = _dominant(draw)
+    return call(a, _right_sides(draw, a, a.shape[-1]))
+
+
+def _scipy() -> Any:
+    return from_scipy("linalg", "the reference for this operator")
+
+
+def _on_each(solve: Function, a: Array, b: Array, rows: int, unknowns: int) -> Array:
+    """SciPy's solver for one matrix at a time. Its releases differ on stacks and empty systems."""
+    if a.ndim < 2 or b.shape[max(b.ndim - 2, 0)] != rows:
+        raise ValueError("the shapes do not fit")
+    dtype = _scipy().get_lapack_funcs("gesv", (a, b)).dtype
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    x = np.zeros((*stack, unknowns, *b.shape[1:][-1:]), dtype)
+    a, b = (np.broadcast_to(y, stack + y.shape[-2:]).astype(dtype) for y in (a, b))
+    for index in np.ndindex(stack) if x.size and b.size else ():
+        x[index] = solve(a[index], b[index])
+    return x
+
+
+def _solve_triangular(a: Array, b: Array, **options: bool) -> Array:
+    if a.shape[-2:] != a.shape[-1:] * 2:
+        raise ValueError("expected a square matrix")
+    return _on_each(partial(_scipy().solve_triangular, **options), a, b, *a.shape[-2:])
+
+
+@samples("linalg_solve_triangular", reference=_solve_triangular, exact=False)
+def _(draw: Draw) -> Call:
+    a = _dominant(draw)
+    b = _right_sides(draw, a, a.shape[-1])
+    return call(a, b, lower=draw.flag(), unit_diagonal=draw.flag(0.3))
+
+
+def _solve_banded(ab: Array, b: Array, below: int, above: int) -> Array:
+    if ab.shape[-2] != below + above + 1:
+        raise ValueError("the number of diagonals is wrong")
+    solve = partial(_scipy().solve_banded, (below, above))
+    return _on_each(solve, ab, b, ab.shape[-1], ab.shape[-1])
+
+
+@samples("linalg_solve_banded", reference=_solve_banded)
+def _(draw: Draw) -> Call:
+    below, above = draw.integer(0, 2), draw.integer(0, 1)
+    shape = (*draw.choice(((), (), (2,))), below + above + 1 + draw.mistake(), *draw.shape(1, 1))
+    ab = draw.array(shape, low=-1, high=1, special=False)
+    if ab.dtype == bool:
+        ab[...] = False
+    ab[..., above, :] = 7
+    return call(ab, _right_sides(draw, ab, shape[-1]), below, above)
+
+
+def _lstsq(a: Array, b: Array, cond: float | None) -> Any:
+    if a.ndim < 2:
+        raise ValueError("expected a matrix")
+    x = _on_each(lambda *system: _scipy().lstsq(*system, cond)[0], a, b, *a.shape[-2:])
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    values = np.linalg.svdvals(np.broadcast_to(a, stack + a.shape[-2:]).astype(x.dtype))
+    rank = np.sum(values > values[..., :1] * (cond or np.finfo(x.dtype).eps), -1, np.int32)
+    return x, rank, values
+
+
+@samples("linalg_lstsq", reference=_lstsq, exact=False)
+def _(draw: Draw) -> Call:
+    a = _matrices(draw)
+    # Integers are often dependent, and at the default their rank is then a matter of rounding.
+    cond = draw.choice((None if a.dtype.kind in "fc" else 1e-4, 1e-4, 0.47))
+    return call(a, _right_sides(draw, a, a.shape[-2:][0]), cond)
+
+
+def _expm(a: Array) -> Any:
+    """SciPy leaves the dtype of a 1 x 1 matrix to `np.exp`."""
+    dtype = np.result_type(a, np.float32) if a.dtype.kind in "fc" else np.float64
+    return _scipy().expm(a.astype(dtype, order="C"))
+
+
+@samples("linalg_expm", reference=_expm)
+def _(draw: Draw) -> Call:
+    return call(draw.array(_shape(draw, square=True), low=-2, high=2, special=False))
 
 
 @samples("linalg_matrix_power")

@@ -1,0 +1,4 @@
+from tdispatch._core.loops.inner_loops cimport Loop
+
+
+cdef Loop substitution_loop(int code)
