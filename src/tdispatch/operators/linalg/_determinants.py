@@ -13,6 +13,7 @@ from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._batching import on_last_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._overflow import is_in_range
+from tdispatch.operators.linalg._definite import definite_factor, inverse_from
 from tdispatch.operators.linalg._gradient_guards import last_derivative, unless
 from tdispatch.operators.linalg._matrices import (
     diagonal_matrix,
@@ -85,7 +86,9 @@ def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, T
         return core.zeros_like(x)
     reason = "the matrix is singular. linalg.det has a gradient there"
     grad = unless(sign == 0, grad, "linalg_slogdet", reason)
-    return grad[..., None, None] * adjoint(core.linalg_inv(wide(x)))
+    lower = definite_factor(x)
+    inverse = core.linalg_inv(adjoint(wide(x))) if lower is None else inverse_from(lower)
+    return grad[..., None, None] * inverse
 
 
 slogdet = compiled(

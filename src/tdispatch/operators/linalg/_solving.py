@@ -12,7 +12,8 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, on_last_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
-from tdispatch.operators.linalg._matrices import by_numpy
+from tdispatch.operators.linalg._definite import definite_factor
+from tdispatch.operators.linalg._matrices import as_columns, by_numpy, like_sides
 from tdispatch.operators.products import adjoint
 
 _WAY_OUT = "For a least-squares answer, use linalg.lstsq or linalg.pinv"
@@ -34,6 +35,9 @@ inv = compiled(
 
 
 def _solve_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
+    if (lower := definite_factor(x1)) is not None:
+        halfway = core.linalg_solve_triangular(lower, as_columns(grad, x2_shape), True)
+        return like_sides(core.linalg_solve_triangular(adjoint(lower), halfway), x2_shape)
     if len(x2_shape) == 1 and grad.ndim > 1:
         return solve(adjoint(x1), grad[..., None])[..., 0]
     return solve(adjoint(x1), grad)
