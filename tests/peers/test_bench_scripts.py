@@ -9,7 +9,7 @@ import torch
 
 import tdispatch as td
 from tdispatch.library.trees import leaves_of, map_leaves
-from tdispatch.tools.bench import large, libraries, scripts, transforms
+from tdispatch.tools.bench import large, libraries, linalg, scripts, transforms
 from tdispatch.tools.bench.cases import CASES
 
 SCRIPTS = [scripts.rk4, scripts.kalman, scripts.n_body, scripts.network, scripts.chain]
@@ -47,6 +47,16 @@ def test_a_script_gives_pytorchs_gradient(script, pytorch):
         for library in (libraries.OURS, pytorch)
     )
     assert expected.all()
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("way", ["by_solve_triangular", "by_cho_solve", "by_solve_and_slogdet"])
+def test_a_gaussian_process_gives_pytorchs_gradient(way, pytorch, monkeypatch):
+    monkeypatch.setattr(linalg, "SIZE", 230)
+    found, expected = (
+        linalg.process_gradient(getattr(linalg, way), library)().tolist()
+        for library in (libraries.OURS, pytorch)
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 

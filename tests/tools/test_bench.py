@@ -10,7 +10,7 @@ import pytest
 import tdispatch as td
 from tdispatch._core.base.keys import all_layers
 from tdispatch.library import registry
-from tdispatch.tools.bench import large, own_operators, reports, timing
+from tdispatch.tools.bench import large, linalg, own_operators, reports, timing
 from tdispatch.tools.bench.cases import CASES, Case
 from tdispatch.tools.bench.libraries import NUMPY, OURS, installed
 from tdispatch.tools.bench.operands import operands
@@ -24,6 +24,7 @@ EXTRAS = ["added by autograd", "added by a mode", "added by the profiler", "adde
 def _short_rounds(monkeypatch):
     monkeypatch.setattr(timing, "_ROUND", 2e-5)
     monkeypatch.setattr(own_operators, "_CROWD", 10)
+    monkeypatch.setattr(linalg, "SIZE", 20)
     monkeypatch.setattr(large, "operands", lambda library, text, _: operands(library, text, 400))
 
 

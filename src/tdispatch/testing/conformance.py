@@ -55,6 +55,8 @@ def judge(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Verdict:
         with warnings.catch_warnings(action="ignore"):
             valid = _check(case_for(name), device, dtypes, seeds, refusals)
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "scipy":
+            return Verdict(name, "refused", str(error).partition(". ")[0])
         lines = "".join(traceback.format_exception(error)).rstrip().splitlines()
         return Verdict(name, "failed", "\n    ".join([type(error).__name__, *lines]))
     if refusals:

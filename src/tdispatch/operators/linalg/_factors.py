@@ -46,7 +46,7 @@ def _through_cholesky(lower: Tensor, grad: Tensor) -> Any:
 
         first = cholesky(x11);  below = x21 / first.H;  last = cholesky(x22 - below @ below.H)
     """
-    if lower.shape[-1] <= _WHOLE:
+    if lower.shape[-1] <= _WHOLE or lower.device.type != "cpu":  # where each call costs more
         upper = adjoint(lower)
         halfway = solve_triangle(upper, _hermitian_from_lower(upper @ grad))
         return solve_triangle(upper, adjoint(halfway)) / 2

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tdispatch as td
-from tdispatch.tools.bench import jitted, large, own_operators, scripts, transforms
+from tdispatch.tools.bench import jitted, large, linalg, own_operators, scripts, transforms
 from tdispatch.tools.bench.libraries import NUMPY, OURS, Library, use_threads
 from tdispatch.tools.bench.operands import operands
 from tdispatch.tools.bench.timing import Loop, loop_of
@@ -159,6 +159,21 @@ _TRANSFORMED = {  # the targets without `jit` and with it
     "256 per-example gradients": (transforms.per_example, 1, 2),
     "a Runge-Kutta step's Hessians at 100 states": (transforms.hessians, 0.5, 3),
 }
+_LINALG = {  # the loops, the target and the peer
+    **{
+        f"solve_triangular, {sides}, {order} order": (
+            partial(linalg.triangular, ndim, order),
+            1.2,
+            linalg.SCIPY,
+        )
+        for ndim, sides in ((1, "a vector"), (2, "a matrix"))
+        for order in "CF"
+    },
+    **{
+        f"Gaussian process, {way.__name__}": (partial(linalg.process, way), 1, transforms.PYTORCH)
+        for way in (linalg.by_solve_triangular, linalg.by_cho_solve, linalg.by_solve_and_slogdet)
+    },
+}
 _ADJOINT = transforms.Adjoint()
 
 CASES = [
@@ -192,6 +207,7 @@ CASES = [
         for f in _SCRIPTS
     ),
     Case("gradients", "10,000 rows, one at a time", _row_loops, None, "1,000"),
+    *(Case("linalg at 1,000", name, *row, linalg.WARM_UP) for name, row in _LINALG.items()),
     Case("jit", "a + b", jitted.addition, 1),
     *_jitted("jit", jitted.replays, 0.8, jitted.JAX),
     *_jitted("jit beside the plain call", jitted.replay_and_plain, 0.15, jitted.PLAIN),
