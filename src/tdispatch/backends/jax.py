@@ -75,6 +75,13 @@ def _zero_if_by_zero(divide: Callable[[Array, Array], Array], x1: Array, x2: Arr
     return jnp.where(x2 == 0, 0, result) if result.dtype.kind in "iu" else result
 
 
+def _solve_triangle(a: Array, b: Array, lower: bool, unit_diagonal: bool) -> Array:
+    options = {"left_side": True, "lower": lower, "unit_diagonal": unit_diagonal}
+    solve = partial(jax.lax.linalg.triangular_solve, **options)
+    signature = "(m,m),(m)->(m)" if b.ndim == 1 else "(m,m),(m,n)->(m,n)"
+    return jnp.vectorize(solve, signature=signature)(a, b)
+
+
 def _add_rows(x: Array, rows: Array, values: Array) -> Array:
     return x.at[rows].max(values) if x.dtype == bool else x.at[rows].add(values)
 
@@ -91,6 +98,7 @@ _OVERRIDES = {
     "linalg.eigh": partial(jnp.linalg.eigh, symmetrize_input=False),
     "linalg.eigvalsh": partial(jnp.linalg.eigvalsh, symmetrize_input=False),
     "last_positions": _last_positions,
+    "solve_triangle": _solve_triangle,
 }
 
 
