@@ -77,7 +77,7 @@ def _by_panels(xp: Any, ab: Array, b: Array, below: int, above: int) -> Array:
     ab, b = (xp.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (ab, b))
     if 0 in b.shape:
         return xp.zeros(b.shape, dtype=b.dtype)
-    size, sides, reach = *b.shape[-2:], below + above
+    (size, sides), reach = b.shape[-2:], below + above
     width = max(_PANEL, reach)
     finished, handed_on = [], None
     for start in range(0, size, width):

@@ -18,7 +18,7 @@ from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
 from tdispatch.operators.products import adjoint
 
-_FEWEST = 200  # rows, below which the calls cost more than they save
+_FEWEST = 100  # rows, below which the calls cost more than they save
 _PANEL = 128  # rows that are compared with their mirror image at a time
 _WHOLE = 64  # rows of a factor that is not halved
 

@@ -32,9 +32,19 @@ def _vectors(*values: Any) -> list[Tensor]:
     return [core.broadcast_to(x, (*stack, x.shape[-1])) for x in vectors]
 
 
-def _windows(line: Tensor, rows: int, columns: int, step: int) -> Tensor:
-    """`line[i + j]` in row i and column j. With a `step` of -1, rows count from the last."""
-    return line[..., np.arange(rows)[::step, None] + np.arange(columns)]
+def _windows(line: Tensor, rows: int, columns: int) -> Tensor:
+    """`line[i + j]` in row i and column j. It may be a view of a larger temporary.
+
+    Repeats of the line are cut into rows that are one element longer, so each starts one later.
+    """
+    stack, length = line.shape[:-1], line.shape[-1]
+    if rows > columns:
+        return _windows(line, columns, rows).mT
+    if not rows:
+        return line[..., :0].reshape((*stack, 0, columns))
+    repeats = core.broadcast_to(line[..., None, :], (*stack, rows + 1, length))
+    flat: Tensor = repeats.reshape((*stack, (rows + 1) * length))[..., : rows * (length + 1)]
+    return flat.reshape((*stack, rows, length + 1))[..., :columns]
 
 
 def toeplitz(c: Any, r: Any = None) -> Tensor:
@@ -45,7 +55,7 @@ def toeplitz(c: Any, r: Any = None) -> Tensor:
     column, row = _vectors(c, c if r is None else r)
     rest = conjugate(row[..., 1:]) if r is None else row[..., 1:]
     line = core.concat([column[..., ::-1], rest], axis=-1)
-    return _windows(line, column.shape[-1], row.shape[-1], -1)
+    return _windows(line, column.shape[-1], row.shape[-1])[..., ::-1, :].copy()
 
 
 def hankel(c: Any, r: Any = None) -> Tensor:
@@ -55,7 +65,8 @@ def hankel(c: Any, r: Any = None) -> Tensor:
     """
     column, row = _vectors(c, c if r is None else r)
     rest = core.zeros_like(row[..., 1:]) if r is None else row[..., 1:]
-    return _windows(core.concat([column, rest], axis=-1), column.shape[-1], row.shape[-1], 1)
+    line = core.concat([column, rest], axis=-1)
+    return _windows(line, column.shape[-1], row.shape[-1]).copy()
 
 
 def circulant(c: Any) -> Tensor:

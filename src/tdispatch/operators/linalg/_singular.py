@@ -160,7 +160,9 @@ def matrix_rank(x: Tensor, *, rtol: Tensor | None) -> Any:
 
 def truncated_pinv_gradient(name: str, grad: Tensor, result: Triple, kept: Tensor) -> Any:
     """The adjoint of the result is U * f(S) @ Vh, so divided differences of f give its change."""
-    (u, values, vh), grad = result, adjoint(grad)
+    # The guard is on the factors, so that forward mode, which goes by `grad` alone, may pass.
+    degenerate, grad = _degenerate(result[1]), adjoint(grad)
+    u, values, vh = (last_derivative(degenerate, factor, name, _SECOND) for factor in result)
     f = quotient(1, values, ~kept)
     both, either = kept[..., None] & kept[..., None, :], kept[..., None] | kept[..., None, :]
     slopes = quotient(gaps(f), gaps(values), both | ~either) - f[..., None] * f[..., None, :]
@@ -169,8 +171,7 @@ def truncated_pinv_gradient(name: str, grad: Tensor, result: Triple, kept: Tenso
     inner = _overlaps(u, on_left)
     within = (slopes * (inner + adjoint(inner)) + means * (inner - adjoint(inner))) / 2
     left = u @ within + (on_left - u @ inner) * (f * f)[..., None, :]
-    gradient = left @ vh + u * (f * f)[..., None, :] @ (on_right - inner @ vh)
-    return last_derivative(_degenerate(values), gradient, name, _SECOND)
+    return left @ vh + u * (f * f)[..., None, :] @ (on_right - inner @ vh)
 
 
 def _full_rank_pinv_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:
