@@ -2,14 +2,16 @@
 #include <Python.h>
 #include <string.h>
 
-/* The oldest x86-64 has vectors of half the width. Both versions give the same bits. */
+/* As in a BLAS, the widest vectors are used, and the last bits depend on the processor. */
 #if defined(__x86_64__) && defined(__GLIBC__)
-#define TD_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#define TD_WIDE_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define TD_WIDE_VECTORS
 #endif
 
-#define TD_LEAF 8 /* rows of a triangle that is not halved */
+/* A leaf is a triangle that is not halved. */
+#define TD_MOST_ROWS 64 /* of a leaf */
+#define TD_STRIP 32     /* columns that it keeps in registers */
 
 /* A triangle, but for where it starts and how many rows it has. Its unknowns are in C order. */
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
 
 typedef struct {
     Py_ssize_t itemsize;
+    Py_ssize_t strip; /* the most columns that `solve_leaf` takes at a time */
     int (*is_singular)(const td_Triangle *, const char *a, Py_ssize_t rows);
     /* Copies b, which has these strides, to x. */
     void (*load)(char *x, const char *b, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t down,
@@ -30,29 +33,30 @@ typedef struct {
 
 /* A compiler makes vector code at -O2 only of a fixed count, and keeps it in registers only if the
  * loop is unrolled. */
-#define TD_STRIP 16
-#define TD_EACH(k, COUNT) _Pragma("GCC unroll 16") for (int k = 0; k < (COUNT); k++)
+#define TD_EACH(k, COUNT) _Pragma("GCC unroll 32") for (int k = 0; k < (COUNT); k++)
 #define TD_AT(T, a, offset) (*(const T *)((a) + (offset)))
 
 #define TD_COPY_COLUMNS(T, WIDTH)                                                             \
     for (Py_ssize_t i = 0; i < rows; i++)                                                     \
         TD_EACH(k, WIDTH) x[i * columns + j + k] = TD_AT(T, b, i * down + (j + k) * across);
 
-/* Substitution in WIDTH columns at a time, for as long as so many are left. */
+/* Substitution in WIDTH columns at a time, for as long as so many are left. Solved rows are read
+ * from a copy, since rows that lie a power of 2 apart would push each other out of the cache. */
 #define TD_SUBSTITUTE(T, WIDTH)                                                               \
     for (; left >= (WIDTH); left -= (WIDTH), x += (WIDTH)) {                                  \
+        _Alignas(64) T solved[TD_MOST_ROWS][WIDTH];                                           \
         for (Py_ssize_t i = 0; i < rows; i++) {                                               \
             T sums[WIDTH], *row = x + i * step;                                               \
             TD_EACH(k, WIDTH) sums[k] = row[k];                                               \
             for (Py_ssize_t j = 0; j < i; j++) {                                              \
-                const T factor = TD_AT(T, a, i * down + j * across), *known = x + j * step;   \
-                TD_EACH(k, WIDTH) sums[k] -= factor * known[k];                               \
+                const T factor = TD_AT(T, a, i * down + j * across);                          \
+                TD_EACH(k, WIDTH) sums[k] -= factor * solved[j][k];                           \
             }                                                                                 \
             if (!triangle->unit_diagonal) {                                                   \
                 const T pivot = TD_AT(T, a, i * (down + across));                             \
                 TD_EACH(k, WIDTH) sums[k] /= pivot;                                           \
             }                                                                                 \
-            TD_EACH(k, WIDTH) row[k] = sums[k];                                               \
+            TD_EACH(k, WIDTH) row[k] = solved[i][k] = sums[k];                                \
         }                                                                                     \
     }
 
@@ -73,7 +77,7 @@ typedef struct {
             return;                                                                           \
         }                                                                                     \
         /* Down several columns at a time, so as to fill whole lines of the cache. */         \
-        for (; j + TD_STRIP <= columns; j += TD_STRIP) TD_COPY_COLUMNS(T, TD_STRIP)           \
+        for (; j + 16 <= columns; j += 16) TD_COPY_COLUMNS(T, 16)                             \
         for (; j < columns; j++) TD_COPY_COLUMNS(T, 1)                                        \
     }                                                                                         \
     TD_WIDE_VECTORS static void NAME##_subtract(char *restrict x, const char *restrict terms, \
@@ -92,9 +96,11 @@ typedef struct {
             down = -down, across = -across, step = -step;                                     \
         }                                                                                     \
         TD_SUBSTITUTE(T, WIDTH)                                                               \
+        TD_SUBSTITUTE(T, ((WIDTH) + 3) / 4)                                                   \
+        TD_SUBSTITUTE(T, ((WIDTH) + 15) / 16)                                                 \
         TD_SUBSTITUTE(T, 1)                                                                   \
     }                                                                                         \
-    static const td_Arithmetic NAME = {sizeof(T), NAME##_is_singular, NAME##_load,            \
+    static const td_Arithmetic NAME = {sizeof(T), WIDTH, NAME##_is_singular, NAME##_load,     \
                                        NAME##_subtract, NAME##_solve_leaf};
 
 TD_ARITHMETIC(td_in_float32, float, TD_STRIP)

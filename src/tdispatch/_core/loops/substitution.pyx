@@ -18,14 +18,15 @@ from tdispatch._core.tensors.strided cimport InnerLoop
 
 cdef extern from "substitution.h":
     enum:
-        LEAF "TD_LEAF"
+        MOST_ROWS "TD_MOST_ROWS"
+        STRIP "TD_STRIP"
 
     ctypedef struct Triangle "td_Triangle":
         Py_ssize_t down, across, columns
         bint lower, unit_diagonal
 
     ctypedef struct Arithmetic "td_Arithmetic":
-        Py_ssize_t itemsize
+        Py_ssize_t itemsize, strip
         bint is_singular(Triangle*, char*, Py_ssize_t) noexcept nogil
         void load(char*, char*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil
         void subtract(char*, char*, Py_ssize_t) noexcept nogil
@@ -35,6 +36,7 @@ cdef extern from "substitution.h":
 
 cdef enum:
     INVALID = 8  # the floating-point flag
+    LEAF = 8  # rows of a triangle that is not halved, if it has few columns to solve for
 
 cdef struct Method:
     # How to compute in one dtype.
@@ -45,6 +47,7 @@ cdef struct Method:
 cdef struct System:
     Triangle triangle
     Method* method
+    Py_ssize_t leaf
     Py_ssize_t line  # the bytes of a row of unknowns
     char* product  # room for the larger half of those rows
 
@@ -55,7 +58,7 @@ methods[COMPLEX64].own, methods[COMPLEX128].own = &td_in_complex64, &td_in_compl
 
 
 cdef inline Py_ssize_t larger_half(Py_ssize_t rows) noexcept nogil:
-    """It is made of whole leaves."""
+    """It ends at a multiple of LEAF, where the blocks of a BLAS do."""
     return (rows + 2 * LEAF - 1) // (2 * LEAF) * LEAF
 
 
@@ -78,7 +81,7 @@ cdef void eliminate(
 
 cdef void solve_in_place(System* system, char* a, char* x, Py_ssize_t rows) noexcept nogil:
     cdef Triangle* triangle = &system.triangle
-    if rows <= LEAF:
+    if rows <= system.leaf:
         system.method.own.solve_leaf(triangle, a, x, rows)
         return
     cdef Py_ssize_t top = larger_half(rows), bottom = rows - top
@@ -107,11 +110,13 @@ cdef void solve_each(
     triangle.down, triangle.across, triangle.columns = steps[3], steps[4], columns
     triangle.lower, triangle.unit_diagonal = sizes[3], sizes[4]
     system.method, system.line = <Method*>method, columns * own.itemsize
-    system.product = <char*>malloc(larger_half(rows) * system.line) if rows > LEAF else NULL
+    # On whole strips a large leaf beats small products, each of which waits for the BLAS's threads.
+    system.leaf = MOST_ROWS if own.strip == STRIP and columns >= STRIP else LEAF
+    system.product = <char*>malloc(larger_half(rows) * system.line) if rows > system.leaf else NULL
     for item in range(sizes[0]):
         a, x = data[0] + item * steps[0], data[2] + item * steps[2]
         own.load(x, data[1] + item * steps[1], rows, columns, steps[5], steps[6])
-        if own.is_singular(triangle, a, rows) or (rows > LEAF and system.product == NULL):
+        if own.is_singular(triangle, a, rows) or (rows > system.leaf and system.product == NULL):
             failed = True
         else:
             solve_in_place(&system, a, x, rows)
