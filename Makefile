@@ -16,8 +16,9 @@ REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
 demo: build
 	$(BIN)/python examples/demo.py
 
+# The workers keep every core busy, and then a threaded BLAS waits a time slice for each call.
 test: lint
-	$(BIN)/pytest -q -p no:benchmark -n auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -p no:benchmark -n auto --maxprocesses 4 --dist loadfile
 
 test-peers: build .venv/dev.txt .venv/peers.txt
 	$(BIN)/pytest -q tests/peers
