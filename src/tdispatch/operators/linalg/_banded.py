@@ -57,59 +57,51 @@ def _dense(xp: Any, ab: Array, above: int, rows: range, columns: range) -> Array
     """These rows and columns of the matrix."""
     band = xp.arange(above + rows.start, above + rows.stop)[:, None]
     band = band - xp.arange(columns.start, columns.stop)
-    part = xp.zeros((), dtype=ab.dtype)
+    ab, part = ab[..., columns.start : columns.stop], xp.zeros((), dtype=ab.dtype)
     for index in range(ab.shape[-2]):
-        part = xp.where(
-            band == index, ab[..., index : index + 1, columns.start : columns.stop], part
-        )
+        part = xp.where(band == index, ab[..., index : index + 1, :], part)
     return part
 
 
-def _by_panels(xp: Any, ab: Array, b: Array, below: int, above: int) -> Array:
-    """QR of a few columns at a time, which is stable without a look at the values to choose pivots.
+def _eliminated(xp: Any, ab: Array, b: Array, below: int, above: int) -> list[tuple[Array, Array]]:
+    """Blocks of rows that start at the diagonal, each with its right-hand sides.
 
-    Each step finishes as many rows as it has columns, and hands `below` others on to the next.
+    QR makes all but the last upper triangular, and is stable without a look at the values to choose
+    pivots. Each step finishes as many rows as it eliminates columns, and hands `below` others on.
     """
+    size, width, blocks = ab.shape[-1], max(_PANEL, below + above), []
+    rows = range(min(width + below, size))
+    a = _dense(xp, ab, above, rows, range(min(width + below + above, size)))
+    sides = b[..., : rows.stop, :]
+    for start in range(width, size, width):
+        q, _ = xp.linalg.qr(a[..., :width], mode="complete")
+        a, sides = (xp.matmul(xp.conj(xp.matrix_transpose(q)), x) for x in (a, sides))
+        blocks.append((a[..., :width, :], sides[..., :width, :]))
+        a, sides = a[..., width:, width:], sides[..., width:, :]
+        rows = range(rows.stop, min(rows.stop + width, size))
+        columns = range(start, min(start + width + below + above, size))
+        if rows:
+            zeros = xp.zeros((*a.shape[:-1], len(columns) - a.shape[-1]), dtype=a.dtype)
+            a = xp.concat([a, zeros], axis=-1)
+            a = xp.concat([a, _dense(xp, ab, above, rows, columns)], axis=-2)
+            sides = xp.concat([sides, b[..., rows.start : rows.stop, :]], axis=-2)
+    return [*blocks, (a, sides)]
+
+
+def _by_panels(xp: Any, ab: Array, b: Array, below: int, above: int) -> Array:
     if b.ndim == 1:
         return _by_panels(xp, ab, b[:, None], below, above)[..., 0]
-    ab, b = in_scipy_dtype(xp, ab, b)
     stack = np.broadcast_shapes(ab.shape[:-2], b.shape[:-2])
-    ab, b = (xp.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (ab, b))
+    ab, b = (xp.broadcast_to(x, (*stack, *x.shape[-2:])) for x in in_scipy_dtype(xp, ab, b))
     if 0 in b.shape:
         return xp.zeros(b.shape, dtype=b.dtype)
-    (size, sides), reach = b.shape[-2:], below + above
-    width = max(_PANEL, reach)
-    finished, handed_on = [], None
-    for start in range(0, size, width):
-        rows = range(start + below * bool(start), min(start + width + below, size))
-        columns = range(start, min(start + width + reach, size))
-        pieces = []
-        if handed_on is not None:
-            pieces.append(_widened(xp, handed_on, sides, len(columns)))
-        if rows:
-            own = b[..., rows.start : rows.stop, :], _dense(xp, ab, above, rows, columns)
-            pieces.append(xp.concat(own, axis=-1))
-        system = xp.concat(pieces, axis=-2)  # the right-hand sides come first
-        if start + width >= size:
-            break
-        q, _ = xp.linalg.qr(system[..., sides : sides + width], mode="complete")
-        system = xp.matmul(xp.conj(xp.matrix_transpose(q)), system)
-        finished.append(system[..., :width, :])
-        rest = system[..., width:, :]
-        handed_on = xp.concat([rest[..., :sides], rest[..., sides + width :]], axis=-1)
-    found = [xp.linalg.solve(system[..., sides:], system[..., :sides])]
-    for system in reversed(finished):
-        coupling = system[..., sides + width :]
-        rest = system[..., :sides] - xp.matmul(coupling, found[-1][..., : coupling.shape[-1], :])
-        found.append(
-            solve_triangle_with(xp, system[..., sides : sides + width], rest, False, False)
-        )
+    *blocks, last = _eliminated(xp, ab, b, below, above)
+    found = [xp.linalg.solve(*last)]
+    for a, sides in reversed(blocks):
+        triangle, coupling = a[..., : a.shape[-2]], a[..., a.shape[-2] :]
+        sides = sides - xp.matmul(coupling, found[-1][..., : coupling.shape[-1], :])
+        found.append(solve_triangle_with(xp, triangle, sides, False, False))
     return xp.concat(found[::-1], axis=-2)
-
-
-def _widened(xp: Any, system: Array, sides: int, columns: int) -> Array:
-    zeros = xp.zeros((*system.shape[:-1], sides + columns - system.shape[-1]), dtype=system.dtype)
-    return xp.concat([system, zeros], axis=-1)
 
 
 def _overlap(size: int, offset: int) -> tuple[slice, slice]:
