@@ -16,6 +16,7 @@ from tdispatch import fft as fft
 from tdispatch import library as library
 from tdispatch import linalg as linalg
 from tdispatch import special as special
+from tdispatch import stats as stats
 from tdispatch._core.base.context import exclude_keys as exclude_keys
 from tdispatch._core.base.context import include_keys as include_keys
 from tdispatch._core.base.context import is_grad_enabled as is_grad_enabled

@@ -1,4 +1,4 @@
-"""The logistic function and its relatives, with SciPy's signatures."""
+"""Special functions with gradients, under SciPy's names and signatures."""
 
 from tdispatch.operators import _lazy_families
 

@@ -7,11 +7,12 @@ from itertools import product
 import numpy as np
 import pytest
 from backends.libraries import immutable, strict
+from walks import portable_names, walked_names
 
 import tdispatch as td
 from tdispatch.library import registry
 from tdispatch.library.trees import leaves_of, map_leaves
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import REFUSALS, assert_same, to_numpy
 
@@ -23,7 +24,7 @@ UNBATCHED = {
 }
 # These read an argument that is no Tensor in their schema, or a mask.
 READ_SOME = {"masked_gather", "masked_scatter_", "repeat", "pad"}
-NAMES = [name for name in built_in_names() if name not in UNBATCHED]
+NAMES = [name for name in walked_names() if name not in UNBATCHED]
 
 
 class Sample:
@@ -215,7 +216,7 @@ def test_gradients_under_vmap_and_through_it_are_a_loops(name):
             agrees(name, through(td.vmap), through(looped), args)
 
 
-@pytest.mark.parametrize("name", [name for name in built_in_names() if has_floats(name)])
+@pytest.mark.parametrize("name", [name for name in walked_names() if has_floats(name)])
 def test_a_tangent_is_the_finite_difference_and_backward_takes_batched_seeds(name):
     for sample, argnums, loss in differentiable(name):
         tensors = sample.tensors(sample.arrays)
@@ -249,7 +250,7 @@ def test_a_tangent_is_the_finite_difference_and_backward_takes_batched_seeds(nam
         assert agrees(name, td.vmap(pullback), looped(pullback, [0]), [td.asarray([1.0, -2.0])])
 
 
-@pytest.mark.parametrize("name", [name for name in built_in_names() if has_floats(name)])
+@pytest.mark.parametrize("name", [name for name in walked_names() if has_floats(name)])
 def test_a_checkpoint_gives_the_plain_gradient_to_the_bit(name):
     for sample, argnums, loss in differentiable(name):
         tensors = sample.tensors(sample.arrays)
@@ -270,7 +271,7 @@ def test_a_checkpoint_gives_the_plain_gradient_to_the_bit(name):
 def test_every_built_in_and_its_gradient_is_mapped_on_another_backend(backend):
     compared = 0
     with backend():
-        for name in NAMES:
+        for name in [name for name in portable_names() if name in NAMES]:
             for sample, argnums, loss in differentiable(name, ("float64",), 1, device="toy"):
                 axes = sample.draw.choice(list(sample.choices_of_axes()))
                 both = td.value_and_grad(td.checkpoint(loss), argnums)

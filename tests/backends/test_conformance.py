@@ -2,6 +2,7 @@ import array_api_strict
 import numpy as np
 import pytest
 from backends import libraries
+from walks import portable_names, walked_names
 
 from tdispatch.testing.conformance import main
 
@@ -40,13 +41,13 @@ def test_a_bare_backend_is_refused_what_it_has_no_kernel_for(capsys):
 
 def test_every_built_in_passes_by_the_host(capsys):
     with libraries.bare(fallback="cpu"):
-        status, lines = report(capsys, "--seeds", "1")
+        status, lines = report(capsys, "--seeds", "1", "--only", *walked_names())
     assert (status, [line for line in lines if not line.startswith("passed")]) == (0, [])
 
 
 def test_every_built_in_passes_on_numpy_through_the_adapter(capsys):
     with libraries.subclass(), np.errstate(all="ignore"):
-        status, lines = report(capsys, "--seeds", "1")
+        status, lines = report(capsys, "--seeds", "1", "--only", *portable_names())
     assert (status, [line for line in lines if not line.startswith("passed")]) == (0, [])
 
 

@@ -16,6 +16,7 @@ STUBS = {
     td.fft: PACKAGE / "fft.pyi",
     td.linalg: PACKAGE / "linalg.pyi",
     td.special: PACKAGE / "special.pyi",
+    td.stats: PACKAGE / "stats.pyi",
 }
 # `tdispatch` shows a type checker these families as they are. They have no operators.
 PLAIN = {*constants.__all__, *data_types.__all__, *inspection.__all__}

@@ -16,7 +16,7 @@ def test_each_operator_is_declared_as_its_schemas_say(module):
 
 
 def test_mypy_accepts_a_users_program_and_knows_every_export(tmp_path):
-    modules = [td, td.fft, td.linalg, td.special, td.autograd, td.backends, td.library]
+    modules = [td, td.fft, td.linalg, td.special, td.stats, td.autograd, td.backends, td.library]
     lines = [f"from {module.__name__} import {', '.join(module.__all__)}" for module in modules]
     for number, line in enumerate(lines):
         (tmp_path / f"exports_{number}.py").write_text(line, encoding="utf-8")

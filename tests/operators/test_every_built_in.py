@@ -2,6 +2,7 @@
 
 import array_api_strict
 import pytest
+from walks import portable_names, walked_names
 
 import tdispatch as td
 from tdispatch.library import registry
@@ -10,7 +11,8 @@ from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.samples import Case, call
 
 NAMES = built_in_names()
-STRUCTURED = [name for name in NAMES if case_for(name).forms]
+WALKED = walked_names()
+STRUCTURED = [name for name in WALKED if case_for(name).forms]
 STRICT_DTYPES = [name for name in checks.NAMES if name != "float16"]
 # The composites whose results do not depend smoothly on any tensor.
 CONSTANT = [
@@ -32,10 +34,10 @@ def strict():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_values_dtypes_errors_and_views_are_numpys(name):
-    checks.check_against_numpy(case_for(name))
+    checks.check_against_numpy(case_for(name), seeds=12 if name in WALKED else 3)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not case_for(name).reads_values])
+@pytest.mark.parametrize("name", [name for name in WALKED if not case_for(name).reads_values])
 def test_meta_gives_the_cpus_shapes_dtypes_and_errors(name):
     checks.check_on_meta(case_for(name))
 
@@ -80,7 +82,7 @@ def test_each_operator_has_a_formula_is_a_composite_or_is_declared_not_different
     assert {name: origin for name, origin in origins.items() if origin not in allowed} == {}
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", portable_names())
 def test_the_portable_kernel_needs_nothing_but_the_standard(name, strict):
     case = case_for(name)
     assert backend_checks.check_on_backend(case, strict, STRICT_DTYPES)
@@ -88,3 +90,9 @@ def test_the_portable_kernel_needs_nothing_but_the_standard(name, strict):
     assert gradients or not has_gradient(name)
     if name in STRUCTURED:
         checks.check_forms(case, strict, ["float64", "int64"])
+
+
+@pytest.mark.parametrize("name", [name for name in WALKED if case_for(name).by_scipy])
+def test_a_library_with_nothing_but_the_standard_refuses_scipys_loops(name, strict):
+    with pytest.raises(td.MissingKernelError, match="has no function for the ufunc"):
+        backend_checks.check_on_backend(case_for(name), strict, ["float64"])

@@ -15,8 +15,9 @@ from tdispatch.library.trees import map_leaves
 from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.checks import as_function
 from tdispatch.testing.draws import Draw
-from tdispatch.testing.outcomes import on_device
+from tdispatch.testing.outcomes import leaves_of, on_device
 from tdispatch.testing.samples import Call
+from tdispatch.testing.samples.scipy_loops import DOMAINS
 
 NARROW = ["float16", "float32", "complex64"]
 
@@ -26,7 +27,23 @@ def ufunc_of(name):
     return reference if isinstance(reference, np.ufunc) else None
 
 
-ORIGINS = {name: case_for(name).op.table()["AutogradCPU"].origin for name in built_in_names()}
+def by_its_variables(name):
+    """An elementwise operator as a function of the operands that have derivatives, and their count.
+
+    The others, such as the order of a Bessel function, come first.
+    """
+    domains = DOMAINS.get(name.removeprefix("special_"), ())
+    orders = [2] * sum(not domain.has_derivative for domain in domains)
+    op = case_for(name).op
+    return lambda *inputs: leaves_of(op(*orders, *inputs)), ufunc_of(name).nin - len(orders)
+
+
+ENDLESS = ("special_hyp1f1", "special_hyp2f1", "special_zeta")  # SciPy's loops, on large operands
+ORIGINS = {
+    name: case_for(name).op.table()["AutogradCPU"].origin
+    for name in built_in_names()
+    if name not in ENDLESS
+}
 WITH_FORMULA = [name for name, origin in ORIGINS.items() if origin == "Autograd"]
 DIFFERENTIABLE = [
     name for name, origin in ORIGINS.items() if origin != "fallthrough" and not case_for(name).unset
@@ -125,9 +142,9 @@ def assert_elementwise(function, operands, dtype):
     ],
 )
 def test_an_elementwise_gradient_is_float64s_wherever_it_fits(name, dtype):
-    op, count = case_for(name).op, ufunc_of(name).nin
+    function, count = by_its_variables(name)
     operands = [points_in(dtype, 41 if count == 1 else 12)] * count
-    assert_elementwise(lambda *inputs: [op(*inputs)], operands, dtype)
+    assert_elementwise(lambda *inputs: function(*inputs)[:1], operands, dtype)
 
 
 @pytest.mark.parametrize("dtype", NARROW)
@@ -210,10 +227,10 @@ def assert_limits(function, arrays, weights):
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_an_elementwise_gradient_at_infinity_is_its_limit(name):
-    op, seen = case_for(name).op, 0
-    for point in itertools.product([-np.inf, -2, 0.5, 3, np.inf], repeat=ufunc_of(name).nin):
+    (function, count), seen = by_its_variables(name), 0
+    for point in itertools.product([-np.inf, -2, 0.5, 3, np.inf], repeat=count):
         arrays = [np.array([x], float) for x in point]
-        seen += assert_limits(lambda *inputs: [op(*inputs)], arrays, uneven(1))
+        seen += assert_limits(function, arrays, uneven(1))
     assert seen
 
 

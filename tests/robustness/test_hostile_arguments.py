@@ -5,11 +5,18 @@ import random
 import hostile
 import numpy as np
 import pytest
+from walks import walked_names
 
 import tdispatch as td
 from tdispatch.library import registry
+from tdispatch.testing.cases import built_in_names
 
-OPERATORS = [op for op in registry.all_operators() if op.name.startswith("core::")]
+LEFT_OUT = {f"core::{name}" for name in {*built_in_names()} - {*walked_names()}}
+OPERATORS = [
+    op
+    for op in registry.all_operators()
+    if op.name.startswith("core::") and op.schema.name not in LEFT_OUT
+]
 REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError, MemoryError, RecursionError)
 REFUSALS += (td.MissingKernelError, td.AutogradError, BufferError)
 # These would do as they are asked: make a view of each of 2**60 rows, or transform 2**64 points.

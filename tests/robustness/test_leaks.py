@@ -10,10 +10,11 @@ from itertools import repeat, starmap
 import numpy as np
 import pytest
 from hostile import quietly
+from walks import walked_names
 
 import tdispatch as td
 from tdispatch._core.calls.timing_probes import EMPTY_KERNEL
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.draws import Draw
 
 MILLION = 1_000_000
@@ -178,7 +179,7 @@ def as_tensors(value):
     return td.asarray(value) if isinstance(value, np.ndarray) else value
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_no_built_in_leaks(name):
     case = case_for(name)
     for dtype in ("float64", "int8"):

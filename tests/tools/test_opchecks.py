@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pytest
 import scipy.special
+from walks import walked_names
 
 import tdispatch as td
 from tdispatch.errors import MissingDtypeError
 from tdispatch.library import OpCheckError, opcheck
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.checks import each_call
 from tdispatch.testing.outcomes import on_device, run
 
@@ -290,7 +291,7 @@ def test_bad_arguments_raise_as_they_would_in_a_call(x):
         opcheck(td.add, (x, td.ones(2)))
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_every_built_in_passes(name):
     case = case_for(name)
 

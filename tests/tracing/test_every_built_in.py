@@ -8,11 +8,12 @@ import pytest
 from backends.libraries import immutable, strict, subclass
 from long_draws import LongDraw
 from replays import outcome
+from walks import portable_names, walked_names
 
 import tdispatch as td
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import leaves_of, on_device
 
@@ -86,7 +87,7 @@ def differentiating(case):
     return gradient
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_a_built_in_replays_with_the_plain_calls_bits(name):
     case, replays = case_for(name), 0
     for dtype in NAMES:
@@ -95,7 +96,7 @@ def test_a_built_in_replays_with_the_plain_calls_bits(name):
     assert replays
 
 
-@pytest.mark.parametrize("name", [name for name in built_in_names() if "bitwise" not in name])
+@pytest.mark.parametrize("name", [name for name in walked_names() if "bitwise" not in name])
 def test_a_built_ins_gradient_replays_with_the_plain_calls_bits(name):
     case, replays = case_for(name), 0
     for dtype in ("float16", "float32", "float64", "complex128"):
@@ -109,7 +110,7 @@ def test_a_built_ins_gradient_replays_with_the_plain_calls_bits(name):
 def test_every_built_in_and_its_gradient_replays_on_another_backend(backend):
     missed = []
     with backend():
-        for name in built_in_names():
+        for name in portable_names():
             case = case_for(name)
             draws = (
                 partial(Draw, name, seed, dtype, smooth=True)
@@ -121,7 +122,7 @@ def test_every_built_in_and_its_gradient_replays_on_another_backend(backend):
     assert missed == []
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_a_built_in_replays_on_long_arrays(name):
     case, replays = case_for(name), 0
     for seed, size in enumerate((20, 600, 9000)):

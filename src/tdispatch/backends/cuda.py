@@ -1,6 +1,5 @@
 """NVIDIA GPUs, through CuPy. Work goes to the caller's current stream, and nothing waits for it."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.replayed_views import layout_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.registration import register_backend
+from tdispatch.backends.scipy_ufuncs import name_in_scipy, real_only, takes_complex
 from tdispatch.errors import MissingFunctionError, RegistrationError
 from tdispatch.library.registry import Handle
 
@@ -133,13 +133,14 @@ def _put_rows(x: Array, rows: Array, values: Array) -> Array:
 
 def _from_ufunc(ufunc: np.ufunc) -> Any:
     """CuPy has most of SciPy's special functions, under the same names."""
-    name = ufunc.__name__
-    if getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+    if name := name_in_scipy(ufunc):
         from cupyx.scipy import special
 
-        if getattr(getattr(special, name, None), "nin", None) == ufunc.nin:
-            return getattr(special, name)
-    raise MissingFunctionError(f"CuPy has no function for the ufunc {name}")
+        found: Any = getattr(special, name, None)
+        if getattr(found, "nin", None) == ufunc.nin:
+            has_complex = takes_complex(found) or not takes_complex(ufunc)
+            return found if has_complex else real_only(found, "CuPy", name)
+    raise MissingFunctionError(f"CuPy has no function for the ufunc {ufunc.__name__}")
 
 
 def _asarray(obj: Any, dtype: Any = None, copy: bool | None = None) -> Array:

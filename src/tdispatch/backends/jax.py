@@ -11,6 +11,8 @@ import numpy as np
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap, wrap_borrowed
 from tdispatch.backends.registration import register_backend
+from tdispatch.backends.scipy_ufuncs import name_in_scipy, real_only
+from tdispatch.errors import MissingFunctionError
 from tdispatch.library.registry import Handle
 
 Array = Any
@@ -90,7 +92,22 @@ def _last_positions(rows: Array, count: int) -> Array:
     return jnp.full(count, -1, rows.dtype).at[rows].max(jnp.arange(len(rows), dtype=rows.dtype))
 
 
+# JAX's functions don't list their dtypes, and some of the others take complex numbers wrongly.
+_TAKE_COMPLEX = ("gamma", "loggamma", "wofz")
+
+
+def _from_ufunc(ufunc: np.ufunc) -> Any:
+    """JAX has many of SciPy's special functions, with their arguments in the same order."""
+    if name := name_in_scipy(ufunc):
+        from jax.scipy import special
+
+        if found := getattr(special, "digamma" if name == "psi" else name, None):
+            return found if name in _TAKE_COMPLEX else real_only(found, "JAX", name)
+    raise MissingFunctionError(f"JAX has no function for the ufunc {ufunc.__name__}")
+
+
 _OVERRIDES = {
+    "from_ufunc": _from_ufunc,
     "floor_divide": partial(_zero_if_by_zero, jnp.floor_divide),
     "add_rows": _add_rows,
     # NumPy reads the lower triangle, where JAX would average the two.

@@ -73,10 +73,18 @@ class _BuiltIn:
 
 
 def declare(
-    name: str, doc: str | None, register: Callable[[], None], *, inplace: bool = False
+    name: str,
+    doc: str | None,
+    register: Callable[[], None],
+    *,
+    inplace: bool = False,
+    stacklevel: int = 1,
 ) -> OverloadPacket:
-    """Publish a name, and have `register` define it in `lib` when it is first needed."""
-    frame = sys._getframe(1)
+    """Publish a name, and have `register` define it in `lib` when it is first needed.
+
+    A function that declares on behalf of its caller passes `stacklevel=2`.
+    """
+    frame = sys._getframe(stacklevel)
     while frame.f_globals is globals() and frame.f_back is not None:
         frame = frame.f_back
     place = Source(frame.f_code.co_filename, frame.f_lineno)

@@ -1,4 +1,4 @@
-"""`linalg`, `fft` and `special` are imported when first needed, as NumPy's `fft` is."""
+"""`linalg`, `fft`, `special` and `stats` are imported when first needed, as NumPy's `fft` is."""
 
 from collections.abc import Callable
 from importlib import import_module

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from gradient_tools import leaf
 from long_draws import LongDraw
+from walks import walked_names
 
 import tdispatch as td
 from tdispatch.autograd import grad
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.checks import as_function
 from tdispatch.testing.outcomes import on_device, run
 from tdispatch.testing.samples import Call
@@ -49,7 +50,7 @@ LEFT_OUT = (
     "name",
     [
         name
-        for name in built_in_names()
+        for name in walked_names()
         if case_for(name).op.table()["AutogradCPU"].origin != "fallthrough"
         if not (name.startswith(LEFT_OUT) or case_for(name).unset)
     ],

@@ -5,12 +5,13 @@ import warnings
 import numpy as np
 import pytest
 from gradient_tools import assert_close, leaf
+from walks import walked_names
 
 import tdispatch as td
 from tdispatch.autograd import grad
 from tdispatch.library.trees import map_leaves
 from tdispatch.operators.tensor.numpy_routes import ROUTES
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import arrays_of, run
 from tdispatch.testing.samples import Call
@@ -54,7 +55,7 @@ def samples(name):
     return [case_for(name).sample(Draw(name, seed, float, smooth=True)) for seed in range(8)]
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_every_ndarray_operand_of_a_built_in_may_be_overwritten(name):
     case = case_for(name)
     protected = count_protected(case.op, samples(name))
@@ -62,7 +63,7 @@ def test_every_ndarray_operand_of_a_built_in_may_be_overwritten(name):
 
 
 def test_so_may_those_of_numpys_own_functions():
-    names = [name for name in built_in_names() if name.replace("linalg_", "linalg.") in ROUTES]
+    names = [name for name in walked_names() if name.replace("linalg_", "linalg.") in ROUTES]
     counts = [count_protected(case_for(name).on_numpy, samples(name)) for name in names]
     assert sum(map(bool, counts)) > 40
 

@@ -29,6 +29,8 @@ from tdispatch.testing import checks
 from tdispatch.testing.cases import built_in_names, case_for
 for name in built_in_names():
     case = case_for(name)
+    if case.by_scipy and name != "special_erf":
+        continue
     checks.check_against_numpy(case, seeds=3)
     if not case.reads_values:
         checks.check_on_meta(case, seeds=1)

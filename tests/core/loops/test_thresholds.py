@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from long_draws import LongDraw
+from walks import walked_names
 
 import tdispatch as td
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.checks import assert_same_results
 from tdispatch.testing.outcomes import arrays_of, assert_same, assert_same_refusal, on_device, run
 
@@ -38,7 +39,7 @@ def test_the_thresholds_were_found():
     assert {16, 128, 256, 1024, 2048, 8192, 1 << 14, 1 << 17} <= set(THRESHOLDS)
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_values_are_numpys_on_either_side_of_each_threshold(name):
     case, valid = case_for(name), 0
     for seed, (size, above) in enumerate((s, a) for s in THRESHOLDS for a in (False, True)):

@@ -16,9 +16,10 @@ from large_arrays import (
     values_of,
 )
 from long_draws import LongDraw
+from walks import walked_names
 
 import tdispatch as td
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.checks import assert_same_results
 from tdispatch.testing.outcomes import assert_same_refusal, leaves_of, on_device, run, to_numpy
 
@@ -49,7 +50,7 @@ def drawn(seed):
     return rng, array_of(rng, shape, rng.choice(DTYPES))
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", walked_names())
 def test_every_built_in_has_the_same_bits_on_any_number_of_threads(name):
     case, size = case_for(name), 70_000 if name.startswith(UNSHARED) else SHARED
     for dtype in ("float64", "int64", "complex128", "bool"):  # the first that NumPy takes

@@ -34,6 +34,7 @@ class Case:
     - `unset`: its results have a shape and a dtype, and no particular values.
     - `reads_values`: its result's shape depends on them, or it takes them off their device.
     - `orders`: it compares sizes, which a library may refuse to do for complex numbers.
+    - `by_scipy`: it runs a ufunc of SciPy's, which the standard lacks, and so may a library.
     - `invariant(xp, results)` gives what any right answer has in common, where there are several.
     - `prepare(xp, *args)` gives the arguments to call it with when checking its gradient, where it
       is defined on a part of all inputs only, such as the symmetric matrices.
@@ -46,6 +47,7 @@ class Case:
     unset: bool = False
     reads_values: bool = False
     orders: bool = False
+    by_scipy: bool = False
     invariant: Function | None = None
     prepare: Function | None = None
 

@@ -1,4 +1,4 @@
-"""`tdispatch.special`: the logistic function and its relatives, with SciPy's signatures."""
+"""The logistic function, `softmax` and `logsumexp`. They need no SciPy."""
 
 import math
 from collections.abc import Sequence
@@ -16,8 +16,6 @@ from tdispatch.operators._batching import Batch, along_axes, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._overflow import total
 from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
-
-__all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
 
 Axes = Shape | None
 
@@ -37,6 +35,12 @@ expit = compiled(
     derivative={"x": lambda grad, x, result: grad * result * expit(-x)},
     batching=BROADCASTING,
 )
+
+
+def softplus(x: Any) -> Tensor:
+    """log(1 + exp(x)), without overflow."""
+    result: Tensor = core.logaddexp(0, x)
+    return result
 
 
 def _floating(x: Tensor) -> Any:

@@ -1,0 +1,59 @@
+"""Values that have no gradient: infinite logarithms, counts, and arguments that SciPy refuses."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from tdispatch._core.autograd.leaves import set_guard
+from tdispatch._core.tensors.batched import values_of
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
+from tdispatch.errors import MissingDerivativeError
+from tdispatch.operators._declare import core
+
+
+def flat_if_infinite(value: Tensor) -> Tensor:
+    """An infinite log-density has no slope, whatever those of its finite terms."""
+    if value.requires_grad:
+        value = core.where(core.isinf(value), value.detach(), value)
+    return value
+
+
+def _weighted(weight: Any, x: Any, pole: float, logarithm: Callable[[Any, Any], Any]) -> Any:
+    if not (weight.requires_grad or x.requires_grad):
+        return logarithm(weight, x)
+    is_infinite = (x == pole) & (weight != 0)
+    finite = logarithm(weight, core.where(is_infinite, 1, x))
+    return core.where(is_infinite, weight.detach() * -math.inf, finite)
+
+
+def xlogy(weight: Tensor, x: Tensor) -> Any:
+    """`special.xlogy`, but constant where it is infinite, so that a later mask leaves no NaN."""
+    return _weighted(weight, x, 0, core.special_xlogy)
+
+
+def xlog1py(weight: Tensor, x: Tensor) -> Any:
+    """The same for `special.xlog1py`."""
+    return _weighted(weight, x, -1, core.special_xlog1py)
+
+
+def as_count(count: Tensor, name: str) -> Tensor:
+    """A function of whole numbers has no derivative, though its formula has one."""
+
+    def refuse(_grad: Tensor) -> NoReturn:
+        raise MissingDerivativeError(
+            f"td.stats has no derivative for '{name}', which is a count. Pass {name}.detach()"
+        )
+
+    if count.requires_grad:
+        count = count.copy()
+        set_guard(values_of(count), refuse)
+    return count
+
+
+def checked(value: Tensor, is_wrong: Tensor, message: str) -> Any:
+    """`value`, or a ValueError if anything is wrong. Where that isn't known yet, it becomes NaN."""
+    found = peek_any(is_wrong)
+    if found:
+        raise ValueError(message)
+    return value if found is False else core.where(core.any(is_wrong), math.nan, value)
