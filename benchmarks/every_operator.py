@@ -106,7 +106,7 @@ CALLS = {
     "sort": ["xp.sort(a)"],
     **{
         f"special_{name}": [f"xp.special.{name}(a) # special.{name}(a)"]
-        for name in ("expit", "softmax", "log_softmax", "logsumexp")
+        for name in ("expit", "softmax", "log_softmax", "logsumexp", "erf", "gammaln")
     },
     "special_signed_logsumexp": [
         "xp.special.logsumexp(a, return_sign=True) # special.logsumexp(a, return_sign=True)"
@@ -198,6 +198,8 @@ def calls(pattern: str, size: Size) -> Iterator[tuple[str, Names]]:
     for name in [*built_in_names(), *(QUESTIONS if size == SIZES["small"] else ())]:
         if WITHOUT_PEER.match(name) or not re.search(pattern, name):
             continue
+        if name not in written and case_for(name).by_scipy:
+            continue  # one mechanism, which `erf` and `gammaln` stand for
         own = size._replace(side=min(size.side, CUBIC_SIDE)) if CUBIC.match(name) else size
         if name in written:
             yield from ((source, operands(own)) for source in written[name])

@@ -57,6 +57,7 @@ INACCURATE = {
     "tanh": (NARROW, ROUNDED_AWAY),
     "tan": (["complex64"], ROUNDED_AWAY),
     "special_expit": (["float32"], ROUNDED_AWAY),
+    "special_riemann_zeta": (["complex64"], "it has no derivative there, and says so"),
     "array": (NARROW, "`copy=False` with a dtype is valid in one precision only"),
     "asarray": (NARROW, "`copy=False` with a dtype is valid in one precision only"),
     "linalg_qr": (NARROW, "the sample's own loss multiplies Q by R, which leaves the range"),
@@ -229,6 +230,8 @@ def assert_limits(function, arrays, weights):
 def test_an_elementwise_gradient_at_infinity_is_its_limit(name):
     (function, count), seen = by_its_variables(name), 0
     for point in itertools.product([-np.inf, -2, 0.5, 3, np.inf], repeat=count):
+        if case_for(name).by_scipy and np.isinf(point).sum() > 1:
+            continue  # a slope such as x / y has no limit there
         arrays = [np.array([x], float) for x in point]
         seen += assert_limits(function, arrays, uneven(1))
     assert seen

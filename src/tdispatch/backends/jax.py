@@ -96,12 +96,18 @@ def _last_positions(rows: Array, count: int) -> Array:
 _TAKE_COMPLEX = ("gamma", "loggamma", "wofz")
 
 
+def _rgamma(gamma: Callable[[Array], Array], x: Array) -> Array:
+    """JAX has none, and the derivatives of functions that it does have need it."""
+    return jnp.where((x <= 0) & (x == jnp.floor(x)), 0, 1 / gamma(x))
+
+
 def _from_ufunc(ufunc: np.ufunc) -> Any:
     """JAX has many of SciPy's special functions, with their arguments in the same order."""
     if name := name_in_scipy(ufunc):
         from jax.scipy import special
 
-        if found := getattr(special, "digamma" if name == "psi" else name, None):
+        others = {"psi": special.digamma, "rgamma": partial(_rgamma, special.gamma)}
+        if found := others.get(name) or getattr(special, name, None):
             return found if name in _TAKE_COMPLEX else real_only(found, "JAX", name)
     raise MissingFunctionError(f"JAX has no function for the ufunc {ufunc.__name__}")
 

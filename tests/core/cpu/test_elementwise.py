@@ -7,15 +7,16 @@ import warnings
 import numpy as np
 import pytest
 from large_arrays import assert_same_bits
+from walks import walked_names
 
 import tdispatch as td
 from tdispatch._core.base.dtypes import NAMES
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import case_for
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import assert_same
 
 LARGE = 200_000
-ELEMENTWISE = [name for name in built_in_names() if isinstance(case_for(name).reference, np.ufunc)]
+ELEMENTWISE = [name for name in walked_names() if getattr(case_for(name).reference, "nout", 0) == 1]
 
 
 def axis_order(array):

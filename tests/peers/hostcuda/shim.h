@@ -21,6 +21,7 @@
 #define __constant__
 #define __shared__ static
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 #define __align__(n) __attribute__((aligned(n)))
 
@@ -223,6 +224,23 @@ inline float rsqrt(float x) { return rsqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline double normcdf(double x) { return erfc(-x * M_SQRT1_2) / 2; }
 inline float normcdff(float x) { return normcdf(x); }
+
+// These need only be right on the samples, which are of moderate size.
+inline double sinpi(double x) { return sin(M_PI * x); }
+inline double cospi(double x) { return cos(M_PI * x); }
+inline double erfcx(double x) { return exp(x * x) * erfc(x); }
+inline double erfcinv(double y) {  // by bisection
+  double low = -28, high = 28;
+  for (int i = 0; i < 80; ++i) (erfc((low + high) / 2) > y ? low : high) = (low + high) / 2;
+  return low;
+}
+inline double erfinv(double y) { return erfcinv(1 - y); }
+inline double normcdfinv(double p) { return -M_SQRT2 * erfcinv(2 * p); }
+inline double cyl_bessel_i0(double x) { return std::cyl_bessel_i(0.0, fabs(x)); }
+inline double cyl_bessel_i1(double x) { return copysign(std::cyl_bessel_i(1.0, fabs(x)), x); }
+#define HOSTCUDA_FLOAT(name) inline float name##f(float x) { return name(x); }
+HOSTCUDA_FLOAT(erfcx) HOSTCUDA_FLOAT(erfcinv) HOSTCUDA_FLOAT(erfinv) HOSTCUDA_FLOAT(normcdfinv)
+HOSTCUDA_FLOAT(cyl_bessel_i0) HOSTCUDA_FLOAT(cyl_bessel_i1)
 
 // Atomics are plain updates, since one thread runs at a time. They exist for the types that CUDA
 // has them for, so that CuPy's own overloads for other types are the ones in use.

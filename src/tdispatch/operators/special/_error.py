@@ -39,6 +39,11 @@ def _erfcx_slope(x: Tensor, result: Tensor) -> Any:
     return core.where(is_far, _ERF_AT_0 * _tail(-0.5 / far / far), 2 * near * result - _ERF_AT_0)
 
 
+def _wofz_slope(x: Tensor, result: Tensor) -> Any:
+    vanishes = core.isinf(x) & (result == 0)  # and an infinity times 1j would be NaN
+    return core.where(vanishes, 0, -1j * _erfcx_slope(-1j * core.where(vanishes, 0, x), result))
+
+
 def _dawsn_slope(x: Tensor, result: Tensor) -> Any:
     is_far = core.real(x * x) > _FAR**2
     far, near = split(is_far, x, _FAR, 0)
@@ -69,11 +74,7 @@ erfcinv = by_scipy(
     "erfcinv(y)", "The inverse of erfc.", y=lambda result: core.exp(result * result) / -_ERF_AT_0
 )
 dawsn = by_scipy("dawsn(x)", "Dawson's integral.", x=_dawsn_slope)
-wofz = by_scipy(
-    "wofz(x)",
-    "The Faddeeva function, erfcx(-1j * x).",
-    x=lambda x, result: -1j * _erfcx_slope(-1j * x, result),
-)
+wofz = by_scipy("wofz(x)", "The Faddeeva function, erfcx(-1j * x).", x=_wofz_slope)
 
 ndtr = by_scipy(
     "ndtr(x)",

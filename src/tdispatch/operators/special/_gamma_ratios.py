@@ -1,10 +1,19 @@
 """Ratios of gamma functions: the beta function, rising factorials and binomial coefficients."""
 
+import math
 from typing import Any
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators.special._gamma import gamma, psi, refuse_exact, rgamma, rgamma_slope
+from tdispatch.operators._rules import nonzero_or_one
+from tdispatch.operators.special._gamma import (
+    gamma,
+    psi,
+    refuse_exact,
+    rgamma,
+    rgamma_slope,
+    sin_and_cos_of_pi_times,
+)
 from tdispatch.operators.special._loops import by_scipy
 from tdispatch.operators.special._pieces import BERNOULLI, as_doubles, outrunning, polynomial, split
 
@@ -36,22 +45,27 @@ def _is_among_poles(x: Tensor, *others: Any) -> Any:
     return (x < 0.5) & (is_in_range | (x == core.floor(x)))
 
 
+def _cotangents(top: Tensor, bottom: Tensor, gap: Tensor) -> Any:
+    """What reflection adds to `psi(top) - psi(bottom)`. It is 0 at a whole gap, but has a slope."""
+    first, second, third = (sin_and_cos_of_pi_times(x)[0] for x in (gap, top, bottom))
+    return math.pi * first / nonzero_or_one(second * third)
+
+
 def _ratio_slope(top: Tensor, bottom: Tensor, gap: Tensor, result: Tensor, other: Tensor) -> Any:
     """The slope of `gamma(top) / gamma(bottom) / gamma(other)` as top and bottom rise together.
 
-    `gap` is `top - bottom` without its rounding.
+    `gap` is `top - bottom` without its rounding. If it is whole, the poles above and below cancel,
+    and reflection does that on paper.
     """
-    # With a whole gap the poles above and below cancel, which reflection does on paper. That
-    # holds for no gap nearby, so a gap that varies is reflected only where nothing else is finite.
     cancels = (top < 0.5) & (bottom < 0.5) & (gap == core.floor(gap))
-    if gap.requires_grad:
-        cancels = cancels & (bottom == core.floor(bottom))
     is_product = _is_among_poles(bottom, top, other) & ~cancels
     start = core.where(is_product, 1, core.where(cancels, 1 - top, bottom))
     logarithmic = _psi_gap(start, core.where(is_product, 0, gap))
+    reflected = (core.where(cancels, x, 0) for x in (top, bottom, gap))
+    logarithmic = core.where(cancels, _cotangents(*reflected) - logarithmic, logarithmic)
     top, bottom, other = (core.where(is_product, x, 1) for x in (top, bottom, other))
     product = gamma(top) * rgamma(other) * (psi(top) * rgamma(bottom) + rgamma_slope(bottom))
-    return core.where(is_product, product, result * core.where(cancels, -logarithmic, logarithmic))
+    return core.where(is_product, product, result * logarithmic)
 
 
 def _binom_by_k(n: Tensor, k: Tensor, result: Tensor) -> Any:
@@ -87,7 +101,7 @@ poch = by_scipy(
     "poch(z, m)",
     "The rising factorial gamma(z + m) / gamma(z).",
     z=lambda z, m, result: _ratio_slope(z + m, z, m, result, core.ones_like(z)),
-    m=lambda z, m, result: result * psi(z + m),
+    m=lambda z, m, result: outrunning(result, psi(z + m)),
 )
 binom = by_scipy(
     "binom(n, k)",
@@ -102,7 +116,7 @@ def comb(N: Any, k: Any, *, exact: bool = False, repetition: bool = False) -> Te
     refuse_exact("comb", exact)
     N, k = as_doubles("td.special.comb", N, k)
     if repetition:
-        is_one = (k == 0) & (N == 0)  # where `binom` has a pole
+        is_one = (k == 0) & (N >= 0) & (N - 1 == -1)  # where `binom` has a pole
         result: Tensor = binom(core.where(is_one, 1, N) + k - 1, k)
     else:
         counts = (k >= 0) & (k <= N)

@@ -4,6 +4,7 @@ Each probability is a gamma or a beta density of the parameter. Written so, it i
 counts, and has its slope where the parameter is at an end of its range.
 """
 
+import math
 from typing import Any
 
 from tdispatch._core.tensors.tensor import Tensor
@@ -18,7 +19,7 @@ from tdispatch.operators.stats._univariate import Discrete
 class Poisson(Discrete):
     """The Poisson distribution with mean `mu`."""
 
-    _typical_shapes = (1,)
+    _typical_shapes, _wild_end = (1,), math.inf
 
     def __init__(self, mu: Any, loc: Any = 0) -> None:
         self._freeze(loc, mu)
@@ -101,7 +102,7 @@ class Bernoulli(Discrete):
 class NegativeBinomial(Discrete):
     """The number of failures before `n` successes of probability `p`. `n` need not be whole."""
 
-    _typical_shapes = (1, 0.5)
+    _typical_shapes, _wild_end = (1, 0.5), math.inf
 
     def __init__(self, n: Any, p: Any, loc: Any = 0) -> None:
         self._freeze(loc, n, p)

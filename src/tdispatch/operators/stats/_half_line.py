@@ -8,7 +8,7 @@ from tdispatch.operators import special
 from tdispatch.operators._declare import core
 from tdispatch.operators.special._densities import LOG_ROOT_TWO_PI, gamma_density
 from tdispatch.operators.stats._families import ContinuousFamily
-from tdispatch.operators.stats._masking import xlogy
+from tdispatch.operators.stats._masking import steep_edge, xlogy
 from tdispatch.operators.stats._univariate import Continuous
 
 
@@ -36,7 +36,7 @@ class Exponential(Continuous):
 class Gamma(Continuous):
     """The gamma distribution with the shape `a`, whose rate is `1 / scale`."""
 
-    _low = 0
+    _low, _wild_end = 0, math.inf
 
     def __init__(self, a: Any, loc: Any = 0, scale: Any = 1) -> None:
         self._freeze(loc, scale, a)
@@ -46,8 +46,8 @@ class Gamma(Continuous):
 
     def _pdf(self, z: Tensor, *shapes: Any) -> Any:
         (a,) = shapes
-        is_pole = (z == 0) & (a < 1)
-        return core.where(is_pole, math.inf, gamma_density(a, core.where(is_pole, 1, z)))
+        is_steep, constant = steep_edge(z == 0, a)
+        return core.where(is_steep, constant, gamma_density(a, core.where(is_steep, 1, z)))
 
     def _cdf(self, z: Tensor, a: Tensor) -> Any:
         return special.gammainc(a, z)

@@ -1,6 +1,5 @@
 """Continuous distributions from `loc` to `loc + scale`."""
 
-import math
 from typing import Any
 
 from tdispatch._core.tensors.tensor import Tensor
@@ -8,7 +7,7 @@ from tdispatch.operators import special
 from tdispatch.operators._declare import core
 from tdispatch.operators.special._densities import beta_density
 from tdispatch.operators.stats._families import ContinuousFamily
-from tdispatch.operators.stats._masking import xlog1py, xlogy
+from tdispatch.operators.stats._masking import steep_edge, xlog1py, xlogy
 from tdispatch.operators.stats._univariate import Continuous
 
 
@@ -43,8 +42,8 @@ class Beta(Continuous):
 
     def _pdf(self, z: Tensor, *shapes: Any) -> Any:
         a, b = shapes
-        is_pole = ((z == 0) & (a < 1)) | ((z == 1) & (b < 1))
-        return core.where(is_pole, math.inf, beta_density(a, b, core.where(is_pole, 0.5, z)))
+        is_steep, constant = steep_edge((z == 0) | (z == 1), core.where(z == 0, a, b))
+        return core.where(is_steep, constant, beta_density(a, b, core.where(is_steep, 0.5, z)))
 
     def _cdf(self, z: Tensor, a: Tensor, b: Tensor) -> Any:
         return special.betainc(a, b, z)

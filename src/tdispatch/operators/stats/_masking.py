@@ -22,9 +22,9 @@ def flat_if_infinite(value: Tensor) -> Tensor:
 def _weighted(weight: Any, x: Any, pole: float, logarithm: Callable[[Any, Any], Any]) -> Any:
     if not (weight.requires_grad or x.requires_grad):
         return logarithm(weight, x)
-    is_infinite = (x == pole) & (weight != 0)
+    is_infinite = (x == pole) & (abs(weight) > 0)
     finite = logarithm(weight, core.where(is_infinite, 1, x))
-    return core.where(is_infinite, weight.detach() * -math.inf, finite)
+    return core.where(is_infinite, core.copysign(math.inf, -weight.detach()), finite)
 
 
 def xlogy(weight: Tensor, x: Tensor) -> Any:
@@ -35,6 +35,14 @@ def xlogy(weight: Tensor, x: Tensor) -> Any:
 def xlog1py(weight: Tensor, x: Tensor) -> Any:
     """The same for `special.xlog1py`."""
     return _weighted(weight, x, -1, core.special_xlog1py)
+
+
+def steep_edge(is_edge: Tensor, a: Tensor) -> tuple[Any, Any]:
+    """Where `x ** (a - 1)` has an infinite slope at its edge, and its value there as a constant.
+
+    The slope from outside the support is 0, which leaves no NaN in the gradient of a `scale`.
+    """
+    return is_edge & (a < 2) & (a != 1), core.where(a < 1, math.inf, core.zeros_like(a))
 
 
 def as_count(count: Tensor, name: str) -> Tensor:

@@ -36,6 +36,8 @@ class Univariate:
     _low: ClassVar[float] = -math.inf
     _high: ClassVar[float] = math.inf
     _typical: ClassVar[float] = 0.5  # a standard point that is in the support for any parameters
+    # SciPy counts an infinity into the support. At this one its formula may be inf - inf, or NaN.
+    _wild_end: ClassVar[float | None] = None
     _cdf: Formula
     _sf: Formula
 
@@ -44,6 +46,14 @@ class Univariate:
 
     def _cumulative(self, formula: Formula, x: Any, below: float, above: float) -> Tensor:
         raise NotImplementedError
+
+    def _outside(self, logarithm: Formula, z: Tensor, shapes: list[Any], is_log: bool) -> Any:
+        """The density or mass, or its logarithm, at points that the formulas don't get."""
+        if self._wild_end is None:
+            return -math.inf if is_log else 0
+        end = core.full((), self._wild_end, dtype=z.dtype, device=z.device)
+        value = core.where(z == end, logarithm(end, *(x.detach() for x in shapes)), -math.inf)
+        return value if is_log else core.exp(value)
 
     def _logcdf(self, z: Tensor, *shapes: Any) -> Any:
         return _log_of(self._cdf, self._sf, z, [*shapes])
@@ -71,12 +81,6 @@ class Univariate:
 def _finished(value: Any, is_inside: Tensor, outside: Any, is_defined: Tensor) -> Tensor:
     result: Tensor = core.where(is_defined, core.where(is_inside, value, outside), math.nan)
     return result
-
-
-def _at_infinity(formula: Formula, z: Tensor, shapes: list[Any], otherwise: float) -> Any:
-    """SciPy counts infinity into a support, and so gives what the formula does, even NaN."""
-    infinity = core.full((), math.inf, dtype=z.dtype, device=z.device)
-    return core.where(z == math.inf, formula(infinity, *(x.detach() for x in shapes)), otherwise)
 
 
 class Continuous(Univariate):
@@ -124,25 +128,21 @@ class Continuous(Univariate):
 
     @np.errstate(all="ignore")
     def _density(self, x: Any, is_log: bool) -> Tensor:
-        formula, outside = (self._logpdf, -math.inf) if is_log else (self._pdf, 0)
+        formula = self._logpdf if is_log else self._pdf
         x, loc, scale, shapes, is_valid = self._operands(x)
         offset = x - loc
         z = offset.detach() / scale.detach()
         is_inside = (z > self._low) & (z < self._high)
-        by = scale
         if self._has_edges and self._low == 0:
             is_inside = is_inside | (z == 0) | ((z == self._high) & core.isfinite(z))
-            if shapes and self._high == math.inf:
-                outside = _at_infinity(formula, z, shapes, outside)
-            if shapes and not offset.requires_grad:
-                # No scale moves a point from 0, where the density may have an infinite slope.
-                by = core.where(z == 0, scale.detach(), scale)
-        value = formula(self._standard(offset, by, is_inside), *shapes)
+        value = formula(self._standard(offset, scale, is_inside), *shapes)
         if is_log:
             value = value - core.log(scale)
         else:
             is_pole = core.isinf(value)
-            value = core.where(is_pole, math.inf, core.where(is_pole, 0, value) / scale)
+            finite = core.where(is_pole, 0, value) / scale
+            value = core.where(is_pole, math.inf / scale.detach(), finite)
+        outside = self._outside(self._logpdf, z, shapes, is_log)
         return _finished(value, is_inside, outside, is_valid & (z == z))
 
     @np.errstate(all="ignore")
@@ -173,11 +173,11 @@ class Discrete(Univariate):
 
     def pmf(self, k: Any) -> Tensor:
         """The probability of k."""
-        return self._mass(self._pmf, k, 0)
+        return self._mass(k, is_log=False)
 
     def logpmf(self, k: Any) -> Tensor:
         """The logarithm of `pmf`."""
-        return flat_if_infinite(self._mass(self._logpmf, k, -math.inf))
+        return flat_if_infinite(self._mass(k, is_log=True))
 
     def _operands(self, k: Any) -> tuple[Any, list[Any], Any]:
         """The standard k, the shapes, and where those are valid. Elsewhere they are now typical."""
@@ -187,12 +187,12 @@ class Discrete(Univariate):
         return k, [core.where(is_valid, *pair) for pair in pairs], is_valid & (k == k)
 
     @np.errstate(all="ignore")
-    def _mass(self, formula: Formula, k: Any, outside: Any) -> Tensor:
+    def _mass(self, k: Any, is_log: bool) -> Tensor:
+        formula = self._logpmf if is_log else self._pmf
         k, shapes, is_defined = self._operands(k)
         k = as_count(k, "k")
         is_inside = (k >= self._low) & (k <= self._last(*shapes)) & (k % 1 == 0)
-        if self._high == math.inf and formula == self._logpmf:
-            outside = _at_infinity(formula, k, shapes, outside)
+        outside = self._outside(self._logpmf, k, shapes, is_log)
         value = formula(core.where(is_inside, k, self._typical), *shapes)
         return _finished(value, is_inside, outside, is_defined)
 

@@ -113,6 +113,8 @@ def _decay(z: Tensor) -> Any:
 class Gumbel(Continuous):
     """The Gumbel distribution of maxima."""
 
+    _wild_end = -math.inf
+
     def _logpdf(self, z: Tensor) -> Any:
         return -z - _decay(z)
 
