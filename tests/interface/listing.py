@@ -27,7 +27,8 @@ def is_ours(value):
 
 
 def members(cls):
-    if not is_ours(cls) or issubclass(cls, Exception) or cls in CONSTRUCTOR_ONLY:
+    is_error = isinstance(cls, type) and issubclass(cls, Exception)
+    if not is_ours(cls) or is_error or cls in CONSTRUCTOR_ONLY:
         return {}
     return {name: getattr(cls, name) for name in dir(cls) if not name.startswith("_")}
 
@@ -74,7 +75,7 @@ def interface():
             lines.append(name + described(value))
             if value is td.Tensor:
                 lines += [f"    .{key}{text}" for key, text in sorted(tensor_in_the_stub().items())]
-            elif isinstance(value, type):
+            elif isinstance(value, type) or module is td.stats:
                 lines += [f"    .{key}{described(item)}" for key, item in members(value).items()]
     schemas = [str(op.schema) for op in registry.all_operators()]
     lines += ["", "# Schemas", *sorted(text for text in schemas if text.startswith("core::"))]

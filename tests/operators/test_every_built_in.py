@@ -95,4 +95,4 @@ def test_the_portable_kernel_needs_nothing_but_the_standard(name, strict):
 @pytest.mark.parametrize("name", [name for name in WALKED if case_for(name).by_scipy])
 def test_a_library_with_nothing_but_the_standard_refuses_scipys_loops(name, strict):
     with pytest.raises(td.MissingKernelError, match="has no function for the ufunc"):
-        backend_checks.check_on_backend(case_for(name), strict, ["float64"])
+        backend_checks.check_on_backend(case_for(name), strict, STRICT_DTYPES)

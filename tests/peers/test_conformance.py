@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from peers.processes import ROOT, python
 
-from tdispatch.testing.cases import built_in_names
+from tdispatch.testing.cases import built_in_names, case_for
 
+NAMES = [name for name in built_in_names() if not case_for(name).by_scipy]
+SCIPYS = [name for name in built_in_names() if case_for(name).by_scipy]
 REFUSED = {
     "cuda": set(),
     "dask": {
@@ -50,7 +52,9 @@ RUNS = {
 def reports():
     with ThreadPoolExecutor(2) as pool:
         yield {
-            device: pool.submit(python, "-m", "tdispatch.testing", *command.split(), **environment)
+            device: pool.submit(
+                python, "-m", "tdispatch.testing", *command.split(), "--only", *NAMES, **environment
+            )
             for device, (command, environment) in RUNS.items()
         }
 
@@ -63,7 +67,7 @@ def test_every_built_in_passes_but_for_exactly_these_refusals(reports, device):
     )
     assert set(re.findall(r"(?m)^refused +(\w+)", done.stdout)) == REFUSED[device]
     passed = set(re.findall(r"(?m)^passed +(\w+)", done.stdout))
-    assert passed == set(built_in_names()) - REFUSED[device]
+    assert passed == set(NAMES) - REFUSED[device]
 
 
 def test_the_stand_in_for_cuda_leaves_exactly_these_to_numpy(reports):
@@ -77,8 +81,23 @@ def test_the_manuals_table_says_the_same():
     table = page.partition("| operators | CUDA | Dask | JAX |\n")[2].partition("\n\n")[0]
     *rows, others = [line.strip("| ").split(" | ") for line in table.splitlines()[1:]]
     listed = {name: cells for names, *cells in rows for name in re.findall(r"`(\w+)`", names)}
-    assert set(listed) <= set(built_in_names())
-    for name in built_in_names():
+    assert set(listed) <= set(NAMES)
+    for name in NAMES:
         expected = ["refused" if name in REFUSED[d] else "runs" for d in ("cuda", "dask", "jax")]
         expected[0] = "signature" if name in BY_SIGNATURE else expected[0]
         assert listed.get(name, others[1:]) == expected, name
+
+
+@pytest.mark.parametrize("device", RUNS)
+def test_scipys_loops_pass_on_real_numbers_but_for_those_that_the_manual_lists(device):
+    imports = ["--import", "gpu"] * (device == "cuda")
+    options = [device, *imports, "--dtypes", "float64", "--seeds", "2", "--only", *SCIPYS]
+    done = python("-m", "tdispatch.testing", *options, **RUNS[device][1])
+    assert done.returncode == 0, done.stdout + done.stderr
+    page = (ROOT / "docs" / "special.md").read_text(encoding="utf-8")
+    rows = re.findall(rf"(?mi)^\| (?:CUDA and )?{device}(?: and JAX)? \|(.*)", page)
+    listed = {*re.findall(r"`(\w+)`", "".join(rows))}
+    # Where the library has a function, it is refused only the complex numbers among the samples.
+    refused = re.findall(r"(?m)^refused +special_(\w+): (?!.* for complex numbers$)", done.stdout)
+    assert {*refused} == listed
+    assert len(re.findall(r"(?m)^(passed|refused) ", done.stdout)) == len(SCIPYS)

@@ -17,6 +17,9 @@ from tdispatch.testing.outcomes import assert_same
 
 LARGE = 200_000
 ELEMENTWISE = [name for name in walked_names() if getattr(case_for(name).reference, "nout", 0) == 1]
+ELEMENTWISE = [
+    name for name in ELEMENTWISE if name not in ("special_yn", "special_expn")
+]  # whole n
 
 
 def axis_order(array):

@@ -68,6 +68,13 @@ def _ratio_slope(top: Tensor, bottom: Tensor, gap: Tensor, result: Tensor, other
     return core.where(is_product, product, result * logarithmic)
 
 
+def _poch_by_z(z: Tensor, m: Tensor, result: Tensor) -> Any:
+    is_limit = z == math.inf
+    far, z = split(is_limit, z, 1, 1)
+    slope = _ratio_slope(z + m, z, m, core.where(is_limit, 0, result), core.ones_like(z))
+    return core.where(is_limit, m * far ** (m - 1), slope)
+
+
 def _binom_by_k(n: Tensor, k: Tensor, result: Tensor) -> Any:
     chosen, rest = k + 1, n - k + 1
     is_product = _is_among_poles(chosen, n, rest) | _is_among_poles(rest, n, chosen)
@@ -100,7 +107,7 @@ betaln = by_scipy(
 poch = by_scipy(
     "poch(z, m)",
     "The rising factorial gamma(z + m) / gamma(z).",
-    z=lambda z, m, result: _ratio_slope(z + m, z, m, result, core.ones_like(z)),
+    z=_poch_by_z,
     m=lambda z, m, result: outrunning(result, psi(z + m)),
 )
 binom = by_scipy(

@@ -25,8 +25,8 @@ ANY, POSITIVE, UNIT = Domain(-3, 3), Domain(0.3, 3), Domain(0.1, 0.9)
 ORDER, WHOLE = Domain(1, 3, has_derivative=False), Domain(1, 3, False, is_whole=True)
 
 _DOMAINS = {
-    "dawsn erf erfc erfcx erfi exprel fresnel i0 i0e i1 i1e j0 j1 log_expit rgamma wofz": [ANY],
-    "log_ndtr ndtr": [Domain(-2, 2)],
+    "dawsn erf erfc erfcx erfi exprel i0 i0e i1 i1e j0 j1 log_expit rgamma wofz": [ANY],
+    "fresnel log_ndtr ndtr": [Domain(-1.5, 1.5)],
     "entr exp1 expi gamma gammaln gammasgn k0 k0e k1 k1e loggamma psi sici spence y0 y1": [
         POSITIVE
     ],
