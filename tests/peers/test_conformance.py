@@ -97,7 +97,7 @@ def test_scipys_loops_pass_on_real_numbers_but_for_those_that_the_manual_lists(d
     page = (ROOT / "docs" / "special.md").read_text(encoding="utf-8")
     rows = re.findall(rf"(?mi)^\| (?:CUDA and )?{device}(?: and JAX)? \|(.*)", page)
     listed = {*re.findall(r"`(\w+)`", "".join(rows))}
-    # Where the library has a function, it is refused only the complex numbers among the samples.
+    # A library that has a function may still refuse the complex numbers among the samples.
     refused = re.findall(r"(?m)^refused +special_(\w+): (?!.* for complex numbers$)", done.stdout)
     assert {*refused} == listed
     assert len(re.findall(r"(?m)^(passed|refused) ", done.stdout)) == len(SCIPYS)
