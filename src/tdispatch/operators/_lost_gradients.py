@@ -60,12 +60,12 @@ def _wrapped_by(frame: FrameType) -> str | None:
     return None
 
 
-def replacement(name: str) -> str:
+def _replacement(name: str) -> str:
     """How to keep the gradient, for a function such as "scipy.stats.norm.logpdf"."""
     package, module, *path = *name.split("."), ""
     if package == "scipy" and module in _OURS:
         with locked():
-            found: Any = import_module(f"tdispatch.{module}")
+            found: Any = import_module(f"tdispatch.operators.{module}")
         for part in path[:-1]:
             found = getattr(found, part, None)
         if found is not None:
@@ -77,5 +77,5 @@ def explain_conversion() -> tuple[str, str]:
     """What would lose the gradient, and how to keep it."""
     for frame in _library_frames():
         if name := _name_of(frame) or _wrapped_by(frame):
-            return f"{name}, which turns its arguments into ndarrays,", replacement(name)
+            return f"{name}, which turns its arguments into ndarrays,", _replacement(name)
     return "np.asarray(x)", "tdispatch.asarray keeps it, also for a list, as does tdispatch.numpy"

@@ -22,24 +22,25 @@ def test_scipys_ufunc_is_scipys_until_it_is_recorded_or_batched():
     assert type(td.vmap(scipy.special.erf)(plain)) is td.Tensor
     assert td.grad(scipy.special.gammaln)(1.0) == pytest.approx(-np.euler_gamma)
     assert td.grad(scipy.special.digamma)(1.0) == pytest.approx(math.pi**2 / 6)
+    assert td.grad(lambda q: scipy.special.zeta(2, q))(1.0) == pytest.approx(-2.4041138063)
     assert td.grad(scipy.special.expit)(0.0) == 0.25
     assert td.grad(lambda y: scipy.special.xlogy.outer([1, 2], y).sum())(2.0) == 1.5
 
 
 def test_a_ufunc_reaches_the_newest_operator_that_was_made_from_it_while_that_is_open():
     def declare(lib, slope):
-        op = td.library.elementwise(f"{lib.ns}::spence", scipy.special.spence, lib=lib)
+        op = td.library.elementwise(f"{lib.ns}::struve", scipy.special.itstruve0, lib=lib)
         op.register_derivative(x=lambda grad: slope * grad, lib=lib)
 
-    slope = td.grad(scipy.special.spence)
+    slope = td.grad(scipy.special.itstruve0)
     with td.library.Library("older", "DEF") as older:
         declare(older, 2)
         with td.library.Library("newer", "DEF") as newer:
             declare(newer, 3)
             assert slope(0.5) == 3
         assert slope(0.5) == 2
-        assert type(scipy.special.spence(td.ones(2))) is np.ndarray
-    with pytest.raises(td.AutogradError, match="spence.*elementwise"):  # noqa: RUF043
+        assert type(scipy.special.itstruve0(td.ones(2))) is np.ndarray
+    with pytest.raises(td.AutogradError, match="itstruve0.*elementwise"):  # noqa: RUF043
         slope(0.5)
 
 

@@ -60,6 +60,7 @@ def built_in_of(ufunc: np.ufunc) -> Any:
         return None
     with locked():
         special = import_module("tdispatch.operators.special")
+    name = "zeta" if name in ("_zeta", "_riemann_zeta") else name  # which SciPy's zeta calls
     return getattr(special, name) if name in special.__all__ else None
 
 

@@ -99,7 +99,9 @@ class MultivariateNormal:
         if cov.null is not None:
             is_near = linalg.vector_norm(rows.detach() @ cov.null, axis=-1) < cov.slack
             is_inside = is_inside & (is_near | (cov.rank == len(mean)))
-        white = linalg.solve(cov.lower, core.where(is_inside[:, None], rows, 0).mT)
+        white = core.linalg_solve_triangular(
+            cov.lower, core.where(is_inside[:, None], rows, 0).mT, True
+        )
         value = core.sum(white * white, 0) / -2 - (cov.log_volume + cov.rank * LOG_ROOT_TWO_PI)
         value = core.where(is_inside, value, -math.inf)
         value = core.where(core.any(core.isnan(rows), -1), math.nan, value)
