@@ -30,6 +30,7 @@ from tdispatch._core.jit.executor cimport (
     watched_in,
 )
 from tdispatch._core.jit.steps cimport Buffer, Form, buffer_of
+from tdispatch._core.loops.arithmetic cimport own_arithmetic
 from tdispatch._core.loops.inner_loops cimport Loop, find_loop
 
 cnp.import_array()
@@ -77,6 +78,11 @@ cdef set KEEPING = {
     for code, more in ((FLOAT32, ()), (FLOAT64, (np.sqrt, np.sin, np.cos)))
     for ufunc in (*ARITHMETIC, *more) if keeps_flags(ufunc, code)
 }
+for _ufunc in ARITHMETIC:
+    for _code in (FLOAT32, FLOAT64):
+        if own_arithmetic(_ufunc, _code) != NULL:
+            OWN[<size_t>own_arithmetic(_ufunc, _code)] = OWN[loop_of(_ufunc, _code)]
+            KEEPING.add(<size_t>own_arithmetic(_ufunc, _code))
 
 
 cdef int encode(Instruction* instruction, Step step) except -1:

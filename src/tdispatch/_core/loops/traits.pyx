@@ -24,6 +24,7 @@ from tdispatch._core.base.observers cimport (
     PAIRWISE_COMPLEX,
     WRAPPING,
 )
+from tdispatch._core.loops.arithmetic cimport own_arithmetic
 from tdispatch._core.loops.powers cimport shorten_powers
 
 cdef enum:
@@ -65,6 +66,8 @@ cdef int describe_loop(Loop loop, object ufunc) except -1:
         return 0
     if ufunc is np.power:
         shorten_powers(loop)
+    if loop.function != NULL and first == last and own_arithmetic(ufunc, first) != NULL:
+        loop.function = own_arithmetic(ufunc, first)
     is_costly = (rounds and ufunc is not CLIP) or first == FLOAT16 or ufunc in DIVIDING
     loop.weight = COSTLY if is_costly else itemsizes[first]
     is_known = ufunc in OURS or ufunc is CLIP or vars(np).get(ufunc.__name__) is ufunc

@@ -151,7 +151,10 @@ def _stored(result: Tensor, out: Tensor | None, where: Any) -> Any:
 def outer(ufunc: np.ufunc, A: Tensor, B: Tensor, /, **kwargs: Any) -> Any:
     if ufunc.nin != 2 or ufunc.signature:
         return NotImplemented
-    return FUNCTIONS["ufunc.__call__"].attempt((ufunc, A[(...,) + (None,) * B.ndim], B), kwargs)
+    A = A[(...,) + (None,) * B.ndim]
+    if not kwargs:
+        return _operator(ufunc)(A, B)
+    return FUNCTIONS["ufunc.__call__"].attempt((ufunc, A, B), kwargs)
 
 
 def _for_folding(ufunc: np.ufunc, x: Tensor, dtype: Any) -> Any:

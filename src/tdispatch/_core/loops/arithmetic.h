@@ -1,0 +1,97 @@
+/* + - * / and the integers' minimum and maximum, as inner loops that start at once.
+ *
+ * NumPy's take as long to choose their path as a line of thirty elements takes, and a stencil or a
+ * broadcast has thousands of such lines. IEEE 754 fixes each result and each flag of these
+ * operations, so any loop has NumPy's bits. They are never given a reduction, whose order matters.
+ */
+#include <Python.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef void (*td_BinaryLoop)(char **, const Py_ssize_t *, const Py_ssize_t *, void *);
+
+#if defined(__x86_64__) && defined(__GNUC__)
+
+#define TD_WIDE __attribute__((target("avx512f,avx512dq,avx512vl")))
+
+#define TD_add(a, b) ((a) + (b))
+#define TD_subtract(a, b) ((a) - (b))
+#define TD_multiply(a, b) ((a) * (b))
+#define TD_divide(a, b) ((a) / (b))
+/* A comparison of vectors gives all ones where it holds, and so does minus one of numbers. */
+#define TD_MASK(test) ((test) * (sizeof(test) == sizeof(int) ? -1 : 1))
+#define TD_minimum(a, b) ((b) ^ (((a) ^ (b)) & TD_MASK((a) < (b))))
+#define TD_maximum(a, b) ((b) ^ (((a) ^ (b)) & TD_MASK((a) > (b))))
+
+/* A line of at least BYTES. Its last vector overlaps the one before, and so is computed first, while
+ * an input that is also `out` still has its values. */
+#define TD_VECTORS(T, OP, BYTES, FIRST, SECOND)                                                    \
+    if (size >= (BYTES)) {                                                                         \
+        typedef T Vector __attribute__((vector_size(BYTES), aligned(1), may_alias));               \
+        const Vector last = OP(FIRST(a, size - (BYTES)), SECOND(b, size - (BYTES)));               \
+        _Pragma("GCC unroll 2") for (Py_ssize_t i = 0; i < size - (BYTES); i += (BYTES))           \
+            *(Vector *)(out + i) = OP(FIRST(a, i), SECOND(b, i));                                  \
+        *(Vector *)(out + size - (BYTES)) = last;                                                  \
+        return;                                                                                    \
+    }
+#define TD_LINE(at, i) (*(const Vector *)((at) + (i)))
+/* Not `0 + x`, which would lose the sign of a zero. */
+#define TD_ONE(at, i) (one - (Vector){0})
+#define TD_WIDTHS(T, OP, FIRST, SECOND)                                                            \
+    TD_VECTORS(T, OP, 64, FIRST, SECOND) TD_VECTORS(T, OP, 32, FIRST, SECOND)
+
+/* Whether these bytes lie outside `out`. If not, the elements go one by one and in order. */
+#define TD_IS_CLEAR(at, bytes)                                                                     \
+    ((uintptr_t)out - (uintptr_t)(at) + size - 1 >= (uintptr_t)size + (bytes) - 1)
+
+#define TD_DEFINE(name, T)                                                                         \
+    TD_WIDE static void td_##name##_##T(char **data, const Py_ssize_t *count,                      \
+                                        const Py_ssize_t *steps, void *unused) {                   \
+        const char *a = data[0], *b = data[1];                                                     \
+        char *out = data[2];                                                                       \
+        const Py_ssize_t item = sizeof(T), size = *count * item;                                   \
+        const Py_ssize_t first = steps[0], second = steps[1], third = steps[2];                    \
+        if (size >= 32 && third == item) {                                                         \
+            const int a_is_line = first == item && (a == out || TD_IS_CLEAR(a, size));             \
+            const int b_is_line = second == item && (b == out || TD_IS_CLEAR(b, size));            \
+            if (a_is_line && b_is_line) {                                                          \
+                TD_WIDTHS(T, TD_##name, TD_LINE, TD_LINE)                                          \
+            } else if (a_is_line && !second && TD_IS_CLEAR(b, item)) {                             \
+                const T one = *(const T *)b;                                                       \
+                TD_WIDTHS(T, TD_##name, TD_LINE, TD_ONE)                                           \
+            } else if (b_is_line && !first && TD_IS_CLEAR(a, item)) {                              \
+                const T one = *(const T *)a;                                                       \
+                TD_WIDTHS(T, TD_##name, TD_ONE, TD_LINE)                                           \
+            }                                                                                      \
+        }                                                                                          \
+        for (Py_ssize_t left = *count; left > 0; left--, a += first, b += second, out += third)    \
+            *(T *)out = TD_##name(*(const T *)a, *(const T *)b);                                   \
+    }
+
+#define TD_FLOATS(X, name) X(name, float) X(name, double)
+/* Unsigned, so that they wrap. */
+#define TD_WRAPPING(X, name) X(name, uint32_t) X(name, uint64_t)
+#define TD_ORDERED(X, name) X(name, int32_t) X(name, int64_t)
+#define TD_EVERY(X)                                                                                \
+    TD_FLOATS(X, add) TD_FLOATS(X, subtract) TD_FLOATS(X, multiply) TD_FLOATS(X, divide)           \
+    TD_WRAPPING(X, add) TD_WRAPPING(X, subtract) TD_WRAPPING(X, multiply)                          \
+    TD_ORDERED(X, minimum) TD_ORDERED(X, maximum)
+
+TD_EVERY(TD_DEFINE)
+
+#define TD_FIND(name, T)                                                                           \
+    if (!strcmp(ufunc, #name) && !strcmp(type, #T)) return td_##name##_##T;
+
+/* By the names of the ufunc and of the C type. NULL if there is none for this processor. */
+static td_BinaryLoop td_arithmetic(const char *ufunc, const char *type) {
+    if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+        TD_EVERY(TD_FIND)
+    }
+    return NULL;
+}
+
+#else
+
+static td_BinaryLoop td_arithmetic(const char *ufunc, const char *type) { return NULL; }
+
+#endif
