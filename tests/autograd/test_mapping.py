@@ -294,7 +294,14 @@ def test_an_inner_map_does_not_write_its_values_to_the_outer_functions_tensor():
     "read",
     [
         *(lambda x: 1 if x[0] > 0 else 2, lambda x: x[0].item(), lambda x: float(x[0])),
-        *(td.Tensor.tolist, td.Tensor.numpy, np.asarray, np.median, scipy.special.erf, memoryview),
+        *(
+            td.Tensor.tolist,
+            td.Tensor.numpy,
+            np.asarray,
+            np.emath.sqrt,
+            scipy.special.airy,
+            memoryview,
+        ),
         *(np.from_dlpack, pickle.dumps, lambda x: x.array, lambda x: max(x[0], x[1])),
         *(lambda x: x[: td.argmax(x)], lambda x: td.zeros(td.argmax(x)), lambda x: W[td.argmax(x)]),
     ],

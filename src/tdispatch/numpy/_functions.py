@@ -76,7 +76,9 @@ def _method(ufunc: np.ufunc, method: str, inputs: int, options: tuple[str, ...])
     def general(*args: Any, **kwargs: Any) -> Any:
         if method in ("outer", "at") and not kwargs and len(args) == inputs:  # these have no route
             result = FUNCTIONS[f"ufunc.{method}"].attempt((ufunc, *args), kwargs)
-            return as_tensors(run_on_numpy(fn, args, kwargs)) if result is NotImplemented else result
+            return (
+                as_tensors(run_on_numpy(fn, args, kwargs)) if result is NotImplemented else result
+            )
         rest = args[inputs:]
         if method == "__call__" and 0 < len(rest) <= ufunc.nout:
             rest = (rest + (None,) * (ufunc.nout - len(rest)),)

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+import scipy.special
 
 import tdispatch as td
 
@@ -23,8 +24,8 @@ WAYS_OUT = {
     "array.array": lambda x: array.array("d", [x]),
     "assignment to a slice": lambda x: np.zeros(2).__setitem__(slice(None), x),
     "assignment to an element": lambda x: np.zeros(2).__setitem__(0, x),
-    "a NumPy function": np.median,
-    "a ufunc": np.cbrt,
+    "a NumPy function": np.emath.sqrt,
+    "a ufunc": scipy.special.cbrt,
 }
 
 
@@ -55,7 +56,7 @@ def test_item_tolist_and_comparing_always_work():
     assert (x.item(), x.tolist(), bool(x > 1), int(x[0])) == (1.5, [1.5], True, 1)
 
 
-@pytest.mark.parametrize("way_out", [np.asarray, memoryview, td.Tensor.numpy, np.median])
+@pytest.mark.parametrize("way_out", [np.asarray, memoryview, td.Tensor.numpy, np.emath.sqrt])
 def test_data_does_not_leave_another_device_unasked(way_out):
     class Box:
         shape, dtype = (), np.dtype(float)

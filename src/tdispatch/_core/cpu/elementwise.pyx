@@ -9,13 +9,16 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
-from tdispatch._core.base.capi cimport fp_clear, fp_errors, is_float, small_int
+from tdispatch._core.base.capi cimport fp_clear, fp_errors, is_float, is_int, small_int
 from tdispatch._core.base.dtypes cimport (
     CODES,
     FLOAT64,
+    INT8,
+    UINT64,
     WEAK_FLOAT,
+    WEAK_INT,
     Cast,
     Item,
     cast_function,
@@ -83,7 +86,8 @@ cdef object run_elementwise(Elementwise self, Operator op, Keys keys, PyObject**
         operand = args[i]
         signature = signature * CODES + (
             (<Tensor>operand).code if is_tensor(operand)
-            else WEAK_FLOAT if is_float(operand) else code_of_scalar(<object>operand)
+            else WEAK_FLOAT if is_float(operand) else WEAK_INT if is_int(operand)
+            else code_of_scalar(<object>operand)
         )
     cdef Loop loop = self.last_loop if signature == self.last_signature else self.loop_for(args)
     if loop.function == NULL or self.outputs > 1 or device_id(keys) != CPU_ID:
@@ -120,6 +124,10 @@ cdef inline bint is_plain_line(Tensor tensor, Loop loop) noexcept:
 cdef inline bint add_scalar(Line* line, int i, PyObject* value, int code) except -1:
     cdef Py_ssize_t whole
     line.data[i], line.steps[i] = <char*>&line.scalars[i], 0
+    if INT8 <= code <= UINT64 and small_int(value, &whole) and not is_observed():
+        if 0 <= whole < 256 >> (code == INT8):
+            store_byte(line.data[i], itemsizes[code], whole)
+            return True
     if code != FLOAT64 or is_observed():
         return packs(<object>value, code, &line.scalars[i])
     if is_float(value):
@@ -129,6 +137,17 @@ cdef inline bint add_scalar(Line* line, int i, PyObject* value, int code) except
     else:
         return packs(<object>value, code, &line.scalars[i])
     return True
+
+
+cdef inline void store_byte(char* item, Py_ssize_t itemsize, uint8_t value) noexcept:
+    if itemsize == 8:
+        (<uint64_t*>item)[0] = value
+    elif itemsize == 4:
+        (<uint32_t*>item)[0] = value
+    elif itemsize == 2:
+        (<uint16_t*>item)[0] = value
+    else:
+        (<uint8_t*>item)[0] = value
 
 
 cdef inline object run_line(

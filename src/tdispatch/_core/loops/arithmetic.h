@@ -2,7 +2,8 @@
  *
  * NumPy's take as long to choose their path as a line of thirty elements takes, and a stencil or a
  * broadcast has thousands of such lines. IEEE 754 fixes each result and each flag of these
- * operations, so any loop has NumPy's bits. They are never given a reduction, whose order matters.
+ * operations, so any loop has NumPy's bits. A line that is reduced goes on to NumPy's loop,
+ * which is their data, since it adds in an order of its own.
  */
 #include <Python.h>
 #include <stdint.h>
@@ -46,7 +47,7 @@ typedef void (*td_BinaryLoop)(char **, const Py_ssize_t *, const Py_ssize_t *, v
 
 #define TD_DEFINE(name, T)                                                                         \
     TD_WIDE static void td_##name##_##T(char **data, const Py_ssize_t *count,                      \
-                                        const Py_ssize_t *steps, void *unused) {                   \
+                                        const Py_ssize_t *steps, void *numpys) {                   \
         const char *a = data[0], *b = data[1];                                                     \
         char *out = data[2];                                                                       \
         const Py_ssize_t item = sizeof(T), size = *count * item;                                   \
@@ -63,6 +64,10 @@ typedef void (*td_BinaryLoop)(char **, const Py_ssize_t *, const Py_ssize_t *, v
                 const T one = *(const T *)a;                                                       \
                 TD_WIDTHS(T, TD_##name, TD_ONE, TD_LINE)                                           \
             }                                                                                      \
+        }                                                                                          \
+        if (!third && *count > 1) {                                                                \
+            ((td_BinaryLoop)numpys)(data, count, steps, NULL);                                     \
+            return;                                                                                \
         }                                                                                          \
         for (Py_ssize_t left = *count; left > 0; left--, a += first, b += second, out += third)    \
             *(T *)out = TD_##name(*(const T *)a, *(const T *)b);                                   \

@@ -53,6 +53,13 @@ def vouch_for(*ufuncs):
     OURS.update(ufuncs)
 
 
+cdef int quicken(Loop loop, object ufunc) except -1:
+    own = own_arithmetic(ufunc, loop.codes[0])
+    if own != NULL and loop.function != NULL and loop.data == NULL:
+        loop.function, loop.data = own, <void*>loop.function
+    return 0
+
+
 cdef int describe_loop(Loop loop, object ufunc) except -1:
     cdef int first = loop.codes[0], last = loop.codes[ufunc.nargs - 1]
     cdef bint rounds = is_inexact(last) and not (
@@ -66,8 +73,8 @@ cdef int describe_loop(Loop loop, object ufunc) except -1:
         return 0
     if ufunc is np.power:
         shorten_powers(loop)
-    if loop.function != NULL and first == last and own_arithmetic(ufunc, first) != NULL:
-        loop.function = own_arithmetic(ufunc, first)
+    if first == last:
+        quicken(loop, ufunc)
     is_costly = (rounds and ufunc is not CLIP) or first == FLOAT16 or ufunc in DIVIDING
     loop.weight = COSTLY if is_costly else itemsizes[first]
     is_known = ufunc in OURS or ufunc is CLIP or vars(np).get(ufunc.__name__) is ufunc
@@ -82,6 +89,7 @@ cdef Loop describe_reduction(Loop loop, object ufunc):
     """Returns `loop`, for which `ufunc` is one of NumPy's."""
     cdef int code = loop.codes[0]
     cdef bint selects = ufunc in (np.maximum, np.minimum, np.logical_and, np.logical_or)
+    quicken(loop, ufunc)
     loop.weight, loop.splits = COSTLY if code == FLOAT16 else itemsizes[code], IN_ORDER
     if not is_inexact(code) and (selects or ufunc is np.add):
         loop.splits = IDEMPOTENT if selects or code == BOOL else WRAPPING

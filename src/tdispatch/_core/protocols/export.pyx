@@ -12,7 +12,7 @@ from tdispatch.errors import AutogradError, ExportError
 
 from tdispatch._core.autograd.copy_on_write cimport copy_all_out
 from tdispatch._core.base.context cimport is_recording
-from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, is_inexact, unpack
+from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, INT8, UINT8, is_inexact, unpack
 from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.batched cimport readable
@@ -198,6 +198,8 @@ cdef int on_bool(object self) except -1:
             f"the truth value of a tensor of shape {tensor.shape} is ambiguous. "
             "Use .any(), .all() or .size"
         )
+    if tensor.code in (BOOL, INT8, UINT8) and on_cpu(tensor) and not is_observed():
+        return tensor.data[0] != 0
     return 1 if element(tensor) else 0
 
 

@@ -139,6 +139,7 @@ cdef class PlainCall:
 
 
 @cython.final
+@cython.binding(False)
 cdef class NumPyFunction:
     """A function of `tdispatch.numpy`: `plain` for the calls that it takes, and else `general`.
 

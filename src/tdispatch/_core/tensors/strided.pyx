@@ -135,14 +135,18 @@ cdef void run_walk(Walk* walk, InnerLoop loop, void* data) noexcept nogil:
     """Call `loop` on each innermost line. The walk is merged, and has elements."""
     cdef Py_ssize_t index[MAX_DIMS]
     cdef char* pointers[MAX_OPERANDS]
+    cdef Py_ssize_t row, rows = walk.dims[1] if walk.ndim > 1 else 1
+    cdef Py_ssize_t* down = walk.strides[walk.ndim > 1]
     cdef int level, operand
-    for level in range(walk.ndim):
+    for level in range(2, walk.ndim):
         index[level] = 0
     while True:
-        for operand in range(walk.operands):
-            pointers[operand] = walk.data[operand]  # some loops advance what they are given
-        loop(pointers, <cnp.npy_intp*>walk.dims, <cnp.npy_intp*>walk.strides[0], data)
-        for level in range(1, walk.ndim):
+        for row in range(rows):
+            # Anew for each line, since some loops advance what they are given.
+            for operand in range(walk.operands):
+                pointers[operand] = walk.data[operand] + row * down[operand]
+            loop(pointers, <cnp.npy_intp*>walk.dims, <cnp.npy_intp*>walk.strides[0], data)
+        for level in range(2, walk.ndim):
             index[level] += 1
             if index[level] < walk.dims[level]:
                 for operand in range(walk.operands):

@@ -154,7 +154,7 @@ def polyfit(
     scaled, residuals, rank, values = lstsq(powers, y, float(rcond))
     coefficients = scaled / lengths[each]
     if full:
-        return coefficients, residuals, rank, values, rcond
+        return coefficients, residuals, rank, values, core.asarray(rcond)
     if peek_any(rank != count):
         warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
     if not cov:

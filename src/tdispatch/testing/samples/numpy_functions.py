@@ -27,10 +27,10 @@ def _(draw: Draw) -> Call:
 @samples("numpy_windows", reference=np.lib.stride_tricks.sliding_window_view)
 def _(draw: Draw) -> Call:
     x = draw.array(draw.shape(min_dims=1))
-    return call(x, draw.integer(0, min(x.shape) + draw.mistake()), draw.axis(x.ndim))
+    return call(x, draw.integer(0, min(*x.shape, 4) + draw.mistake()), draw.axis(x.ndim))
 
 
-@samples("numpy_ldexp", reference=np.ldexp)
+@samples("numpy_ldexp", reference=lambda x1, x2: np.ldexp(x1, x2))
 def _(draw: Draw) -> Call:
     x = draw.array()
     return call(x, draw.array(draw.broadcastable(x.shape), np.int32))
