@@ -29,4 +29,4 @@ from tdispatch.operators.numpy_functions import (  # noqa: F401
     writing,
 )
 from tdispatch.operators.numpy_functions._table import FUNCTIONS as FUNCTIONS
-from tdispatch.operators.numpy_functions.ufunc_methods import built_in_of as built_in_of
+from tdispatch.operators.numpy_functions.ufunc_calls import built_in_of as built_in_of

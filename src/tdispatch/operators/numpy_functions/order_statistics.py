@@ -83,36 +83,28 @@ def _at(ordered: Tensor, counts: Tensor, places: Tensor) -> Any:
     return core.take_along_axis(ordered, indices, -1)
 
 
-def _median(a: Tensor, axis: Axes, keepdims: bool, skips_nan: bool) -> Any:
-    lines, kept = as_lines(a, axis)
-    ordered, counts = _ordered(inexact(lines), skips_nan)
-    lower, upper = _at(ordered, counts, (counts - 1) // 2), _at(ordered, counts, counts // 2)
-    is_even = counts % 2 == 0
-    pair = core.concat([lower, core.where(is_even, upper, 0)], -1)  # or one alone could overflow
-    result = core.where(is_even, core.mean(pair, -1, keepdims=True), lower)
-    return core.reshape(result, kept if keepdims else lines.shape[:-1])
+def _declare_median(name: str, skips_nan: bool) -> Any:
+    @implements(name)
+    def median(
+        a: Tensor,
+        axis: Axes = None,
+        out: Out = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+    ) -> Any:
+        lines, kept = as_lines(a, axis)
+        ordered, counts = _ordered(inexact(lines), skips_nan)
+        lower, upper = _at(ordered, counts, (counts - 1) // 2), _at(ordered, counts, counts // 2)
+        is_even = counts % 2 == 0
+        pair = core.concat([lower, core.where(is_even, upper, 0)], -1)  # one twice could overflow
+        result = core.where(is_even, core.mean(pair, -1, keepdims=True), lower)
+        return core.reshape(result, kept if keepdims else lines.shape[:-1])
+
+    return median
 
 
-@implements()
-def median(
-    a: Tensor,
-    axis: Axes = None,
-    out: Out = None,
-    overwrite_input: bool = False,
-    keepdims: bool = False,
-) -> Any:
-    return _median(a, axis, keepdims, False)
-
-
-@implements()
-def nanmedian(
-    a: Tensor,
-    axis: Axes = None,
-    out: Out = None,
-    overwrite_input: bool = False,
-    keepdims: bool = False,
-) -> Any:
-    return _median(a, axis, keepdims, True)
+median = _declare_median("median", False)
+_declare_median("nanmedian", True)
 
 
 def _plotted(alpha: float, beta: float) -> Callable[[Any, Any], Any]:
