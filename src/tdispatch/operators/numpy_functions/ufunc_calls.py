@@ -9,6 +9,7 @@ import numpy as np
 
 from tdispatch._core.base.locking import locked
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.operators import get_operator
 from tdispatch.library.ufuncs import operator_made_from
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import broadcast_shapes, built_in_for
@@ -44,7 +45,7 @@ def built_in_of(ufunc: np.ufunc) -> Any:
 def operator_of(ufunc: np.ufunc) -> Any:
     found = built_in_of(ufunc)
     if found is None and (name := operator_made_from(ufunc)):
-        found = getoperator_of(name)
+        found = get_operator(name)
     if found is None:
         raise NotOurs
     return found
