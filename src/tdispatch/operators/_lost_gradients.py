@@ -4,13 +4,19 @@ import sys
 from importlib import import_module
 from itertools import dropwhile, takewhile
 from types import FrameType, FunctionType, ModuleType
-from typing import Any
+
+import numpy as np
 
 from tdispatch._core.base.locking import locked
 from tdispatch._core.base.packages import package_of
 
 _INSTALLED = ("site-packages", "dist-packages")
-_OURS = ("linalg", "special", "stats")  # these have the names of SciPy's
+_OURS = ("fft", "linalg", "special", "stats")  # these have the names of SciPy's
+# Ours of the same name would give another result.
+_SPELLED_OTHERWISE = {
+    "scipy.linalg.cholesky": "linalg.cholesky(a, upper=not lower)",
+    "scipy.linalg.qr": "linalg.qr(a, mode='complete'), or with 'reduced' for 'economic',",
+}
 _ELSE = "write it with tdispatch's operators, or wrap it by custom_op and give it a derivative"
 
 
@@ -43,34 +49,40 @@ def _public(module: object, name: str) -> str:
 def _name_of(frame: FrameType) -> str | None:
     """What the user called, or None for a decorator's wrapper or anything private."""
     code, module = frame.f_code, frame.f_globals.get("__name__")
-    if "<" in code.co_qualname or (code.co_name.startswith("_") and code.co_name != "__init__"):
+    is_constructor = code.co_name in ("__init__", "__call__")
+    if "<" in code.co_qualname or (code.co_name.startswith("_") and not is_constructor):
         return None
-    owner = frame.f_locals.get("self")
-    if owner is None or not str(module).startswith("scipy.stats"):
-        return _public(module, code.co_qualname.removesuffix(".__init__"))
-    kind = type(getattr(owner, "dist", owner)).__name__  # a frozen distribution holds its kind
-    return f"scipy.stats.{kind.removesuffix('_gen').removesuffix('_frozen')}.{code.co_name}"
+    name, owner = code.co_qualname, frame.f_locals.get("self")
+    if owner is not None and str(module).startswith("scipy.stats"):
+        kind = type(getattr(owner, "dist", owner)).__name__  # a frozen distribution holds its kind
+        name = f"{kind.removesuffix('_gen').removesuffix('_frozen')}.{code.co_name}"
+    return _public(module, name.removesuffix(f".{code.co_name}") if is_constructor else name)
 
 
 def _wrapped_by(frame: FrameType) -> str | None:
-    """The function that a decorator's wrapper is about to call."""
+    """The function that a decorator's wrapper is about to call. A method has to wait for `self`."""
     for value in map(frame.f_locals.get, frame.f_code.co_freevars):
-        if isinstance(value, FunctionType) and not value.__name__.startswith(("_", "<")):
-            return _public(value.__module__, value.__name__)
+        if isinstance(value, FunctionType) and value.__qualname__.isidentifier():
+            return None if value.__name__[0] == "_" else _public(value.__module__, value.__name__)
     return None
 
 
 def _replacement(name: str) -> str:
     """How to keep the gradient, for a function such as "scipy.stats.norm.logpdf"."""
-    package, module, *path = *name.split("."), ""
-    if package == "scipy" and module in _OURS:
-        with locked():
-            found: Any = import_module(f"tdispatch.operators.{module}")
-        for part in path[:-1]:
-            found = getattr(found, part, None)
-        if found is not None:
-            return f"call tdispatch.{name.removeprefix('scipy.')} instead"
-    return _ELSE
+    package, module, *path = [*name.split("."), ""]
+    if name in _SPELLED_OTHERWISE:
+        return f"call tdispatch.{_SPELLED_OTHERWISE[name]} instead"
+    if package != "scipy" or module not in _OURS or len(path) < 2:
+        return _ELSE
+    with locked():
+        family = import_module(f"tdispatch.operators.{module}")
+    if path[0] not in family.__all__ or (
+        path[1] and not hasattr(getattr(family, path[0]), path[1])
+    ):
+        return _ELSE
+    has_other_options = module == "fft" or (module == "linalg" and hasattr(np.linalg, path[0]))
+    mind = ", which has NumPy's arguments and results" * (has_other_options and path[0] != "lstsq")
+    return f"call tdispatch.{name.removeprefix('scipy.')} instead{mind}"
 
 
 def explain_conversion() -> tuple[str, str]:

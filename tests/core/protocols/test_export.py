@@ -25,7 +25,7 @@ WAYS_OUT = {
     "assignment to a slice": lambda x: np.zeros(2).__setitem__(slice(None), x),
     "assignment to an element": lambda x: np.zeros(2).__setitem__(0, x),
     "a NumPy function": np.emath.sqrt,
-    "a ufunc": scipy.special.cbrt,
+    "a ufunc": scipy.special.cosdg,
 }
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.integrate
 import scipy.linalg
 import scipy.special
@@ -23,6 +24,7 @@ def test_scipys_ufunc_is_scipys_until_it_is_recorded_or_batched():
     assert td.grad(scipy.special.gammaln)(1.0) == pytest.approx(-np.euler_gamma)
     assert td.grad(scipy.special.digamma)(1.0) == pytest.approx(math.pi**2 / 6)
     assert td.grad(lambda q: scipy.special.zeta(2, q))(1.0) == pytest.approx(-2.4041138063)
+    assert td.grad(scipy.special.log1p)(1.0) == 0.5
     assert td.grad(scipy.special.expit)(0.0) == 0.25
     assert td.grad(lambda y: scipy.special.xlogy.outer([1, 2], y).sum())(2.0) == 1.5
 
@@ -71,6 +73,12 @@ def test_a_users_operator_never_displaces_a_built_in(ufunc):
             "tdispatch.linalg.solve_triangular",
         ),
         (lambda x: scipy.linalg.expm(td.diag(x)), "scipy.linalg.expm", "tdispatch.linalg.expm"),
+        (lambda x: scipy.linalg.cholesky(td.diag(x)), "scipy.linalg.cholesky", "upper=not lower"),
+        (lambda x: scipy.linalg.qr(td.diag(x)), "scipy.linalg.qr", "mode='complete'"),
+        (lambda x: scipy.linalg.eigh(td.diag(x)), "scipy.linalg.eigh", "NumPy's arguments"),
+        (scipy.fft.rfft, "scipy.fft.rfft", "tdispatch.fft.rfft"),
+        (scipy.stats.dirichlet, "scipy.stats.dirichlet,", "tdispatch.stats.dirichlet instead"),
+        (scipy.stats.norm.fit, "scipy.stats.norm.fit", "custom_op"),
         (scipy.stats.rayleigh.pdf, "scipy.stats.rayleigh.pdf", "custom_op"),
         (scipy.integrate.simpson, "scipy.integrate.simpson", "custom_op"),
         (np.ascontiguousarray, r"np.asarray\(x\)", "tdispatch.numpy"),

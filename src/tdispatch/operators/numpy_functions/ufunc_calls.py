@@ -38,6 +38,8 @@ def built_in_of(ufunc: np.ufunc) -> Any:
         return None
     with locked():
         special = import_module("tdispatch.operators.special")
+    if name in ("cbrt", "exp2", "expm1", "log1p"):  # SciPy has its own of these
+        return _numpys(vars(np)[name])
     name = "zeta" if name in ("_zeta", "_riemann_zeta") else name  # which SciPy's zeta calls
     return getattr(special, name) if name in special.__all__ else None
 
