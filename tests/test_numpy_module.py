@@ -96,6 +96,8 @@ def test_gradients_flow_through_the_tensors_in_a_list():
         )
 
     assert td.grad(f)(numpy.array([2.0, 0.0])).tolist() == [4, 4]
+    pair = list(td.ones(2).requires_grad_())
+    assert (np.shape(pair), np.ndim(pair), np.iscomplexobj(pair)) == ((2,), 1, False)
 
 
 def test_ndarray_stands_for_both_kinds_of_array():
@@ -178,3 +180,65 @@ def test_under_jit_its_random_numbers_are_never_frozen():
 def test_tdispatch_itself_gives_the_right_spelling(name, hint):
     with pytest.raises(AttributeError, match=hint):
         getattr(td, name)
+
+
+@pytest.mark.parametrize(
+    "view",
+    calls(
+        "g.reshape(2, order='F'); g.ravel('K'); g.T.ravel('A'); np.require(g, None, 'CW')",
+        "g.astype(float, order='C', copy=False); np.array(g, copy=False, order='C', ndmin=3)",
+        "np.asfortranarray(g); np.asarray(g, order='C'); np.array(g, copy=None, subok=True)",
+    ),
+)
+def test_what_is_a_view_in_numpy_is_one_that_autograd_follows(view):
+    def f(x):
+        g = np.zeros((2, 1))
+        v = eval(view, {"np": np, "g": g}).reshape(2)
+        g[:, 0] = x
+        v[0] *= 3
+        return np.sum(v * x)
+
+    assert td.grad(f)(numpy.array([1.0, 2.0])).tolist() == [6, 4]
+
+
+def test_a_view_that_only_numpy_can_make_is_refused():
+    with pytest.raises(TypeError, match="could not follow"):
+        np.lib.stride_tricks.as_strided(np.ones(4), (2,), (16,))
+
+
+@pytest.mark.parametrize(
+    "write",
+    calls(
+        "a[i][0] = 1; a[i][0] += 1; a[i][1:] *= 2; a[i].fill(1)",
+        "np.add(1, 2 * a[0], out=a[i, None][0]); a[i].sort()",
+    )
+    + (["r = a[i]; r *= 2"] if sys.version_info < (3, 14) else []),
+)
+def test_a_write_to_the_copy_that_a_0d_index_gives_warns(write):
+    with pytest.warns(UserWarning, match=r"writes to a copy.*x\[int\(i\)\]"):
+        exec(f"def f(a, i):\n    {write}\nf(np.ones((2, 2)), np.argmax([0, 1]))")
+
+
+def test_a_write_that_reaches_its_tensor_or_is_meant_for_a_copy_does_not_warn():
+    a, i = np.ones((2, 2)), np.argmax([0, 1])
+    a[i] += 1
+    a[:, i] **= 2
+    a[i, 0] = a[i].sum()
+    a[int(i)][1] -= 1
+    own, element, product, rows = a[i].copy(), a[i, i], a[i] * 2, a[i[None]]
+    for other in (own, element, product, rows):
+        other[...] = 0
+    assert a.tolist() == [[1, 1], [6, 3]]
+
+
+def test_a_list_times_a_0d_integer_warns_that_it_is_not_repeated():
+    n = np.prod([2, 2])
+    for product in (lambda: [1] * n, lambda: n * (1,)):
+        with pytest.warns(UserWarning, match=r"int\(n\)"):
+            assert product().tolist() == [4]
+    assert ([1] * (n / 2)).tolist() == ([1] + n - 3).tolist() == [2]  # noqa: RUF005
+
+
+def test_under_jit_a_float_argument_promotes_weakly_in_r_():
+    joined = td.jit(lambda x, s: np.r_[x, s])
+    assert {joined(np.ones(1, "float32"), s).dtype.name for s in (1.5, 2.5, 3.5)} == {"float32"}

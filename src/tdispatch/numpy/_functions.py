@@ -1,7 +1,7 @@
 """A function or a ufunc of NumPy's as one that runs operators and returns tensors."""
 
-import inspect
 from functools import update_wrapper
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.protocols.numpy_overrides import NumPyFunction, PlainCall
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.library.operators import OverloadPacket
-from tdispatch.library.trees import sequence_like
+from tdispatch.library.trees import leaves_of, sequence_like
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions import FUNCTIONS, built_in_of
 from tdispatch.operators.numpy_functions._table import DTYPES
@@ -42,6 +43,19 @@ def as_tensors(result: Any) -> Any:
     return core.asarray(result) if is_array and result.dtype in DTYPES else result
 
 
+def _from_numpy(result: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
+    """`as_tensors`, but not of a view of a tensor, which would have none of its history."""
+    if type(result) is not Tensor:
+        arrays = [x for x in leaves_of(result) if type(x) is np.ndarray and not x.flags.writeable]
+        for x in tensors_in([args, *kwargs.values()]) if arrays else ():
+            if x.device == "cpu" and any(np.may_share_memory(unwrap(x), y) for y in arrays):
+                raise TypeError(
+                    f"tdispatch.numpy.{name} has no operator for these arguments, and autograd "
+                    f"could not follow NumPy's view. For an ndarray, call numpy.{name} itself"
+                )
+    return as_tensors(result)
+
+
 def _first_tensor(args: Args, kwargs: Kwargs) -> Tensor | None:
     return next(iter(tensors_in([args, *kwargs.values()])), None)
 
@@ -60,12 +74,13 @@ def function_for(fn: Function, module: str) -> Any:
     def general(*args: Any, **kwargs: Any) -> Any:
         if written is None:
             call = Call(name, fn, args, kwargs, prefers_operators=True)
-            return as_tensors(call_function(call, _first_tensor(args, kwargs)))
-        result = written.attempt(args, kwargs)
-        return as_tensors(run_on_numpy(fn, args, kwargs)) if result is NotImplemented else result
+            return _from_numpy(call_function(call, _first_tensor(args, kwargs)), name, args, kwargs)
+        if (result := written.attempt(args, kwargs)) is not NotImplemented:
+            return result
+        return _from_numpy(run_on_numpy(fn, args, kwargs), name, args, kwargs)
 
-    if name in ("shape", "ndim", "size"):  # NumPy's own only read the attribute
-        return _named(inspect.unwrap(fn), None, fn, module)
+    if name in ("shape", "ndim", "size"):
+        return _named(general, PlainCall(attrgetter(name), ("a",), ("",), {}), fn, module)
     return _named(general, route_of(name).plain_call() if has_route else None, fn, module)
 
 

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from backends.libraries import strict
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy_calls import ARRAYS, calls, evaluate
 
@@ -161,3 +162,52 @@ def test_out_may_be_an_operand_and_gets_the_gradient(name):
     steps = np.eye(4).reshape(4, 2, 2) / 4
     assert value == f(x, np)
     assert slopes.ravel().tolist() == [(f(x + e, np) - f(x - e, np)) * 2 for e in steps]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_quantile_is_placed_in_the_precision_of_q(method):
+    for size, q in ((11, np.float32(0.7)), (5, np.float32(0.2))):
+        a = np.arange(float(size))
+        assert_allclose(tnp.quantile(a, q, method=method), np.quantile(a, q, method=method), 1e-6)
+
+
+def test_a_line_of_nans_puts_none_in_the_gradient_of_q():
+    a = np.array([[1, 2], [np.nan, np.nan]])
+    assert td.grad(lambda q: np.nansum(np.nanquantile(a, q, 1)))(0.3) == 1
+
+
+def test_roots_that_are_conjugate_by_chance_keep_their_whole_gradient():
+    def f(a):
+        return abs(np.polyval(np.poly(tnp.array([a + 1j, -1j])), 1 + 2j))
+
+    assert td.grad(f)(0.0) == pytest.approx(-(5**0.5))
+
+
+@pytest.mark.parametrize(
+    "call",
+    calls(
+        "roots([0, 1, -3, 2, 0, 0]); float_power([-inf], 0.5); histogram([1, 3], [0, 2, nan])[0]",
+        "hypot.reduceat([-1.0, 2], [0, 1]); divide(ones(2), 0.0, out=zeros(2), where=False)",
+        "choose([0, 1], [1.0, ones(2, 'float32')]); fft.fftfreq(sum([1, 2]))",
+    ),
+)
+def test_an_odd_call_is_numpys(call):
+    assert_array_equal(*evaluate(call, tnp, {}), *evaluate(call, np, {}), strict=True)
+
+
+def test_an_infinite_tap_spoils_only_its_own_terms_on_another_backend():
+    with strict():
+        found = np.convolve(td.asarray([1.0, 2, 3], device="toy"), [1, np.inf])
+        assert found.tolist() == [1, np.inf, np.inf, np.inf]
+
+
+def test_at_takes_memory_in_proportion_to_its_indices():
+    x = tnp.zeros(10**6)
+    tnp.add.at(x, [1, 1], 1.0)
+    tracemalloc.start()
+    try:
+        tnp.add.at(x, [1, 1], 1.0)
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 100
+    finally:
+        tracemalloc.stop()
+    assert x[1] == 4

@@ -40,6 +40,8 @@ REFUSED_OPTIONS = {
     "np.median(x, 0, out=np.empty(2))": "an ndarray can't hold a gradient",
     "np.fill_diagonal(np.eye(2), x[0])": "an ndarray can't hold a gradient",
     "np.subtract.reduce(x, initial=0, where=x > 1)": "`where` with an unusual ufunc",
+    "np.hypot.reduce(x)": "its steps have kinks where the whole has none",
+    "np.roots(x[0] - 2)": "NumPy drops a last coefficient that is 0",
     "np.add(x, x, casting='no')": "a stricter casting",
 }
 
@@ -91,7 +93,8 @@ def test_each_written_function_has_a_sample_call():
     missing = {name for name in FUNCTIONS if name.rpartition(".")[2] not in called}
     # These are for `tdispatch.numpy` or for methods, and are tested with those.
     assert missing - MAKERS.keys() == {
-        *("asarray_chkfinite", "ascontiguousarray", "asfortranarray", "fromfunction", "row_stack"),
+        *("asarray_chkfinite", "ascontiguousarray", "asfortranarray", "fromfunction"),
+        *("require", "row_stack"),
         *("ndarray.astype", "ufunc.__call__"),
     }
 

@@ -74,5 +74,8 @@ def test_flat_and_tobytes_read_in_c_order():
     assert [int(item) for item in x.flat] == np.asarray(x.flat).tolist() == list(array.flat)
     assert (len(x.flat), x.tobytes()) == (6, array.tobytes())
     assert x.argpartition(1, 0).tolist() == array.argsort(0).tolist()
+    assert (x.flat == 3).tolist() == (array.flat == 3).tolist()
+    assert (x.flat > x.T.flat).tolist() == (array.flat > array.T.flat).tolist()
+    assert x.flat[[]].shape == (0,)
     with pytest.raises(IndexError):
         x.flat[6]

@@ -11,6 +11,9 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport uint64_t
 
+from warnings import warn
+
+from tdispatch._core.base.messages import picked_copy_warning
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.autograd.copy_on_write cimport copy_all_out, copy_out, may_spare_some
@@ -60,6 +63,7 @@ cdef object run_writing(Writing self, Operator op, Keys keys, PyObject** args):
 cdef inline bint is_ready(PyObject* value) noexcept:
     return is_tensor(value) and not (
         (<Tensor>value).read_only or (<Tensor>value).storage.guards or (<Tensor>value).storage.saved
+        or (<Tensor>value).storage.is_picked
     )
 
 
@@ -100,6 +104,9 @@ cdef int check_writable(Operator op, int position, Tensor tensor) except -1:
 
 
 cdef int prepare_write(Operator op, PyObject** args, int position, Tensor tensor) except -1:
+    if tensor.storage.is_picked:
+        warn(picked_copy_warning())
+        tensor.storage.is_picked = False
     check_writable(op, position, tensor)
     tensor.storage.edits += 1
     if of_thread() is None:

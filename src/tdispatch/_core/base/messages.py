@@ -133,3 +133,17 @@ def changed_number_warning(slot: str) -> UserWarning:
 
 def no_diagonals_error(name: str, shape: tuple[int, ...]) -> ValueError:
     return ValueError(f"{name} takes a matrix or a stack of them, got shape {shape}")
+
+
+def picked_copy_warning() -> UserWarning:
+    return UserWarning(
+        "this writes to a copy: `x[i]` with a 0-d tensor `i` is no view of x, as it is with an "
+        "integer of NumPy's. To write to x, use x[int(i)] or x[i, j] = ...; or else x[i].copy()"
+    )
+
+
+def repeated_list_warning() -> UserWarning:
+    return UserWarning(
+        "a list times a 0-d tensor multiplies its elements, where an integer of NumPy's repeats "
+        "the list. Write list * int(n) to repeat it, or make the list a tensor"
+    )

@@ -11,7 +11,10 @@ cdef object call_offering(Packet packet, PyObject** operands, int count, int pas
 
 
 cdef inline bint is_worth_reusing(PyObject* operand) noexcept:
-    return KNOWS_TEMPORARIES and is_tensor(operand) and (<Tensor>operand).storage.nbytes >= LARGE
+    return (
+        KNOWS_TEMPORARIES and is_tensor(operand) and (<Tensor>operand).storage.nbytes >= LARGE
+        and not (<Tensor>operand).storage.is_picked
+    )
 
 
 cdef inline PyObject* offered_for(

@@ -11,7 +11,7 @@ from warnings import warn
 import numpy as np
 
 from tdispatch._core.base import upcalls
-from tdispatch._core.base.messages import changed_number_warning
+from tdispatch._core.base.messages import changed_number_warning, repeated_list_warning
 
 from tdispatch._core.base.capi cimport (
     PyVectorcall_NARGS,
@@ -19,6 +19,7 @@ from tdispatch._core.base.capi cimport (
     is_tuple,
     items_of,
     mark_method_descriptor,
+    refcount,
     set_type_attribute,
     size_of,
     small_int,
@@ -30,7 +31,7 @@ from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.temporaries cimport call_offering, is_worth_reusing
 from tdispatch._core.tensors.basic_index cimport is_basic_item
-from tdispatch._core.tensors.tensor cimport Tensor, is_strided
+from tdispatch._core.tensors.tensor cimport Tensor, is_strided, is_tensor
 
 cdef extern from "slots.h":
     enum: TD_SLOT_COUNT
@@ -89,7 +90,14 @@ cdef object on_binary(int slot, object left, object right):
 cdef object on_inplace(int slot, object left, object right):
     if type(left) is Tensor and (<Tensor>left).storage.was_number:
         warn(changed_number_warning(names[slot]))
+    allow_augmenting(<PyObject*>left)
     return on_binary(slot, left, right)
+
+
+cdef inline void allow_augmenting(PyObject* left) noexcept:
+    """In `x[i] += y` only the stack holds the copy, and Python goes on to assign it to x."""
+    if is_tensor(left) and (<Tensor>left).storage.is_picked and (<Tensor>left).view is None:
+        (<Tensor>left).storage.is_picked = refcount(left) > 1
 
 
 cdef inline object on_power(int slot, object left, object right):
@@ -112,6 +120,8 @@ cdef object on_number_power(int slot, object left, object right):
         return on_inplace(slot, left, right) if in_place else on_binary(slot, left, right)
     if in_place and (<Tensor>left).storage.was_number:
         warn(changed_number_warning(names[slot]))
+    if in_place:
+        allow_augmenting(<PyObject*>left)
     args[0], args[1] = <PyObject*>left, <PyObject*>right
     if is_worth_reusing(args[0]):
         return call_offering(<Packet>powers[in_place][power], args, 2, 1)
@@ -146,6 +156,10 @@ cdef object on_other_operand(int slot, object left, object right):
     operand = as_operand(right, left) if on_right else as_operand(left, right)
     if operand is NotImplemented:
         return NotImplemented
+    tensor, other = (left, right) if on_right else (right, left)
+    if isinstance(other, (list, tuple)) and names.get(slot) == "mul":
+        if not tensor.ndim and tensor.dtype.kind in "iu":
+            warn(repeated_list_warning())
     args[0], args[1] = <PyObject*>left, <PyObject*>right
     args[on_right] = <PyObject*>operand
     return call_operator(slot, args, 2)

@@ -51,6 +51,8 @@ cdef class Subscripts:
         cdef Tensor part = <Tensor>result
         if type(result) is Tensor and is_batched(part) and part.ndim and is_basic_in_a_loop(index):
             (<Level>part.storage.level).copies.selections.add(part.storage.born)
+        elif type(result) is Tensor and part.ndim and is_basic_but_for_tensors(index):
+            part.storage.is_picked = True
         return result
 
     cdef object select(self, Tensor x, object index):
@@ -129,6 +131,19 @@ cdef class Subscripts:
         if theirs[-1] >= len(theirs):
             view = <Tensor?>call(self.permute, view, (*theirs, *others, *range(axis, view.ndim)))
         return view, tuple(positions)
+
+
+cdef bint is_basic_but_for_tensors(object index) except -1:
+    """Whether it has 0-d integer tensors, and would be basic with NumPy's integers for those."""
+    cdef bint found = False
+    for item in <tuple>index if type(index) is tuple else (index,):
+        if type(item) is Tensor:
+            if (<Tensor>item).ndim or kind_of(item) != INTEGERS or is_batched(<Tensor>item):
+                return False
+            found = True
+        elif type(item) is not slice and item is not Ellipsis and as_int(item) is NotImplemented:
+            return False
+    return found
 
 
 cdef bint is_basic_in_a_loop(object index) except -1:

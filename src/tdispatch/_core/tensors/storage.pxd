@@ -32,6 +32,7 @@ cdef class Storage:
     cdef unsigned char is_block  # the owner is from `take_block`, and has room to spare
     cdef unsigned char borrowed  # the caller gave an array, not a Tensor, and may reuse it unseen
     cdef unsigned char was_number  # a running transform made it of its caller's number
+    cdef unsigned char is_picked  # an unwritten copy by `x[i]`, where NumPy's integer gives a view
     cdef unsigned char is_exposed  # a user has been given an array on it
     cdef unsigned char is_taped  # a `checkpoint` has saved a value from it
     cdef unsigned char is_lent  # batched: the values are not its own, so a write copies them first

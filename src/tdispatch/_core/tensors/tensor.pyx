@@ -106,6 +106,7 @@ cdef inline bint is_reusable(Tensor tensor) noexcept:
         and tensor.storage.start == <char*>tensor.storage.small
         and tensor.storage.rebound is None and tensor.storage.leaf_views is None
         and tensor.storage.level is None and not tensor.storage.borrowed
+        and not tensor.storage.is_picked
     )
 
 

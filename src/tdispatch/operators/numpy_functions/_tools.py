@@ -1,7 +1,7 @@
 """What several families need."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +13,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions._table import Axes
+from tdispatch.operators.numpy_functions._table import Axes, tensor, weak
 
 Array = np.ndarray[Any, Any]
 
@@ -33,6 +33,19 @@ def inexact(x: Tensor) -> Any:
 
 def double(x: Tensor) -> Any:
     return cast(x, np.result_type(x.dtype, np.float64))
+
+
+def promoted(values: Iterable[Any], like: Tensor | None) -> list[Any]:
+    """As tensors of one dtype, to which Python's numbers promote weakly."""
+    values = [tensor(value) if value is None else weak(value, like) for value in values]
+    dtype = np.result_type(*(x.dtype if type(x) is Tensor else _zero_like(x) for x in values))
+    device = None if like is None else like.device
+    return [cast(x, dtype) if type(x) is Tensor else core.asarray(x, dtype, device) for x in values]
+
+
+def _zero_like(number: Any) -> Any:
+    """Of its kind. `type` would not do for the stand-in that `jit` gives for a float."""
+    return next(kind() for kind in (bool, int, float, complex) if isinstance(number, kind))
 
 
 def with_ndim(x: Tensor, ndim: int) -> Any:

@@ -43,9 +43,13 @@ def _portable(xp: Any, a: Array, v: Array, full: bool) -> Array:
         return _portable(xp, xp.cast(a, xp.int32), xp.cast(v, xp.int32), full) != 0
     a, v = (a, v) if a.shape[-1] >= v.shape[-1] else (v, a)
     taps, v = v.shape[-1], xp.flip(v, axis=-1)
-    if full:
-        border = xp.zeros_like(a[..., : taps - 1])
-        a = xp.concat([border, a, border], axis=-1)
+    if full:  # not by padding a, since 0 times an infinite tap is NaN
+        border = xp.zeros_like(a[..., : taps - 1] * v[..., :1])
+        terms = (a * v[..., i : i + 1] for i in range(taps))
+        return sum(
+            xp.concat([border[..., i:], term, border[..., :i]], axis=-1)
+            for i, term in enumerate(terms)
+        )
     size = a.shape[-1] - taps + 1
     if size < taps:
         return xp.stack([xp.sum(a[..., i : i + taps] * v, axis=-1) for i in range(size)], axis=-1)

@@ -39,7 +39,7 @@ def bincount(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) ->
 
 @implements()
 def digitize(x: Tensor, bins: Tensor, right: bool = False) -> Any:
-    if bins.ndim != 1 or "c" in (x.dtype.kind, bins.dtype.kind):
+    if bins.ndim != 1 or "c" in (x.dtype.kind, bins.dtype.kind) or peek_any(core.isnan(bins)):
         return NotImplemented
     rises, falls = core.any(bins[1:] > bins[:-1]), core.any(bins[1:] < bins[:-1])
     refuse(rises & falls, ValueError("bins must be increasing or decreasing"))
@@ -64,17 +64,23 @@ def _even_edges(a: Tensor, count: int, bounds: Any, least: Any) -> Any:
     return edges
 
 
+def _is_sequence(bins: Any) -> bool:
+    return isinstance(bins, list | tuple) or np.ndim(bins) > 0
+
+
 def _edges(a: Tensor, bins: Any, bounds: Any, least: Any = bool) -> Any:
     """Even ones have the dtype of the bounds, promoted with `least`."""
     if a.dtype.kind in "bc" or getattr(bins, "size", 1) == 0:
         raise NotOurs
     if isinstance(bins, str):
         bins = np.histogram_bin_edges(read(a), bins, read(bounds)).size - 1
-    if not np.ndim(bins):
+    if not _is_sequence(bins):
         return _even_edges(a, operator.index(bins), bounds, least)
     edges = tensor(bins, a)
     if edges.ndim != 1:
         raise ValueError(f"the edges of the bins must be a vector, got shape {edges.shape}")
+    if peek_any(core.isnan(edges)):
+        raise NotOurs
     refuse(edges[1:] < edges[:-1], ValueError("the edges of the bins must increase"))
     return edges
 
@@ -118,7 +124,7 @@ def histogram(
     edges = histogram_bin_edges(a, bins, range, weights)
     if edges is NotImplemented:
         return edges
-    found = _bins_of(flat(a), edges, not np.ndim(bins) and edges.dtype == np.float64)
+    found = _bins_of(flat(a), edges, not _is_sequence(bins) and edges.dtype == np.float64)
     counts = _tally(found, weights if weights is None else flat(weights), edges.size)[:-1]
     counts = counts if weights is None else cast(counts, weights.dtype)
     if density:
@@ -140,7 +146,7 @@ def histogramdd(
         raise ValueError(
             f"a sample of shape {points.shape} is no matrix with a weight for each point"
         )
-    each = bins if isinstance(bins, list | tuple) or np.ndim(bins) else [bins] * len(columns)
+    each = bins if _is_sequence(bins) else [bins] * len(columns)
     bounds = [None] * len(columns) if range is None else range
     edges = [_edges(*along_one) for along_one in zip(columns, each, bounds, strict=True)]
     places = 0
@@ -164,7 +170,7 @@ def histogram2d(
     density: bool | None = None,
     weights: Tensor | None = None,
 ) -> Any:
-    is_shared = (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) > 2
+    is_shared = _is_sequence(bins) and len(bins) > 2
     counts, edges = histogramdd(
         [x, y], [bins, bins] if is_shared else bins, range, density, weights
     )

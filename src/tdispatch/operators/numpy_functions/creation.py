@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.tensors.replayed_views import layout_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Dtype, Weak, implements
 from tdispatch.operators.numpy_functions._tools import cast, double, read, refuse, with_ndim
+from tdispatch.operators.numpy_functions.shapes import in_order
 
 
 @implements()
@@ -21,12 +23,8 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Any:
-    """Only for an `order`. Every other call has a route."""
-    if copy is False or ndmin or order not in ("C", "F"):
-        return NotImplemented
-    x = cast(object if order == "C" else object.T, dtype)
-    x = core.copy(x) if copy else core.reshape(core.ravel(x), x.shape)
-    return x if order == "C" else x.T
+    """Only for an `order`, or `subok`. Every other call has a route."""
+    return with_ndim(in_order(object, dtype, order, copy), ndmin)
 
 
 @implements("asarray", "asanyarray")
@@ -38,19 +36,28 @@ def asarray(
 
 @implements()
 def ascontiguousarray(a: Tensor, dtype: Dtype = None) -> Any:
-    a = with_ndim(cast(a, dtype), 1)
-    return core.reshape(core.ravel(a), a.shape)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @implements()
 def asfortranarray(a: Tensor, dtype: Dtype = None) -> Any:
-    return ascontiguousarray(a.T, dtype).T
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements()
+def require(a: Tensor, dtype: Dtype = None, requirements: Any = None) -> Any:
+    wanted = {str(name)[0].upper() for name in requirements or ()}
+    if wanted - {*"CFAWOE"} or {"C", "F"} <= wanted:
+        return NotImplemented
+    order = next(iter(wanted & {"C", "F"}), None)
+    is_read_only = "W" in wanted and layout_of(a)[1]
+    return in_order(a, dtype, order, "O" in wanted or is_read_only or None)
 
 
 @implements()
 def asarray_chkfinite(a: Tensor, dtype: Dtype = None, order: str | None = None) -> Any:
     refuse(~core.isfinite(a), ValueError("the array must hold no NaN or infinity"))
-    return asarray(a, dtype, order) if order else cast(a, dtype)
+    return asarray(a, dtype, order)
 
 
 def _declare_like(name: str, make: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
 from tdispatch.operators._declare import core
+from tdispatch.operators._rules import written_to
 from tdispatch.operators.numpy_functions._table import Out, Weak, implements, tensor
 from tdispatch.operators.numpy_functions._tools import cast, inexact
 
@@ -60,11 +61,10 @@ def clip(
     max: Weak = None,
 ) -> Any:
     """Only for `out`. Every other call that means something has a route."""
-    if type(out) is not Tensor or any(x is not None for x in (a_min, a_max)) == any(
-        x is not None for x in (min, max)
-    ):
+    given = [pair for pair in ((a_min, a_max), (min, max)) if any(x is not None for x in pair)]
+    if type(out) is not Tensor or len(given) != 1:
         return NotImplemented
-    return core.clip(a, min if a_min is None else a_min, max if a_max is None else a_max, out=out)
+    return written_to(out, core.broadcast_to(core.clip(a, *given[0]), out.shape), "numpy.clip")
 
 
 def _finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Dtype, Out, implements, tensor
-from tdispatch.operators.numpy_functions._tools import with_ndim
+from tdispatch.operators.numpy_functions._tools import promoted, with_ndim
 from tdispatch.operators.numpy_functions.shapes import atleast_3d
 
 
@@ -98,10 +96,7 @@ def block(arrays: Any) -> Any:
 def side_by_side(items: list[Any], *, as_columns: bool) -> Any:
     """`np.r_[items]` or `np.c_[items]`, in which a Python number promotes weakly."""
     like = next(iter(tensors_in(items)), None)
-    pieces = [tensor(x, like) for x in items]
-    pairs = zip(items, pieces, strict=True)
-    dtype = np.result_type(*(x if type(x) in (int, float, complex) else y.dtype for x, y in pairs))
+    pieces = promoted(items, like)
     if as_columns:
-        pieces = [x if x.ndim > 1 else with_ndim(x, 2).T for x in pieces]
-    pieces = [with_ndim(x, 1) for x in pieces]
-    return concatenate(pieces, -as_columns, dtype=dtype, casting="unsafe")
+        return core.concat([x if x.ndim > 1 else with_ndim(x, 2).T for x in pieces], -1)
+    return core.concat([with_ndim(x, 1) for x in pieces])

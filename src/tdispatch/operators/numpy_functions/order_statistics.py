@@ -139,7 +139,7 @@ _BETWEEN_TWO: dict[str, Callable[[Any, Any], Any]] = {
 def _interpolated(ordered: Tensor, counts: Tensor, places: Tensor, dtype: Any) -> Any:
     below = core.floor(places.detach())
     lower, upper = _at(ordered, counts, below), _at(ordered, counts, below + 1)
-    share, gap = cast(places - below, dtype), upper - lower
+    share, gap = cast(places - below, dtype), core.where(counts > 0, upper - lower, 0)
     return core.where(share < 0.5, lower + gap * share, upper - gap * (1 - share))
 
 
@@ -147,12 +147,11 @@ def _quantiles(lines: Tensor, q: Any, method: str, skips_nan: bool) -> Any:
     """Each line's, along the last axis."""
     shares = flat(tensor(q, lines))
     ordered, counts = _ordered(lines, skips_nan)
+    n = cast(counts, shares.dtype) if shares.dtype.kind == "f" else counts  # q's dtype rounds
     if method in _ON_AN_ELEMENT or (method == "linear" and shares.dtype.kind != "f"):
-        return _at(
-            ordered, counts, _ON_AN_ELEMENT.get(method, _BETWEEN_TWO["linear"])(counts, shares)
-        )
+        return _at(ordered, counts, _ON_AN_ELEMENT.get(method, _BETWEEN_TWO["linear"])(n, shares))
     dtype = np.result_type(ordered.dtype, q.dtype if type(q) is Tensor else 1.0, 1.0)
-    return _interpolated(ordered, counts, _BETWEEN_TWO[method](counts, shares), dtype)
+    return _interpolated(ordered, counts, _BETWEEN_TWO[method](n, shares), dtype)
 
 
 def _declare_quantile(name: str, whole: int, skips_nan: bool) -> None:

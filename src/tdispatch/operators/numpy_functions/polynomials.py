@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators import linalg
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions._table import Weak, implements
-from tdispatch.operators.numpy_functions._tools import cast, inexact, read, refuse, with_ndim
+from tdispatch.operators.numpy_functions._table import NotOurs, Weak, implements
+from tdispatch.operators.numpy_functions._tools import cast, inexact, read, with_ndim
 from tdispatch.operators.numpy_functions.convolution import convolve
 from tdispatch.operators.numpy_functions.linalg import eigvals, lstsq
 from tdispatch.operators.numpy_functions.order_statistics import sort_complex
@@ -106,11 +107,13 @@ def poly(seq_of_zeros: Tensor) -> Any:
     zeros = with_ndim(seq_of_zeros, 1)
     if not zeros.size or zeros.ndim > 2 or len(set(zeros.shape)) > 1:
         return NotImplemented
+    # Complex roots that have a gradient may move apart, though they are in pairs now.
+    may_be_real = not (zeros.dtype.kind == "c" and zeros.requires_grad)
     zeros = eigvals(zeros) if zeros.ndim == 2 else inexact(zeros)
     p = one = core.ones(1, zeros.dtype, device=zeros.device)
     for zero in zeros:
         p = convolve(p, core.concat([one, -zero[None]]))
-    if zeros.dtype.kind != "c":
+    if zeros.dtype.kind != "c" or not may_be_real:
         return p
     is_paired = peek_any(sort_complex(zeros) != sort_complex(zeros.conj())) is False
     return core.real(p) if is_paired else p
@@ -123,7 +126,11 @@ def roots(p: Tensor) -> Any:
     p = inexact(_without_leading_zeros(p))
     if p.size < 2:
         return p[:0]
-    refuse(p[0] == 0, ValueError("the roots have no gradient while the first coefficient is 0"))
+    if peek_any((p[0] == 0) | (p[-1] == 0)):
+        if p.requires_grad or level_of(p):
+            raise NotOurs  # NumPy would drop that coefficient, and its gradient
+        count = int(np.flatnonzero(read(p))[-1]) + 1
+        return core.pad(roots(p[:count]), (0, p.size - count))
     shift = core.eye(p.size - 2, p.size - 1, dtype=p.dtype, device=p.device)
     return eigvals(core.concat([(-p[1:] / p[0])[None], shift]))
 

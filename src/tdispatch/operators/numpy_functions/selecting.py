@@ -10,8 +10,8 @@ from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import broadcast_shapes
-from tdispatch.operators.numpy_functions._table import Out, Weak, implements, tensor, weak
-from tdispatch.operators.numpy_functions._tools import cast, flat, refuse
+from tdispatch.operators.numpy_functions._table import Out, Weak, implements, tensor
+from tdispatch.operators.numpy_functions._tools import cast, flat, promoted, refuse
 
 
 def within(indices: Tensor, size: int, mode: str) -> Any:
@@ -35,7 +35,8 @@ def take(
 
 
 @implements()
-def choose(a: Tensor, choices: list[Tensor], out: Out = None, mode: str = "raise") -> Any:
+def choose(a: Tensor, choices: Any, out: Out = None, mode: str = "raise") -> Any:
+    choices = promoted(choices if isinstance(choices, list | tuple) else tensor(choices, a), a)
     a, *choices = core.broadcast_arrays([within(a, len(choices), mode), *choices])
     wrong = (a < 0) | (a >= len(choices))
     refuse(wrong, ValueError(f"an index is not that of one of the {len(choices)} choices"))
@@ -48,9 +49,7 @@ def select(condlist: list[Tensor], choicelist: Any, default: Weak = 0) -> Any:
         raise ValueError("select needs one choice for each condition, and at least one")
     if any(condition.dtype != bool for condition in condlist):
         raise TypeError(f"conditions must be bool, got {[str(x.dtype) for x in condlist]}")
-    choices = [weak(choice, condlist[0]) for choice in choicelist]
-    dtype = np.result_type(*(getattr(x, "dtype", x) for x in (*choices, default)))
-    result = core.asarray(default, dtype, condlist[0].device)
+    *choices, result = promoted([*choicelist, default], condlist[0])
     for condition, choice in zip(condlist[::-1], choices[::-1], strict=True):
         result = core.where(condition, choice, result)
     return result

@@ -2,16 +2,18 @@
 
 import operator
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tdispatch._core.base.observers import unobserved
+from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.operators._declare import core
-from tdispatch.operators.numpy_functions._table import Dtype, implements
-from tdispatch.operators.numpy_functions._tools import along, flat, read, with_ndim
+from tdispatch.operators.numpy_functions._table import Dtype, NotOurs, implements
+from tdispatch.operators.numpy_functions._tools import along, cast, flat, read, with_ndim
 
 
 def _one_or_all(results: list[Tensor]) -> Any:
@@ -100,37 +102,55 @@ def rollaxis(a: Tensor, axis: int, start: int = 0) -> Any:
     return core.moveaxis(a, axis, start - (axis < start))
 
 
-def _order_of(a: Tensor, order: str | None) -> Literal["C", "F"] | None:
-    """None where it follows strides that are neither, or that only the backend knows."""
-    if order not in ("A", "K"):
-        return {None: "C", "C": "C", "F": "F"}.get(order)  # type: ignore[return-value]
-    if a.device != "cpu" or type(array := unwrap(a)) is not np.ndarray:
-        return None
-    if array.flags.fnc:
-        return "F"
-    return "C" if order == "A" or array.flags.c_contiguous else None
+def _axes_in(order: str | None, a: Tensor) -> list[int]:
+    """From the slowest to the fastest. "A" and "K" go by the strides, which the CPU alone shows."""
+    axes = list(range(a.ndim))
+    if order in (None, "C", "F"):
+        return axes[::-1] if order == "F" else axes
+    if order not in ("A", "K") or a.device != "cpu" or level_of(a):
+        raise NotOurs
+    strides, is_fortran = unobserved(lambda: (unwrap(a).strides, unwrap(a).flags.fnc))
+    if order == "A":
+        return axes[::-1] if is_fortran else axes
+    if any(stride <= 0 < size - 1 for stride, size in zip(strides, a.shape, strict=True)):
+        raise NotOurs  # and then NumPy copies
+    return sorted(axes, key=lambda axis: -strides[axis])
+
+
+def in_order(a: Tensor, dtype: Any, order: str | None, copy: bool | None) -> Any:
+    """With this dtype and this layout, and as `copy` says."""
+    if order not in ("C", "F"):
+        return core.asarray(a, dtype, copy=copy)
+    x = a if order == "C" else a.T
+    if copy:
+        laid_out = core.copy(cast(x, dtype))
+    else:
+        x = core.asarray(x, dtype, copy=copy)
+        laid_out = core.reshape(core.ravel(x), x.shape)
+        is_checked = copy is False and x.device == "cpu" and not level_of(x)
+        if is_checked and not unobserved(lambda: unwrap(x).flags.c_contiguous):
+            raise ValueError(f"the order {order!r} needs a copy, and copy is False")
+    return laid_out if order == "C" else laid_out.T
 
 
 @implements()
 def reshape(a: Tensor, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
-    shape, found = read(shape), order != "K" and _order_of(a, order)
-    if not found:
-        return NotImplemented
-    sizes = np.atleast_1d(shape).tolist()
-    if found == "C":
+    sizes = np.atleast_1d(read(shape)).tolist()
+    if order == "K":
+        raise ValueError("reshape takes the orders 'C', 'F' and 'A'")
+    if order != "F" and _axes_in(order, a) == sorted(range(a.ndim)):
         return core.reshape(a, sizes, copy=copy)
     return core.reshape(a.T, sizes[::-1], copy=copy).T
 
 
 @implements()
 def ravel(a: Tensor, order: str = "C") -> Any:
-    found = _order_of(a, order)
-    return core.ravel(a, found) if found else NotImplemented
+    return core.ravel(core.permute_dims(a, _axes_in(order, a)))
 
 
 @implements()
 def copy(a: Tensor, order: str = "K", subok: bool = False) -> Any:
-    return core.copy(a.T).T if order == "F" else core.copy(a)
+    return in_order(a, None, order, True)
 
 
 @implements()
@@ -162,6 +182,6 @@ def _astype(
     subok: bool = True,
     copy: bool = True,
 ) -> Any:
-    if order != "K" or casting == "same_value" or not np.can_cast(a.dtype, dtype, casting):
+    if casting == "same_value" or not np.can_cast(a.dtype, dtype, casting):
         return NotImplemented
-    return core.astype(a, dtype, copy=bool(copy))
+    return in_order(a, dtype, order, bool(copy) or None)

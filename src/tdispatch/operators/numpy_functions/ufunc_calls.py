@@ -1,6 +1,7 @@
 """Calling any ufunc that has an operator, with any of its options."""
 
 import sys
+from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from tdispatch._core.base.locking import locked
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.peeking import peek_any
 from tdispatch.library.operators import get_operator
 from tdispatch.library.ufuncs import operator_made_from
 from tdispatch.operators._declare import core
@@ -19,6 +21,7 @@ from tdispatch.operators.numpy_functions._table import (
     NotOurs,
     Weak,
     implements,
+    tensor,
 )
 from tdispatch.operators.numpy_functions._tools import cast
 from tdispatch.operators.numpy_functions.ufuncs import BY_UFUNC
@@ -104,7 +107,10 @@ def call(
             core.where(where, x, x.dtype.type(harmless)) if type(x) is Tensor else x
             for x in operands
         ]
-    results = op(*operands, **options)
+    has_number = where is not True and any(type(x) is not Tensor for x in operands)
+    is_unused = has_number and peek_any(tensor(where)) is False  # a number can't be left out
+    with np.errstate(all="ignore") if is_unused else nullcontext():
+        results = op(*operands, **options)
     pairs = list(zip(results if ufunc.nout > 1 else [results], outs, strict=True))
     for result, target in pairs:  # all before the first write
         if target is not None:

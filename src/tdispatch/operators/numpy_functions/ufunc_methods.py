@@ -11,6 +11,7 @@ from tdispatch.operators.numpy_functions._table import (
     FUNCTIONS,
     Axes,
     Dtype,
+    NotOurs,
     Target,
     Weak,
     implements,
@@ -30,13 +31,15 @@ _SCANS = {np.add: core.cumulative_sum, np.multiply: core.cumulative_prod}
 # These may combine their elements in any grouping, and so in a few large steps.
 _ASSOCIATIVE = {
     *(np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin),
-    *(np.logaddexp, np.logaddexp2, np.hypot),
+    *(np.logaddexp, np.logaddexp2),
     *(np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor),
 }
 
 
 def _for_folding(ufunc: np.ufunc, x: Tensor, dtype: Any) -> Any:
     """In the dtype in which NumPy would combine its elements."""
+    if ufunc is np.hypot:  # its steps have kinks where the whole has none. That is `linalg.norm`
+        raise NotOurs
     with np.errstate(all="ignore"):
         return cast(x, ufunc.reduce(np.ones(1, x.dtype), dtype=dtype, keepdims=True).dtype)
 
@@ -146,19 +149,35 @@ def _turns(places: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
     return np.split(order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1])
 
 
+def _places(a: Tensor, indices: Any) -> list[Tensor]:
+    """For each axis, where the elements of `a[indices]` lie along it."""
+    items = indices if type(indices) is tuple else (indices,)
+    if 0 < len(items) <= a.ndim and not any(
+        x is None or x is ... or type(x) is slice for x in items
+    ):
+        leading = [tensor(item, a) for item in items]
+        if all(x.dtype.kind in "iu" for x in leading):  # in time that follows these, and not `a`
+            rest = np.indices(a.shape[len(items) :], sparse=True)
+            leading = [x[(...,) + (None,) * len(rest)] for x in leading]
+            grids = [core.asarray(x, device=leading[0].device) for x in rest]
+            return list(core.broadcast_arrays([*leading, *grids]))
+    grids = [core.asarray(x, device=a.device) for x in np.indices(a.shape, sparse=True)]
+    return [core.broadcast_to(grid, a.shape)[indices] for grid in grids]
+
+
 @implements("ufunc.at")
 def at(ufunc: np.ufunc, a: Target, indices: Any, b: Weak = None, /) -> Any:
     op = operator_of(ufunc)
     if not a.ndim or ufunc.nout > 1 or ufunc.signature or ufunc.nin != 1 + (b is not None):
         return NotImplemented
-    grids = [core.asarray(x, device=a.device) for x in np.indices(a.shape, sparse=True)]
-    places = [core.broadcast_to(grid, a.shape)[indices] for grid in grids]
+    places = _places(a, indices)
     values = [] if b is None else [core.broadcast_to(tensor(b, a), places[0].shape)]
     if ufunc in (np.add, np.subtract) and np.can_cast(values[0].dtype, a.dtype, "same_kind"):
         terms = cast(values[0], a.dtype)
         return core.scatter_add_(a, places, terms if ufunc is np.add else -terms)
     places, values = list(map(flat, places)), list(map(flat, values))
-    positions = np.ravel_multi_index(read(places), a.shape)
+    core.gather(a.detach(), places)  # for its check of the bounds
+    positions = np.ravel_multi_index(read(places), a.shape, "wrap")
     # On a copy, so that an error in a later turn leaves `a` as it was.
     distinct, first, inverse = np.unique(positions, return_index=True, return_inverse=True)
     index = tuple(place[first] for place in places)

@@ -68,7 +68,12 @@ heaviside = _declare(
     {"x1": flat, "x2": lambda grad, x1: core.where(x1 == 0, grad, 0)},
 )
 ldexp = _declare(
-    np.ldexp, "x1 * 2 ** x2, exactly.", {"x1": lambda grad, x2: ldexp(grad, x2), "x2": None}
+    np.ldexp,
+    "x1 * 2 ** x2, exactly.",
+    {
+        "x1": lambda grad, x2: ldexp(grad, cast(x2, np.int32 if x2.dtype.kind == "f" else None)),
+        "x2": None,
+    },
 )
 
 
@@ -87,6 +92,11 @@ def _in_loop_dtypes(ufunc: np.ufunc, fn: Callable[..., Any]) -> Callable[..., An
 def _kind_of(number: Any) -> Any:
     kind = next(kind for kind in (bool, int, float, complex) if isinstance(number, kind))
     return np.dtype(bool) if kind is bool else kind
+
+
+def _float_power(x1: Tensor, x2: Tensor) -> Any:
+    """`pow` takes the root for one exponent of 0.5, and that of -inf is NaN."""
+    return core.where((x1 == -math.inf) & (x2 == 0.5), math.inf, x1) ** x2
 
 
 def _modf(x: Tensor) -> tuple[Any, Any]:
@@ -120,7 +130,7 @@ BY_UFUNC |= {
     np.radians: deg2rad,
     np.degrees: rad2deg,
     np.divmod: lambda x1, x2: (core.floor_divide(x1, x2), core.remainder(x1, x2)),
-    np.float_power: _in_loop_dtypes(np.float_power, core.pow),
+    np.float_power: _in_loop_dtypes(np.float_power, _float_power),
     np.frexp: _in_loop_dtypes(np.frexp, _frexp),
     np.modf: _in_loop_dtypes(np.modf, _modf),
     np.spacing: _in_loop_dtypes(np.spacing, _spacing),

@@ -28,6 +28,9 @@ _NUMPYS_OWN = (
     "initial", "where", "mean", "descending", "dtype", "casting", "order", "subok", "signature",
 )  # fmt: skip
 
+# NumPy's view of a tensor would be one that autograd does not know of.
+_VIEWING = ("astype", "ravel", "reshape")
+
 # Each is the operator of its name. This many of its arguments stand where NumPy has them.
 _OPERATORS = {
     "all": 1, "any": 1, "argmax": 1, "argmin": 1, "argsort": 1, "astype": 1, "clip": 2, "copy": 0,
@@ -58,7 +61,7 @@ def _like_numpy(name: str) -> Callable[..., Any]:
         if result is not NotImplemented:
             return result
         _check_keywords(name, kwargs, route_of(route).names)
-        result = call_function(Call(route, fn, (self, *args), kwargs), self)
+        result = call_function(Call(route, fn, (self, *args), kwargs, name in _VIEWING), self)
         return core.asarray(result) if isinstance(result, np.ndarray | np.generic) else result
 
     method.__name__, method.__qualname__ = name, f"Tensor.{name}"

@@ -9,6 +9,7 @@ import numpy as np
 from tdispatch._core.protocols.numpy_overrides import PlainCall
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import core
 from tdispatch.operators._einsum import einsum
 from tdispatch.operators._rules import operand
@@ -32,7 +33,7 @@ def call_function(call: Call, x: Tensor | None) -> Any:
     """Lists go to the device of `x`, which is among the arguments."""
     name, fn, args, kwargs, _ = call
     if name in DESCRIPTIONS:
-        return fn(*map(_stand_in, args), **{key: _stand_in(v) for key, v in kwargs.items()})
+        return fn(*map_leaves(_stand_in, args), **map_leaves(_stand_in, kwargs))
     if name in VARIADIC and args:
         return call.answer(partial(VARIADIC[name], x, args, kwargs))
     return call.answer(partial(call_by_route, name, x, args, kwargs) if name in ROUTES else None)
@@ -64,7 +65,10 @@ def _where(x: Tensor | None, args: Args, kwargs: Kwargs) -> Any:
 
 
 def _einsum(x: Tensor | None, args: Args, kwargs: Kwargs) -> Any:
-    if kwargs.keys() - {"optimize", "dtype", "casting"}:
+    if (
+        kwargs.keys() - {"optimize", "dtype", "casting", "out"}
+        or type(kwargs.get("out")) is np.ndarray
+    ):
         return NotImplemented
     if isinstance(args[0], str):
         args = (args[0], *operand(args[1:], x, "*"))

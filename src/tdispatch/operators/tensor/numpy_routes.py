@@ -39,6 +39,7 @@ MAKERS = {
     "array": "/ object dtype copy order=None|K|A subok=False ndmin",
     "eye": "/ N:n_rows M:n_cols k dtype order=C device",
     "full": "/ shape ~fill_value dtype order=C device",
+    **dict.fromkeys(("fft.fftfreq", "fft.rfftfreq"), "/ n d device"),
     "identity": "/ n:n_rows dtype",
 }
 ROUTES = {
