@@ -1,5 +1,6 @@
 """What is checked or put back after each file of tests."""
 
+import gc
 import sys
 
 import pytest
@@ -9,6 +10,12 @@ from tdispatch.library import registry
 
 PEERS = {"array_api_compat", "array_api_extra", "autograd", "cupy", "dask", "distributed"}
 PEERS |= {"einops", "jax", "numba", "numexpr", "sklearn", "torch"}
+
+
+def pytest_collection_finish():
+    """Many tests collect garbage or look for referrers, and would walk all of pytest's objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="module")
