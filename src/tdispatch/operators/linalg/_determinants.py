@@ -77,6 +77,7 @@ det = compiled(
 )
 
 
+@np.errstate(under="ignore")  # as within LAPACK: far from its diagonal, an inverse may fade away
 def _slogdet_gradient(grads: tuple[Any, Any], x: Tensor, result: tuple[Tensor, Tensor]) -> Any:
     (grad_sign, grad), (sign, _) = grads, result
     if grad_sign is not None and is_complex(x):

@@ -58,6 +58,7 @@ def _through_cholesky(lower: Tensor, grad: Tensor) -> Any:
     return from_quarters(x11, x12, adjoint(x12), x22)
 
 
+@np.errstate(under="ignore")  # as within LAPACK: far from its diagonal, a factor may fade away
 def _cholesky_gradient(grad: Tensor, x: Tensor, result: Tensor, upper: bool) -> Any:
     grad = if_hermitian("linalg_cholesky", x, grad, upper=upper, definite=True)
     result, grad = wide(result), wide(grad)
@@ -84,6 +85,7 @@ cholesky = compiled(
 )
 
 
+@np.errstate(under="ignore")
 def _tall_qr_gradient(q: Tensor, r: Tensor, grad_q: Tensor, grad_r: Tensor) -> Any:
     lengths = core.linalg_vector_norm(r.detach(), axis=-2, ord=np.inf)
     turn = wide(r) @ adjoint(grad_r) - long_product(adjoint(grad_q), q)
