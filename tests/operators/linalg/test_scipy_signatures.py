@@ -502,3 +502,80 @@ def test_without_scipy_the_two_functions_that_need_it_say_so_and_the_rest_works(
         "tdispatch.linalg.expm needs SciPy. tdispatch.linalg.solve_banded needs"
     )
     assert "1 passed, 1 refused, 0 failed" in words
+
+
+@pytest.mark.parametrize("size", [1e2, 1e5, 1e10])
+@pytest.mark.parametrize("is_lower", FLAGS)
+def test_the_derivatives_of_expm_are_right_far_from_normal_matrices(size, is_lower):
+    a = size * np.eye(4, k=1) - np.diag([1.0, 2, 3, 4])
+
+    def total(t):
+        return linalg.expm((a.T if is_lower else a) * t).sum()
+
+    def closed_form(t):
+        """The divided differences of exp, at equal steps."""
+        step = -size * td.expm1(-t)
+        terms = [(i, k) for i in range(4) for k in range(4 - i)]
+        return sum(td.exp(-(i + 1) * t) * step**k / [1, 1, 2, 6][k] for i, k in terms)
+
+    for _ in range(2):
+        total, closed_form = td.grad(total), td.grad(closed_form)
+        assert total(1.0) == pytest.approx(closed_form(1.0), rel=1e-11)
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_the_gradient_of_lstsq_is_right_at_any_scale(scale):
+    a, b = np.array([[1.0, 0], [1, 1], [1, 2]]), np.array([1.0, 0, 4])
+    gradient = td.grad(lambda a, b: linalg.lstsq(a, b, lapack_driver="gelsy")[0].sum())
+    for matrix, side in ((a, b), (a.T, b[:2])):
+        found = gradient(matrix * scale, side * scale) * scale
+        assert_allclose(found, gradient(matrix, side), atol=1e-14)
+
+
+SHARING = {
+    "solve": lambda a, b: linalg.solve(a, td.asarray(b)),
+    "solve_triangular": linalg.solve_triangular,
+    "cho_solve": lambda a, b: linalg.cho_solve((a, True), b),
+    "lstsq": lambda a, b: linalg.lstsq(a[..., :-1], b)[0],
+    "residues": lambda a, b: linalg.lstsq(a[..., :-1], b)[1],
+    "singular values": lambda a, b: linalg.lstsq(a, b)[3],
+}
+
+
+@pytest.mark.parametrize("name", SHARING)
+def test_a_matrix_that_serves_a_stack_of_sides_gets_one_gradient(name):
+    gradient = td.grad(lambda a, b: td.sum(SHARING[name](a, b) ** 2))
+    a, b = np.stack([dominant(4), dominant(4).T])[:, None], normal(3, 1, 5, 4, 2)
+    expected = gradient(np.broadcast_to(a, (3, 2, 5, 4, 4)).copy(), b).sum((0, 2))
+    assert_allclose(gradient(a, b)[:, 0], expected, 1e-10)
+    a, b = dominant(50), normal(100, 50, 1)
+    gradient(a, b[:2])
+    tracemalloc.start()
+    try:
+        gradient(a, b)
+        assert tracemalloc.get_traced_memory()[1] < len(b) * a.nbytes / 2
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_gradient_may_underflow_within_a_factorization():
+    places = np.arange(130.0)
+    kernel = np.exp(-np.minimum((places[:, None] - places) ** 2 / 2, 700))
+    chain = 10002 * np.eye(130) - np.eye(130, k=1) - np.eye(130, k=-1)
+    for f, a in ((lambda a: linalg.slogdet(a)[1], chain), (linalg.cholesky, kernel)):
+        gradient = td.grad(lambda a, f=f: f(a).sum())
+        expected = gradient(a)
+        with np.errstate(all="raise"):
+            assert_array_equal(gradient(a), expected)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3)])
+def test_lstsq_has_second_derivatives_where_it_cant_look_at_the_rank(shape):
+    a, b = np.eye(*shape), normal(shape[0])
+
+    def curvature(a, b):
+        gradient = td.grad(lambda a, b: td.sum(linalg.lstsq(a, b)[0] ** 3), (0, 1))
+        return td.grad(lambda a: sum(td.sum(x**2) for x in gradient(a, b)))(a)
+
+    with strict(can_peek=lambda _: False):
+        assert_close(curvature(*(td.asarray(x, device="toy") for x in (a, b))), curvature(a, b))

@@ -1,11 +1,13 @@
 """Least squares, by the SVD: of all the best solutions, the shortest."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.accurate_sums import long_product, wide
+from tdispatch._core.autograd.accurate_sums import long_product, summed, wide
+from tdispatch._core.base.context import is_grad_enabled
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu.linalg import check_sides
 from tdispatch._core.tensors.tensor import Tensor
@@ -19,9 +21,12 @@ from tdispatch.operators.linalg._matrices import (
     as_columns,
     by_numpy,
     in_scipy_dtype,
+    largest,
     like_sides,
     real_dtype,
     scipy_dtype,
+    shared_axes,
+    side_by_side,
 )
 from tdispatch.operators.linalg._singular import truncated_pinv_gradient, values_gradient
 from tdispatch.operators.linalg._triangular import solve_adjoint, solve_triangle
@@ -83,9 +88,21 @@ def _by_svd(xp: Any, a: Array, b: Array, cond: float | None) -> Triple:
     return xp.matmul(xp.conj(xp.matrix_transpose(vh)), along), rank, values
 
 
-def _is_full(rank: Tensor, a: Tensor) -> bool:
-    """Whether every matrix is known to have full rank."""
-    return peek_any(rank < min(a.shape[-2:])) is False
+def _by_rank(
+    a: Tensor, rank: Tensor, full: Callable[[Tensor], Any], truncated: Callable[[Tensor], Any]
+) -> Any:
+    """`full(a)` if every matrix is known to have full rank, and else `truncated(a)`.
+
+    That has no derivative at equal singular values. So where the ranks can't be looked at, a second
+    derivative gets both, and each matrix takes its own.
+    """
+    is_deficient = (rank < min(a.shape[-2:]))[..., None, None]
+    found = peek_any(is_deficient)
+    if found is not None or not (a.requires_grad and is_grad_enabled()):
+        return full(a) if found is False else truncated(a)
+    eye = core.eye(*a.shape[-2:], dtype=a.dtype, device=a.device)
+    for_deficient = truncated(core.where(is_deficient, a, a.detach()))
+    return core.where(is_deficient, for_deficient, full(core.where(is_deficient, eye, a)))
 
 
 def _kept(rank: Tensor, a: Tensor) -> Any:
@@ -101,7 +118,9 @@ def _full_rank_gradient(grad: Tensor, a: Tensor, b: Tensor, x: Tensor) -> Any:
     if a.shape[-2] >= a.shape[-1]:
         q, r = core.linalg_qr(a)
         halfway = solve_adjoint(r, grad)
-        left, right = [b - a @ x, -(q @ halfway)], [solve_triangle(r, halfway), x]
+        norm = largest(r)  # two solves in a row divide by its square, which may be out of range
+        left = [(b - a @ x) / norm, -(q @ halfway)]
+        right = [solve_triangle(r, halfway * norm), x]
     else:
         q, r = core.linalg_qr(adjoint(a))
         within = adjoint(q) @ grad
@@ -118,38 +137,52 @@ def _truncated_gradient(grad: Tensor, a: Tensor, b: Tensor, rank: Tensor) -> Any
     return truncated_pinv_gradient(_NAME, outer, scaled, _kept(rank, a))
 
 
+@np.errstate(under="ignore")  # as within LAPACK
 def _for_a(grads: Triple, a: Tensor, b: Tensor, result: Triple) -> Any:
     (grad, _, grad_values), (x, rank, _) = grads, result
-    if not a.size:
+    if not a.size or not rank.size:
         return core.zeros_like(a)
-    a, terms = _like_result(a, x), []
+    a, terms, stack = _like_result(a, x), [], rank.shape
+    shared = shared_axes(stack, a)
     if grad is not None:
         grad, x, b = (as_columns(wide(y), b.shape) for y in (grad, x, b))
-        is_full = _is_full(rank, a)
+        b = core.broadcast_to(b, (*stack, *b.shape[-2:]))
+        grad, x, b = (side_by_side(y, a) for y in (grad, x, b))
+        rank = core.max(rank, shared, keepdims=True) if shared else rank
         terms.append(
-            _full_rank_gradient(grad, a, b, x) if is_full else _truncated_gradient(grad, a, b, rank)
+            _by_rank(
+                a,
+                rank,
+                lambda a: _full_rank_gradient(grad, a, b, x),
+                lambda a: _truncated_gradient(grad, a, b, rank),
+            )
         )
     if grad_values is not None:
+        grad_values = summed(grad_values, shared, True) if shared else grad_values
         terms.append(values_gradient(_NAME, wide(grad_values), core.linalg_svd(a, False)))
     return sum(terms[1:], terms[0])
 
 
+@np.errstate(under="ignore")
 def _for_b(grads: Triple, a: Tensor, b_shape: Shape, result: Triple) -> Any:
     """`pinv(a).H @ grad`."""
     (grad, _, _), (x, rank, _) = grads, result
     if grad is None or not a.size:
         return core.zeros(b_shape, dtype=x.dtype, device=x.device)
     a, grad = _like_result(a, x), as_columns(wide(grad), b_shape)
-    if not _is_full(rank, a):
-        u, values, vh = core.linalg_svd(a, False)
-        pulled = u @ quotient(vh @ grad, values[..., None], ~_kept(rank, a)[..., None])
-    elif a.shape[-2] >= a.shape[-1]:
-        q, r = core.linalg_qr(a)
-        pulled = q @ solve_adjoint(r, grad)
-    else:
+
+    def full(a: Tensor) -> Any:
+        if a.shape[-2] >= a.shape[-1]:
+            q, r = core.linalg_qr(a)
+            return q @ solve_adjoint(r, grad)
         q, r = core.linalg_qr(adjoint(a))
-        pulled = solve_triangle(r, adjoint(q) @ grad)
-    return like_sides(pulled, b_shape)
+        return solve_triangle(r, adjoint(q) @ grad)
+
+    def truncated(a: Tensor) -> Any:
+        u, values, vh = core.linalg_svd(a, False)
+        return u @ quotient(vh @ grad, values[..., None], ~_kept(rank, a)[..., None])
+
+    return like_sides(_by_rank(a, rank, full, truncated), b_shape)
 
 
 def _batched(batch: Batch, a: Tensor, b: Tensor, cond: float | None) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,23 @@ def as_columns(x: Tensor, b_shape: Shape) -> Tensor:
 def like_sides(x: Tensor, b_shape: Shape) -> Tensor:
     """Undoes `as_columns`."""
     return x[..., 0] if len(b_shape) == 1 else x
+
+
+def shared_axes(stack: Shape, a: Tensor) -> tuple[int, ...]:
+    """The axes of a stack of systems along which one matrix of `a` serves several."""
+    own = (1,) * (len(stack) + 2 - a.ndim) + a.shape[:-2]
+    return tuple(axis for axis, length in enumerate(stack) if length > own[axis] == 1)
+
+
+def side_by_side(x: Tensor, a: Tensor) -> Any:
+    """Sides that share a matrix of `a` as more columns, so that it gets one gradient for all."""
+    shared = shared_axes(x.shape[:-2], a)
+    if not shared:
+        return x
+    stack = [1 if axis in shared else length for axis, length in enumerate(x.shape[:-2])]
+    columns = prod(x.shape[axis] for axis in (*shared, -1))
+    moved = core.moveaxis(x, shared, tuple(range(-len(shared), 0)))
+    return moved.reshape((*stack, x.shape[-2], columns))
 
 
 def largest(x: Tensor) -> Any:

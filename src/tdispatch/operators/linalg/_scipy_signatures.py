@@ -110,7 +110,9 @@ def _residues(a: Tensor, b: Tensor, x: Tensor, rank: Tensor) -> Any:
     is_deficient = peek_any(deficient)
     if columns and (rows <= columns or (is_deficient and not peek_any(~deficient))):
         return None
-    misses = as_columns(b, b.shape) - a @ as_columns(x, b.shape)
+    x = as_columns(x, b.shape)
+    # On the right, one matrix for a whole stack gets one gradient, and not a stack of them.
+    misses = as_columns(b, b.shape) - ((x.mT @ a.mT).mT if a.ndim == 2 < x.ndim else a @ x)
     squares = core.sum(core.real(misses * conjugate(misses)), -2)
     if is_deficient is not False:
         squares = core.where(deficient[..., None], np.nan, squares)

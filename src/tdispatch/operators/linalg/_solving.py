@@ -13,7 +13,7 @@ from tdispatch.operators._batching import Batch, on_last_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._definite import definite_factor
-from tdispatch.operators.linalg._matrices import as_columns, by_numpy, like_sides
+from tdispatch.operators.linalg._matrices import as_columns, by_numpy, like_sides, side_by_side
 from tdispatch.operators.products import adjoint
 
 _WAY_OUT = "For a least-squares answer, use linalg.lstsq or linalg.pinv"
@@ -34,6 +34,7 @@ inv = compiled(
 )
 
 
+@np.errstate(under="ignore")  # as within LAPACK
 def _solve_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
     if (lower := definite_factor(x1)) is not None:
         halfway = core.linalg_solve_triangular(lower, as_columns(grad, x2_shape), True)
@@ -44,6 +45,8 @@ def _solve_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
 
 
 def _solve_for_x1(grad: Tensor, x1: Tensor, x2_shape: Shape, result: Tensor) -> Any:
+    if len(x2_shape) > 1:
+        grad, result = side_by_side(grad, x1), side_by_side(result, x1)
     pulled = -_solve_for_x2(wide(grad), x1, x2_shape)
     if len(x2_shape) == 1:
         return pulled[..., None] * conjugate(result)[..., None, :]

@@ -11,7 +11,7 @@ from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
-from tdispatch.operators.linalg._matrices import as_columns, like_sides, scipy_dtype
+from tdispatch.operators.linalg._matrices import as_columns, like_sides, scipy_dtype, side_by_side
 from tdispatch.operators.linalg._solving import batched_solve
 from tdispatch.operators.products import adjoint
 
@@ -64,8 +64,8 @@ def _for_b(grad: Tensor, a: Tensor, b_shape: Shape, lower: bool, unit_diagonal: 
 def _for_a(
     grad: Tensor, a: Tensor, b_shape: Shape, result: Tensor, lower: bool, unit_diagonal: bool
 ) -> Any:
-    pulled = solve_adjoint(a, -as_columns(wide(grad), b_shape), lower, unit_diagonal)
-    whole = long_product(pulled, adjoint(as_columns(result, b_shape)))
+    grad, result = (side_by_side(as_columns(x, b_shape), a) for x in (wide(grad), result))
+    whole = long_product(solve_adjoint(a, -grad, lower, unit_diagonal), adjoint(result))
     return core.tril(whole, -int(unit_diagonal)) if lower else core.triu(whole, int(unit_diagonal))
 
 
