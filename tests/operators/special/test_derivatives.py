@@ -199,3 +199,35 @@ def test_an_argument_without_a_formula_raises_in_backward(name, position):
 def test_zeta_refuses_a_gradient_by_a_complex_exponent():
     with pytest.raises(td.AutogradError, match="no derivative for a complex 'x'"):
         abs(special.zeta(leaf(2 + 1j))).backward()
+
+
+@pytest.mark.parametrize(
+    ("f", "closed_form", "x"),
+    [
+        (lambda x: special.hyp1f1(-1, -4, x), lambda x: 1 + x / 4, 0.7),
+        (lambda x: special.hyp1f1(-2, -4, x), lambda x: 1 + x / 2 + x * x / 12, 0.7),
+        (lambda x: special.hyp2f1(-1, 1.5, -1, x), lambda x: (1 - x) ** -1.5, 0.7),
+        (lambda x: special.hyp2f1(0, 1.5, 0, x), lambda x: (1 - x) ** -1.5, 0.7),
+        (lambda a: special.beta(a, 2), lambda a: 1 / (a * (a + 1)), -5),
+        (lambda b: special.betaln(2, b), lambda b: -td.log(b * (b + 1)), -5),
+        (
+            lambda n: special.binom(n, 200),
+            lambda n: td.prod((n - td.arange(200)) / td.arange(1, 201)),
+            3,
+        ),
+        (
+            lambda k: special.binom(3, k),
+            lambda k: -6 * td.sin(math.pi * (k - 200)) / math.pi / td.prod(k - td.arange(4)),
+            200,
+        ),
+    ],
+)
+def test_derivatives_are_finite_where_poles_cancel(f, closed_form, x):
+    assert f(float(x)).item() == pytest.approx(closed_form(td.asarray(float(x))).item())
+    np.testing.assert_allclose(derivatives(f, x), derivatives(closed_form, x), 1e-10)
+
+
+def test_the_dimension_of_multigammaln_has_no_derivative():
+    with pytest.raises(td.AutogradError, match="no derivative for 'd'"):
+        td.grad(lambda d: special.multigammaln(5.0, d))(3.0)
+    assert special.multigammaln(5.0, leaf(3.0)).item() == pytest.approx(sp.multigammaln(5, 3))

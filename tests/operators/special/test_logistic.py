@@ -120,3 +120,13 @@ def test_expit_is_scipys_and_warns_no_one(dtype):
 def test_the_gradient_of_expit_is_accurate_in_both_tails():
     x = np.array([-inf, -600.0, -40.0, 40.0, 600.0, inf])
     np.testing.assert_allclose(gradient(td.special.expit, x), np.exp(-abs(x)), rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["expit", "softplus"])
+def test_a_logistic_function_writes_to_out(name):
+    x, out = np.array([-800.0, 0.5, 30]), td.empty(3)
+    assert getattr(td.special, name)(x, out=out) is out
+    np.testing.assert_allclose(out, getattr(scipy.special, name)(x))
+    array = np.empty(3)
+    getattr(td.special, name)(x, out=array)
+    np.testing.assert_array_equal(array, out)

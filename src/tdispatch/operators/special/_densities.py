@@ -28,7 +28,7 @@ def _series(coefficients: tuple[float, ...], a: Tensor) -> Any:
     return inverse * polynomial(coefficients, inverse * inverse)
 
 
-def _log_gamma_density(a: Tensor, x: Tensor) -> Any:
+def log_gamma_density(a: Tensor, x: Tensor) -> Any:
     is_large, logarithm = a > _LARGE, core.log(x)
     large, small = split(is_large, a, _LARGE, 1)
     deviance = large * log_ratio(large, x) + (x - large)
@@ -42,7 +42,7 @@ def gamma_density(a: Tensor, x: Tensor) -> Any:
     is_near = x < 1
     near, far = split(is_near, core.clip(x, None, float(np.finfo(x.dtype).max)), 1, 1)
     plain = near ** (a - 1) * core.exp(-near) * rgamma(a)
-    return core.where(is_near, plain, core.exp(_log_gamma_density(a, far)))
+    return core.where(is_near, plain, core.exp(log_gamma_density(a, far)))
 
 
 def beta_density(a: Tensor, b: Tensor, x: Tensor) -> Any:
@@ -53,8 +53,8 @@ def beta_density(a: Tensor, b: Tensor, x: Tensor) -> Any:
     # Any constant serves where it would overflow: a and b are then both large, and the powers 0.
     constant = core.exp(core.clip(-betaln(a, b), None, math.log(np.finfo(x.dtype).max) - 1))
     plain = plain ** (a - 1) * (1 - plain) ** (b - 1) * constant
-    sides = _log_gamma_density(a, n * inner) + _log_gamma_density(b, n * (1 - inner))
-    return core.where(is_plain, plain, n * core.exp(sides - _log_gamma_density(n, n)))
+    sides = log_gamma_density(a, n * inner) + log_gamma_density(b, n * (1 - inner))
+    return core.where(is_plain, plain, n * core.exp(sides - log_gamma_density(n, n)))
 
 
 def log1p_square(x: Tensor) -> Any:

@@ -11,7 +11,14 @@ from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._declare import composite, core
 from tdispatch.operators._rules import flat
 from tdispatch.operators.special._loops import by_scipy, no_derivative
-from tdispatch.operators.special._pieces import BERNOULLI, as_doubles, outrunning, polynomial, split
+from tdispatch.operators.special._pieces import (
+    BERNOULLI,
+    as_doubles,
+    outrunning,
+    polynomial,
+    refusing,
+    split,
+)
 
 
 def sin_and_cos_of_pi_times(x: Tensor) -> tuple[Any, Any]:
@@ -77,17 +84,19 @@ def polygamma(n: Any, x: Any) -> Any:
         )
 
 
-def multigammaln(a: Any, d: int) -> Tensor:
+def multigammaln(a: Any, d: Any) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension d, for a > (d - 1) / 2."""
     if d != int(d) or d < 1:
         raise ValueError(f"td.special.multigammaln: d must be a positive integer, got {d}")
-    (a,) = as_doubles("td.special.multigammaln", a)
+    a, given = as_doubles("td.special.multigammaln", a, d)
+    d = int(d)
     is_too_small = a <= (d - 1) / 2
     if peek_any(is_too_small):
         raise ValueError(f"td.special.multigammaln: a must exceed (d - 1) / 2 = {(d - 1) / 2}")
-    halves = core.arange(int(d), dtype=a.dtype, device=a.device) / 2
+    halves = core.arange(d, dtype=a.dtype, device=a.device) / 2
     total = core.sum(gammaln(a[..., None] - halves), -1) + d * (d - 1) / 4 * math.log(math.pi)
-    result: Tensor = core.where(is_too_small, math.nan, total)
+    message = "td.special.multigammaln has no derivative for 'd', which is a count. Pass int(d)"
+    result: Tensor = refusing(core.where(is_too_small, math.nan, total), given, message)
     return result
 
 

@@ -9,12 +9,24 @@ from tdispatch.operators.special._loops import by_scipy
 
 
 def _slope(op: OverloadPacket, top: Tensor, parameters: list[Tensor], x: Tensor) -> Any:
-    """Each parameter rises by 1. If `top` is 0 the series has ended, wherever the next diverges."""
+    """Each parameter rises by 1. If `top` is 0 the series has ended, wherever the next diverges.
+
+    If it ends one term later, the next is 1, though SciPy may take its last parameter for a pole.
+    """
     has_ended = top == 0
-    raised = op(
-        *(core.where(has_ended, 1, each + 1) for each in parameters), core.where(has_ended, 0, x)
-    )
+    *upper, lower = (core.where(has_ended, 1, each + 1) for each in parameters)
+    for each in upper:
+        lower = core.where(each == 0, 1, lower)
+    raised = op(*upper, lower, core.where(has_ended, 0, x))
     return top / core.where(has_ended, 1, parameters[-1]) * raised
+
+
+def _gauss_slope(a: Tensor, b: Tensor, c: Tensor, x: Tensor) -> Any:
+    """With a == c, SciPy's real function is a power of 1 - x, though the series may end."""
+    if x.dtype.kind != "c":
+        is_power = (a == c) & (b != c) & (x >= -1) & (x < 1)
+        a, c = core.where(is_power, 1, a), core.where(is_power, 1, c)
+    return _slope(hyp2f1, a * b, [a, b, c], x)
 
 
 hyp1f1 = by_scipy(
@@ -25,5 +37,5 @@ hyp1f1 = by_scipy(
 hyp2f1 = by_scipy(
     "hyp2f1(a, b, c, x)",
     "Gauss's hypergeometric function.",
-    x=lambda a, b, c, x: _slope(hyp2f1, a * b, [a, b, c], x),
+    x=_gauss_slope,
 )

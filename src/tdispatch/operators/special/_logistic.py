@@ -15,7 +15,7 @@ from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._batching import Batch, along_axes, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._overflow import total
-from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce
+from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce, written_to
 
 Axes = Shape | None
 
@@ -37,9 +37,14 @@ expit = compiled(
 )
 
 
-def softplus(x: Any) -> Tensor:
+@composite("special_expit.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)")
+def _expit_out(x: Tensor, *, out: Tensor) -> Any:
+    return written_to(out, expit(x), "core::special_expit")
+
+
+def softplus(x: Any, *, out: Any = None) -> Tensor:
     """log(1 + exp(x)), without overflow."""
-    result: Tensor = core.logaddexp(0, x)
+    result: Tensor = core.logaddexp(0, x) if out is None else core.logaddexp(0, x, out=out)
     return result
 
 

@@ -7,13 +7,16 @@ slope of the piece that lost by 0, and 0 times an infinity would be NaN.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
+from tdispatch._core.autograd.leaves import set_guard
 from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.tensors.batched import values_of
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.errors import MissingDerivativeError
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import as_tensors
 
@@ -44,6 +47,22 @@ def log_ratio(x: Tensor, y: Tensor) -> Any:
     is_near = abs(x - y) < y / 2
     (x_near, x_far), (y_near, y_far) = split(is_near, x, 1, 1), split(is_near, y, 1, 1)
     return core.log1p((x_near - y_near) / y_near) + (core.log(x_far) - core.log(y_far))
+
+
+def refusing(result: Tensor, argument: Tensor, message: str) -> Any:
+    """`result`, with an error in the place of its gradient by `argument`.
+
+    Backward comes to this step before those that made `result`, so the message is this one.
+    """
+
+    def refuse(_grad: Tensor) -> NoReturn:
+        raise MissingDerivativeError(message)
+
+    if not argument.requires_grad:
+        return result
+    argument = argument.copy()
+    set_guard(values_of(argument), refuse)
+    return core.where(core.ones((), dtype=np.bool_, device=result.device), result, argument)
 
 
 def as_doubles(name: str, *values: Any) -> list[Any]:
