@@ -154,3 +154,57 @@ def test_vmap_and_jit_give_what_plain_calls_do(f):
     np.testing.assert_allclose(td.vmap(gradient)(rows), expected, 1e-11)
     np.testing.assert_array_equal([jitted(row) for row in rows], expected)
     assert jitted.replays == 2
+
+
+def test_the_normal_reads_only_the_lower_triangle():
+    for cov in ([[1.0, 0], [1, 1]], [[2.0, 7], [1, 1]]):
+        assert_scipys("multivariate_normal", ["logpdf"], [1.0, 1], None, cov, True)
+        assert_scipys("multivariate_normal", ["entropy"], None, cov)
+
+
+@pytest.mark.parametrize("kind", [np.array, td.asarray, np.ndarray.tolist])
+def test_a_frozen_distribution_keeps_what_scipys_copies(kind):
+    cov, p = kind(np.array([1.0, 2])), kind(np.array([0.25, 0.75]))
+    normal, counts = mvn([0, 0], cov, seed=1), multinomial(2, p, seed=1)
+    cov[0], p[0], p[1] = 5.0, 0.5, 0.5
+    normal.cov[...] = 0
+    expected = scipy.stats.multivariate_normal([0, 0], [1, 2]).logpdf([1, 1])
+    assert normal.logpdf([1, 1]).item() == pytest.approx(expected)
+    assert (normal.mean.tolist(), normal.cov.tolist(), normal.dim) == ([0, 0], [[1, 0], [0, 2]], 2)
+    assert counts.pmf([2, 0]).item() == pytest.approx(1 / 16)
+    assert dirichlet([1, 1], seed=1).pdf([0.5]).item() == pytest.approx(1)
+
+
+def test_the_normal_is_factored_when_it_is_frozen(monkeypatch):
+    with pytest.raises(np.linalg.LinAlgError):
+        mvn(MEAN, -COV)
+    frozen, expected = mvn(MEAN, COV), mvn.logpdf(POINTS, MEAN, COV)
+    monkeypatch.delattr("tdispatch.operators.linalg.cholesky")
+    np.testing.assert_array_equal(frozen.logpdf(POINTS), expected)
+
+
+@pytest.mark.parametrize("allow_singular", [False, True])
+def test_a_frozen_normal_has_gradients_wherever_it_was_made(allow_singular):
+    x, mean, cov = td.asarray(POINTS[0, 0, 0]), leaf(MEAN), leaf(COV)
+    expected = td.grad(mvn.logpdf, (0, 1, 2))(POINTS[0, 0, 0], MEAN, COV)
+    with td.no_grad():
+        frozen = mvn(mean, cov, allow_singular)
+    for _ in range(2):
+        frozen.logpdf(x).backward()
+    np.testing.assert_allclose(mean.grad, 2 * expected[1])
+    np.testing.assert_allclose(cov.grad, 2 * expected[2])
+    np.testing.assert_allclose(td.grad(frozen.logpdf)(x).detach(), expected[0])
+    jitted = td.jit(td.grad(mvn(MEAN.tolist(), COV.tolist(), allow_singular).logpdf), strict=True)
+    np.testing.assert_allclose([jitted(x) for _ in range(3)], [expected[0]] * 3)
+    assert jitted.replays == 1
+    assert mvn([0, 0, 0], 2, allow_singular).logpdf(x.to_device("meta")).device == "meta"
+
+
+def test_shares_may_miss_1_by_the_rounding_of_earlier_steps():
+    logits = np.array([100.0, 101, 102])
+    for p in (np.exp(logits - np.logaddexp.reduce(logits)), list(np.float32([0.1, 0.2, 0.7]))):
+        expected = np.log(3 * p[0] * p[2] ** 2)
+        assert multinomial.logpmf([1, 0, 2], 3, p).item() == pytest.approx(expected, rel=1e-6)
+    assert np.isnan(multinomial.logpmf([1, 0, 2], 3, [0.3333] * 3).item())
+    for x in (np.float32([0.2, 0.8]), list(np.float32([0.2, 0.8]))):
+        assert dirichlet.logpdf(x, [1, 2, 1]).item() == pytest.approx(np.log(4.8))

@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tdispatch._core.autograd.leaves import set_guard
+from tdispatch._core.base.context import GradMode
 from tdispatch._core.tensors.batched import values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
@@ -57,6 +60,19 @@ def as_count(count: Tensor, name: str) -> Tensor:
         count = count.copy()
         set_guard(values_of(count), refuse)
     return count
+
+
+def snapshot(value: Any, *, of_arrays: bool = True) -> Any:
+    """An argument as it is now, for a frozen distribution that must not follow later writes.
+
+    A copy leads back to its tensor even under `no_grad`, since the call that counts comes later.
+    """
+    if isinstance(value, list | tuple):
+        return [snapshot(each) for each in value]
+    if not (of_arrays and isinstance(value, Tensor | np.ndarray)):
+        return value
+    with GradMode(True):
+        return value.copy()
 
 
 def checked(value: Tensor, is_wrong: Tensor, message: str) -> Any:

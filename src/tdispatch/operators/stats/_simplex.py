@@ -10,13 +10,20 @@ from tdispatch.operators import special
 from tdispatch.operators._declare import core
 from tdispatch.operators.special._pieces import as_doubles
 from tdispatch.operators.stats._families import Family
-from tdispatch.operators.stats._masking import as_count, checked, flat_if_infinite, xlogy
+from tdispatch.operators.stats._masking import as_count, checked, flat_if_infinite, snapshot, xlogy
 
 
-def _slack(given: Any, doubled: Tensor) -> float:
-    """By how much rounding lets shares miss a sum of 1, in the dtype that they came in."""
-    dtype = getattr(given, "dtype", doubled.dtype)
-    return 10 * float(np.finfo(dtype if dtype.kind == "f" else doubled.dtype).eps)
+def _own_dtype(given: Any, doubled: Tensor) -> np.dtype[Any]:
+    """The dtype to which shares were rounded."""
+    if isinstance(given, list | tuple):
+        return min((_own_dtype(each, doubled) for each in given), default=doubled.dtype)
+    dtype = np.dtype(getattr(given, "dtype", doubled.dtype))
+    return min(dtype, doubled.dtype) if dtype.kind == "f" else doubled.dtype
+
+
+def _slack(given: Any, doubled: Tensor, least: float) -> float:
+    """By how much rounding lets shares miss a sum of 1. Those from large logits lose digits."""
+    return min(max(100 * float(np.finfo(_own_dtype(given, doubled)).eps), least), 0.01)
 
 
 def _exp_of_terms(logarithm: Tensor, shares: Tensor, powers: Tensor, axis: int) -> Tensor:
@@ -33,8 +40,8 @@ class Dirichlet:
     The shares of a point lie along the first axis of x, and the last of them may be left out.
     """
 
-    def __init__(self, alpha: Any) -> None:
-        self.alpha = alpha
+    def __init__(self, alpha: Any, seed: Any = None) -> None:
+        self.alpha = snapshot(alpha, of_arrays=False)
 
     def logpdf(self, x: Any) -> Tensor:
         """The logarithm of `pdf`."""
@@ -54,10 +61,12 @@ class Dirichlet:
                 f"Got the shapes {alpha.shape} and {x.shape}"
             )
         if len(x) < len(alpha):
-            x = core.concat([x, 1 - core.sum(x, 0, keepdims=True)])
+            # In a wider dtype than their own, shares that sum to 1 may leave less than 0.
+            rest = 1 - core.sum(core.astype(x, _own_dtype(given, x)), 0, keepdims=True)
+            x = core.concat([x, core.astype(rest, x.dtype)])
         powers = core.reshape(alpha - 1, (-1, *[1] * (x.ndim - 1)))
         height = special.gammaln(core.sum(alpha)) - core.sum(special.gammaln(alpha))
-        misses = abs(core.sum(x.detach(), 0) - 1) > max(1e-9, _slack(given, x))
+        misses = abs(core.sum(x.detach(), 0) - 1) > _slack(given, x, 1e-9)
         for is_wrong, rule in [
             (alpha <= 0, "alpha must be positive"),
             ((x < 0) | (x > 1), "x must be from 0 to 1"),
@@ -71,8 +80,8 @@ class Dirichlet:
 class Multinomial:
     """How `n` trials fall into categories whose probabilities `p` lie along the last axis."""
 
-    def __init__(self, n: Any, p: Any) -> None:
-        self.n, self.p = n, p
+    def __init__(self, n: Any, p: Any, seed: Any = None) -> None:
+        self.n, self.p = snapshot(n), snapshot(p)
 
     def logpmf(self, x: Any) -> Tensor:
         """The logarithm of `pmf`."""
@@ -98,7 +107,7 @@ class Multinomial:
         x, n = as_count(x, "x"), core.trunc(as_count(n, "n"))
         is_whole = core.all((x >= 0) & (x % 1 == 0), -1)
         is_possible = is_whole & (core.sum(x, -1) == n)
-        is_fair = core.all(p >= 0, -1) & (abs(core.sum(p, -1) - 1) <= _slack(self.p, p))
+        is_fair = core.all(p >= 0, -1) & (abs(core.sum(p, -1) - 1) <= _slack(self.p, p, 1e-6))
         x, p = core.where(is_possible[..., None], x, 0), core.where(is_fair[..., None], p, 1)
         ways = special.gammaln(core.where(is_possible, n, 0) + 1)
         ways = ways - core.sum(special.gammaln(x + 1), -1)
