@@ -162,6 +162,14 @@ def test_an_element_that_is_masked_out_adds_nothing_to_a_gradient(name):
         (lambda x: td.stats.uniform.logpdf(x), 0.5, 0),
         (lambda x: td.stats.norm.logcdf(x), -1e9, 1e9),
         (lambda x: td.stats.poisson.cdf(x, 2), 1.5, 0),
+        (lambda q: td.stats.uniform.ppf(q, 0, 2), 0.0, 2),
+        (lambda q: td.stats.uniform.ppf(q, 0, 2), 1.0, 2),
+        (lambda q: td.stats.expon.ppf(q), 0.0, 1),
+        (lambda q: td.stats.chi2.ppf(q, 2), 0.0, 2),
+        (lambda q: td.stats.gamma.ppf(q, 2), 0.0, inf),
+        (lambda q: td.stats.beta.ppf(q, 3, 1), 1.0, 1 / 3),
+        (lambda s: td.stats.lognorm.ppf(0, s, scale=s), 2.0, 0),
+        (lambda p: td.stats.binom.logsf(2, 5, p), 0.0, 0),
     ],
 )
 def test_slopes_at_edges_are_the_closed_forms(f, at, slope):
@@ -189,7 +197,11 @@ def test_an_infinite_value_has_the_gradient_0(f):
     ("f", "argument"),
     [
         (lambda k: td.stats.poisson.logpmf(k, 2), "k"),
-        (lambda loc: td.stats.poisson.pmf(3, 2, loc), "k"),
+        (lambda loc: td.stats.poisson.pmf(3, 2, loc), "loc"),
+        (lambda n: td.stats.binom.cdf(1, n, 0.5), "n"),
+        (lambda n: td.stats.nbinom.logsf(1, n, 0.5), "n"),
+        (lambda df: td.stats.chi2.sf(1, df), "df"),
+        (lambda b: td.stats.beta.logsf(0.5, 1, b), "b"),
         (lambda n: td.stats.binom.logpmf(1, n, 0.5), "n"),
         (lambda a: td.stats.gamma.cdf(1, a), "a"),
         (lambda df: td.stats.t.ppf(0.2, df), "df"),
@@ -221,6 +233,50 @@ def test_vmap_jit_and_meta_give_what_plain_calls_do(name):
     assert jitted.replays == 2
     np.testing.assert_allclose(np.transpose(td.vmap(both)(lasts, rows)), expected, rtol=1e-13)
     assert both(lasts[0].to_device("meta"), rows[0].to_device("meta"))[1].device == "meta"
+
+
+@pytest.mark.parametrize("name", ["lognorm", "invgamma"])
+def test_a_quantile_rises_steeply_from_an_edge_without_density(name):
+    with np.errstate(divide="ignore"):
+        assert td.grad(ours(name, "ppf"))(0.0, 2) == inf
+
+
+@pytest.mark.parametrize(
+    ("f", "closed_form", "points"),
+    [
+        (lambda x: td.stats.gamma.logsf(x, 2), lambda x: td.log1p(x) - x, [3, 400, 720, 800]),
+        (lambda x: td.stats.poisson.logcdf(1, x), lambda x: td.log1p(x) - x, [3, 720, 1e9]),
+        (lambda x: td.stats.invgamma.logcdf(x, 1), lambda x: -1 / x, [1, 1e-3, 1e-9]),
+        (lambda x: td.stats.gamma.logcdf(x, 9), lambda x: 9 * td.log(x) - np.log(362880), [1e-40]),
+        (td.stats.gumbel_r.logsf, lambda x: -x, [400, 720, 800]),
+        (lambda x: td.stats.beta.logcdf(x, 2000, 1), lambda x: 2000 * td.log(x), [0.9, 0.7, 0.1]),
+        (lambda p: td.stats.binom.logcdf(0, 2000, p), lambda p: 2000 * td.log1p(-p), [0.1, 0.9]),
+        (lambda p: td.stats.nbinom.logsf(1999, 1, p), lambda p: 2000 * td.log1p(-p), [0.1, 0.9]),
+        (lambda x: td.stats.t.logsf(x, inf), td.stats.norm.logsf, [1, 27, 50]),
+        (lambda x: td.stats.t.logsf(x, 2), lambda x: -2 * td.log(x) - np.log(2), [1e90, 1e120]),
+    ],
+)
+def test_the_logarithm_of_a_tail_and_its_derivatives_go_on_past_underflow(f, closed_form, points):
+    points = td.asarray(points, float)
+    for _ in range(3):
+        expected = td.vmap(closed_form)(points)
+        floor = 1e-12 * (not expected.any())
+        np.testing.assert_allclose(td.vmap(f)(points), expected, 1e-7, floor)
+        jitted = td.jit(f, strict=True)
+        np.testing.assert_allclose([jitted(x) for x in points], expected, 1e-7, floor)
+        f, closed_form = td.grad(f), td.grad(lambda x, g=closed_form: g(x) + 0 * x * x)
+
+
+def test_a_far_tail_of_poisson_is_the_sum_of_its_masses():
+    expected = np.logaddexp.reduce(scipy.stats.poisson.logpmf(np.arange(173, 200), 1))
+    assert td.stats.poisson.logsf(172, 1).item() == pytest.approx(expected, rel=1e-13)
+
+
+@pytest.mark.parametrize("method", CUMULATIVE)
+def test_a_count_is_named_as_in_scipy(method):
+    expected = scipys("poisson", method, 2, 2)
+    assert ours("poisson", method)(k=2, mu=2).item() == pytest.approx(expected)
+    assert getattr(td.stats.poisson(2), method)(x=2).item() == pytest.approx(expected)
 
 
 def test_a_float_is_an_input_of_a_jitted_density():

@@ -13,6 +13,7 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.special._densities import beta_density, gamma_density
 from tdispatch.operators.stats._families import DiscreteFamily
 from tdispatch.operators.stats._masking import as_count, xlog1py, xlogy
+from tdispatch.operators.stats._tails import log_betainc, log_betaincc, log_gammainc, log_gammaincc
 from tdispatch.operators.stats._univariate import Discrete
 
 
@@ -39,17 +40,23 @@ class Poisson(Discrete):
     def _sf(self, k: Tensor, mu: Tensor) -> Any:
         return special.gammainc(k + 1, mu)
 
+    def _left_tail(self, k: Tensor, mu: Tensor) -> Any:
+        return log_gammaincc(k + 1, mu)
+
+    def _right_tail(self, k: Tensor, mu: Tensor) -> Any:
+        return log_gammainc(k + 1, mu)
+
 
 class Binomial(Discrete):
     """The number of successes in `n` trials, each of probability `p`."""
 
-    _typical_shapes = (1, 0.5)
+    _typical_shapes, _constants = (1, 0.5), ("n",)
 
     def __init__(self, n: Any, p: Any, loc: Any = 0) -> None:
         self._freeze(loc, n, p)
 
-    def _operands(self, k: Any) -> tuple[Any, list[Any], Any]:
-        k, (n, p), is_defined = super()._operands(k)
+    def _operands(self, k: Any, is_mass: bool) -> tuple[Any, list[Any], Any]:
+        k, (n, p), is_defined = super()._operands(k, is_mass)
         return k, [as_count(n, "n"), p], is_defined
 
     def _is_valid(self, n: Tensor, p: Tensor) -> Any:
@@ -72,6 +79,12 @@ class Binomial(Discrete):
 
     def _sf(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
         return special.betainc(k + 1, core.clip(n - k, 1), p)
+
+    def _left_tail(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
+        return log_betaincc(k + 1, n - k, p)
+
+    def _right_tail(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
+        return log_betainc(k + 1, n - k, p)
 
 
 class Bernoulli(Discrete):
@@ -102,7 +115,7 @@ class Bernoulli(Discrete):
 class NegativeBinomial(Discrete):
     """The number of failures before `n` successes of probability `p`. `n` need not be whole."""
 
-    _typical_shapes, _wild_end = (1, 0.5), math.inf
+    _typical_shapes, _wild_end, _constants = (1, 0.5), math.inf, ("n",)
 
     def __init__(self, n: Any, p: Any, loc: Any = 0) -> None:
         self._freeze(loc, n, p)
@@ -123,6 +136,12 @@ class NegativeBinomial(Discrete):
 
     def _sf(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
         return special.betaincc(n, k + 1, p)
+
+    def _left_tail(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
+        return log_betainc(n, k + 1, p)
+
+    def _right_tail(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
+        return log_betaincc(n, k + 1, p)
 
 
 class Geometric(Discrete):

@@ -8,11 +8,10 @@ from inspect import signature
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.operators.stats._univariate import Continuous, Discrete, Univariate
+from tdispatch.operators.stats._univariate import Continuous, Discrete
 
 P = ParamSpec("P")
 Frozen = TypeVar("Frozen")
-OfOne = TypeVar("OfOne", bound=Univariate)
 
 
 class Family(Generic[P, Frozen]):
@@ -33,7 +32,19 @@ class Family(Generic[P, Frozen]):
         return f"<distribution td.stats.{self.name}>"
 
 
-class _UnivariateFamily(Family[P, OfOne]):
+class ContinuousFamily(Family[P, Continuous]):
+    def pdf(self, x: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """The density at x."""
+        return self(*args, **kwargs).pdf(x)
+
+    def logpdf(self, x: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """The logarithm of `pdf`."""
+        return self(*args, **kwargs).logpdf(x)
+
+    def ppf(self, q: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """The inverse of `cdf`."""
+        return self(*args, **kwargs).ppf(q)
+
     def cdf(self, x: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
         """The probability of x or less."""
         return self(*args, **kwargs).cdf(x)
@@ -51,21 +62,7 @@ class _UnivariateFamily(Family[P, OfOne]):
         return self(*args, **kwargs).logsf(x)
 
 
-class ContinuousFamily(_UnivariateFamily[P, Continuous]):
-    def pdf(self, x: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        """The density at x."""
-        return self(*args, **kwargs).pdf(x)
-
-    def logpdf(self, x: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        """The logarithm of `pdf`."""
-        return self(*args, **kwargs).logpdf(x)
-
-    def ppf(self, q: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        """The inverse of `cdf`."""
-        return self(*args, **kwargs).ppf(q)
-
-
-class DiscreteFamily(_UnivariateFamily[P, Discrete]):
+class DiscreteFamily(Family[P, Discrete]):
     def pmf(self, k: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
         """The probability of k."""
         return self(*args, **kwargs).pmf(k)
@@ -73,3 +70,19 @@ class DiscreteFamily(_UnivariateFamily[P, Discrete]):
     def logpmf(self, k: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
         """The logarithm of `pmf`."""
         return self(*args, **kwargs).logpmf(k)
+
+    def cdf(self, k: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """The probability of k or less."""
+        return self(*args, **kwargs).cdf(k)
+
+    def logcdf(self, k: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """The logarithm of `cdf`."""
+        return self(*args, **kwargs).logcdf(k)
+
+    def sf(self, k: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """1 - cdf, accurate where it is small."""
+        return self(*args, **kwargs).sf(k)
+
+    def logsf(self, k: Any, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        """The logarithm of `sf`."""
+        return self(*args, **kwargs).logsf(k)

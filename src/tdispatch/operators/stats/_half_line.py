@@ -9,6 +9,7 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.special._densities import LOG_ROOT_TWO_PI, gamma_density
 from tdispatch.operators.stats._families import ContinuousFamily
 from tdispatch.operators.stats._masking import steep_edge, xlogy
+from tdispatch.operators.stats._tails import log_gammainc, log_gammaincc
 from tdispatch.operators.stats._univariate import Continuous
 
 
@@ -36,7 +37,7 @@ class Exponential(Continuous):
 class Gamma(Continuous):
     """The gamma distribution with the shape `a`, whose rate is `1 / scale`."""
 
-    _low, _wild_end = 0, math.inf
+    _low, _wild_end, _constants = 0, math.inf, ("a",)
 
     def __init__(self, a: Any, loc: Any = 0, scale: Any = 1) -> None:
         self._freeze(loc, scale, a)
@@ -55,12 +56,20 @@ class Gamma(Continuous):
     def _sf(self, z: Tensor, a: Tensor) -> Any:
         return special.gammaincc(a, z)
 
+    def _left_tail(self, z: Tensor, a: Tensor) -> Any:
+        return log_gammainc(a, z)
+
+    def _right_tail(self, z: Tensor, a: Tensor) -> Any:
+        return log_gammaincc(a, z)
+
     def _ppf(self, q: Tensor, a: Tensor) -> Any:
         return special.gammaincinv(a, q)
 
 
 class ChiSquared(Gamma):
     """The chi-squared distribution, with `df` degrees of freedom."""
+
+    _constants = ("df",)
 
     def __init__(self, df: Any, loc: Any = 0, scale: Any = 1) -> None:
         self._freeze(loc, scale, df)
@@ -73,7 +82,7 @@ class ChiSquared(Gamma):
 class InverseGamma(Continuous):
     """The distribution of the reciprocal of a gamma variable with the shape `a`."""
 
-    _low, _has_edges = 0, False
+    _low, _has_edges, _constants = 0, False, ("a",)
 
     def __init__(self, a: Any, loc: Any = 0, scale: Any = 1) -> None:
         self._freeze(loc, scale, a)
@@ -86,6 +95,12 @@ class InverseGamma(Continuous):
 
     def _sf(self, z: Tensor, a: Tensor) -> Any:
         return special.gammainc(a, 1 / z)
+
+    def _left_tail(self, z: Tensor, a: Tensor) -> Any:
+        return log_gammaincc(a, 1 / z)
+
+    def _right_tail(self, z: Tensor, a: Tensor) -> Any:
+        return log_gammainc(a, 1 / z)
 
     def _ppf(self, q: Tensor, a: Tensor) -> Any:
         return 1 / special.gammainccinv(a, q)

@@ -8,6 +8,7 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.special._densities import beta_density
 from tdispatch.operators.stats._families import ContinuousFamily
 from tdispatch.operators.stats._masking import steep_edge, xlog1py, xlogy
+from tdispatch.operators.stats._tails import log_betainc, log_betaincc
 from tdispatch.operators.stats._univariate import Continuous
 
 
@@ -32,7 +33,7 @@ class Uniform(Continuous):
 class Beta(Continuous):
     """The beta distribution with the shapes `a` and `b`."""
 
-    _low, _high = 0, 1
+    _low, _high, _constants = 0, 1, ("a", "b")
 
     def __init__(self, a: Any, b: Any, loc: Any = 0, scale: Any = 1) -> None:
         self._freeze(loc, scale, a, b)
@@ -50,6 +51,12 @@ class Beta(Continuous):
 
     def _sf(self, z: Tensor, a: Tensor, b: Tensor) -> Any:
         return special.betaincc(a, b, z)
+
+    def _left_tail(self, z: Tensor, a: Tensor, b: Tensor) -> Any:
+        return log_betainc(a, b, z)
+
+    def _right_tail(self, z: Tensor, a: Tensor, b: Tensor) -> Any:
+        return log_betaincc(a, b, z)
 
     def _ppf(self, q: Tensor, a: Tensor, b: Tensor) -> Any:
         return special.betaincinv(a, b, q)

@@ -9,6 +9,7 @@ from tdispatch.operators._declare import core
 from tdispatch.operators.special._densities import LOG_ROOT_TWO_PI, log1p_square, log_t_density
 from tdispatch.operators.special._pieces import split
 from tdispatch.operators.stats._families import ContinuousFamily
+from tdispatch.operators.stats._tails import log_stdtr
 from tdispatch.operators.stats._univariate import Continuous
 
 
@@ -39,6 +40,8 @@ class Normal(_Symmetric):
 class Student(_Symmetric):
     """Student's t distribution, with `df` degrees of freedom."""
 
+    _constants = ("df",)
+
     def __init__(self, df: Any, loc: Any = 0, scale: Any = 1) -> None:
         self._freeze(loc, scale, df)
 
@@ -47,6 +50,9 @@ class Student(_Symmetric):
 
     def _cdf(self, z: Tensor, df: Tensor) -> Any:
         return special.stdtr(df, z)
+
+    def _left_tail(self, z: Tensor, df: Tensor) -> Any:
+        return log_stdtr(df, z)
 
     def _ppf(self, q: Tensor, df: Tensor) -> Any:
         return special.stdtrit(df, q)
@@ -60,6 +66,9 @@ class Cauchy(_Symmetric):
 
     def _cdf(self, z: Tensor) -> Any:
         return core.atan2(1, -z) / math.pi
+
+    def _left_tail(self, z: Tensor) -> Any:
+        return -core.log(-z) - math.log(math.pi)
 
     def _ppf(self, q: Tensor) -> Any:
         """Each piece takes the tangent of a small angle, which pi's rounding does not spoil."""
@@ -126,6 +135,9 @@ class Gumbel(Continuous):
 
     def _sf(self, z: Tensor) -> Any:
         return -core.expm1(-_decay(z))
+
+    def _right_tail(self, z: Tensor) -> Any:
+        return -z - _decay(z) / 2
 
     def _ppf(self, q: Tensor) -> Any:
         return -core.log(-core.log(q))
