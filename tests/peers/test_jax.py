@@ -170,3 +170,12 @@ def test_a_scanned_script_has_the_gradient_that_ours_replays(name):
 def test_writes_views_and_gradients_are_replayed(seed):
     with jax.enable_x64(True):
         assert_program_replays(seed, "jax")
+
+
+def test_hyp2f1_is_nan_where_jaxs_series_does_not_converge():
+    x = td.asarray(np.float32([-0.5, -3]), device="jax")
+    a, b, c = np.float32([0.5, 1.5, 3.5])
+    inside, outside = td.special.hyp2f1(a, b, c, x).tolist()
+    assert inside == pytest.approx(td.special.hyp2f1(a, b, c, -0.5).item(), rel=1e-5)
+    assert np.isnan(outside)
+    assert td.special.hyp2f1(np.float32(-1), b, c, x)[1].item() == pytest.approx(1 + 3 * b / c)

@@ -101,12 +101,20 @@ def _rgamma(gamma: Callable[[Array], Array], x: Array) -> Array:
     return jnp.where((x <= 0) & (x == jnp.floor(x)), 0, 1 / gamma(x))
 
 
+def _hyp2f1(series: Callable[..., Array], a: Array, b: Array, c: Array, x: Array) -> Array:
+    """Left of -0.9 JAX sums a series that is too slow or diverges, unless it ends."""
+    ends = ((a <= 0) & (a == jnp.floor(a))) | ((b <= 0) & (b == jnp.floor(b)))
+    return jnp.where((x < -0.9) & ~ends, jnp.nan, series(a, b, c, x))
+
+
 def _from_ufunc(ufunc: np.ufunc) -> Any:
     """JAX has many of SciPy's special functions, with their arguments in the same order."""
     if name := name_in_scipy(ufunc):
         from jax.scipy import special
 
         others = {"psi": special.digamma, "rgamma": partial(_rgamma, special.gamma)}
+        if name == "hyp2f1" and hasattr(special, name):
+            others[name] = partial(_hyp2f1, special.hyp2f1)
         if found := others.get(name) or getattr(special, name, None):
             return found if name in _TAKE_COMPLEX else real_only(found, "JAX", name)
     raise MissingFunctionError(f"JAX has no function for the ufunc {ufunc.__name__}")
