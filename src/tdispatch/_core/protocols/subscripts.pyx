@@ -136,14 +136,21 @@ cdef class Subscripts:
 cdef bint is_basic_but_for_tensors(object index) except -1:
     """Whether it has 0-d integer tensors, and would be basic with NumPy's integers for those."""
     cdef bint found = False
-    for item in <tuple>index if type(index) is tuple else (index,):
-        if type(item) is Tensor:
-            if (<Tensor>item).ndim or kind_of(item) != INTEGERS or is_batched(<Tensor>item):
-                return False
+    if type(index) is not tuple:
+        return is_one_integer(index)
+    for item in <tuple>index:
+        if is_one_integer(item):
             found = True
         elif type(item) is not slice and item is not Ellipsis and as_int(item) is NotImplemented:
             return False
     return found
+
+
+cdef inline bint is_one_integer(object item) noexcept:
+    return (
+        type(item) is Tensor and (<Tensor>item).ndim == 0 and kind_of(item) == INTEGERS
+        and not is_batched(<Tensor>item)
+    )
 
 
 cdef bint is_basic_in_a_loop(object index) except -1:
@@ -193,10 +200,7 @@ cdef tuple leading_arrays(Tensor x, object index):
 
 cdef inline bint is_position(object item) noexcept:
     """Whether this is a 0-d integer tensor on the CPU."""
-    return (
-        type(item) is Tensor and (<Tensor>item).ndim == 0 and kind_of(item) == INTEGERS
-        and on_cpu(<Tensor>item)
-    )
+    return is_one_integer(item) and on_cpu(<Tensor>item)
 
 
 cdef bint is_one_row(Tensor x, tuple index) noexcept:
