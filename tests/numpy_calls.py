@@ -134,7 +134,7 @@ m.sum(where=k)
 """
 # These need the CPU's layouts, or SciPy.
 ON_CPU = """
-ravel(m.T, "K"); nan_to_num(z); ravel(c.transpose(1, 0, 2), "K"); reshape(m.T, -1, order="A")
+ravel(v[::-1], "K"); nan_to_num(z); reshape(m, -1, order="f")
 linalg.lstsq(m.T, v); linalg.lstsq(m, a); linalg.lstsq(a, u, 1e-9); polyfit(t, v, 2); i0(v)
 polyfit(t, m.T, 1, w=w, cov=True); polyfit(t, v, 1, full=True); polyfit(t, v, 2, cov="unscaled")
 """

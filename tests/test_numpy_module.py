@@ -224,6 +224,7 @@ def test_a_write_that_reaches_its_tensor_or_is_meant_for_a_copy_does_not_warn():
     a[i] += 1
     a[:, i] **= 2
     a[i, 0] = a[i].sum()
+    a[i] @= np.eye(2)
     a[int(i)][1] -= 1
     own, element, product, rows = a[i].copy(), a[i, i], a[i] * 2, a[i[None]]
     for other in (own, element, product, rows):
@@ -242,3 +243,22 @@ def test_a_list_times_a_0d_integer_warns_that_it_is_not_repeated():
 def test_under_jit_a_float_argument_promotes_weakly_in_r_():
     joined = td.jit(lambda x, s: np.r_[x, s])
     assert {joined(np.ones(1, "float32"), s).dtype.name for s in (1.5, 2.5, 3.5)} == {"float32"}
+
+
+@pytest.mark.parametrize("order", [*"CFAKcfak"])
+def test_an_order_lays_out_and_reads_as_in_numpy(order):
+    block = numpy.arange(24.0).reshape(2, 3, 4)
+    for array in (block, block.T, block.T[::2], block.transpose(1, 0, 2)):
+        x = td.asarray(array)
+        assert x.ravel(order).tolist() == array.ravel(order).tolist()
+        for copy in (True, False):
+            ours, theirs = (y.astype(float, order=order, copy=copy) for y in (x, array))
+            assert ours.ravel("K").tolist() == theirs.ravel("K").tolist()
+    with pytest.raises(ValueError, match="order"):
+        x.astype(float, order="Z")
+
+
+@pytest.mark.parametrize("order", ["A", "K"])
+def test_an_order_that_goes_by_strides_is_refused_for_a_transforms_copy(order):
+    with pytest.raises(ValueError, match="order must be 'C' or 'F'"):
+        td.grad(lambda x: x.ravel(order)[1])(numpy.ones((2, 6))[:, ::2].T)

@@ -26,7 +26,7 @@ REFUSED = {
         f"lib.scimath.{name}" for name in EMATH
     ],
 }
-GONE_SINCE = {"in1d", "trapz"}  # deprecated names that NumPy 2.3 still has
+GONE_SINCE = {"in1d", "trapz", "bias", "ddof"}  # deprecated names that NumPy 2.3 still has
 # Options that no operator answers, of functions that are otherwise differentiable.
 REFUSED_OPTIONS = {
     "np.quantile(x, 0.5, weights=np.ones((2, 2)), method='inverted_cdf')": "weights",
@@ -40,6 +40,7 @@ REFUSED_OPTIONS = {
     "np.median(x, 0, out=np.empty(2))": "an ndarray can't hold a gradient",
     "np.fill_diagonal(np.eye(2), x[0])": "an ndarray can't hold a gradient",
     "np.subtract.reduce(x, initial=0, where=x > 1)": "`where` with an unusual ufunc",
+    "np.reshape(x, 4, order='A')": "it goes by strides, which a transform's copy need not keep",
     "np.hypot.reduce(x)": "its steps have kinks where the whole has none",
     "np.roots(x[0] - 2)": "NumPy drops a last coefficient that is 0",
     "np.add(x, x, casting='no')": "a stricter casting",
@@ -110,7 +111,10 @@ def test_each_written_function_has_numpys_names_in_numpys_order(name):
 
     theirs = attrgetter(name)(np)
     if inspect.isfunction(inspect.unwrap(theirs)):  # those in C have a signature only since 2.4
-        assert by_position(FUNCTIONS[name].fn) == by_position(theirs)
+        expected = [
+            key for key in by_position(theirs) if name != "corrcoef" or key not in GONE_SINCE
+        ]
+        assert by_position(FUNCTIONS[name].fn) == expected
     else:
         assert FUNCTIONS[name].fn.__code__.co_argcount
 

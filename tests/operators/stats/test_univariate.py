@@ -302,3 +302,13 @@ def test_a_frozen_distribution_takes_scipys_keywords_and_can_be_pickled():
     assert pickle.loads(pickle.dumps(td.stats.norm)) is td.stats.norm
     with pytest.raises(TypeError, match="'df'"):
         td.stats.t.logpdf(1)
+
+
+@pytest.mark.parametrize("p", [1e-5, 2e-7, 5e-8, 1e-12, 1e-16])
+def test_a_log_tail_keeps_its_digits_where_one_minus_p_does_not(p):
+    k = float(round(400 / p))  # a geometric distribution's tail is (1 - p) ** (k + 1)
+    value, slope = td.value_and_grad(lambda p: td.stats.nbinom.logsf(k, 1, p))(p)
+    assert value == pytest.approx((k + 1) * np.log1p(-p), rel=1e-11)
+    assert slope == pytest.approx(-(k + 1) / (1 - p), rel=1e-9)
+    expected = np.log(scipy.stats.binom.cdf(3, k, p))
+    assert td.stats.binom.logcdf(3, k, p).item() == pytest.approx(expected, rel=1e-8)

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tdispatch._core.calls.dispatch import Packet
+from tdispatch._core.tensors.tensor import Tensor
 
 class Method:
     def __init__(self, packet: Packet, *, gathers: bool = False) -> None: ...
@@ -12,3 +13,4 @@ def fill_powers(square: Packet, reciprocal: Packet, sqrt: Packet, *, in_place: b
 def fill_indexing(
     getitem: Packet, setitem: Packet, get_other: Callable[..., Any], set_other: Callable[..., Any]
 ) -> None: ...
+def allow_write(tensor: Tensor) -> None: ...

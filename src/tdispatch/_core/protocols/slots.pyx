@@ -100,6 +100,11 @@ cdef inline void allow_augmenting(PyObject* left) noexcept:
         (<Tensor>left).storage.is_picked = refcount(left) > 1
 
 
+def allow_write(Tensor tensor not None):
+    """The same for `@=`, whose method in Python can't count who holds its operand."""
+    tensor.storage.is_picked = False
+
+
 cdef inline object on_power(int slot, object left, object right):
     if type(left) is Tensor and (<Tensor>left).ndim and type(right) is not Tensor:
         return on_number_power(slot, left, right)

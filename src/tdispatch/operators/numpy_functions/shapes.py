@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.observers import unobserved
 from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Dtype, NotOurs, implements
-from tdispatch.operators.numpy_functions._tools import along, cast, flat, read, with_ndim
+from tdispatch.operators.numpy_functions._tools import along, flat, read, with_ndim
 
 
 def _one_or_all(results: list[Tensor]) -> Any:
@@ -102,50 +103,59 @@ def rollaxis(a: Tensor, axis: int, start: int = 0) -> Any:
     return core.moveaxis(a, axis, start - (axis < start))
 
 
-def _axes_in(order: str | None, a: Tensor) -> list[int]:
-    """From the slowest to the fastest. "A" and "K" go by the strides, which the CPU alone shows."""
+def _letter(order: str | None, default: str) -> str:
+    letter = default if order is None else str(order).upper()
+    if letter not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be 'C', 'F', 'A' or 'K', got {order!r}")
+    return letter
+
+
+def _layout(a: Tensor) -> Any:
+    """An ndarray to read the strides and flags from, or None where the backend keeps them."""
+    return unobserved(unwrap, a) if a.device == "cpu" and not level_of(a) else None
+
+
+def _axes_in(order: str, a: Tensor) -> list[int]:
+    """From the slowest to the fastest."""
     axes = list(range(a.ndim))
-    if order in (None, "C", "F"):
+    if order in ("C", "F") or sum(size > 1 for size in a.shape) < 2:
         return axes[::-1] if order == "F" else axes
-    if order not in ("A", "K") or a.device != "cpu" or level_of(a):
+    # The others go by the strides, and a transform works on a copy that may have other ones.
+    if (layout := _layout(a)) is None or (a.requires_grad and is_recording()):
         raise NotOurs
-    strides, is_fortran = unobserved(lambda: (unwrap(a).strides, unwrap(a).flags.fnc))
     if order == "A":
-        return axes[::-1] if is_fortran else axes
-    if any(stride <= 0 < size - 1 for stride, size in zip(strides, a.shape, strict=True)):
+        return axes[::-1] if layout.flags.fnc else axes
+    if any(stride <= 0 < size - 1 for stride, size in zip(layout.strides, a.shape, strict=True)):
         raise NotOurs  # and then NumPy copies
-    return sorted(axes, key=lambda axis: -strides[axis])
+    return sorted(axes, key=lambda axis: -layout.strides[axis])
 
 
 def in_order(a: Tensor, dtype: Any, order: str | None, copy: bool | None) -> Any:
     """With this dtype and this layout, and as `copy` says."""
-    if order not in ("C", "F"):
+    order = _letter(order, "K")
+    if order == "K":
         return core.asarray(a, dtype, copy=copy)
-    x = a if order == "C" else a.T
-    if copy:
-        laid_out = core.copy(cast(x, dtype))
-    else:
-        x = core.asarray(x, dtype, copy=copy)
-        laid_out = core.reshape(core.ravel(x), x.shape)
-        is_checked = copy is False and x.device == "cpu" and not level_of(x)
-        if is_checked and not unobserved(lambda: unwrap(x).flags.c_contiguous):
-            raise ValueError(f"the order {order!r} needs a copy, and copy is False")
-    return laid_out if order == "C" else laid_out.T
+    is_turned = order == "F" or (order == "A" and _layout(a) is not None and _layout(a).flags.fnc)
+    x = core.asarray(a.T if is_turned else a, dtype, copy=False if copy is False else None)
+    if copy is False and _layout(x) is not None and not _layout(x).flags.c_contiguous:
+        raise ValueError(f"the order {order!r} needs a copy, and copy is False")
+    x = core.copy(x) if copy else core.reshape(core.ravel(x), x.shape)
+    return x.T if is_turned else x
 
 
 @implements()
 def reshape(a: Tensor, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
-    sizes = np.atleast_1d(read(shape)).tolist()
+    sizes, order = np.atleast_1d(read(shape)).tolist(), _letter(order, "C")
     if order == "K":
         raise ValueError("reshape takes the orders 'C', 'F' and 'A'")
-    if order != "F" and _axes_in(order, a) == sorted(range(a.ndim)):
+    if order != "F" and _axes_in(order, a) == list(range(a.ndim)):
         return core.reshape(a, sizes, copy=copy)
     return core.reshape(a.T, sizes[::-1], copy=copy).T
 
 
 @implements()
 def ravel(a: Tensor, order: str = "C") -> Any:
-    return core.ravel(core.permute_dims(a, _axes_in(order, a)))
+    return core.ravel(core.permute_dims(a, _axes_in(_letter(order, "C"), a)))
 
 
 @implements()

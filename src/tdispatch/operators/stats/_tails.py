@@ -47,7 +47,12 @@ def log_betainc(a: Any, b: Any, x: Tensor) -> Any:
 
 
 def log_betaincc(a: Any, b: Any, x: Tensor) -> Any:
-    return _log_beta_tail(b, a, 1 - x, core.log1p(-x), core.log(x))
+    """For a tiny x, `1 - x` has lost its digits. Then b is huge, and the tail is a gamma's."""
+    is_tiny = x < 1e-7
+    point = core.where(is_tiny, -(b + (a - 1) / 2) * core.log1p(-x), 100)
+    limit = log_gammaincc(core.where(is_tiny, a, 1), point)
+    x = core.where(is_tiny, 0.5, x)
+    return core.where(is_tiny, limit, _log_beta_tail(b, a, 1 - x, core.log1p(-x), core.log(x)))
 
 
 def log_stdtr(df: Tensor, t: Tensor) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.protocols import export
-from tdispatch._core.protocols.slots import fill_operator, fill_powers, set_attribute
+from tdispatch._core.protocols.slots import allow_write, fill_operator, fill_powers, set_attribute
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 
@@ -63,6 +63,7 @@ def _imatmul(x: Tensor, other: Any, /) -> Any:
         raise TypeError(
             f"`@=` can't write a product of {product.dtype} to a tensor of {x.dtype}. Use x = x @ y"
         )
+    allow_write(x)
     x[...] = product
     return x
 
