@@ -3,14 +3,14 @@
 import sys
 from importlib import import_module
 from itertools import dropwhile, takewhile
-from types import FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType
 
 import numpy as np
 
 from tdispatch._core.base.locking import locked
 from tdispatch._core.base.packages import package_of
+from tdispatch.library.authors import is_another_librarys
 
-_INSTALLED = ("site-packages", "dist-packages")
 _OURS = ("fft", "linalg", "special", "stats")  # these have the names of SciPy's
 # Ours of the same name would give another result.
 _SPELLED_OTHERWISE = {
@@ -20,23 +20,14 @@ _SPELLED_OTHERWISE = {
 _ELSE = "write it with tdispatch's operators, or wrap it by custom_op and give it a derivative"
 
 
-def _is_a_librarys(frame: FrameType) -> bool:
-    """An installed module that uses tdispatch is the user's own."""
-    names = frame.f_globals
-    if package_of(names.get("__name__")) in ("numpy", "scipy"):
-        return True
-    modules = [value.__name__ for value in list(names.values()) if type(value) is ModuleType]
-    is_installed = any(part in frame.f_code.co_filename for part in _INSTALLED)
-    return is_installed and "tdispatch" not in map(package_of, [names.get("__name__"), *modules])
-
-
 def _library_frames() -> list[FrameType]:
     """Those between the user's line and the conversion, the outermost first."""
     frames = [sys._getframe(1)]
     while frames[-1].f_back is not None:
         frames.append(frames[-1].f_back)
     outside = dropwhile(lambda f: package_of(f.f_globals.get("__name__")) == "tdispatch", frames)
-    return list(takewhile(_is_a_librarys, outside))[::-1]
+    theirs = takewhile(lambda f: is_another_librarys(f.f_globals.get("__name__")), outside)
+    return list(theirs)[::-1]
 
 
 def _public(module: object, name: str) -> str:

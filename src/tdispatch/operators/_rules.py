@@ -74,6 +74,11 @@ def nonzero_or_one(x: Tensor) -> Tensor:
     return safe
 
 
+def inexact(x: Tensor) -> Any:
+    """Integers and bools as float64, and any other tensor itself."""
+    return x if x.dtype.kind in "fc" else core.cast(x, np.float64)
+
+
 def flat(grad: Tensor) -> Tensor:
     """The formula of a step function."""
     zeros: Tensor = core.zeros_like(grad)

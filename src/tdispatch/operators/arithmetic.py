@@ -120,7 +120,7 @@ pow = elementwise(
 )
 
 
-def _share(grad: Tensor, loses: Tensor, ties: Tensor) -> Any:
+def share(grad: Tensor, loses: Tensor, ties: Tensor) -> Any:
     return core.where(loses, 0, core.where(ties, grad / 2, grad))
 
 
@@ -129,8 +129,8 @@ maximum = elementwise(
     np.maximum,
     "The larger of each pair, or NaN if either is. Ties share the gradient.",
     derivative={
-        "x1": lambda grad, x1, x2: _share(grad, x1 < x2, x1 == x2),
-        "x2": lambda grad, x1, x2: _share(grad, x2 < x1, x1 == x2),
+        "x1": lambda grad, x1, x2: share(grad, x1 < x2, x1 == x2),
+        "x2": lambda grad, x1, x2: share(grad, x2 < x1, x1 == x2),
     },
 )
 minimum = elementwise(
@@ -138,8 +138,8 @@ minimum = elementwise(
     np.minimum,
     "The smaller of each pair, or NaN if either is. Ties share the gradient.",
     derivative={
-        "x1": lambda grad, x1, x2: _share(grad, x1 > x2, x1 == x2),
-        "x2": lambda grad, x1, x2: _share(grad, x2 > x1, x1 == x2),
+        "x1": lambda grad, x1, x2: share(grad, x1 > x2, x1 == x2),
+        "x2": lambda grad, x1, x2: share(grad, x2 > x1, x1 == x2),
     },
 )
 

@@ -50,10 +50,14 @@ log10 = elementwise(
 )
 
 
-def _logaddexp_by(x: Tensor, other: Tensor, grad: Tensor) -> Any:
+def gap_to(other: Tensor, x: Tensor) -> Any:
+    """`other - x`, which is 0 for tied infinities."""
     tied = core.isinf(x) & (x == other)
-    gap = core.where(tied, 0, wide(other)) - core.where(tied, 0, wide(x))
-    return grad * exp(-logaddexp(0, gap))
+    return core.where(tied, 0, wide(other)) - core.where(tied, 0, wide(x))
+
+
+def _logaddexp_by(x: Tensor, other: Tensor, grad: Tensor) -> Any:
+    return grad * exp(-logaddexp(0, gap_to(other, x)))
 
 
 logaddexp = elementwise(

@@ -20,7 +20,8 @@ from tdispatch._core.jit.guards import ABSENT, Check, Guard, Source
 from tdispatch._core.jit.replayer import Replayer
 from tdispatch._core.jit.values import is_plain
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.tracing import authors, holders, limits
+from tdispatch.library import authors
+from tdispatch.tracing import holders, limits
 from tdispatch.tracing.code_names import Use, names_in
 from tdispatch.tracing.hazards import Hazards
 from tdispatch.tracing.holders import Place

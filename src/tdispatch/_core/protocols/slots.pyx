@@ -31,7 +31,7 @@ from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.temporaries cimport call_offering, is_worth_reusing
 from tdispatch._core.tensors.basic_index cimport is_basic_item
-from tdispatch._core.tensors.tensor cimport Tensor, is_strided, is_tensor
+from tdispatch._core.tensors.tensor cimport Tensor, is_strided
 
 cdef extern from "slots.h":
     enum: TD_SLOT_COUNT
@@ -88,20 +88,22 @@ cdef object on_binary(int slot, object left, object right):
 
 
 cdef object on_inplace(int slot, object left, object right):
-    if type(left) is Tensor and (<Tensor>left).storage.was_number:
-        warn(changed_number_warning(names[slot]))
-    allow_augmenting(<PyObject*>left)
+    if type(left) is Tensor:
+        before_augmenting(slot, <Tensor>left)
     return on_binary(slot, left, right)
 
 
-cdef inline void allow_augmenting(PyObject* left) noexcept:
-    """In `x[i] += y` only the stack holds the copy, and Python goes on to assign it to x."""
-    if is_tensor(left) and (<Tensor>left).storage.is_picked and (<Tensor>left).view is None:
-        (<Tensor>left).storage.is_picked = refcount(left) > 1
+cdef inline int before_augmenting(int slot, Tensor left) except -1:
+    if left.storage.was_number:
+        warn(changed_number_warning(names[slot]))
+    # In `x[i] += y` only the stack holds the copy, and Python goes on to assign it to x.
+    if left.storage.is_picked and left.view is None:
+        left.storage.is_picked = refcount(<PyObject*>left) > 1
+    return 0
 
 
 def allow_write(Tensor tensor not None):
-    """The same for `@=`, whose method in Python can't count who holds its operand."""
+    """For `x[i] @= y`, whose method in Python can't count who holds the copy."""
     tensor.storage.is_picked = False
 
 
@@ -123,10 +125,8 @@ cdef object on_number_power(int slot, object left, object right):
     cdef int power = power_of(<Tensor>left, right)
     if power == ANY_POWER or powers[in_place][power] == NULL:
         return on_inplace(slot, left, right) if in_place else on_binary(slot, left, right)
-    if in_place and (<Tensor>left).storage.was_number:
-        warn(changed_number_warning(names[slot]))
     if in_place:
-        allow_augmenting(<PyObject*>left)
+        before_augmenting(slot, <Tensor>left)
     args[0], args[1] = <PyObject*>left, <PyObject*>right
     if is_worth_reusing(args[0]):
         return call_offering(<Packet>powers[in_place][power], args, 2, 1)

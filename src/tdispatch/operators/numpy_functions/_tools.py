@@ -1,7 +1,7 @@
 """What several families need."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -27,10 +27,6 @@ def cast(x: Tensor, dtype: Any) -> Any:
     return x if dtype is None or x.dtype == dtype else core.cast(x, dtype)
 
 
-def inexact(x: Tensor) -> Any:
-    return x if x.dtype.kind in "fc" else core.cast(x, np.float64)
-
-
 def double(x: Tensor) -> Any:
     return cast(x, np.result_type(x.dtype, np.float64))
 
@@ -38,14 +34,25 @@ def double(x: Tensor) -> Any:
 def promoted(values: Iterable[Any], like: Tensor | None) -> list[Any]:
     """As tensors of one dtype, to which Python's numbers promote weakly."""
     values = [tensor(value) if value is None else weak(value, like) for value in values]
-    dtype = np.result_type(*(x.dtype if type(x) is Tensor else _zero_like(x) for x in values))
+    dtype = np.result_type(*(x.dtype if type(x) is Tensor else kind_of(x)() for x in values))
     device = None if like is None else like.device
     return [cast(x, dtype) if type(x) is Tensor else core.asarray(x, dtype, device) for x in values]
 
 
-def _zero_like(number: Any) -> Any:
-    """Of its kind. `type` would not do for the stand-in that `jit` gives for a float."""
-    return next(kind() for kind in (bool, int, float, complex) if isinstance(number, kind))
+def kind_of(number: Any) -> Any:
+    """Its class. `type` would not do for the stand-in that `jit` gives for a float."""
+    return next(kind for kind in (bool, int, float, complex) if isinstance(number, kind))
+
+
+def in_dtypes(operands: Sequence[Any], dtypes: Sequence[Any]) -> list[Any]:
+    """A ufunc's inputs as tensors of its loop's dtypes, on one device."""
+    device = next((x.device for x in operands if type(x) is Tensor), None)
+    return [core.asarray(x, dtype, device) for x, dtype in zip(operands, dtypes, strict=False)]
+
+
+def check_where(where: Any) -> None:
+    if type(where) is Tensor and where.dtype != bool:
+        raise TypeError(f"where must be bool, got {where.dtype}")
 
 
 def with_ndim(x: Tensor, ndim: int) -> Any:

@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
+from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import Axes, Weak, implements
-from tdispatch.operators.numpy_functions._tools import along, axes_of, cast, double, flat, inexact
+from tdispatch.operators.numpy_functions._tools import along, axes_of, cast, double, flat
 
 
 def _on_lines(x: Tensor, xp: Tensor, fp: Tensor) -> Any:

@@ -10,8 +10,9 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators import linalg
 from tdispatch.operators._declare import core
+from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import Weak, implements
-from tdispatch.operators.numpy_functions._tools import cast, flat, inexact
+from tdispatch.operators.numpy_functions._tools import cast, flat
 
 _SAMPLE: Any = np.linalg.eig(np.eye(1))
 _IS_EVER_REAL = _SAMPLE.eigenvalues.dtype.kind == "f"  # later NumPy's are always complex

@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
+from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import Axes, Out, Weak, implements, tensor
-from tdispatch.operators.numpy_functions._tools import as_lines, cast, flat, inexact, read, refuse
+from tdispatch.operators.numpy_functions._tools import as_lines, cast, flat, read, refuse
 
 _KINDS = (None, "quicksort", "heapsort", "mergesort", "stable")
 

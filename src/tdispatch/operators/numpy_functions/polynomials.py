@@ -10,8 +10,9 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators import linalg
 from tdispatch.operators._declare import core
+from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import NotOurs, Weak, implements
-from tdispatch.operators.numpy_functions._tools import cast, inexact, read, with_ndim
+from tdispatch.operators.numpy_functions._tools import cast, read, with_ndim
 from tdispatch.operators.numpy_functions.convolution import convolve
 from tdispatch.operators.numpy_functions.linalg import eigvals, lstsq
 from tdispatch.operators.numpy_functions.order_statistics import sort_complex

@@ -11,14 +11,20 @@ from tdispatch._core.autograd.accurate_sums import wide_if_half
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
+from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import Axes, Dtype, Out, Weak, implements
-from tdispatch.operators.numpy_functions._tools import cast, flat, inexact, refuse, with_ndim
+from tdispatch.operators.numpy_functions._tools import (
+    cast,
+    check_where,
+    flat,
+    refuse,
+    with_ndim,
+)
 
 
 def _mask(a: Tensor, where: Any, skips_nan: bool) -> Any:
     """Which elements count, or None for all."""
-    if type(where) is Tensor and where.dtype != bool:
-        raise TypeError(f"where must be bool, got {where.dtype}")
+    check_where(where)
     mask = None
     if where is not True:
         mask = core.broadcast_to(core.asarray(where, np.bool, a.device), a.shape)

@@ -135,9 +135,10 @@ def in_order(a: Tensor, dtype: Any, order: str | None, copy: bool | None) -> Any
     order = _letter(order, "K")
     if order == "K":
         return core.asarray(a, dtype, copy=copy)
-    is_turned = order == "F" or (order == "A" and _layout(a) is not None and _layout(a).flags.fnc)
+    layout = _layout(a) if order == "A" else None
+    is_turned = order == "F" or (layout is not None and layout.flags.fnc)
     x = core.asarray(a.T if is_turned else a, dtype, copy=False if copy is False else None)
-    if copy is False and _layout(x) is not None and not _layout(x).flags.c_contiguous:
+    if copy is False and (layout := _layout(x)) is not None and not layout.flags.c_contiguous:
         raise ValueError(f"the order {order!r} needs a copy, and copy is False")
     x = core.copy(x) if copy else core.reshape(core.ravel(x), x.shape)
     return x.T if is_turned else x

@@ -1,6 +1,5 @@
 """Calling any ufunc that has an operator, with any of its options."""
 
-import sys
 from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
@@ -11,6 +10,7 @@ import numpy as np
 from tdispatch._core.base.locking import locked
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
+from tdispatch.backends.scipy_ufuncs import name_in_scipy
 from tdispatch.library.operators import get_operator
 from tdispatch.library.ufuncs import operator_made_from
 from tdispatch.operators._declare import core
@@ -23,7 +23,7 @@ from tdispatch.operators.numpy_functions._table import (
     implements,
     tensor,
 )
-from tdispatch.operators.numpy_functions._tools import cast
+from tdispatch.operators.numpy_functions._tools import cast, check_where, in_dtypes
 from tdispatch.operators.numpy_functions.ufuncs import BY_UFUNC
 
 
@@ -34,16 +34,15 @@ def _numpys(ufunc: np.ufunc) -> Any:
 
 def built_in_of(ufunc: np.ufunc) -> Any:
     """What computes one of NumPy's or SciPy's ufuncs, or None."""
-    name = ufunc.__name__
-    if vars(np).get(name) is ufunc:
+    if vars(np).get(ufunc.__name__) is ufunc:
         return _numpys(ufunc)
-    if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is not ufunc:
+    if (name := name_in_scipy(ufunc)) is None:
         return None
     with locked():
         special = import_module("tdispatch.operators.special")
     if name in ("cbrt", "exp2", "expm1", "log1p"):  # SciPy has its own of these
         return _numpys(vars(np)[name])
-    name = "zeta" if name in ("_zeta", "_riemann_zeta") else name  # which SciPy's zeta calls
+    name = "zeta" if name == "riemann_zeta" else name  # which SciPy's zeta calls
     return getattr(special, name) if name in special.__all__ else None
 
 
@@ -74,8 +73,7 @@ def _in_dtype(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any, casting: Any
         signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout),
         casting="unsafe",
     )
-    device = next((x.device for x in inputs if type(x) is Tensor), None)
-    return [core.asarray(x, to, device) for x, to in zip(inputs, loop, strict=False)]
+    return in_dtypes(inputs, loop)
 
 
 @implements("ufunc.__call__")
@@ -99,8 +97,7 @@ def call(
         return NotImplemented
     operands = list(inputs) if dtype is None else _in_dtype(ufunc, inputs, dtype, casting)
     if where is not True:
-        if type(where) is Tensor and where.dtype != bool:
-            raise TypeError(f"where must be bool, got {where.dtype}")
+        check_where(where)
         # What is left out must neither warn nor put a NaN in a gradient.
         harmless = int(ufunc is not np.arctanh)
         operands = [

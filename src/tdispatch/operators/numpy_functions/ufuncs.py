@@ -11,7 +11,9 @@ from tdispatch._core.autograd.formulas import conjugate, unchanged
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import Derivative, core, elementwise
 from tdispatch.operators._rules import flat
-from tdispatch.operators.numpy_functions._tools import cast
+from tdispatch.operators.arithmetic import share
+from tdispatch.operators.numpy_functions._tools import cast, in_dtypes, kind_of
+from tdispatch.operators.transcendental import gap_to
 
 _LOG_2 = math.log(2)
 
@@ -24,15 +26,12 @@ def _declare(ufunc: np.ufunc, doc: str, derivative: Derivative) -> Any:
 
 
 def _logaddexp2_by(x: Tensor, other: Tensor, grad: Tensor) -> Any:
-    tied = core.isinf(x) & (x == other)
-    gap = core.where(tied, 0, wide(other)) - core.where(tied, 0, wide(x))
-    return grad * exp2(-logaddexp2(0, gap))
+    return grad * exp2(-logaddexp2(0, gap_to(other, x)))
 
 
 def _share(grad: Tensor, x: Tensor, other: Tensor, result: Tensor) -> Any:
     """Where both are NaN, both get the gradient of that NaN, as in `maximum`."""
-    wins = (x == result) | core.isnan(result)
-    return core.where(wins, core.where(x == other, grad / 2, grad), 0)
+    return share(grad, (x != result) & ~core.isnan(result), x == other)
 
 
 def _fmod_by_divisor(grad: Tensor, x1: Tensor, x2: Tensor) -> Any:
@@ -81,17 +80,11 @@ def _in_loop_dtypes(ufunc: np.ufunc, fn: Callable[..., Any]) -> Callable[..., An
     """`fn`, with tensors of the dtypes that the ufunc would compute in."""
 
     def call(*operands: Any) -> Any:
-        given = [x.dtype if type(x) is Tensor else _kind_of(x) for x in operands]
-        dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
-        device = next((x.device for x in operands if type(x) is Tensor), None)
-        return fn(*(core.asarray(x, to, device) for x, to in zip(operands, dtypes, strict=False)))
+        given = [x.dtype if type(x) is Tensor else kind_of(x) for x in operands]
+        given = [np.dtype(bool) if kind is bool else kind for kind in given]
+        return fn(*in_dtypes(operands, ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))))
 
     return call
-
-
-def _kind_of(number: Any) -> Any:
-    kind = next(kind for kind in (bool, int, float, complex) if isinstance(number, kind))
-    return np.dtype(bool) if kind is bool else kind
 
 
 def _float_power(x1: Tensor, x2: Tensor) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import NotOurs, Target, Weak, implements
-from tdispatch.operators.numpy_functions._tools import cast, flat
+from tdispatch.operators.numpy_functions._tools import cast, check_where, flat
 from tdispatch.operators.numpy_functions.selecting import flatnonzero, within
 from tdispatch.operators.taking import put_cycled, unraveled
 
@@ -69,8 +69,7 @@ def copyto(dst: Target, src: Weak, casting: Any = "same_kind", where: Weak = Tru
     given = src.dtype if type(src) is Tensor else np.result_type(dst.dtype, src)
     if not np.can_cast(given, dst.dtype, casting):
         raise TypeError(f"copyto can't cast {given} to {dst.dtype} with casting={casting!r}")
-    if type(where) is Tensor and where.dtype != bool:
-        raise TypeError(f"where must be bool, got {where.dtype}")
+    check_where(where)
     if where is not True:
         src = core.where(where, core.asarray(src, dst.dtype, dst.device), dst)
     dst[...] = src

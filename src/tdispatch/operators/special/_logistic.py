@@ -15,7 +15,14 @@ from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._batching import Batch, along_axes, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._overflow import total
-from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, unreduce, written_to
+from tdispatch.operators._rules import (
+    Shape,
+    axis_indices,
+    broadcast_shape,
+    inexact,
+    unreduce,
+    written_to,
+)
 
 Axes = Shape | None
 
@@ -48,10 +55,6 @@ def softplus(x: Any, *, out: Any = None) -> Tensor:
     return result
 
 
-def _floating(x: Tensor) -> Any:
-    return x if x.dtype.kind in "fc" else core.astype(x, np.float64)
-
-
 def _peak(name: str, x: Tensor, axis: Axes) -> Any:
     for index in axis_indices(name, axis, x.ndim):
         if not x.shape[index]:
@@ -71,7 +74,7 @@ def _softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
 )
 def softmax(x: Tensor, axis: Axes) -> Any:
     """exp(x) over its sum along some axes, or all, without overflow."""
-    x = _floating(x)
+    x = inexact(x)
     terms = core.exp(wide_if_half(x) - _peak("special_softmax", x, axis))
     terms /= total(terms, axis)
     return core.astype(terms, x.dtype, copy=False)
@@ -88,7 +91,7 @@ def _log_softmax_derivative(grad: Tensor, result: Tensor, axis: Axes) -> Any:
 )
 def log_softmax(x: Tensor, axis: Axes) -> Any:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
-    x = _floating(x)
+    x = inexact(x)
     peak = _peak("special_log_softmax", x, axis)
     shifted = wide_if_half(x) - core.where(core.isfinite(peak), peak, 0)
     shifted -= core.log(total(core.exp(shifted), axis))
@@ -98,7 +101,7 @@ def log_softmax(x: Tensor, axis: Axes) -> Any:
 def _aligned(a: Tensor, b: Tensor | None) -> Any:
     """The exponents, in the shape and the dtype of the terms `b * exp(a)`."""
     if b is None:
-        return _floating(a)
+        return inexact(a)
     shape = broadcast_shape("special_logsumexp", a.shape, b.shape)
     a = core.astype(a, np.result_type(a.dtype, b.dtype, 1.0), copy=False)
     return core.broadcast_to(a, shape)

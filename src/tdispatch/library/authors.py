@@ -1,4 +1,4 @@
-"""Whose code a module is. The search reads the user's, and takes a library's as it comes."""
+"""Whose code a module is. `jit` searches the user's, and takes a library's as it comes."""
 
 import sys
 import sysconfig
@@ -39,6 +39,12 @@ def is_users(module_name: object, home: str) -> bool:
     if package == home or not any(part in str(names.get("__file__")) for part in _INSTALLED):
         return True
     return any(package_of(_module_of(value)) == "tdispatch" for value in list(names.values()))
+
+
+def is_another_librarys(module_name: object) -> bool:
+    """Whether it is neither the user's, nor Python's, nor our own."""
+    is_ours = package_of(module_name) == "tdispatch"
+    return not (is_ours or _is_pythons(module_name) or is_users(module_name, home=""))
 
 
 def _module_of(value: object) -> object:
