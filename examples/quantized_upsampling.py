@@ -1,8 +1,11 @@
-"""A QuantizedCPU backend, whose plain upsampling kernel stands beside the structured ones.
+"""A QuantizedCPU backend: an upsampling kernel on its bytes, and a layer that trains through them.
 
 A quantized result needs its input's scale and zero point, which a shape rule can't express. So at
 this one key the functional form has an ordinary kernel that makes its own result. The CPU and meta
 keep their structured kernels, and `.vec`, a composite, works here with no kernel of its own.
+
+The backend mixes with the CPU, so int8 weights multiply float inputs. A move's gradient passes
+straight through the rounding, and stays in floats.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +17,7 @@ import tdispatch as td
 
 @dataclass(frozen=True)
 class Quantized:
-    """Real numbers stored as bytes: `value = (code - zero_point) * scale`."""
+    """Real numbers stored as int8: `value = (code - zero_point) * scale`."""
 
     codes: np.ndarray
     scale: float
@@ -30,9 +33,9 @@ class Quantized:
 def quantize(values: np.ndarray) -> Quantized:
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     scale = (high - low) / 255 or 1.0
-    zero_point = round(-low / scale)
-    codes = np.clip(np.rint(values / scale) + zero_point, 0, 255)
-    return Quantized(codes.astype(np.uint8), scale, zero_point)
+    zero_point = round(-low / scale) - 128
+    codes = np.clip(np.rint(values / scale) + zero_point, -128, 127)
+    return Quantized(codes.astype(np.int8), scale, zero_point)
 
 
 def dequantize(x: Quantized) -> np.ndarray:
@@ -47,9 +50,42 @@ def upsample(
     return replace(x, codes=codes.numpy())
 
 
+@td.library.custom_op("quantized::linear", device_types="QuantizedCPU")
+def linear(x: np.ndarray, weight: Quantized) -> np.ndarray:
+    """`x @ weight`, with the scale and the zero point applied once to each sum."""
+    sums = x @ weight.codes.astype(x.dtype)
+    return (sums - weight.zero_point * x.sum(axis=-1, keepdims=True)) * weight.scale
+
+
+linear.register_derivative(
+    x=lambda grad, weight: grad @ weight.to_device("cpu").T,
+    weight=lambda grad, x: x.T @ grad,
+)
+
+
+def train(steps: int = 100) -> list[float]:
+    """The float weights are what learns. Each step computes with their rounding."""
+    rng = np.random.default_rng(0)
+    x = td.asarray(rng.normal(size=(64, 8)), dtype=td.float32)
+    wanted = x @ td.asarray(rng.normal(size=(8, 3)), dtype=td.float32)
+    weight, losses = td.zeros((8, 3), td.float32).requires_grad_(), []
+    for _ in range(steps):
+        loss = td.mean((linear(x, weight.to_device("quantizedcpu")) - wanted) ** 2)
+        (gradient,) = td.autograd.grad(loss, weight)
+        with td.no_grad():
+            weight -= 0.5 * gradient
+        losses.append(loss.item())
+    return losses
+
+
 def main() -> None:
     backend = td.register_backend(
-        "QuantizedCPU", array_type=Quantized, from_host=quantize, to_host=dequantize
+        "QuantizedCPU",
+        array_type=Quantized,
+        from_host=quantize,
+        to_host=dequantize,
+        mixes_with_cpu=True,
+        metadata=lambda x: x.scale,
     )
     with backend, td.library.Library("core", "IMPL") as lib:
         lib.impl("upsample_nearest2d", upsample, "QuantizedCPU")
@@ -62,7 +98,10 @@ def main() -> None:
 
         error = abs(large.to_device("cpu") - exact).max().item()
         print(f"\n{image.shape} -> {large.shape} on {large.device}")
-        print(f"largest error: {error / large.array.scale:.2f} of a quantization step")
+        print(f"largest error: {error / large.metadata:.2f} of a quantization step")
+
+        losses = train()
+        print(f"\nloss with int8 weights: {losses[0]:.3g} at first, {losses[-1]:.1e} at last")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tdispatch._core.base.keys import all_layers, remove_layer
+from tdispatch.backends.registration import giving_way
 from tdispatch.library import registry
 
 PEERS = {"array_api_compat", "array_api_extra", "autograd", "cupy", "dask", "distributed"}
@@ -37,3 +38,11 @@ def _as_before_fast_math():
         if layer.KEY in all_layers():
             remove_layer(layer.KEY)
         registry.changed()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _as_before_sparse():
+    """The first sparse array adds a backend and its operators, which those tests would see too."""
+    yield
+    for close in list(giving_way.values()):
+        close()

@@ -20,12 +20,12 @@ CORE = [
 ORDER = [
     *("errors", "schema", *(f"_core.{name}" for name in CORE)),
     *("library", "autograd", "backends", "operators", "fft", "linalg", "special", "stats"),
-    *("numpy", "vector_math", "tracing", "testing", "tools", "_moved", "_spellings"),
+    *("numpy", "sparse", "vector_math", "tracing", "testing", "tools", "_moved", "_spellings"),
 ]
 # What `import_module` loads by a computed name.
 BY_NAME = {
     "tdispatch.autograd": r"tdispatch\.autograd\.\w+",
-    "tdispatch.backends.discovery": r"tdispatch\.backends\.(cuda|dask|jax)",
+    "tdispatch.backends.discovery": r"tdispatch\.backends\.(cuda|dask|jax|sparse)",
     "tdispatch.operators._lazy_families": r"tdispatch\.operators\.(fft|linalg|special|stats)",
     "tdispatch.operators.tensor.numpy_calls": r"tdispatch\.operators\.numpy_functions",
     "tdispatch.testing.cases": r"tdispatch\.testing\.samples\.\w+",

@@ -37,9 +37,9 @@ def _hint(name: str) -> str:
 
 
 def missing_name(name: str) -> Any:
-    """The package's `__getattr__`. `td.numpy` is imported when it is first asked for."""
-    if name == "numpy":
+    """The package's `__getattr__`. Two modules are imported when they are first asked for."""
+    if name in ("numpy", "sparse"):
         with locked():
-            return import_module("tdispatch.numpy")
+            return import_module(f"tdispatch.{name}")
     hint = "" if name.startswith("_") else _hint(name)
     raise AttributeError(f"module 'tdispatch' has no attribute {name!r}{hint and '.'}{hint}")

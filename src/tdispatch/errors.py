@@ -15,6 +15,10 @@ class MissingKernelError(NotImplementedError):
     """An operator was called on a backend for which it has no kernel."""
 
 
+class DeclinedError(MissingKernelError, TypeError):
+    """An operator has kernels for a call's backend, and none of them takes the call."""
+
+
 class MissingDtypeError(TypeError):
     """A backend can't hold a dtype."""
 

@@ -91,7 +91,7 @@ def test_a_broken_plug_in_says_why_and_harms_no_other(site):
         assert "SystemExit" in refusal("exits")
         assert "registered no backend" in refusal("idle")
         assert "'packed'?" in refusal("pakced")
-        assert td.backends.available() == ["cpu", "meta", "packed"]
+        assert td.backends.available() == ["cpu", "meta", "sparse", "packed"]
         """,
     )
 

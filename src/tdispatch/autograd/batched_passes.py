@@ -19,6 +19,7 @@ from tdispatch._core.base.keys import Device
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.batched import Level, Levels
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.gradient_devices import gradient_device
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.errors import MissingKernelError, VmapError
 from tdispatch.library.examples import example_of
@@ -35,12 +36,12 @@ class End(NamedTuple):
     varying: set[Level]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    device: Device
+    device: Device  # for its seeds and zeros
 
     @classmethod
     def of(cls, x: Tensor) -> Self:
         levels, varying = batched.levels_of(x), batched.varying_levels(x)
-        return cls(edge_of(x), levels, varying, x.shape, x.dtype, x.device)
+        return cls(edge_of(x), levels, varying, x.shape, x.dtype, gradient_device(x.device))
 
     def or_zeros(self, vector: Tensor | None, *leading: int) -> Any:
         if vector is not None:

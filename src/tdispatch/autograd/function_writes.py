@@ -1,6 +1,5 @@
 """What the forward of a `Function` may write, and taking back what it may not."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,16 +14,10 @@ from tdispatch.errors import AutogradError
 from tdispatch.library.derivatives.contexts import Context
 
 # An input, and a function that gives its old value if it has been written.
-_Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
+Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
 
 
-def mentions_mark_dirty(cls: Any) -> bool:
-    """`x.numpy()[...] += 1; ctx.mark_dirty(x)` declares its write only once that has happened."""
-    methods = (inspect.unwrap(fn) for fn in (cls.forward, cls.setup_context) if fn is not None)
-    return any("mark_dirty" in fn.__code__.co_names for fn in methods if hasattr(fn, "__code__"))
-
-
-def check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> None:
+def check_writes(cls: type, ctx: Context, watched: Watched, outputs: Any) -> None:
     dirty, returned = ctx._dirty, set(map(id, python_nodes.tensors_in(outputs)))
     for tensor in dirty:
         if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
@@ -52,7 +45,7 @@ def check_writes(cls: type, ctx: Context, watched: _Watched, outputs: Any) -> No
             )
 
 
-def undo_writes(watched: _Watched) -> None:
+def undo_writes(watched: Watched) -> None:
     """Left as they are, the inputs would have new values and their old histories."""
     with GradMode(False):
         for tensor, old_value in watched:

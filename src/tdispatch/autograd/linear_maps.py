@@ -13,6 +13,7 @@ import numpy as np
 from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.surveys import Survey
 from tdispatch._core.base.context import GradMode
+from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import batched_passes
 from tdispatch.autograd.batched_passes import End
@@ -27,13 +28,15 @@ Vectors = Sequence[Tensor | None]  # None stands for zeros
 class LinearMap:
     """Backward, from a vector for each of `sources` to one for each of `targets`."""
 
-    def __init__(self, sources: list[End], targets: list[End]) -> None:
-        self.sources, self.targets = sources, targets
+    def __init__(
+        self, sources: list[End], targets: list[End], outputs: Sequence[Tensor] = ()
+    ) -> None:
+        self.sources, self.targets, self.outputs = sources, targets, outputs
         self.skips_zeros = False
 
     @classmethod
     def backward(cls, call: RecordedCall) -> "LinearMap":
-        return cls(list(map(End.of, call.outputs)), list(map(End.of, call.inputs)))
+        return cls(list(map(End.of, call.outputs)), list(map(End.of, call.inputs)), call.outputs)
 
     def nodes(self) -> tuple[list[Node], set[Node]]:
         """Those that it starts from and ends at. Without the latter there is no pass."""
@@ -53,19 +56,24 @@ class LinearMap:
     def transposed(self, survey: Survey) -> "LinearMap":
         """`survey` is its own. A formula that may refuse a seed gets one with nothing special."""
         with GradMode(True, force=True), np.errstate(all="ignore"):  # nobody needs its values
-            is_plain = not (survey.inspects or survey.users)
             seeds = [
-                as_variable(
-                    _ones(end) if is_plain else ordinary(end.shape, end.dtype, end.device, number)
-                )
-                if end.node
-                else None
+                as_variable(self._seed(number, survey)) if end.node else None
                 for number, end in enumerate(self.sources)
             ]
             results = self(seeds, create_graph=True)
             transposed = LinearMap(_ends(results, self.targets), _ends(seeds, self.sources))
         retire([seed for seed in seeds if seed is not None])
         return transposed
+
+    def _seed(self, number: int, survey: Survey) -> Any:
+        end = self.sources[number]
+        backend = end.device.backend
+        if backend.mixes_with_cpu and backend.xp is None and not survey.inspects:
+            # Only the output itself says which of its elements there are, as of a sparse one.
+            return clone(self.outputs[number])
+        if survey.inspects or survey.users:
+            return ordinary(end.shape, end.dtype, end.device, number)
+        return ops.core.broadcast_to(ops.core.ones((), end.dtype, device=end.device), end.shape)
 
 
 def forward(backward: LinearMap, tangents: Vectors, create_graph: bool) -> list[Tensor | None]:
@@ -88,7 +96,3 @@ def forward(backward: LinearMap, tangents: Vectors, create_graph: bool) -> list[
 def _ends(tensors: Vectors, like: list[End]) -> list[End]:
     pairs = zip(tensors, like, strict=True)
     return [end._replace(node=None) if x is None else End.of(x) for x, end in pairs]
-
-
-def _ones(end: End) -> Any:
-    return ops.core.broadcast_to(ops.core.ones((), end.dtype, device=end.device), end.shape)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from tdispatch._core.autograd.functions import mentions_mark_dirty
 from tdispatch._core.autograd.graph import nodes_so_far
 from tdispatch._core.autograd.python_nodes import watch
 from tdispatch._core.layers.batching import Unbatched, Viewing
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.autograd.function_writes import mentions_mark_dirty, undo_writes
+from tdispatch.autograd.function_writes import undo_writes
 from tdispatch.library import examples
 from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import leaves_of, sequence_like

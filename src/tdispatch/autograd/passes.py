@@ -9,10 +9,12 @@ from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.python_nodes import CallbackNode
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
+from tdispatch._core.base.keys import can_hold_gradient
 from tdispatch._core.base.locking import locked
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors.batched import any_level_runs, level_of, levels_of
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.gradient_devices import gradient_device
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
 
@@ -89,7 +91,7 @@ def grad(
             given_out.add(node)
             grads.append(found[node])
         elif materialize_grads:
-            zeros = [ops.core.zeros(x.shape, dtype=x.dtype, device=x.device)]
+            zeros = [ops.core.zeros(x.shape, dtype=x.dtype, device=gradient_device(x.device))]
             if create_graph:
                 _Constant()._attach(zeros, [])
             grads += zeros
@@ -179,9 +181,10 @@ def _seed(output: Tensor, given: Any) -> Tensor:
         return one.reshape(output.shape) if output.ndim else one
     seed: Tensor = given
     if not isinstance(given, Tensor):
-        device = output.device if isinstance(given, int | float | complex) else None
+        is_number = isinstance(given, int | float | complex)
+        device = output.device if is_number and not output.device.backend.mixes_with_cpu else None
         seed = ops.core.asarray(given, device=device, copy=True)
-    if (seed.shape, seed.device) != (output.shape, output.device):
+    if seed.shape != output.shape or not can_hold_gradient(seed.device, output.device):
         raise AutogradError(
             f"the gradient has shape {seed.shape} on {seed.device}, "
             f"for an output of shape {output.shape} on {output.device}"

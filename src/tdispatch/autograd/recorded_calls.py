@@ -15,6 +15,7 @@ from tdispatch._core.protocols import export
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import host_values, passes
+from tdispatch.autograd.gradient_devices import gradient_device
 from tdispatch.autograd.passes import recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
@@ -158,7 +159,9 @@ class RecordedCall:
     def gradient(self) -> tuple[Tensor, ...]:
         """Of a result that is one number."""
         if edge_of(self.result) is None:
-            return tuple(ops.core.zeros_like(x) for x in self.inputs)
+            return tuple(
+                ops.core.zeros_like(x, device=gradient_device(x.device)) for x in self.inputs
+            )
         retain_graph = self.nested or self.aux is not None
         return passes.grad(
             self.result, self.inputs, None, retain_graph, self.nested, materialize_grads=True

@@ -59,6 +59,12 @@ class Backend:
     - `check_dtype(dtype)`: raises TypeError if the library can't hold this NumPy dtype for now.
     - `device_count()`, `current_device()`, `device_index(array)` and `guard(index)`, a context
       manager that makes one current: for a library that has several devices.
+    - `mixes_with_cpu`: whether CPU tensors that are only read may stand beside its own in a call.
+    - `metadata(array)`: what `x.metadata` gives, such as a unit or a scale.
+    - `device_type`: by default its name in lower case.
+    - `normalize(array)`: the array that a tensor holds for this one, where there are many forms.
+    - `explicit`: its arrays become tensors only by `asarray` or as an operator's arguments.
+    - `way_out`: what the error for a missing kernel advises, after "or".
     """
 
     def __init__(
@@ -84,10 +90,19 @@ class Backend:
         current_device: Callable[[], int] = lambda: 0,
         device_index: Callable[[Array], int] = lambda _array: 0,
         guard: Callable[[int], AbstractContextManager[Any]] | None = None,
+        mixes_with_cpu: bool = False,
+        metadata: Callable[[Array], Any] | None = None,
+        device_type: str | None = None,
+        normalize: Callable[[Array], Array] | None = None,
+        explicit: bool = False,
+        way_out: str = "",
     ) -> None:
-        self.name, self.type, self.array_type = name, name.lower(), array_type
+        self.name, self.type, self.array_type = name, device_type or name.lower(), array_type
+        self.mixes_with_cpu, self.metadata = mixes_with_cpu, metadata
+        self.normalize, self.explicit, self.way_out = normalize, explicit, way_out
         self.xp, self.overrides, self.fallback = xp, dict(overrides or {}), fallback
         self._from_host, self._to_host = from_host, to_host
+        self.has_to_host = to_host is not None or xp is not None
         self.transfers_copy, self.move = transfers_copy, move
         self.set_at = set_at or _default_set_at(array_type)
         self.write_mark = write_mark

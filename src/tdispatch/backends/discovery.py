@@ -17,11 +17,14 @@ from tdispatch.errors import did_you_mean
 GROUP = "tdispatch.backends"
 # The backends that ship here, by the package that their arrays come from.
 _SHIPPED = {"cupy": "cuda", "dask": "dask", "jax": "jax", "jaxlib": "jax"}
+# Another package may have one of this name or for SciPy's arrays, and that goes first.
+SPARSE = "sparse"
 
 _EXTRAS = {
     "cuda": "CuPy: pip install cupy-cuda12x or cupy-cuda13x, as your driver allows",
     "dask": "Dask and array-api-compat: pip install 'dask[array]' array-api-compat",
     "jax": "JAX: pip install jax",
+    SPARSE: "SciPy: pip install scipy",
 }
 
 
@@ -56,14 +59,14 @@ def _register(device_type: str, load: Callable[[], Any]) -> None:
 
 
 def _load(device_type: str) -> Backend:
-    if device_type in _SHIPPED.values():
+    if device_type in _SHIPPED.values() or (device_type == SPARSE and SPARSE not in _announced()):
         load: Callable[[], Any] | None = partial(_shipped, device_type)
     else:
         if device_type not in _announced():
             _announced.cache_clear()  # it may have been installed since
         load = _announced().get(device_type)
     if load is None:
-        known = list(dict.fromkeys([*by_type, *_SHIPPED.values(), *_announced()]))
+        known = list(dict.fromkeys([*by_type, *_EXTRAS, *_announced()]))
         raise ValueError(
             f"unknown device {device_type!r}.{did_you_mean(device_type, known)} "
             f"The device types are {', '.join(known)}"
@@ -99,7 +102,7 @@ def find_backend(value: object) -> Backend | None:
     if cls not in by_array_class:
         backend = _registered_for(value)
         if backend is None and hasattr(value, "shape") and hasattr(value, "dtype"):
-            _load_for(cls)
+            _load_for(value)
             backend = _registered_for(value)
         if backend is None and not hasattr(cls, "shape"):
             return None  # another instance may have a shape
@@ -122,8 +125,8 @@ def _registered_for(value: object) -> Backend | None:
     )
 
 
-def _load_for(cls: type) -> None:
-    package = package_of(cls.__module__)
+def _load_for(value: object) -> None:
+    package = package_of(type(value).__module__)
     if package in _SHIPPED:
         if _SHIPPED[package] not in by_type:
             _load(_SHIPPED[package])
@@ -131,6 +134,9 @@ def _load_for(cls: type) -> None:
         for device_type in _announced():  # nothing says whose array it is until they are loaded
             with suppress(ValueError):
                 _load(device_type)
+        if hasattr(value, "tocsr") and _registered_for(value) is None:
+            with suppress(ValueError):  # the program has a SparseCPU of its own
+                _load(SPARSE)
 
 
 def available() -> list[str]:

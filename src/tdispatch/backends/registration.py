@@ -1,5 +1,7 @@
 """Adding a backend, and taking it away."""
 
+import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,11 +17,14 @@ from tdispatch.schema.annotations import ARRAY_TYPES
 
 _FUNCTIONS = (
     "from_host", "to_host", "move", "set_at", "shares_memory", "can_peek", "check_dtype",
-    "device_count", "current_device", "device_index", "guard", "write_mark",
+    "device_count", "current_device", "device_index", "guard", "write_mark", "metadata",
+    "normalize",
 )  # fmt: skip
 
 by_type: dict[str, Backend] = {}
 by_array_class: dict[type, Backend | None] = {}  # a cache, which `discovery` fills
+# Ours that a program's own backend of the same key or device type displaces, and what closes each.
+giving_way: dict[Backend, Callable[[], None]] = {}
 
 
 def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.Handle:
@@ -39,6 +44,11 @@ def register_backend(name: str, *, array_type: type, **fields: Any) -> registry.
     for field in _FUNCTIONS:
         if fields.get(field) is not None and not callable(fields[field]):
             raise TypeError(f"{field} must be callable, got {type(fields[field]).__name__}")
+    device_type = fields.get("device_type")
+    if device_type is not None and not re.fullmatch("[a-z_][a-z0-9_]*", str(device_type)):
+        raise RegistrationError(
+            f"a device type is small ASCII letters, digits and _, got {device_type!r}"
+        )
     backend = Backend(name, array_type, **fields)
     if backend.xp is not None and not hasattr(backend.xp, "asarray"):
         raise TypeError(f"xp must be an Array API namespace, but {backend.xp!r} has no asarray")
@@ -63,6 +73,7 @@ def _add(backend: Backend, journal: Journal) -> None:
 
     def remove() -> None:
         backend.closed = True
+        giving_way.pop(backend, None)
         if registry.backends.get(backend.name) is entries:
             if backend.array_type in ARRAY_TYPES:
                 ARRAY_TYPES.remove(backend.array_type)
@@ -71,8 +82,13 @@ def _add(backend: Backend, journal: Journal) -> None:
         by_array_class.clear()
         registry.changed()
 
+    for other, close in list(giving_way.items()):
+        if other.type == backend.type or other.name.lower() == backend.name.lower():
+            close()
     check_new_name(backend.name, "backend")
     for other in by_type.values():
+        if other.type == backend.type:
+            raise RegistrationError(f"{other.type!r} is already the device type of {other.name}")
         if other.array_type is backend.array_type:
             raise RegistrationError(
                 f"{other.array_type} is already the array type of {other.name}. "

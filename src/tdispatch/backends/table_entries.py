@@ -4,23 +4,28 @@ The registry's lock covers the late imports here, so that no child is forked wit
 """
 
 from functools import partial
+from typing import Any
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.tensors.copying import clone
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.backend import Backend
+from tdispatch.library.kernels import registration_of
 from tdispatch.library.registry import Registration
+from tdispatch.library.sources import caller
 
 
 class TableEntries:
     """See `registry.BackendEntries`."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+        self.backend, self.device_type = backend, backend.type
 
     def adapt(self, op: Operator, portable: Registration) -> Registration | None:
         if self.backend.xp is None:
-            return None
+            return _copying(op) if self.backend.mixes_with_cpu else None
         with locked():  # `explain` comes here without it
             from tdispatch.backends.array_api.adapter import adapt
 
@@ -32,6 +37,16 @@ class TableEntries:
         from tdispatch.backends.array_api.adapter import why_missing
 
         return why_missing(self.backend, op)
+
+    def way_out(self) -> str:
+        return self.backend.way_out
+
+    def unsharing(self, kernel: Kernel) -> Kernel:
+        if not self.backend.mixes_with_cpu:
+            return kernel
+        from tdispatch._core.kernels.mixed_calls import Unsharing
+
+        return Unsharing(kernel)
 
     def keeping_views(self, op: Operator, fallback: Kernel) -> Kernel:
         if self.backend.fallback or self.backend.array_type is None or self.backend.type == "cpu":
@@ -46,3 +61,14 @@ class TableEntries:
         from tdispatch._core.adapter.portable_kernel import Guarded
 
         return Guarded(kernel, partial(self.backend.guard, device.index or 0))
+
+
+def _copying(op: Operator) -> Registration | None:
+    """Autograd and the transforms copy tensors, and a way over the host would lose metadata."""
+    if op.name not in ("core::copy", "core::cast"):
+        return None
+    return registration_of(copy_of_the_array, caller(), keep_scalars=True)
+
+
+def copy_of_the_array(x: Tensor, dtype: Any = None) -> Any:
+    return clone(x) if dtype is None or dtype == x.dtype else NotImplemented

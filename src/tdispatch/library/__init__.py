@@ -11,6 +11,7 @@ from tdispatch.library.native_kernels import native
 from tdispatch.library.operators import get_operator
 from tdispatch.library.register_functions import (
     define,
+    get_kernel,
     impl,
     register_autograd,
     register_derivative,
@@ -34,6 +35,7 @@ __all__ = [
     "define",
     "elementwise",
     "fallthrough_kernel",
+    "get_kernel",
     "get_operator",
     "impl",
     "infer_schema",

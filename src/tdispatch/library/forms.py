@@ -15,6 +15,7 @@ from tdispatch.library.registry import Forms, Registrar, Registration, definitio
 from tdispatch.library.sources import name_of, source_of
 from tdispatch.schema import AliasInfo, Argument, Schema, Type, parse_schema
 from tdispatch.schema.annotations import signature_of
+from tdispatch.schema.model import has_tensors
 
 
 def join_forms(
@@ -54,6 +55,8 @@ def register_fill(lib: Registrar, forms: Forms, key: str, fill: Registration) ->
             f"{forms.out.schema.name} is structured: a kernel that fills `out` is for a backend "
             f"with data, not {key}. Use impl to give one form a kernel there"
         )
+    if fill.accepts and not has_tensors(forms.others[0].schema):  # a native one's first is `out`
+        fill = fill._replace(dtypes=None)
     for form in forms:
         lib.impl(form, fill._replace(build=lambda op: _kernel(forms, op, build(forms.out))), key)
 

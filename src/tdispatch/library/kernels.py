@@ -2,20 +2,21 @@
 
 import inspect
 from _ctypes import CFuncPtr
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tdispatch._core.base import upcalls
+from tdispatch._core.base.dtypes import as_dtype
 from tdispatch._core.base.keys import Device
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.kernels.python_kernel import MissingKernel, PythonKernel
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys
-from tdispatch.library.entries import KernelInfo
 from tdispatch.library.registry import Registration
+from tdispatch.library.shown_entries import KernelInfo
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.schema import Schema
 from tdispatch.schema.annotations import (
@@ -30,6 +31,7 @@ from tdispatch.schema.annotations import (
 OWN_TYPES.update({Tensor: "Tensor", Device: "Device"})
 # The attribute by which a wrapper of ours names the function that gets its arguments unchanged.
 FORWARDS_TO = "_tdispatch_forwards_to"
+Dtypes = Any  # one dtype, several, or None for all
 
 
 def fallthrough_kernel() -> None:
@@ -44,6 +46,7 @@ def registration_at(
     arrays: bool | None,
     with_keyset: bool = False,
     with_op: bool = False,
+    dtypes: Dtypes = None,
 ) -> Registration:
     """`fn` as a kernel for this key, which may refuse it."""
     at_backend = keys.is_backend_key(key)
@@ -67,7 +70,26 @@ def registration_at(
             f"{registration.name} takes arrays, but a kernel at {key} {why}. "
             "Annotate it with Tensor, or pass arrays=False"
         )
-    return registration
+    return only_for(registration, dtypes)
+
+
+def only_for(registration: Registration, dtypes: Dtypes) -> Registration:
+    """The kernel for those calls alone whose first tensor has one of these dtypes."""
+    if dtypes is None:
+        return registration
+    is_one = isinstance(dtypes, str | type) or not isinstance(dtypes, Iterable)
+    given = [dtypes] if is_one else list(dtypes)
+    if not given or any(dtype is None for dtype in given):
+        raise RegistrationError(f"dtypes= needs one dtype or more, or None for all. Got {dtypes!r}")
+    try:
+        wanted = tuple(dict.fromkeys(map(as_dtype, given)))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"dtypes= of {registration.name}: {error}") from None
+    if not all(map(registration.takes, wanted)):
+        raise RegistrationError(
+            f"{registration.name} takes {registration.accepts}, which dtypes={dtypes!r} contradicts"
+        )
+    return registration._replace(dtypes=wanted)
 
 
 def registration_of(
@@ -115,7 +137,7 @@ def registration_of(
                 f"{first}every argument, defaults included, and keyword-only ones by name\n"
                 f"  schema: {op.schema}"
             )
-            return MissingKernel(partial(TypeError, message))
+            return MissingKernel(lambda _arguments: TypeError(message))
         return PythonKernel(
             fn,
             arrays=takes_arrays,
@@ -124,9 +146,10 @@ def registration_of(
             with_op=with_op,
             lists=_lists(op.schema, None if with_op else signature, skipped=with_keyset),
             stays=on_meta or (any_backend and (takes_arrays or gives_arrays)),
+            declines=True,
         )
 
-    return Registration(name, source, build, takes_arrays, fn)
+    return Registration(name, source, build, takes_arrays, fn, declines=True)
 
 
 def _misfit(fn: Any, schema: Schema, leading: int) -> str | None:

@@ -44,8 +44,8 @@ def is_backend_key(key: str) -> bool:
 
 def backend_key(name: str) -> str | None:
     """The key for a backend's name or its device type."""
-    for key in list(registry.backends):
-        if name in (key, key.lower()):
+    for key, entries in list(registry.backends.items()):
+        if name in (key, key.lower(), entries.device_type):
             return key
     return name if name in _AWAITED else _AWAITED_BY_TYPE.get(name)
 

@@ -11,10 +11,11 @@ from tdispatch._core.calls.dispatch import Operator
 from tdispatch.errors import RegistrationError
 from tdispatch.library import keys, registry
 from tdispatch.library.journals import Journal
-from tdispatch.library.kernels import registration_at
+from tdispatch.library.kernels import Dtypes, registration_at
 from tdispatch.library.operators import OverloadPacket, add_operator
 from tdispatch.library.sources import Source, caller
 from tdispatch.schema import Schema, parse_schema
+from tdispatch.schema.model import has_tensors
 
 _KINDS = ("DEF", "FRAGMENT", "IMPL")
 _owners: dict[str, Source] = {}  # where each namespace's DEF library was made
@@ -72,15 +73,18 @@ class Library:
         with_keyset: bool = False,
         allow_override: bool = True,
         arrays: bool | None = None,
+        dtypes: Dtypes = None,
     ) -> None:
         """Register `fn` for one overload at a key or a device type; with none, as the catch-all.
 
         With `with_keyset`, `fn` gets the call's keys first. It gets the backend's arrays if it is
         annotated with an array type, or if `arrays` says so. The operator may be defined later.
+        Calls whose first tensor has none of `dtypes`, and those for which `fn` returns
+        NotImplemented, go to the kernel that it shadows.
         """
         name = self._overload_name(op_name)
         key = keys.canonical_key(dispatch_key or self.dispatch_key)
-        registration = registration_at(key, fn, self._source(), arrays, with_keyset)
+        registration = registration_at(key, fn, self._source(), arrays, with_keyset, dtypes=dtypes)
 
         def add() -> None:
             registry.load(name)
@@ -89,8 +93,14 @@ class Library:
                 raise RegistrationError(
                     f"{name} already has a kernel for {key}, {stack[-1]}, and allow_override is off"
                 )
-            if registration.checks_schema and registration.build and name in registry.operators:
-                registration.build(registry.operators[name])
+            op = registry.operators.get(name)
+            if op is not None and registration.checks_schema and registration.build:
+                registration.build(op)
+            if op is not None and registration.dtypes and not has_tensors(op.schema):
+                raise RegistrationError(
+                    f"dtypes= goes by the first tensor argument, and {op.schema} has none. "
+                    "Have the kernel return NotImplemented for the calls that it does not take"
+                )
             registry.add_kernel(name, key, registration, self._journal)
 
         self._atomically(add)

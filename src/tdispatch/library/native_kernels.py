@@ -44,8 +44,8 @@ def native(
     `function` is a capsule from `TD_CAPSULE`, a ctypes or cffi function, or a Numba `cfunc`.
     `signature` gives the types that it reads and makes, as in "(Tensor[float64], int) -> Tensor",
     and must match the operator's schema. `abi` is the `TD_ABI_VERSION` that it was written for.
-    With `contiguous`, it gets tensors in C order, through a copy if need be. With `nogil` it runs
-    without the GIL.
+    It declines a call with other dtypes. With `contiguous`, it gets tensors in C order, through a
+    copy if need be. With `nogil` it runs without the GIL.
     """
     with locked():  # so that no child is forked with half a module
         from tdispatch._core.kernels.c_kernel import ABI_VERSION, Kind, NativeKernel
@@ -63,8 +63,18 @@ def native(
         slots = [(Kind[_KINDS[_plain(type_)]], _dtype(type_)) for type_ in (*arguments, *results)]
         return NativeKernel(address, function, op, slots, contiguous, nogil)
 
-    name = f"native {name_of(function)}"
-    return Registration(name, caller(), build, takes_arrays=True, fn=function, checks_schema=True)
+    first = next((type_ for type_ in arguments if _plain(type_) == "Tensor"), "")
+    return Registration(
+        f"native {name_of(function)}",
+        caller(),
+        build,
+        takes_arrays=True,
+        fn=function,
+        checks_schema=True,
+        dtypes=(_dtype(first),) if first in _DTYPED else None,
+        declines=any(_dtype(type_) is not None for type_ in arguments),
+        accepts=f"({', '.join(arguments)})",
+    )
 
 
 def _address(function: Any, abi: int) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
@@ -19,10 +19,13 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys, registry
 from tdispatch.library.derivatives.formulas import derivative_registration
 from tdispatch.library.forms import fills_out, register_fill
-from tdispatch.library.kernels import FORWARDS_TO, registration_of
+from tdispatch.library.kernels import FORWARDS_TO, Dtypes, only_for, registration_of
 from tdispatch.library.libraries import Library, library_for, overload_name
-from tdispatch.library.operators import Operator, OverloadPacket
+from tdispatch.library.operators import Operator, OverloadPacket, get_operator
 from tdispatch.library.registry import Registration
+
+if TYPE_CHECKING:
+    from tdispatch.library.held_kernels import HeldKernel
 
 Op = str | Operator | OverloadPacket
 Keys = str | Iterable[str] | None
@@ -55,6 +58,7 @@ def impl(
     lib: Library | None = None,
     with_keyset: bool = False,
     arrays: bool | None = None,
+    dtypes: Dtypes = None,
 ) -> Callable[[Fn], Fn]: ...
 @overload
 def impl(
@@ -65,6 +69,7 @@ def impl(
     lib: Library | None = None,
     with_keyset: bool = False,
     arrays: bool | None = None,
+    dtypes: Dtypes = None,
 ) -> Fn: ...
 def impl(
     qualname: Op | Library,
@@ -74,11 +79,12 @@ def impl(
     lib: Library | None = None,
     with_keyset: bool = False,
     arrays: bool | None = None,
+    dtypes: Dtypes = None,
 ) -> Any:
     """Register a kernel for one overload at keys or device types. Without `func`, a decorator.
 
     "default" stands for every backend. `impl(lib, name, key)`, PyTorch's earlier spelling, is the
-    decorator for `lib.impl`.
+    decorator for `lib.impl`, which describes the options.
     """
     if isinstance(qualname, Library):
         lib, key = qualname, func or qualname.dispatch_key
@@ -90,7 +96,7 @@ def impl(
 
         def add() -> None:
             for key in targets:
-                owner.impl(name, fn, key, with_keyset=with_keyset, arrays=arrays)
+                owner.impl(name, fn, key, with_keyset=with_keyset, arrays=arrays, dtypes=dtypes)
 
         owner._atomically(add)
         return fn
@@ -107,6 +113,7 @@ def register_kernel(
     *,
     lib: Library | None = None,
     arrays: bool | None = None,
+    dtypes: Dtypes = None,
 ) -> Callable[[Fn], Fn]: ...
 @overload
 def register_kernel(
@@ -117,6 +124,7 @@ def register_kernel(
     *,
     lib: Library | None = None,
     arrays: bool | None = None,
+    dtypes: Dtypes = None,
 ) -> Fn: ...
 def register_kernel(
     op: Op,
@@ -126,10 +134,12 @@ def register_kernel(
     *,
     lib: Library | None = None,
     arrays: bool | None = None,
+    dtypes: Dtypes = None,
 ) -> Any:
     """Register a kernel for some device types, or for all with None. Without `func`, a decorator.
 
-    On a structured operator, a kernel that takes `out` serves every form.
+    On a structured operator, a kernel that takes `out` serves every form. With `dtypes` it gets
+    only the calls whose first tensor has one of them.
     """
     name, targets = overload_name(op), keys.canonical_keys(device_types)
 
@@ -137,12 +147,12 @@ def register_kernel(
         owner, defined = _owner(name, lib), _defined(name)
         forms = defined and registry.forms_of(defined)
         if not forms or not fills_out(fn, forms):
-            impl(name, targets, fn, lib=owner, arrays=arrays)
+            impl(name, targets, fn, lib=owner, arrays=arrays, dtypes=dtypes)
             return fn
 
         def add() -> None:
             for key in targets:
-                fill = registration_of(fn, owner._source(), arrays=arrays)
+                fill = only_for(registration_of(fn, owner._source(), arrays=arrays), dtypes)
                 register_fill(owner, forms, key, fill)
 
         owner._atomically(add)
@@ -249,6 +259,22 @@ def register_vmap(op: Op, func: Any = None, /, *, lib: Library | None = None) ->
         return fn
 
     return register if func is None else register(func)
+
+
+def get_kernel(op: Op, dispatch_key: str) -> HeldKernel:
+    """The kernel that an operator has at a key now, as in PyTorch: for an override to call.
+
+    `call_boxed(keyset, *args, **kwargs)` runs it, whatever is registered or closed meanwhile.
+    """
+    with locked():
+        from tdispatch.library.held_kernels import HeldKernel
+
+        key = keys.canonical_key(dispatch_key)
+        return HeldKernel(get_operator(_with_overload(overload_name(op))), key)
+
+
+def _with_overload(name: str) -> str:
+    return name if "." in name else f"{name}.default"
 
 
 def _defined(name: str) -> dispatch.Operator | None:

@@ -7,6 +7,8 @@ them again under the same lock, so no call sees half of a change.
 from collections.abc import Callable, Iterator
 from typing import Any, Final, Literal, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from tdispatch._core.base.keys import Device
 from tdispatch._core.base.locking import locked
 from tdispatch._core.base.registry_changes import count_change
@@ -31,6 +33,16 @@ class Registration(NamedTuple):
     fn: Any = None
     checks_schema: bool = False  # `build` may refuse, so it is tried when this is registered
     built_in: bool = False  # `add_kernel` sets it: a built-in's own kernel, and no user's
+    dtypes: tuple[np.dtype[Any], ...] | None = None  # of the first tensor, if it takes only some
+    declines: bool = False  # its kernel may return NotImplemented
+    accepts: str = ""  # what it takes, where `dtypes` does not say it all
+
+    @property
+    def may_decline(self) -> bool:
+        return self.declines and not self.built_in
+
+    def takes(self, dtype: np.dtype[Any] | None) -> bool:
+        return self.dtypes is None or (dtype is not None and dtype in self.dtypes)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.source})"
@@ -79,14 +91,22 @@ class Definition:
 class BackendEntries(Protocol):
     """A backend's part in filling a table."""
 
+    device_type: str
+
     def adapt(self, op: Operator, portable: Registration) -> Registration | None:
         """This backend's kernel from one that is written for any Array API library."""
 
     def why_missing(self, op: Operator) -> str:
         """What to add to the error for an operator that has no kernel here."""
 
+    def way_out(self) -> str:
+        """What that error advises, if the backend has its own advice."""
+
     def keeping_views(self, op: Operator, fallback: Kernel) -> Kernel:
         """A fallback's kernel for an operator that makes views, which may come back as copies."""
+
+    def unsharing(self, kernel: Kernel) -> Kernel:
+        """`kernel`, whose new results share no memory with an operand on another device."""
 
     def guarded(self, kernel: Kernel, device: Device) -> Kernel:
         """`kernel`, run with this device as the library's current one."""
@@ -203,7 +223,11 @@ def add_kernel(name: str, key: str, registration: Registration, journal: Journal
         registration = registration._replace(built_in=bool(loading))
         journal.note(remove)
         stacks = kernels.setdefault(name, {})
-        stacks[key] = (*stacks.get(key, ()), registration)
+        # A backend of ours may come after a user's kernels for its key, and must not shadow them.
+        stack = (*stacks.get(key, ()), registration)
+        stacks[key] = (
+            tuple(sorted(stack, key=lambda other: not other.built_in)) if loading else stack
+        )
         changed(name)
 
 

@@ -1,5 +1,6 @@
 """From an operator's entries to the row of function pointers that calls run through."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
 
@@ -7,15 +8,18 @@ from tdispatch._core.autograd.recording import NotDifferentiable
 from tdispatch._core.autograd.writes_and_views import Viewing, Writing
 from tdispatch._core.base.keys import BATCHED_BIT, TAPED_BIT, Device, all_layers
 from tdispatch._core.base.locking import locked
-from tdispatch._core.calls.dispatch import Kernel, Operator, Row
+from tdispatch._core.calls.dispatch import Kernel, Operator, Row, Treatment
+from tdispatch._core.kernels.declining import Declining, by_dtype
 from tdispatch._core.kernels.python_kernel import MissingKernel
-from tdispatch.errors import MissingKernelError, RegistrationError
+from tdispatch._core.layers.profiler import untimed
+from tdispatch.errors import DeclinedError, RegistrationError
 from tdispatch.library import registry
 from tdispatch.library.entries import Entry, Resolver
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT
+from tdispatch.library.missing_kernels import no_kernel_error
+from tdispatch.library.registry import Registration
 from tdispatch.schema.model import returns_views, writes
-
-_MOST_KEYS_LISTED = 12
+from tdispatch.schema.types import OPAQUE
 
 
 def compute_row(op: Operator, device: Device, variant: int) -> Row:
@@ -23,94 +27,121 @@ def compute_row(op: Operator, device: Device, variant: int) -> Row:
     with locked():
         while True:  # building a kernel can load a built-in, which is itself a change
             version = registry.version
-            registry.check_defined(op)
-            if device.backend.closed:
-                raise RegistrationError(
-                    f"{op.name}: this tensor's backend, {device.backend.name}, was closed"
-                )
-            is_batched, is_taped = variant & BATCHED_BIT, variant & TAPED_BIT
-            row = _batched_row(op, device) if is_batched else _row(op, device, bool(is_taped))
+            check_open(op, device)
+            row = row_of(Resolver(op), device, variant)
             if version == registry.version:
                 op._set_row(device, row, variant)
                 return row
 
 
-def _batched_row(op: Operator, device: Device) -> Row:
-    """It ends at vmap's entry. A composite is no rule, so the layers above it see it as ever."""
-    from tdispatch.library.batching import entry_at_vmap
-
-    resolver, backend = Resolver(op), device.backend.name
-    entry = entry_at_vmap(resolver, backend)
-    above = takewhile(lambda layer: layer[0] != AUTOGRAD, all_layers().items())
-    entries = [(bit, resolver.at_layer(name, backend)) for name, bit in above]
-    layers, built_in = [], []
-    for bit, step in [*entries * (entry.origin == IMPLICIT), (BATCHED_BIT, entry)]:
-        if (kernel := _build(op, step)) is not None:
-            layers.append((bit, kernel))
-            built_in += [kernel] * _is_built_in(step)
-    return Row(layers, Kernel(), built_in)
+def check_open(op: Operator, device: Device) -> None:
+    registry.check_defined(op)
+    if device.backend.closed:
+        raise RegistrationError(
+            f"{op.name}: this tensor's backend, {device.backend.name}, was closed"
+        )
 
 
-def _row(op: Operator, device: Device, is_taped: bool) -> Row:
-    resolver, backend = Resolver(op), device.backend.name
-    of_backend = registry.backends[backend]
-    layers, built_in = [], []
-    differentiable = True
-    for layer, bit in all_layers().items():
-        entry = resolver.at_layer(layer, backend)
-        kernel = _build(op, entry)
-        if kernel is None and layer == AUTOGRAD:
-            kernel, differentiable = NotDifferentiable(), False
-        if kernel is not None:
-            layers.append((bit, kernel))
-            built_in += [kernel] * _is_built_in(entry)
-    entry = resolver.at_backend(backend)
-    kernel = _build(op, entry)
-    if kernel is None:
-        keys, why = resolver.keys_with_kernels(), of_backend.why_missing(op)
-        error = partial(missing_kernel_error, op.name, backend, keys, why)
-        return Row(layers, MissingKernel(error))
-    # A composite's views are linked to their bases by the operators that it calls.
-    if returns_views(op.schema) and differentiable and entry.origin != IMPLICIT:
-        if entry.origin == "fallback":
-            kernel = of_backend.keeping_views(op, kernel)
-        kernel = Viewing(kernel)
-    if writes(op.schema):
-        kernel = Writing(kernel)
-    kernel = of_backend.guarded(kernel, device)
-    if is_taped and not (resolver.is_ours(entry) and resolver.only_calls_operators(entry)):
-        from tdispatch._core.autograd.tapes import Taping
+def row_of(resolver: Resolver, device: Device, variant: int) -> Row:
+    builder = _Builder(resolver, device, variant)
+    if not resolver.goes_by_dtype:
+        return builder.row()
+    return by_dtype(lambda dtype: builder.later(resolver.for_dtype(dtype)))
 
-        layers.append((TAPED_BIT, Taping(repeats=resolver.is_ours(entry))))
-        built_in.append(layers[-1][1])
-    return Row(layers, kernel, built_in + [kernel] * _is_built_in(entry))
+
+class _Builder:
+    def __init__(self, resolver: Resolver, device: Device, variant: int) -> None:
+        self.resolver, self.device, self.variant = resolver, device, variant
+        self.op, self.backend = resolver.op, device.backend.name
+
+    def row(self) -> Row:
+        return self._batched_row() if self.variant & BATCHED_BIT else self._plain_row()
+
+    def later(self, resolver: Resolver) -> Row:
+        """The row with fewer kernels, for a call that has come to need it."""
+        with locked():
+            return untimed(_Builder(resolver, self.device, self.variant).row)
+
+    def _batched_row(self) -> Row:
+        """It ends at vmap's entry. A composite is no rule, so the layers above see it as ever."""
+        from tdispatch.library.batching import entry_at_vmap
+
+        entry = entry_at_vmap(self.resolver, self.backend)
+        above = takewhile(lambda layer: layer[0] != AUTOGRAD, all_layers().items())
+        entries = [(bit, self.resolver.at_layer(name, self.backend)) for name, bit in above]
+        layers, built_in = [], []
+        for bit, step in [*entries * (entry.origin == IMPLICIT), (BATCHED_BIT, entry)]:
+            if (kernel := self._kernel(step)) is not None:
+                layers.append((bit, kernel))
+                built_in += [kernel] * _is_built_in(step)
+        return Row(layers, Kernel(), built_in)
+
+    def _plain_row(self) -> Row:
+        op, resolver = self.op, self.resolver
+        layers, built_in = [], []
+        differentiable = True
+        for layer, bit in all_layers().items():
+            entry = resolver.at_layer(layer, self.backend)
+            kernel = self._kernel(entry)
+            if kernel is None and layer == AUTOGRAD:
+                kernel, differentiable = NotDifferentiable(), False
+            if kernel is not None:
+                layers.append((bit, kernel))
+                built_in += [kernel] * _is_built_in(entry)
+        entry, of_backend = resolver.at_backend(self.backend), resolver.backends[self.backend]
+        kernel = self._kernel(entry)
+        if kernel is None:
+            return Row(layers, MissingKernel(partial(no_kernel_error, resolver, self.backend)))
+        # A composite's views are linked to their bases by the operators that it calls.
+        if returns_views(op.schema) and differentiable and entry.origin != IMPLICIT:
+            if entry.origin == "fallback":
+                kernel = of_backend.keeping_views(op, kernel)
+            kernel = Viewing(kernel)
+        if writes(op.schema):
+            kernel = Writing(kernel)
+        if entry.origin != IMPLICIT:
+            kernel = of_backend.unsharing(kernel)
+        kernel = of_backend.guarded(kernel, self.device)
+        treatment = resolver.treatment(entry)
+        if self.variant & TAPED_BIT and treatment is not Treatment.THROUGH:
+            from tdispatch._core.autograd.tapes import Taping
+
+            layers.append((TAPED_BIT, Taping(repeats=treatment is not Treatment.USERS)))
+            built_in.append(layers[-1][1])
+        return Row(layers, kernel, built_in + [kernel] * _is_built_in(entry), treatment)
+
+    def _kernel(self, entry: Entry) -> Kernel | None:
+        registered = entry.kernel
+        if registered is None or registered.build is None:
+            return None
+        try:
+            kernel = registered.build(self.op)
+        except RegistrationError as error:  # it came before its operator's schema, and does not fit
+            return _raising(partial(RegistrationError, f"{error} (from {registered.source})"))
+        if not registered.may_decline or _returns_anything(self.op):
+            return kernel
+        return Declining(kernel, lambda: self.later(self.resolver.without([registered])))
+
+
+def last_resort(op: Operator, kernel: Registration) -> Kernel | None:
+    """For a kernel that another one calls, and that so has nobody to pass a call on to."""
+    if kernel.build is None:
+        return None
+    if not kernel.may_decline:
+        return kernel.build(op)
+    error = partial(DeclinedError, f"{op.name}: {kernel} declined the call, and no kernel is left")
+    return Declining(kernel.build(op), partial(Row, [], _raising(error)))
+
+
+def _raising(make_error: Callable[[], Exception]) -> Kernel:
+    return MissingKernel(lambda _arguments: make_error())
 
 
 def _is_built_in(entry: Entry) -> bool:
     return entry.kernel is not None and entry.kernel.built_in
 
 
-def _build(op: Operator, entry: Entry) -> Kernel | None:
-    if entry.kernel is None or entry.kernel.build is None:
-        return None
-    try:
-        return entry.kernel.build(op)
-    except RegistrationError as error:  # it came before its operator's schema, and does not fit it
-        return MissingKernel(partial(RegistrationError, f"{error} (from {entry.kernel.source})"))
-
-
-def missing_kernel_error(
-    name: str, backend: str, keys: list[str], why: str = ""
-) -> MissingKernelError:
-    listed = ", ".join(keys[:_MOST_KEYS_LISTED]) + ", ..." * (len(keys) > _MOST_KEYS_LISTED)
-    has = f"It has kernels for {listed}" if keys else "It has no kernels at all"
-    if backend == "Meta":
-        way_out = (
-            "If its result's shape does not depend on values, give it a shape function with "
-            f"tdispatch.library.register_fake({name!r}, fn)"
-        )
-    else:
-        way_out = f"Register one with tdispatch.library.impl({name!r}, {backend!r})(fn)"
-    if why:
-        why, way_out = f": {why}", f"{way_out}, or move the tensors with .to_device('cpu')"
-    return MissingKernelError(f"{name} has no kernel for {backend}{why}. {has}. {way_out}")
+def _returns_anything(op: Operator) -> bool:
+    """Then NotImplemented is a result like any other."""
+    returns = op.schema.returns
+    return len(returns) == 1 and returns[0].type.removesuffix("?") in OPAQUE

@@ -63,6 +63,8 @@ def _replacement(name: str) -> str:
     package, module, *path = [*name.split("."), ""]
     if name in _SPELLED_OTHERWISE:
         return f"call tdispatch.{_SPELLED_OTHERWISE[name]} instead"
+    if (package, module) == ("scipy", "sparse"):
+        return "make the sparse matrix a tensor first, as in tdispatch.asarray(A) @ x"
     if package != "scipy" or module not in _OURS or len(path) < 2:
         return _ELSE
     with locked():

@@ -1,6 +1,7 @@
 """Gives the lower packages what they ask of `backends` and of the built-ins."""
 
 from tdispatch._core.base import upcalls
+from tdispatch.autograd.gradient_devices import gradient_device
 from tdispatch.backends import discovery
 from tdispatch.operators._lazy_families import imported_later
 from tdispatch.operators._leaf_views import LeafViews
@@ -16,6 +17,7 @@ upcalls.bind(
     find_device=discovery.find_device,
     device_types=discovery.known_types,
     find_backend=discovery.find_backend,
+    gradient_device=gradient_device,
     as_kernel=discovery.as_kernel,
     new_leaf_views=LeafViews,
     shortened=shortened,

@@ -15,7 +15,7 @@ from tdispatch._core.cpu import conversion as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch._core.tensors.wrapping import wrap
+from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.backends import transfer as moving
 from tdispatch.backends.discovery import find_backend
 from tdispatch.library.registry import BROADCASTING
@@ -42,9 +42,15 @@ copy = compiled(
 )
 
 
+def _transfer_gradient(grad: Tensor, x_device: Device) -> Any:
+    """A backend that mixes with the CPU may be lossy, so a gradient for it stays here."""
+    stays = grad.device == "cpu" and x_device.backend.mixes_with_cpu
+    return grad if stays else core.transfer(grad, x_device)
+
+
 @composite(
     "transfer(Tensor x, Device device) -> Tensor",
-    derivative={"x": lambda grad, x_device: core.transfer(grad, x_device)},
+    derivative={"x": _transfer_gradient},
     batching=BROADCASTING,
 )
 def transfer(x: Tensor, device: Device) -> Tensor:
@@ -86,7 +92,7 @@ def asarray(
     if requires_grad and copy is False:
         raise ValueError("core::asarray: requires_grad=True makes a copy, so copy can't be False")
     x, is_copy = (obj, False) if type(obj) is Tensor else _from_object(obj, dtype, device)
-    if is_copy and copy is False:
+    if copy is False and (is_copy or _was_converted(obj, x)):
         raise ValueError(f"core::asarray: {describe(obj)} can't be shared, and copy is False")
     x = _converted(x, dtype, device, None if is_copy else requires_grad or copy)
     if requires_grad and not (x.requires_grad and is_recording()):
@@ -159,6 +165,13 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"core::asarray of {describe(obj)}: {error}") from None
+
+
+def _was_converted(obj: Any, x: Tensor) -> bool:
+    backend = x.device.backend
+    if backend.normalize is None or obj is x:
+        return False
+    return not backend.shares_memory(unwrap(x), obj)
 
 
 def _can_share(values: np.ndarray[Any, Any]) -> bool:

@@ -54,7 +54,8 @@ def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
 
 def _batched_matmul(batch: Batch, x1: Tensor, x2: Tensor) -> Any:
     """With one matrix for all examples it is one large product, not a stack of small ones."""
-    if not batch.has(x2) and x2.ndim <= 2:
+    has_rows = x1.ndim == 1 or not x1.device.backend.mixes_with_cpu  # a sparse stack has none
+    if not batch.has(x2) and x2.ndim <= 2 and has_rows:
         if x1.ndim == 1:
             return matmul(batch.of(x1), x2)
         rows = core.reshape(batch.of(x1), (batch.size * prod(x1.shape[:-1]), x1.shape[-1]))

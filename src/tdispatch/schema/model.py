@@ -162,3 +162,7 @@ def format_default(value: object) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(format_default, value))}]"
     return repr(value)
+
+
+def has_tensors(schema: Schema) -> bool:
+    return any(argument.type.base == "Tensor" for argument in schema.arguments)

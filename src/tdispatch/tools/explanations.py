@@ -1,16 +1,20 @@
 """`explain`: which kernels a call would run, and why."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import is_grad_enabled
 from tdispatch._core.base.keys import VMAP, KeySet, all_layers
 from tdispatch._core.base.locking import locked
+from tdispatch._core.kernels.declining import first_dtype
 from tdispatch._core.layers.modes import active_modes, included_and_excluded
 from tdispatch._core.tensors.batched import level_of
-from tdispatch.library.entries import Resolver, ShownEntry
+from tdispatch.library.entries import Entry, Resolver
 from tdispatch.library.keys import AUTOGRAD, IMPLICIT, MODE, PROFILER
 from tdispatch.library.operators import Operator
+from tdispatch.library.shown_entries import ShownEntry, shown_for_dtype
 from tdispatch.library.sources import source_of
 from tdispatch.library.text import Grid
 from tdispatch.tools.overloads import select_overload
@@ -35,6 +39,7 @@ class Explanation:
         self.keys = {key: self._why(layer) for key, layer in zip(above, layers, strict=True)}
         self.keys[backend] = self._why_backend(backend, values)
         self.dropped = self._dropped(keyset)
+        self._dtype = first_dtype(op, values)
         self.steps = self._steps(layers, backend)
 
     def _requiring_grad(self) -> str:
@@ -60,7 +65,10 @@ class Explanation:
             if x.device.backend.name == backend
         }
         if devices:
-            return f"{_saying(list(devices), 'is', 'are')} on {next(iter(devices.values()))}"
+            device = next(iter(devices.values()))
+            is_mixed = any(x.device == "cpu" for xs in self._tensors.values() for x in xs)
+            mixed = ", which mixes with the CPU" * (is_mixed and device.backend.mixes_with_cpu)
+            return f"{_saying(list(devices), 'is', 'are')} on {device}{mixed}"
         for argument, value in zip(self.op.schema.arguments, values, strict=True):
             if argument.type.base == "Device" and value is not None:
                 return f"{argument.name} is {value}"
@@ -81,18 +89,24 @@ class Explanation:
 
     def _steps(self, layers: list[str], backend: str) -> list[ShownEntry]:
         resolver, steps = Resolver(self.op), []
+
+        def step(resolve: Callable[..., Entry], **where: str) -> ShownEntry:
+            return shown_for_dtype(
+                resolver, partial(resolve, backend=backend, **where), self._dtype
+            )
+
         if VMAP in layers:
             with locked():  # so that no child is forked with half a module
-                from tdispatch.library.tables import shown_at_vmap
+                from tdispatch.library.tables import at_vmap
 
-            return [shown_at_vmap(resolver, backend)]
+            return [step(at_vmap)]
         for layer in layers:
-            entry = resolver.at_layer(layer, backend).shown()
+            entry = step(Resolver.at_layer, layer=layer)
             is_modes = layer == MODE and entry.origin == "fallback" and active_modes()
             steps += _each_mode(entry) if is_modes else [entry]
             if entry.origin == IMPLICIT:
                 return steps
-        return [*steps, resolver.at_backend(backend).shown()]
+        return [*steps, step(Resolver.at_backend)]
 
     def _grids(self) -> list[Grid]:
         with locked():  # so that no child is forked with half a module

@@ -14,15 +14,15 @@ from tdispatch._core.jit.guards import Guard
 from tdispatch._core.jit.layouts import history_marks
 from tdispatch._core.jit.programs import Program
 from tdispatch._core.jit.replayer import gather_inputs
-from tdispatch._core.jit.tracer import Tracer, Treatment
+from tdispatch._core.jit.tracer import Tracer
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap
+from tdispatch.library.entries import Resolver
 from tdispatch.library.sources import PACKAGE, Source, name_of
 from tdispatch.tracing import limits, stand_ins
 from tdispatch.tracing.arguments import Arguments
 from tdispatch.tracing.captures import LimitError, Search
 from tdispatch.tracing.reasons import Reason, users_line
-from tdispatch.tracing.treatments import layers_code, treatment_of
 
 Formulas = dict[tuple[Operator, Device], object]
 _FREE_UNDO = 1 << 16  # bytes that a replay may save, however little else it does
@@ -71,12 +71,11 @@ class Run:
     def filters_warnings(self) -> bool:
         return self._search is not None and self._search.hazards.filters_warnings
 
-    def treatment(self, op: Operator, device: Device) -> Treatment:
-        return treatment_of(op, device)
-
     def meet(self, op: Operator, device: Device) -> None:
+        """A tracer sees through the user's functions at Autograd's key and vmap's."""
         if (op, device) not in self._formulas:
-            self._formulas[op, device] = layers_code(op, device)
+            kernels = Resolver(op).seen_through(device.backend.name)
+            self._formulas[op, device] = tuple(kernel.build for kernel in kernels)
             self.is_searched = False
 
     def note_read(self) -> bool:

@@ -24,6 +24,7 @@ from tdispatch._core.autograd.gradient_fitting cimport (
 from tdispatch._core.autograd.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, Node, Pass
 from tdispatch._core.base.capi cimport steal
 from tdispatch._core.base.context cimport State, current, enter, leave
+from tdispatch._core.base.keys cimport device_id
 from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.batched cimport levels_of, levels_running, running_levels
 from tdispatch._core.tensors.tensor cimport Tensor, alias, is_batched, on_cpu, requires_grad
@@ -63,7 +64,7 @@ cdef class Slot:
         self.grad = None
         if drifts(total.code, self.roundings + 1):
             total = widened(total, self.roundings + 1)
-        if term.code <= total.code and (
+        if term.code <= total.code and device_id(term.keys) == device_id(total.keys) and (
             self.lent or (total.size > SUM_IN_PLACE and on_cpu(total) and is_exclusive(total))
         ):
             total += term

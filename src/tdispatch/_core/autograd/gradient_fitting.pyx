@@ -14,7 +14,7 @@ from tdispatch._core.base.dtypes cimport (
     itemsizes,
     strong,
 )
-from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, device_of
+from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, device_of, may_cross, mixes_with_cpu
 from tdispatch._core.tensors.batched cimport batched_on
 from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.tensor cimport (
@@ -32,7 +32,10 @@ cdef tuple LEADING_AXES = tuple([tuple(range(count)) for count in range(MAX_DIMS
 
 
 cdef Tensor zeros_for(Node node):
-    return upcalls.zeros(node.shape(), dtypes[node.code], device=device_of(node.device))
+    device = device_of(node.device)
+    if mixes_with_cpu(node.device):
+        device = upcalls.gradient_device(device)
+    return upcalls.zeros(node.shape(), dtypes[node.code], device=device)
 
 
 cdef Tensor private_copy(Tensor grad):
@@ -84,7 +87,7 @@ cdef Tensor conform(Node source, Node node, object value):
         grad = from_any_array(value)
     if grad is None:
         raise AutogradError(f"the gradient from {source.label} is {describe(value)}, not a Tensor")
-    if grad.keys & BACKEND and grad.keys & DEVICE_BITS != node.device:
+    if grad.keys & BACKEND and not may_cross(grad.keys, node.device):
         raise AutogradError(
             f"the gradient from {source.label} is on {grad.device}, "
             f"for a tensor on {device_of(node.device)}"
@@ -102,14 +105,24 @@ cdef Tensor conform(Node source, Node node, object value):
             )
         if dims[axis] != grad.dims[extra + axis]:
             stretched += (axis,)
+    cdef bint is_for_cpu = not node.device and grad.keys & DEVICE_BITS != 0
+    if is_for_cpu and upcalls.gradient_device(grad.device) is not grad.device:
+        grad = to_cpu(grad)  # now, since its backend need not be able to sum it
     if extra:
         grad = summed(grad, LEADING_AXES[extra] if node.ndim else None)
     if stretched:
         grad = summed(grad, stretched, True)
+    if is_for_cpu:
+        grad = to_cpu(grad)
     if node.code < COMPLEX64 <= grad.code:
         grad = upcalls.real(grad)
     is_wider = grad.code > node.code and (grad.code < COMPLEX64) == (node.code < COMPLEX64)
     return grad if is_wider and grad.keys & BACKEND else rounded(node, grad)
+
+
+cdef Tensor to_cpu(Tensor grad):
+    """A gradient for a CPU tensor belongs there, where it can be written to that tensor."""
+    return upcalls.asarray(grad, None, "cpu") if grad.device.backend.has_to_host else grad
 
 
 cdef Tensor rounded(Node node, Tensor grad):

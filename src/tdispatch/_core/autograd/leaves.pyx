@@ -15,7 +15,7 @@ from tdispatch._core.autograd.graph cimport Leaf, Node, Output, set_history
 from tdispatch._core.autograd.view_chains cimport root_of
 from tdispatch._core.autograd.view_history cimport node_of
 from tdispatch._core.base.dtypes cimport is_inexact
-from tdispatch._core.base.keys cimport BACKEND, GRAD_KEYS
+from tdispatch._core.base.keys cimport BACKEND, GRAD_KEYS, may_cross
 from tdispatch._core.tensors.batched cimport (
     Level,
     absorbed,
@@ -150,7 +150,7 @@ def set_grad(Tensor tensor not None, value):
             raise TypeError(f".grad must be a Tensor or None, got {describe(value)}")
         if grad.code != tensor.code:
             raise TypeError(f".grad must have its tensor's dtype {tensor.dtype}, got {grad.dtype}")
-        if (grad.shape, grad.device) != (tensor.shape, tensor.device):
+        if grad.shape != tensor.shape or not may_cross(grad.keys, tensor.keys):
             raise ValueError(
                 f".grad must have its tensor's shape {tensor.shape} on {tensor.device}, "
                 f"got {grad.shape} on {grad.device}"

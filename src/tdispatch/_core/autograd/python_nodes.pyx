@@ -10,12 +10,11 @@ from tdispatch._core.autograd.gradient_fitting cimport private_copy
 from tdispatch._core.autograd.graph cimport IS_OPAQUE, RUNS_USERS, Node, Pass, set_history
 from tdispatch._core.autograd.recording cimport Recorder, attach, gradients_of, layout_of, regroup
 from tdispatch._core.autograd.saved cimport Saved, save
-from tdispatch._core.base.keys cimport GRAD_KEYS, Keys
+from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.bind cimport flatten, has
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.kernels.python_kernel cimport scalars_as_tensors
 from tdispatch._core.tensors.copying cimport clone
-from tdispatch._core.tensors.storage cimport Storage
 from tdispatch._core.tensors.tensor cimport Tensor, requires_grad
 
 
@@ -26,16 +25,16 @@ cdef class CallbackNode(Node):
     `_backward` gets the gradients nested as the outputs were, and returns one for each edge.
     """
 
-    cdef object layout
-    cdef public bint _materialize
-
     def __cinit__(self):
         self._materialize = True
 
-    def _connect(self, str label not None, tuple edges not None):
+    cpdef _connect(self, str label, tuple edges):
         """Called once, before any tensor refers to this node."""
         cdef Node edge
-        if self.edges or not all([edge is None or edge.order < self.order for edge in edges]):
+        cdef bint is_sound = label is not None and not self.edges
+        for edge in edges:
+            is_sound &= edge is None or edge.order < self.order
+        if not is_sound:
             raise ValueError("a node is connected once, and only to older nodes")
         self.label, self.edges = label, edges
 
@@ -43,7 +42,7 @@ cdef class CallbackNode(Node):
     def _edges(self):
         return self.edges
 
-    def _attach(self, list outputs not None, list written not None):
+    cpdef _attach(self, list outputs, list written):
         """Give `outputs` their history. Those that are not `written` may be replaced by copies."""
         attach(self, outputs, [<Tensor?>tensor for tensor in written if tensor is not None], [])
         self.layout = layout_of(outputs)
@@ -155,33 +154,39 @@ def save_input(Tensor tensor not None, Node edge):
     return save(tensor, edge)
 
 
-def save_output(Tensor tensor not None, Py_ssize_t index):
-    """The same for the saving node's own output, by its place among all of their tensors."""
-    cdef Saved saved = save(tensor, None)
-    saved.mark_result(index)
-    return saved
-
-
 def restore(Saved saved not None, Node owner not None, bint with_history):
     return saved.restore(owner, with_history)
 
 
-def watch(Tensor tensor not None):
-    """A function that gives None until a declared write may touch it, then the old value."""
-    cdef Saved saved = Saved.__new__(Saved)
-    cdef Storage storage = tensor.storage
-    cdef unsigned int edits = storage.edits
-    saved.hold(tensor)
+@cython.final
+@cython.freelist(8)
+cdef class Watch:
+    """Called, it gives None until a declared write may touch its tensor, and then the old value."""
 
-    def old_value():
-        is_edited = storage.edits != edits or tensor.storage is not storage
-        return saved.tensor if is_edited and saved.storage is not storage else None
+    cdef Tensor old_value(self):
+        if self.tensor is None or self.saved.storage is self.storage:
+            return None
+        is_edited = self.storage.edits != self.edits or self.tensor.storage is not self.storage
+        return self.saved.tensor if is_edited else None
 
-    return old_value
+    def __call__(self):
+        return self.old_value()
 
 
-def expect_write(Tensor tensor not None):
+cpdef Watch watch(Tensor tensor):
+    cdef Watch made = Watch.__new__(Watch)
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
+    made.saved = Saved.__new__(Saved)
+    made.tensor, made.storage, made.edits = tensor, tensor.storage, tensor.storage.edits
+    made.saved.hold(tensor)
+    return made
+
+
+cpdef expect_write(Tensor tensor):
     """Do what comes before a declared write."""
+    if tensor is None:
+        raise TypeError("expected a Tensor, got None")
     tensor.storage.edits += 1
     copy_saved_out(tensor)
 
@@ -192,12 +197,6 @@ def copy_saved_out(Tensor tensor not None):
         copy_out(tensor, tensor)
     else:
         copy_all_out(tensor.storage)
-
-
-def make_constant(Tensor tensor not None):
-    """Take back the history that a node has just given to its output."""
-    tensor.node = tensor.view = None
-    tensor.keys &= ~GRAD_KEYS
 
 
 def with_history(Tensor tensor not None, Node node not None):

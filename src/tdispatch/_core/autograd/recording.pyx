@@ -201,7 +201,7 @@ cdef object gradients_of(Node node, object grad, bint fill):
     if node.kind != SEVERAL:
         return [grad]
     return [
-        upcalls.zeros(spec[0], dtype=spec[1], device=spec[2])
+        upcalls.zeros(spec[0], dtype=spec[1], device=upcalls.gradient_device(spec[2]))
         if fill and value is None and spec is not None else value
         for value, spec in zip(grad, node.details)
     ]

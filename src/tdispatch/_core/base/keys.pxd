@@ -18,6 +18,7 @@ cdef extern from *:
     const Keys TAPED "TD_KEY(32)"  # within `checkpoint`
     const Keys BATCHED "TD_KEY(33)"  # on a tensor that stands for one example of a `vmap`
     const Keys DEVICE_BITS "(~(TD_KEY(34) - 1))"
+    const Keys ALL_KEYS "(~(uint64_t)0)"
 
 cdef enum:
     ROW_SHIFT = 32
@@ -33,6 +34,7 @@ cdef class Device:
     cdef readonly object backend
     cdef Keys keys
     cdef str text
+    cdef bint mixes  # the CPU's tensors may stand beside its own in a call
 
 
 cdef class KeySet:
@@ -52,3 +54,15 @@ cdef inline Py_ssize_t device_id(Keys keys) noexcept:
 
 cdef inline Device device_of(Keys keys):
     return <Device>devices[device_id(keys)]
+
+
+cdef inline bint mixes_with_cpu(Keys keys) noexcept:
+    return device_id(keys) != CPU_ID and (<Device>devices[device_id(keys)]).mixes
+
+
+cdef inline bint may_cross(Keys first, Keys second) noexcept:
+    """Whether a tensor with the one keys may be the gradient of one with the others."""
+    if device_id(first) == CPU_ID or device_id(second) == CPU_ID:
+        if mixes_with_cpu(first | second):
+            return True
+    return device_id(first) == device_id(second)

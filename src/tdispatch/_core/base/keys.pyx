@@ -12,7 +12,7 @@ from tdispatch._core.base.capi cimport rename_type
 devices = []
 
 VMAP = "td.vmap"  # the name of BATCHED. No layer of a user's can have it, as it is no identifier
-BATCHED_BIT, TAPED_BIT = BATCHED, TAPED
+BACKEND_BIT, BATCHED_BIT, TAPED_BIT = BACKEND, BATCHED, TAPED
 
 cdef dict layers = {"Autograd": AUTOGRAD, "Mode": MODE}  # from high to low
 # A closed layer's bit goes to the back, since some context may still include it.
@@ -66,6 +66,7 @@ def new_device(backend, str type not None, index):
     cdef Device device = Device.__new__(Device)
     device.backend, device.type, device.index = backend, type, index
     device.text = type if index is None else f"{type}:{index}"
+    device.mixes = backend.mixes_with_cpu
     devices.append(device)
     device.keys = BACKEND | <Keys>(len(devices) - 1) << DEVICE_SHIFT
     return device
@@ -116,7 +117,7 @@ cpdef Keys layer_bit(object name) except 0:
 cpdef Keys keys_from(Keys bit) noexcept:
     """A mask that keeps this layer or the backend, and everything beneath it."""
     cdef Keys mask = ~<Keys>0
-    for higher in () if bit == BATCHED else layers.values():
+    for higher in () if bit == BATCHED or bit == ALL_KEYS else layers.values():
         if <Keys>higher == bit:
             break
         mask &= ~<Keys>higher
@@ -167,6 +168,11 @@ cdef KeySet new_keyset(Keys keys):
     cdef KeySet keyset = KeySet.__new__(KeySet)
     keyset.keys = keys
     return keyset
+
+
+def can_hold_gradient(Device device not None, Device of not None):
+    """Whether a tensor on `of` may have its gradient on `device`."""
+    return may_cross(device.keys, of.keys)
 
 
 def as_device(value):

@@ -147,3 +147,19 @@ def repeated_list_warning() -> UserWarning:
         "a list times a 0-d tensor multiplies its elements, where an integer of NumPy's repeats "
         "the list. Write list * int(n) to repeat it, or make the list a tensor"
     )
+
+
+def two_devices_error(op: str, name: str, device: Any, other_name: str, other: Any) -> ValueError:
+    """Where a backend mixes with the CPU, a tensor on that is refused only for being written."""
+    if "cpu" in (device, other) and (device.backend.mixes_with_cpu or other.backend.mixes_with_cpu):
+        written, name, device = (
+            (name, other_name, other) if device == "cpu" else (other_name, name, device)
+        )
+        return ValueError(
+            f"{op} can't write to '{written}' on the CPU, since '{name}' is on {device}: beside "
+            "such a tensor, those of the CPU are only read. Make a new one, as in x = x + y"
+        )
+    return ValueError(
+        f"{op} expects its tensors on one device, but '{name}' is on {device} and "
+        f"'{other_name}' is on {other}. Move one with .to_device(...)"
+    )

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-# From `backends`.
+# From `autograd` and `backends`.
 find_device: Callable[[object], Any]  # the Device that a name stands for
 device_types: Callable[[], list[str]]  # all that are known, whether or not they work here
 find_backend: Callable[[object], Any]  # the Backend whose array this is, or None
+gradient_device: Callable[[Any], Any]  # where a gradient of zeros for a tensor there is made
 as_kernel: Callable[[Any], Any]  # a callable as a kernel, if it is a library's kernel object
 
 # From `operators`, for Cython alone. Python code calls `ops.core`.

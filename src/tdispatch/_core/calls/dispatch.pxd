@@ -18,6 +18,13 @@ cdef struct Entry:
     PyObject* kernel
     bint built_in
 
+cpdef enum Treatment:
+    # What `jit` and `checkpoint` may assume of a backend's kernel.
+    LOWERED  # ours, and it notes all its loops
+    THROUGH  # a composite of ours, which touches no memory itself
+    WHOLE  # ours: it computes its results, and does nothing else
+    USERS  # nothing, so it is never run twice
+
 
 cdef class Kernel:
     cdef KernelFunction function
@@ -29,6 +36,7 @@ cdef class Kernel:
 cdef class Row:
     cdef Entry* entries  # from high to low; the last is the backend's, whose key every call has
     cdef tuple kernels
+    cdef Treatment treatment
 
 
 cdef class Operator(Signature):

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Any, TypeVar
 
 from tdispatch._core.base.keys import Device, KeySet
@@ -10,9 +11,19 @@ class Kernel:
     @property
     def is_noted(self) -> bool: ...
 
+class Treatment(IntEnum):
+    LOWERED = ...
+    THROUGH = ...
+    WHOLE = ...
+    USERS = ...
+
 class Row:
     def __init__(
-        self, layers: list[tuple[int, Kernel]], backend: Kernel, built_in: Sequence[Kernel] = ()
+        self,
+        layers: list[tuple[int, Kernel]],
+        backend: Kernel,
+        built_in: Sequence[Kernel] = (),
+        treatment: Treatment = ...,
     ) -> None: ...
 
 class Operator:

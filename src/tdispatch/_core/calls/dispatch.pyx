@@ -6,7 +6,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.base.messages import binding_error
+from tdispatch._core.base.messages import binding_error, two_devices_error
 from tdispatch.errors import RegistrationError
 
 from tdispatch._core.base.capi cimport (
@@ -37,6 +37,7 @@ from tdispatch._core.base.keys cimport (
     KeySet,
     device_of,
     keys_from,
+    mixes_with_cpu,
     new_keyset,
 )
 from tdispatch._core.base.observers cimport listener_is_here, observers, of_thread
@@ -82,12 +83,14 @@ cdef class Row:
     `built_in` are those among the kernels that a built-in registered for itself.
     """
 
-    def __cinit__(self, list layers not None, Kernel backend not None, built_in=()):
+    def __cinit__(
+        self, list layers not None, Kernel backend not None, built_in=(), Treatment treatment=USERS
+    ):
         cdef Py_ssize_t i
         cdef Keys key
         cdef Kernel kernel
         steps = [*layers, (BACKEND, backend)]
-        self.kernels = tuple([step[1] for step in steps])
+        self.kernels, self.treatment = tuple([step[1] for step in steps]), treatment
         self.entries = <Entry*>PyMem_Malloc(len(steps) * sizeof(Entry))
         if self.entries == NULL:
             raise MemoryError
@@ -150,23 +153,27 @@ cdef int check_devices(Operator op, PyObject** args) except -1:
     """Refuse two devices. The CPU is number 0, so what is let through changes no call's keys."""
     cdef Tensor tensor, first = None
     cdef int position, first_position = 0
+    cdef list tensors = []
+    cdef list positions = []
+    cdef bint mixes = False
     for position in range(op.count):
-        if not has(op.tensors | op.tensor_lists, position):
-            continue
-        for tensor in flatten(<object>args[position], []):
-            if not tensor.keys & BACKEND and not has(op.written, position):
+        if has(op.tensors | op.tensor_lists, position):
+            for tensor in flatten(<object>args[position], []):
+                tensors.append(tensor)
+                positions.append(position)
+                mixes |= mixes_with_cpu(tensor.keys)
+    for tensor, position in zip(tensors, positions):
+        if not tensor.keys & DEVICE_BITS and not has(op.written, position):
+            if mixes or not tensor.keys & BACKEND:
                 continue
             if has(op.host_indices, position) and not is_inexact(tensor.code):
-                if not tensor.keys & DEVICE_BITS:
-                    continue
-            if first is None:
-                first, first_position = tensor, position
-            elif (tensor.keys ^ first.keys) & DEVICE_BITS:
-                raise ValueError(
-                    f"{op.name} expects its tensors on one device, but "
-                    f"'{op.names[first_position]}' is on {first.device} and "
-                    f"'{op.names[position]}' is on {tensor.device}. Move one with .to_device(...)"
-                )
+                continue
+        if first is None:
+            first, first_position = tensor, position
+        elif (tensor.keys ^ first.keys) & DEVICE_BITS:
+            raise two_devices_error(
+                op.name, op.names[first_position], first.device, op.names[position], tensor.device
+            )
     return 0
 
 
@@ -203,6 +210,7 @@ cdef object enter_observed(Row row, Entry* entry, Operator op, Keys keys, PyObje
     global latest_row
     try:
         if entry.key == BACKEND:
+            latest_row = <PyObject*>row
             return of_thread().run(<object>entry.kernel, op, keys, args, entry.built_in)
         of_thread().pass_layer(op, keys, entry.key, entry.built_in)
         latest_row = <PyObject*>row

@@ -8,7 +8,7 @@ from tdispatch.schema.model import Type
 
 from tdispatch._core.base.capi cimport lowest_bit
 from tdispatch._core.base.dtypes cimport code_of
-from tdispatch._core.base.keys cimport META_ID, device_id, device_of
+from tdispatch._core.base.keys cimport META_ID, device_id, device_of, mixes_with_cpu
 from tdispatch._core.calls.bind cimport has, pack_results, tensors_among
 from tdispatch._core.calls.converters cimport MISMATCH, Converter, converter_for
 from tdispatch._core.calls.result_specs cimport TensorSpec, allocate_spec
@@ -136,8 +136,11 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
     if tensor is None:
         return MISMATCH
     if on_cpu(tensor) and not is_strided(keys) and op.device_argument < 0:
-        if device_of(keys).backend.xp is not None:  # NumPy took the library's array to the host
+        if device_of(keys).backend.xp is not None and not mixes_with_cpu(keys):
+            # NumPy took the library's array to the host.
             raise moved_error(op.name, device_of(keys), tensor.device)
+    if mixes_with_cpu(tensor.keys) and is_strided(keys) and op.tensors | op.tensor_lists:
+        return clone(tensor)  # it may hold an operand's ndarray: see `mixed_calls`
     if source >= 0 and not on_cpu(tensor) and not device_of(tensor.keys).backend.aliases:
         tensor = clone(tensor)
         tensor.read_only = True  # a write to it could not be replayed on its base

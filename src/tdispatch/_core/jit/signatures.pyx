@@ -14,6 +14,8 @@ from collections import OrderedDict
 
 import numpy as np
 
+from tdispatch._core.base import upcalls
+
 from tdispatch._core.base.capi cimport enter_recursion, leave_recursion, size_of, small_int
 from tdispatch._core.base.context cimport State, current
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number
@@ -148,7 +150,8 @@ cpdef Tensor as_input(object value):
     elif isinstance(value, (cnp.ndarray, cnp.generic, type)) or not hasattr(type(value), "dtype"):
         return None
     else:
-        tensor = from_any_array(value)
+        backend = upcalls.find_backend(value)
+        tensor = None if backend is None or backend.explicit else from_any_array(value)
     if tensor is not None:
         tensor.storage.borrowed = True
     return tensor

@@ -10,12 +10,6 @@ from tdispatch._core.jit.memory cimport Memory
 from tdispatch._core.jit.sketches cimport Known
 from tdispatch._core.jit.steps cimport Call, Trace
 
-cpdef enum Treatment:
-    LOWERED  # to the loops that it notes
-    THROUGH  # a composite of ours: the calls that it makes are traced
-    WHOLE
-    USERS  # whole, and never run twice
-
 
 @cython.final
 cdef class Tracer(Observer):
@@ -23,7 +17,6 @@ cdef class Tracer(Observer):
     cdef readonly Memory memory
     cdef Known known
     cdef object guide
-    cdef dict treatments
     cdef set met
     cdef list outcomes  # of the users' kernels that a failed replay has run, the last first
     cdef State state
@@ -38,8 +31,7 @@ cdef class Tracer(Observer):
     cdef bint has_outer_graph
 
     cdef void listen(self) noexcept
-    cdef Treatment treatment_of(self, Operator op, uint64_t keys) except *
-    cdef object ask(self, object question, object op, uint64_t keys)
+    cdef int meet(self, object op, uint64_t keys) except -1
     cdef object lower(self, Kernel kernel, Operator op, uint64_t keys, PyObject** args)
     cdef int settle(self) except -1
     cdef object run_whole(self, Call call, tuple arguments)

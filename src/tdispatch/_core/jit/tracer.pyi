@@ -1,16 +1,9 @@
 from collections.abc import Callable
-from enum import IntEnum
 from typing import Any
 
 from tdispatch._core.base.observers import Observer, StandIn
 from tdispatch._core.jit.steps import Trace
 from tdispatch._core.tensors.tensor import Tensor
-
-class Treatment(IntEnum):
-    LOWERED = ...
-    THROUGH = ...
-    WHOLE = ...
-    USERS = ...
 
 class Tracer(Observer):
     trace: Trace

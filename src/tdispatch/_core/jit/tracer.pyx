@@ -19,7 +19,15 @@ from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64, cast_function, itemsi
 from tdispatch._core.base.keys cimport AUTOGRAD, BATCHED, MODE, device_id, device_of
 from tdispatch._core.base.observers cimport Observer, Work, install, observers, of_thread, uninstall
 from tdispatch._core.calls.bind cimport as_tuple, flatten, tensors_among
-from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.calls.dispatch cimport (
+    LOWERED,
+    THROUGH,
+    USERS,
+    Kernel,
+    Operator,
+    Treatment,
+    entered_row,
+)
 from tdispatch._core.jit.errstates cimport current_errstate
 from tdispatch._core.jit.exposures cimport Exposure
 from tdispatch._core.jit.layouts cimport history_of
@@ -47,7 +55,7 @@ cdef class Tracer(Observer):
         self.trace = Trace()
         self.memory = Memory(self.trace, inputs, numbers)
         self.known = Known(self.memory, inputs)
-        self.treatments, self.met, self.mark = {}, set(), -1
+        self.met, self.mark = set(), -1
         self.state, self.errstate, self.first_node = current(), current_errstate(), next_order()
         self.has_outer_graph = is_recording() and any([history_of(x) == 2 for x in inputs])
 
@@ -133,7 +141,7 @@ cdef class Tracer(Observer):
         )
 
     cdef object run(self, object kernel, object op, uint64_t keys, PyObject** args, bint built_in):
-        cdef Treatment treatment = self.treatment_of(<Operator>op, keys)
+        cdef Treatment treatment = entered_row().treatment
         if self.mark >= 0:  # the kernel being lowered makes calls of its own
             self.cannot_note()
             treatment = THROUGH
@@ -144,21 +152,16 @@ cdef class Tracer(Observer):
         cdef Call call = new_call(self, kernel, op, keys, treatment == USERS)
         return self.run_whole(call, as_tuple(args, (<Operator>op).count))
 
-    cdef Treatment treatment_of(self, Operator op, uint64_t keys) except *:
-        key = op if device_id(keys) == 0 else (op, device_id(keys))
-        found = self.treatments.get(key)
-        if found is None:
-            found = self.treatments[key] = int(self.ask(self.guide.treatment, op, keys))
-        return <Treatment><int>found
-
-    cdef object ask(self, object question, object op, uint64_t keys):
+    cdef int meet(self, object op, uint64_t keys) except -1:
+        self.met.add((op, device_id(keys)))
         self.depth += 1
         self.listen()
         try:
-            return question(op, device_of(keys))
+            self.guide.meet(op, device_of(keys))
         finally:
             self.depth -= 1
             self.listen()
+        return 0
 
     cdef object lower(self, Kernel kernel, Operator op, uint64_t keys, PyObject** args):
         cdef Py_ssize_t mark, older = self.memory.known()
@@ -277,8 +280,7 @@ cdef class Tracer(Observer):
         if layer == MODE or not (built_in or layer & (AUTOGRAD | BATCHED)):
             self.stop()
         elif not built_in and not self.stopped and (op, device_id(keys)) not in self.met:
-            self.met.add((op, device_id(keys)))
-            self.ask(self.guide.meet, op, keys)
+            self.meet(op, keys)
         return 0
 
     cdef int note(self, Work* work, char** pointers) except -1:

@@ -12,11 +12,11 @@ from array import array
 
 from tdispatch.errors import MissingKernelError
 
-from tdispatch._core.base.dtypes cimport DTYPES, code_of, dtypes, itemsizes
+from tdispatch._core.base.dtypes cimport DTYPES, code_of, itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id, device_of
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, has, pack_results
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
-from tdispatch._core.kernels.python_kernel cimport scalars_as_tensors
+from tdispatch._core.kernels.python_kernel cimport code_as_tensor, scalars_as_tensors
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.tensor cimport MAX_DIMS, Tensor, allocate, is_tensor
 
@@ -45,7 +45,10 @@ cdef dict ERRORS = {1: ValueError, 2: TypeError, 3: IndexError}
 
 @cython.final
 cdef class NativeKernel(Kernel):
-    """`slots` has (Kind, dtype or None) for each argument of `op`, and then for each result."""
+    """`slots` has (Kind, dtype or None) for each argument of `op`, and then for each result.
+
+    It declines a call with other dtypes.
+    """
 
     cdef Target target
     cdef object owner  # keeps the code alive
@@ -77,6 +80,14 @@ cdef inline bint is_ready(NativeKernel self, int i, PyObject* value) noexcept:
     )
 
 
+cdef bint takes_dtype(NativeKernel self, PyObject** args, int i) noexcept:
+    if self.codes[i] < 0 or args[i] == <PyObject*>None:
+        return True
+    if is_tensor(args[i]):
+        return (<Tensor>args[i]).code == self.codes[i]
+    return code_as_tensor(self.op, args, <object>args[i]) == self.codes[i]
+
+
 cdef inline void put_tensor(Frame* frame, int i, Tensor tensor) noexcept:
     frame.data[i], frame.sizes[i] = tensor.data, tensor.size
     frame.layouts[i] = TDLayout(
@@ -93,6 +104,8 @@ cdef object run_native(NativeKernel self, Operator op, Keys keys, PyObject** arg
     for i in range(op.count):
         if is_ready(self, i, args[i]):
             put_tensor(&frame, i, <Tensor>args[i])
+        elif not takes_dtype(self, args, i):
+            return NotImplemented
         else:
             kept = put_argument(self, &frame, keys, args, i, kept)
     if self.results:
@@ -148,11 +161,6 @@ cdef list put_argument(
 
 
 cdef Tensor prepared(NativeKernel self, int i, Tensor tensor):
-    if self.codes[i] not in (-1, tensor.code):
-        raise TypeError(
-            f"the native kernel of {self.op.name} takes {dtypes[self.codes[i]]} for "
-            f"'{self.op.names[i]}', got {tensor.dtype}. Convert it with .astype(...)"
-        )
     return tensor if is_ready(self, i, <PyObject*>tensor) else converted(tensor, tensor.code, False)
 
 

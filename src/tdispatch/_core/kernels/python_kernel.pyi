@@ -14,7 +14,8 @@ class PythonKernel(Kernel):
         with_op: bool = False,
         lists: int = 0,
         stays: bool = False,
+        declines: bool = False,
     ) -> None: ...
 
 class MissingKernel(Kernel):
-    def __init__(self, make_error: Callable[[], Exception]) -> None: ...
+    def __init__(self, make_error: Callable[[tuple[Any, ...]], Exception]) -> None: ...

@@ -19,16 +19,18 @@ from tdispatch._core.base.dtypes cimport UNSUPPORTED, WEAK_INT, code_of_scalar, 
 from tdispatch._core.base.keys cimport (
     AUTOGRAD,
     BACKEND,
+    CPU_ID,
     GRAD_KEYS,
     TAPED,
     TRACKED,
     Device,
     device_id,
     device_of,
+    mixes_with_cpu,
     new_keyset,
 )
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, flatten, has, tensors_among
+from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction
 from tdispatch._core.calls.result_checks cimport check_results
 from tdispatch._core.tensors.tensor cimport Tensor, is_strided, is_tensor
@@ -71,21 +73,25 @@ cdef int promote_with(int code, object value) noexcept:
     return code if other == UNSUPPORTED else promote(code, other)
 
 
-cdef object scalars_as_tensors(Operator op, Keys keys, PyObject** args, object value):
-    """A tensor argument with its scalars as 0-d tensors, promoted with the call's other inputs."""
+cdef int code_as_tensor(Operator op, PyObject** args, object value) noexcept:
+    """The dtype of a number that is given as a Tensor: Python's are promoted with the inputs."""
     cdef uint64_t mask = (op.tensors | op.tensor_lists) & ~op.host_indices
-    cdef int position, code
-    if type(value) is Tensor or value is None:
-        return value
-    if type(value) is tuple:
-        return tuple([scalars_as_tensors(op, keys, args, item) for item in <tuple>value])
-    code = code_of_scalar(value)
+    cdef int position, code = code_of_scalar(value)
     if code >= WEAK_INT:
         for position in range(op.count):
             is_out = has(op.written, position) and position >= op.positional
             if has(mask, position) and not is_out:
                 code = promote_with(code, <object>args[position])
-    return scalar_tensor(value, strong(code), keys)
+    return strong(code)
+
+
+cdef object scalars_as_tensors(Operator op, Keys keys, PyObject** args, object value):
+    """A tensor argument with its numbers as 0-d tensors."""
+    if type(value) is Tensor or value is None:
+        return value
+    if type(value) is tuple:
+        return tuple([scalars_as_tensors(op, keys, args, item) for item in <tuple>value])
+    return scalar_tensor(value, code_as_tensor(op, args, value), keys)
 
 
 cdef object as_arrays(object value):
@@ -109,15 +115,17 @@ cdef class PythonKernel(Kernel):
     cdef bint with_op
     cdef uint64_t lists  # the arguments that it gets as lists, not as tuples
     cdef bint stays  # its results must be on the call's device
+    cdef bint declines  # its NotImplemented is handed on, to a `Declining` around it
     cdef bint plain
 
     def __cinit__(
         self, fn, *, bint arrays=False, bint keep_scalars=False, bint with_keyset=False,
-        bint with_op=False, uint64_t lists=0, bint stays=False,
+        bint with_op=False, uint64_t lists=0, bint stays=False, bint declines=False,
     ):
         self.function = <KernelFunction>run_python
         self.fn, self.arrays, self.keep_scalars, self.lists = fn, arrays, keep_scalars, lists
         self.with_keyset, self.with_op, self.stays = with_keyset, with_op, stays
+        self.declines = declines
         self.plain = not (arrays or with_keyset or with_op or lists)
 
 
@@ -142,6 +150,8 @@ cdef object run_python(PythonKernel self, Operator op, Keys keys, PyObject** arg
         return returned
     if returned is None and size_of(<PyObject*>op.sources) == 0:
         return None
+    if returned is NotImplemented and self.declines:
+        return returned
     returned = check_results(op, keys, args, returned)
     if self.stays:
         check_device(op, keys, args, returned)
@@ -157,6 +167,8 @@ cdef int check_device(Operator op, Keys keys, PyObject** args, object returned) 
     if op.device_argument >= 0 and args[op.device_argument] != <PyObject*>None:
         asked = (<Device>args[op.device_argument]).keys
     for tensor in flatten(returned, []):
+        if device_id(tensor.keys) == CPU_ID and mixes_with_cpu(keys):
+            continue
         if tensor.keys & BACKEND and device_id(tensor.keys) not in (
             device_id(keys), device_id(asked)
         ):
@@ -179,7 +191,7 @@ cdef object call_watched(PythonKernel self, Operator op, Keys keys, PyObject** a
                     watched.append((op.names[position], array, mark(array)))
     returned = call_prepared(self, op, keys, args)
     for name, array, before in watched:
-        if mark(array) == before:
+        if mark(array) == before and returned is not NotImplemented:
             raise lost_write_error(op.name, name, device_of(keys))
     return returned
 
@@ -226,7 +238,7 @@ cdef inline int push(PyObject** stack, int count, object value) noexcept:
 
 @cython.final
 cdef class MissingKernel(Kernel):
-    """Raises the error that `make_error()` returns."""
+    """Raises the error that `make_error(arguments)` returns."""
 
     cdef object make_error
 
@@ -235,5 +247,5 @@ cdef class MissingKernel(Kernel):
         self.make_error = make_error
 
 
-cdef object run_missing(MissingKernel self, Operator _op, Keys _keys, PyObject** _args):
-    raise self.make_error()
+cdef object run_missing(MissingKernel self, Operator op, Keys _keys, PyObject** args):
+    raise self.make_error(as_tuple(args, op.count))

@@ -94,7 +94,8 @@ cdef object run_structured(StructuredKernel self, Operator op, Keys keys, PyObje
             target = (<CompiledFill>self.fill).new_out(spec, keys, inputs)
         buffers.append(allocate_spec(spec, keys) if target is None else target)
     if self.fill is not None:
-        fill(self, op, keys, inputs + tuple(buffers), buffers)
+        if not fill(self, op, keys, inputs + tuple(buffers), buffers):
+            return NotImplemented
         for spec, target in zip(specs, buffers):
             read_shape(spec.shape, &shape)
             if not has_shape(target, shape.ndim, shape.dims):
@@ -142,11 +143,11 @@ cdef int deliver(Tensor target, Tensor result) except -1:
     return assign(target, result)
 
 
-cdef int fill(StructuredKernel self, Operator op, Keys keys, tuple stack, list buffers) except -1:
+cdef bint fill(StructuredKernel self, Operator op, Keys keys, tuple stack, list buffers) except -1:
     """Run the kernel, and see that it wrote. `out = ...` for `out[...] = ...` is an easy slip.
 
     The first and last elements of each result are marked beforehand. A kernel can write the mark
-    itself by chance, but not two different marks in two runs.
+    itself by chance, but not two different marks in two runs. False if it declines the call.
     """
     cdef Probe probes[2 * MAX_ARGUMENTS]
     cdef Tensor tensor
@@ -160,10 +161,12 @@ cdef int fill(StructuredKernel self, Operator op, Keys keys, tuple stack, list b
         while True:
             for i in range(count):
                 memset(probes[i].place, mark, probes[i].size)
-            self.fill.function(self.fill, self.out_op, keys, tuple_items(stack))
+            returned = self.fill.function(self.fill, self.out_op, keys, tuple_items(stack))
+            if returned is NotImplemented:
+                return False
             count = keep_marked(probes, count, mark)
             if count == 0:
-                return 0
+                return True
             if mark == 0x5A:
                 raise RuntimeError(
                     f"the {device_of(keys).backend.name} kernel of {op.name} left `out` unfilled. "

@@ -26,12 +26,14 @@ from tdispatch._core.base.capi cimport (
     tuple_items,
     vectorcallfunc,
 )
+from tdispatch._core.base.context cimport is_recording
 from tdispatch._core.base.dtypes cimport BOOL, COMPLEX64, FLOAT16, is_inexact
+from tdispatch._core.base.keys cimport CPU_ID, device_id
 from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.calls.dispatch cimport Packet, call_packet
 from tdispatch._core.calls.temporaries cimport call_offering, is_worth_reusing
 from tdispatch._core.tensors.basic_index cimport is_basic_item
-from tdispatch._core.tensors.tensor cimport Tensor, is_strided
+from tdispatch._core.tensors.tensor cimport Tensor, is_strided, on_cpu, requires_grad
 
 cdef extern from "slots.h":
     enum: TD_SLOT_COUNT
@@ -67,12 +69,23 @@ def set_attribute(str name not None, value):
     set_type_attribute(Tensor, name, value)
 
 
-cdef object as_operand(object value, object other):
+cdef object as_operand(int slot, object value, object other):
     if isinstance(value, (cnp.ndarray, cnp.generic, int, float, complex, StandIn)):
         return value
     if isinstance(value, (list, tuple, range)):
         return upcalls.asarray(value, device=other.device)
-    return NotImplemented if upcalls.find_backend(value) is None else value
+    backend = upcalls.find_backend(value)
+    if backend is None or (backend.explicit and is_left_to_library(slot, other)):
+        return NotImplemented
+    return value
+
+
+cdef bint is_left_to_library(int slot, object tensor) except -1:
+    """It takes the tensor for an ndarray. Only `@` is sure to mean the same there and here."""
+    if type(tensor) is not Tensor or device_id((<Tensor>tensor).keys) != CPU_ID:
+        return False
+    is_plain = on_cpu(<Tensor>tensor) and not (requires_grad(<Tensor>tensor) and is_recording())
+    return is_plain or names.get(slot) != "matmul"
 
 
 cdef inline bint is_operand(object value) noexcept:
@@ -158,7 +171,7 @@ cdef inline int power_of(Tensor base, object exponent) except -1:
 cdef object on_other_operand(int slot, object left, object right):
     cdef PyObject* args[2]
     cdef bint on_right = is_operand(left)
-    operand = as_operand(right, left) if on_right else as_operand(left, right)
+    operand = as_operand(slot, right, left) if on_right else as_operand(slot, left, right)
     if operand is NotImplemented:
         return NotImplemented
     tensor, other = (left, right) if on_right else (right, left)

@@ -11,7 +11,15 @@ from tdispatch._core.base import upcalls
 
 from tdispatch._core.base.capi cimport refcount
 from tdispatch._core.base.dtypes cimport FLOAT16, code_of, dtypes, itemsizes, pack
-from tdispatch._core.base.keys cimport CPU_ID, META_ID, Device, Keys, device_id, device_of
+from tdispatch._core.base.keys cimport (
+    CPU_ID,
+    META_ID,
+    Device,
+    Keys,
+    device_id,
+    device_of,
+    mixes_with_cpu,
+)
 from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.batched cimport readable
 from tdispatch._core.tensors.replayed_views cimport current_array
@@ -118,6 +126,8 @@ cdef Tensor from_array(Keys keys, object array):
     if is_observed():
         return <Tensor>of_thread().call(wrap_on, (device_of(keys), array), False)
     backend = device_of(keys).backend
+    if backend.normalize is not None:
+        array = backend.normalize(array)
     sizes, dtype = backend.describe(array)
     read_shape(sizes, &shape)
     cdef Tensor tensor = allocate(keys, code_of(<cnp.dtype?>dtype), shape.ndim, shape.dims)
@@ -157,8 +167,10 @@ cdef object array_of(Tensor tensor):
 
 
 cdef Tensor scalar_tensor(object value, int code, Keys keys):
-    """A number as a 0-d tensor on the device of `keys`."""
+    """A number as a 0-d tensor on the device of `keys`, or on the CPU if its kernels take that."""
     cdef Tensor tensor
+    if mixes_with_cpu(keys) and device_of(keys).backend.xp is None:
+        keys = 0
     if (device_id(keys) != CPU_ID or code == FLOAT16) and is_observed():
         return <Tensor>of_thread().call(number_on, (value, dtypes[code], device_of(keys)), False)
     if device_id(keys) == META_ID:

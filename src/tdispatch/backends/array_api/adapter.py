@@ -11,12 +11,14 @@ from tdispatch._core.adapter.portable_kernel import Adapted, OrElse, ViaFunction
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.cpu.elementwise import Elementwise
+from tdispatch._core.kernels.mixed_calls import FromHost
 from tdispatch.backends.array_api.portable import Portable
 from tdispatch.backends.backend import Backend
 from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
 from tdispatch.library.keys import PORTABLE
 from tdispatch.library.registry import Registration
+from tdispatch.library.rows import last_resort
 
 Builder = tuple[str, Callable[[Operator], Kernel]]  # a name, and what makes the kernel
 
@@ -44,7 +46,7 @@ def adapt(backend: Backend, op: Operator, portable: Registration) -> Registratio
         forms = registry.forms_of(form)
         functional = form if forms is None else forms.others[0]
         direct, fallback = build(functional), registry.fallbacks.get(backend.name)
-        kernel = OrElse(direct, fallback.build(functional) if fallback and fallback.build else None)
+        kernel = OrElse(direct, fallback and last_resort(functional, fallback))
         if forms is None or form is functional:
             return kernel
         general = ViaFunctional(functional, kernel, forms.casts)
@@ -52,7 +54,11 @@ def adapt(backend: Backend, op: Operator, portable: Registration) -> Registratio
             return IntoTarget(direct, general)
         return general
 
-    return Registration(f"adapter: {name}", portable.source, build_form)
+    def build_mixing(form: Operator) -> Kernel:
+        return FromHost(build_form(form))
+
+    builder = build_mixing if backend.mixes_with_cpu else build_form
+    return Registration(f"adapter: {name}", portable.source, builder)
 
 
 def why_missing(backend: Backend, op: Operator) -> str:
@@ -113,7 +119,7 @@ def _general(backend: Backend, op: Operator, fn: Any) -> Builder:
         names = [argument.name for argument in form.schema.arguments]
         promoted = sum(1 << names.index(name) for name in portable.promotes)
         rule = _shape_rule(form)
-        kernel = rule.build(form) if rule and rule.build else None
+        kernel = rule and last_resort(form, rule)
         return Adapted(backend, function, form, kernel, promoted, inverse, indexes)
 
     return portable.name, build

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tdispatch._core.autograd.contexts import outline
 from tdispatch._core.autograd.graph import Node
-from tdispatch._core.autograd.python_nodes import Callbacks, restore, save_input, tensors_in
-from tdispatch._core.autograd.saved import Saved
+from tdispatch._core.autograd.python_nodes import Callbacks, tensors_in
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.calls.dispatch import Kernel, Operator
@@ -15,8 +15,6 @@ from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.errors import AutogradError
 from tdispatch.library.derivatives.contexts import Context
 from tdispatch.library.derivatives.formulas import is_overwritten, refusing_hidden
-from tdispatch.library.derivatives.kept_arrays import KeptArray
-from tdispatch.library.derivatives.swapped_gradients import outline
 from tdispatch.library.registry import Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.library.trees import map_leaves
@@ -81,14 +79,13 @@ def _needs(argument: Argument, value: Any, edge: Node | None) -> bool | _Needs:
 
 
 class _OperatorContext(Context):
-    __slots__ = ("_arrays", "_backward_fn", "_fewest", "_op", "_setup_fn")
+    __slots__ = ("_backward_fn", "_fewest", "_op", "_setup_fn")
 
     def __init__(
         self, op: Operator, backward: Function, setup: Function | None, arrays: bool
     ) -> None:
-        super().__init__()
         self._op, self._backward_fn, self._setup_fn = op, backward, setup
-        self._arrays = self._opaque = arrays
+        self._lends_arrays = self._opaque = arrays
 
     def _setup(self, values: list[Any], outputs: Any) -> None:
         arguments = list(zip(self._op.schema.arguments, values, strict=True))
@@ -104,20 +101,13 @@ class _OperatorContext(Context):
                 self._setup_fn(self, inputs, named, outputs)
         self._seal_outputs([outputs], self._seal_inputs(values, [outputs]))
 
-    def _save_input(self, tensor: Tensor, edge: Node | None) -> Saved | KeptArray:
-        saved = save_input(tensor, edge)
-        # A copy that was made at once may be other calls' too, and this backward gets ndarrays.
-        if self._arrays and tensor.device == "cpu" and restore(saved, self, False) is not tensor:
-            return KeptArray(saved, tensor.dtype)
-        return saved
-
     def _restore(self, value: Any) -> Any:
         value = super()._restore(value)
-        return _as_array(value) if self._arrays else value
+        return _as_array(value) if self._lends_arrays else value
 
     def _call_backward(self, grads: list[Any], wanted: list[bool]) -> list[Any]:
         arguments = [a for a in self._op.schema.arguments if not is_overwritten(self._op, a)]
-        if self._arrays:
+        if self._lends_arrays:
             grads = map_leaves(_as_array, grads)
         returned = self._backward_fn(self, *grads)
         unwritten = sum(not argument.is_out for argument in arguments)

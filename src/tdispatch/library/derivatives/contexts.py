@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd import python_nodes
+from tdispatch._core.autograd.contexts import Keeper
 from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.recording import raising_node
 from tdispatch._core.autograd.saved import Saved
@@ -16,56 +17,19 @@ from tdispatch._core.base import upcalls
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe, freed_error
 from tdispatch._core.tensors.copying import clone
-from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.errors import AutogradError
 from tdispatch.library.derivatives.kept_arrays import KeptArray, keep_array
-from tdispatch.library.derivatives.swapped_gradients import Outline, check_order
+from tdispatch.library.derivatives.swapped_gradients import check_order
 from tdispatch.library.namespaces import ops
-from tdispatch.library.trees import is_array, leaves_of, map_leaves
+from tdispatch.library.trees import map_leaves
 
 
-class _Output:
-    """Stands for one of the call's own outputs until that has its history."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-
-class Context(python_nodes.CallbackNode):
+class Context(Keeper):
     """What forward hands to backward. Tensors and arrays on it are safe from later writes."""
 
-    __slots__ = (
-        "__dict__",
-        "_constants",
-        "_dirty",
-        "_kept",
-        "_lent",
-        "_opaque",
-        "_outlines",
-        "_saved",
-    )
-    needs_input_grad: tuple[Any, ...]
-    _outlines: list[Outline]  # of the arguments
-
-    def __init__(self) -> None:
-        self._saved: tuple[Any, ...] | None = ()
-        self._kept: dict[str, Any] | None = {}  # the attributes that hold tensors
-        self._lent: set[KeptArray] = set()  # the arrays that backward has borrowed
-        self._dirty: list[Tensor] = []
-        self._constants: list[Tensor] = []
-        self._opaque = False  # backward works on values whose history is unknown
-
-    def save_for_backward(self, *tensors: Any) -> None:
-        """Keep these for `saved_tensors`."""
-        for value in tensors:
-            if not (value is None or isinstance(value, Tensor) or hasattr(value, "shape")):
-                raise TypeError(
-                    f"save_for_backward takes tensors, got {describe(value)}. "
-                    "Keep anything else as an attribute of ctx"
-                )
-        self._saved = tensors
+    __slots__ = ("__dict__",)
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -96,60 +60,18 @@ class Context(python_nodes.CallbackNode):
                 return map_leaves(self._restore, self._kept[name])
         raise AttributeError(f"ctx has no attribute {name!r}")
 
-    def _seal_inputs(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[int]:
-        """Guard what forward left here, but for its outputs. Returns the constant ones' places."""
-        places = {id(tensor): i for i, tensor in enumerate(python_nodes.tensors_in(outputs))}
-        given = set(map(id, leaves_of(list(inputs))))
-        dirty = set(map(id, self._dirty))
-        unknown = self._raising_node(())
+    def _keep_array(self, array: Any, is_given: bool) -> Any:
+        if isinstance(array, np.ndarray | np.generic):
+            self._opaque |= array.dtype.kind in "fc" and not is_given
+            return keep_array(array)
+        backend = upcalls.find_backend(array)
+        if backend is None or backend.explicit:
+            return array
+        self._opaque |= not is_given
+        return unwrap(clone(wrap(array)))
 
-        def history(tensor: Tensor) -> Node | None:
-            if tensor.dtype.kind not in "fc":
-                return None
-            if any(share_storage(tensor, written) for written in self._dirty):
-                return unknown  # its edge is that of the value that it had before
-            return edge_of(tensor) or (None if id(tensor) in given else unknown)
-
-        def seal(value: Any) -> Any:
-            if isinstance(value, Tensor):
-                if id(value) in places and (id(value) not in given or id(value) in dirty):
-                    return _Output(places[id(value)])
-                return self._save_input(value, history(value))
-            if isinstance(value, np.ndarray | np.generic):
-                self._opaque |= value.dtype.kind in "fc" and id(value) not in given
-                return keep_array(value)
-            if is_array(value) and upcalls.find_backend(value) is not None:
-                self._opaque |= id(value) not in given
-                return unwrap(clone(wrap(value)))
-            return value
-
-        self._saved = tuple(map(seal, self._saved or ()))
-        self._kept = {
-            name: vars(self).pop(name)
-            for name, value in list(vars(self).items())
-            if any(map(is_array, leaves_of(value)))
-        }
-        self._kept = map_leaves(seal, self._kept)
-        constants = [places[id(tensor)] for tensor in self._constants if id(tensor) in places]
-        self._dirty, self._constants = [], []
-        return constants
-
-    def _save_input(self, tensor: Tensor, edge: Node | None) -> Saved | KeptArray:
-        return python_nodes.save_input(tensor, edge)
-
-    def _seal_outputs(self, outputs: Sequence[Any], constants: list[int]) -> None:
-        tensors = python_nodes.tensors_in(outputs)
-        for place in constants:
-            python_nodes.make_constant(tensors[place])
-
-        def seal(value: Any) -> Any:
-            if not isinstance(value, _Output):
-                return value
-            if value.position in constants:
-                return python_nodes.save_input(tensors[value.position], None)
-            return python_nodes.save_output(tensors[value.position], value.position)
-
-        self._saved, self._kept = map_leaves(seal, (self._saved, self._kept))
+    def _lend(self, saved: Saved, dtype: np.dtype[Any]) -> KeptArray:
+        return KeptArray(saved, dtype)
 
     def _restore(self, value: Any) -> Any:
         if isinstance(value, Saved):

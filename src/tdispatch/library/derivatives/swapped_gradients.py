@@ -7,40 +7,15 @@ for that tensor.
 
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import AutogradError
 from tdispatch.library.trees import is_array, leaves_of
 
 Shape = tuple[int, ...]
-
-
-class _Input(NamedTuple):
-    shape: Shape | None  # None for what has no gradient, such as a number or an index
-    needs_grad: bool = False
-
-
-Outline = _Input | list["Outline"]
-_NO_ARRAY = _Input(None)
-_ABSENT = _Input(())  # an optional tensor, whose gradient may be computed all the same
-
-
-def outline(value: Any) -> Outline:
-    """What `check_order` must know of an argument, without keeping it alive."""
-    if isinstance(value, Tensor | np.ndarray) and value.dtype.kind in "biu":
-        return _NO_ARRAY
-    if isinstance(value, Tensor):
-        return _Input(value.shape, edge_of(value) is not None)
-    if isinstance(value, list | tuple):
-        items = list(map(outline, value))
-        return items if items.count(_NO_ARRAY) < len(items) else _NO_ARRAY
-    if is_array(value) and isinstance(value.shape, tuple) and not isinstance(value, np.generic):
-        return _Input(value.shape)
-    return _ABSENT if value is None else _NO_ARRAY
+_Input = tuple[Shape | None, bool]  # its shape if it can have a gradient, and whether it needs one
+Outline = _Input | list["Outline"]  # as `_core.autograd.contexts.outline` makes it
 
 
 def check_order(label: str, inputs: list[Outline], grads: list[Any], wanted: list[bool]) -> None:

@@ -52,7 +52,8 @@ def tensor(value: Any, like: Tensor | None = None) -> Tensor:
     if type(value) is Tensor:
         return value
     is_plain = isinstance(value, _PLAIN)
-    if not (is_plain or type(value) is np.ndarray or find_backend(value)):
+    backend = None if is_plain else find_backend(value)
+    if not (is_plain or type(value) is np.ndarray or (backend and not backend.explicit)):
         raise NotOurs(f"a {type(value).__name__} can't be a tensor")
     try:
         made: Tensor = core.asarray(operand(value, like))

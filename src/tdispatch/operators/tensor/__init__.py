@@ -3,6 +3,7 @@
 from tdispatch.operators.tensor import (  # noqa: F401
     flat_access,
     gradients,
+    metadata,
     methods,
     numpy_overrides,
     numpy_ufuncs,

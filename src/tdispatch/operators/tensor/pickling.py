@@ -2,6 +2,8 @@
 
 A pickle is stored data, so it names only what is public here and in NumPy, and must stay readable:
 it is `asarray(numpy.ndarray(shape, dtype, bytes, 0, strides), None, device, True, requires_grad)`.
+Where a tensor is more than its values, as a sparse one or one with metadata, its own array stands
+in the ndarray's place.
 """
 
 from typing import Any
@@ -12,6 +14,7 @@ from tdispatch._core.protocols.export import on_host
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
 
@@ -40,6 +43,8 @@ def _refuse_history(x: Tensor, action: str) -> None:
 
 def _reduce(x: Tensor) -> tuple[Any, ...]:
     _refuse_history(x, "pickle")
+    if x.device.backend.mixes_with_cpu or x.device.backend.metadata:
+        return core.asarray, (unwrap(x), None, None, None, x.requires_grad)
     return core.asarray, (_Values(x), None, str(x.device), True, x.requires_grad)
 
 

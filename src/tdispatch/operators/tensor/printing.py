@@ -1,9 +1,11 @@
 """A tensor as text. Printing never fails and never computes."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from tdispatch._core.base.observers import unobserved
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.batched import level_of
@@ -36,6 +38,9 @@ def _repr(x: Tensor) -> str:
         details.append(f"dtype={x.dtype}")
     if x.device != "cpu":
         details.append(f"device={x.device!r}")
+    if x.device.backend.metadata is not None:
+        with suppress(Exception):  # as of a batched tensor that has escaped
+            details.append(f"metadata={unobserved(getattr, x, 'metadata')!r}")
     if (level := level_of(x)) is not None:
         return f"{_PREFIX}{body}, {', '.join([*details, f'batched={level.size}'])})"
     if x.requires_grad:
@@ -49,7 +54,7 @@ def _repr(x: Tensor) -> str:
 
 def _str(x: Tensor) -> str:
     values = _values(x)
-    return _repr(x) if values is None else str(values)
+    return _repr(x) if values is None or x.device.backend.metadata else str(values)
 
 
 def _format(x: Tensor, spec: str, /) -> str:

@@ -44,7 +44,7 @@ def measure_layers(
     if forms_of(overload) and "out" in kwargs and kwargs["out"] is None:
         del kwargs["out"]
     given = tensors_in(values)
-    backend = by_type[list(keyset)[-1].lower()]
+    backend = next(one for one in by_type.values() if one.name == list(keyset)[-1])
     devices = [x.device for x in given] + [x for x in values if isinstance(x, Device)]
     device = next((d for d in devices if d.backend is backend), None) or backend.device()
     twin = timing_probes.empty_twin(overload, device)

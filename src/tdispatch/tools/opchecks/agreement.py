@@ -57,6 +57,8 @@ def check_backends(trial: Trial) -> bool:
     for backend in list(by_type.values()):
         if backend.name in ("Meta", trial.backend) or table[backend.name].origin == "missing":
             continue
+        if backend.mixes_with_cpu:  # which of the arguments would be its own is not known
+            continue
         try:
             values = trial.on(backend.device())
             for result in trial.results:

@@ -1,0 +1,6 @@
+from typing import Any
+
+from tdispatch._core.autograd.contexts import Keeper
+
+def apply(cls: type, args: tuple[Any, ...], context_class: type[Keeper]) -> Any: ...
+def mentions_mark_dirty(cls: Any) -> bool: ...

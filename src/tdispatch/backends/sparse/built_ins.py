@@ -1,0 +1,212 @@
+"""The built-ins that a sparse tensor has.
+
+Most are written with the primitives, and stand at the Autograd key as well as at the backend's: the
+built-ins' own derivatives would make a gradient with all the entries of a dense matrix.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from tdispatch._core.base.keys import Device
+from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.backends.sparse import arrays, views
+from tdispatch.backends.sparse.arrays import COMPRESSED
+from tdispatch.backends.sparse.primitives import entries_of, on_columns, own, values_of
+from tdispatch.backends.sparse.views import refusal
+from tdispatch.errors import AutogradError
+from tdispatch.library import Library
+from tdispatch.library.namespaces import ops
+
+core = ops.core
+
+
+def _is_dense(x: Tensor) -> bool:
+    return x.device == "cpu"
+
+
+def _spec(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """The result without its values, or the error that dense tensors would get."""
+    shapes = [core.empty(x.shape, x.dtype, device="meta") if type(x) is Tensor else x for x in args]
+    return op(*shapes, **kwargs)
+
+
+def dense(x: Tensor) -> Any:
+    if _is_dense(x):
+        return x
+    whole = core.zeros(x.shape, x.dtype)
+    whole[..., *own.indices(x)] = values_of(x)
+    return whole
+
+
+def transfer(x: Tensor, device: Device) -> Any:
+    return core.copy(x) if device is x.device else core.to_device(dense(x), device)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any, *, device: Device) -> Any:
+    if len(shape) < 2:
+        raise TypeError(f"a sparse tensor is a matrix, and can't have shape {shape}")
+    pattern = scipy.sparse.csr_array(shape[-2:], dtype=bool)
+    return arrays.joined(pattern, np.zeros((*shape[:-2], 0), dtype))
+
+
+def on_values(op: Any, x: Tensor, *args: Any) -> Any:
+    """For a function that keeps 0 as it is."""
+    return own.with_values(x, op(values_of(x), *args))
+
+
+def power(x1: Tensor, x2: Tensor) -> Any:
+    if x2.ndim or x2.dtype.kind == "c" or not x2 > 0:
+        raise refusal("pow", "takes one positive number as the exponent of a sparse tensor")
+    return on_values(core.pow, x1, x2)
+
+
+def _check_fills(op: Any, x: Tensor, other: Tensor) -> None:
+    shape = _spec(op, x, other).shape
+    if x.shape[-2:] != shape[-2:]:
+        raise refusal(op.name, f"can't broadcast a sparse {x.shape} to {shape}")
+
+
+def multiply(x1: Tensor, x2: Tensor) -> Any:
+    pattern = x2 if _is_dense(x1) else x1
+    for x in (x1, x2):
+        if not _is_dense(x):
+            _check_fills(core.multiply, x, x2 if x is x1 else x1)
+    return own.with_values(pattern, entries_of(x1, pattern) * entries_of(x2, pattern))
+
+
+def divide(x1: Tensor, x2: Tensor) -> Any:
+    if not _is_dense(x2):
+        raise refusal("divide", "would divide by the zeros of a sparse tensor")
+    _check_fills(core.divide, x1, x2)
+    return own.with_values(x1, values_of(x1) / entries_of(x2, x1))
+
+
+def add_or_subtract(op: Any, x1: Tensor, x2: Tensor) -> Any:
+    """With a dense operand the result is dense, which is taken as asked for if it is no larger."""
+    shape = _spec(op, x1, x2).shape
+    for x in (x1, x2):
+        if _is_dense(x) and x.shape[-2:] != shape[-2:]:
+            raise refusal(op.name, f"would fill a sparse {shape} from a dense {x.shape}")
+    if _is_dense(x1) or _is_dense(x2):
+        return op(dense(x1), dense(x2))
+    _check_fills(op, x1, x2)
+    _check_fills(op, x2, x1)
+    pattern = own.union(x1, x2)
+    return own.with_values(pattern, op(own.values_at(x1, pattern), own.values_at(x2, pattern)))
+
+
+def sum(x: Tensor, axis: tuple[int, ...] | None, dtype: Any, *, keepdims: bool) -> Any:
+    """Dense if an axis of the matrices goes."""
+    spec = _spec(core.sum, x, axis, dtype, keepdims=keepdims)
+    axes = set(range(x.ndim) if axis is None else (one % x.ndim for one in axis))
+    leading = tuple(sorted(one for one in axes if one < x.ndim - 2))
+    values = values_of(x)
+    if len(axes) == len(leading) + 2:
+        return core.sum(values, (*leading, -1), spec.dtype).reshape(spec.shape)
+    matrices = own.with_values(x, core.sum(values, leading, spec.dtype, keepdims=keepdims))
+    if len(axes) == len(leading):
+        return matrices
+    lines = matrices if x.ndim - 1 in axes else matrices.mT
+    return own.product(lines, core.ones((lines.shape[-1], 1), spec.dtype)).reshape(spec.shape)
+
+
+def mean(x: Tensor, axis: tuple[int, ...] | None, dtype: Any, *, keepdims: bool) -> Any:
+    dtype = _spec(core.mean, x, axis, dtype, keepdims=keepdims).dtype
+    count = x.size if axis is None else prod(x.shape[one] for one in axis)
+    return core.astype(sum(x, axis, dtype, keepdims=keepdims) / count, dtype, copy=False)
+
+
+def stack(arrays: list[Tensor], axis: int) -> Any:
+    spec, first = _spec(core.stack, [_spec(core.copy, x) for x in arrays], axis), arrays[0]
+    if axis % spec.ndim >= spec.ndim - 2 or any(map(_is_dense, arrays)):
+        raise refusal("stack", "stacks sparse matrices alone, and along a leading axis")
+    if any(
+        own.union(x, first).metadata.nnz != min(x.metadata.nnz, first.metadata.nnz) for x in arrays
+    ):
+        raise refusal("stack", "needs sparse matrices that all have one pattern")
+    values = [own.values_at(x, first) for x in arrays]
+    return own.with_values(first, core.stack(values, axis % spec.ndim))
+
+
+def matmul(x1: Tensor, x2: Tensor) -> Any:
+    _spec(core.matmul, x1, x2)
+    if not (_is_dense(x1) or _is_dense(x2)):
+        return own.sparse_product(x1, x2)
+    if _is_dense(x1):
+        return matmul(x2.mT, x1) if x1.ndim == 1 else matmul(x2.mT, x1.mT).mT
+    return own.product(x1, x2[:, None])[..., 0] if x2.ndim == 1 else on_columns(own.product, x1, x2)
+
+
+def _matmul_of_arrays(x1: Any, x2: Any) -> Any:
+    """The common call goes straight to SciPy."""
+    is_common = type(x1) in COMPRESSED and type(x2) is np.ndarray and x1.dtype is x2.dtype
+    if is_common and 0 < x2.ndim <= 2 and x1.shape[1] == len(x2):
+        return x1 @ x2
+    return matmul(core.asarray(x1), core.asarray(x2))
+
+
+def dot(a: Tensor, b: Tensor) -> Any:
+    if not (a.ndim and b.ndim):
+        return multiply(a, b)
+    if b.ndim > 2:
+        raise refusal("dot", "takes a vector or a matrix on the right of a sparse product")
+    return matmul(a, b)
+
+
+def solve(x1: Tensor, x2: Tensor) -> Any:
+    _spec(core.linalg_solve, x1, x2)
+    if not _is_dense(x2):
+        raise refusal("linalg_solve", "takes a dense right side, since the solution is dense")
+    if x2.ndim == 1:
+        return own.solve(x1, x2[:, None], False)[..., 0]
+    return on_columns(own.solve, x1, x2, False)
+
+
+def in_place(op: Any, x1: Any, x2: Any) -> None:
+    """It changes the values alone, since views and SciPy's own arrays share the pattern."""
+    target = core.asarray(x1)
+    result = op(target, x2)
+    is_same = result.shape == target.shape and result.device is target.device
+    if not is_same or result.metadata.nnz > target.metadata.nnz or arrays.normalized(x1) is not x1:
+        raise ValueError(
+            f"{op.name}_ would change which entries a sparse tensor stores. "
+            "Make a new one, as in A = A + B"
+        )
+    np.copyto(x1.data, own.values_at(result, target).numpy(), "same_kind")
+
+
+def _recorded_write(name: str, *_: Any) -> None:
+    raise AutogradError(
+        f"core::{name} can't record a write to a sparse tensor. Make a new one, as in A = A * s, "
+        "or update a parameter inside `with tdispatch.no_grad():`"
+    )
+
+
+def register(lib: Library) -> None:
+    composites: dict[str, Callable[..., Any]] = {
+        **{fn.__name__: fn for fn in (multiply, divide, sum, mean, stack, dot)},
+        **{name: partial(add_or_subtract, getattr(core, name)) for name in ("add", "subtract")},
+        **{
+            name: partial(on_values, getattr(core, name))
+            for name in ("negative", "positive", "conj", "abs", "square")
+        },
+        "pow": power,
+        "linalg_solve": solve,
+    }
+    for name, fn in composites.items():
+        for key in ("SparseCPU", "AutogradSparseCPU"):
+            lib.impl(f"core::{name}", fn, key)
+    lib.impl("core::matmul", _matmul_of_arrays, "SparseCPU", arrays=True)
+    lib.impl("core::matmul", matmul, "AutogradSparseCPU")
+    lib.impl("core::transfer", transfer, "AutogradSparseCPU")
+    lib.impl("core::cast", partial(on_values, core.cast), "SparseCPU")
+    lib.impl("core::zeros", zeros, "SparseCPU")
+    for name in ("add", "subtract", "multiply", "divide"):
+        lib.impl(f"core::{name}_", partial(in_place, getattr(core, name)), "SparseCPU", arrays=True)
+        lib.impl(f"core::{name}_", partial(_recorded_write, f"{name}_"), "AutogradSparseCPU")
+    views.register(lib)
