@@ -59,7 +59,7 @@ def linear(x: np.ndarray, weight: Quantized) -> np.ndarray:
 
 linear.register_derivative(
     x=lambda grad, weight: grad @ weight.to_device("cpu").T,
-    weight=lambda grad, x: x.T @ grad,
+    weight=lambda grad, x: td.tensordot(x, grad, [range(x.ndim - 1)] * 2),
 )
 
 

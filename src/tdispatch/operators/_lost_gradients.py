@@ -17,6 +17,9 @@ _SPELLED_OTHERWISE = {
     "scipy.linalg.cholesky": "linalg.cholesky(a, upper=not lower)",
     "scipy.linalg.qr": "linalg.qr(a, mode='complete'), or with 'reduced' for 'economic',",
 }
+_BY_SPARSE_TENSOR = (
+    "make the matrix a tensor, as in tdispatch.asarray(A) @ x, and solve by tdispatch.linalg.solve"
+)
 _ELSE = "write it with tdispatch's operators, or wrap it by custom_op and give it a derivative"
 
 
@@ -63,8 +66,6 @@ def _replacement(name: str) -> str:
     package, module, *path = [*name.split("."), ""]
     if name in _SPELLED_OTHERWISE:
         return f"call tdispatch.{_SPELLED_OTHERWISE[name]} instead"
-    if (package, module) == ("scipy", "sparse"):
-        return "make the sparse matrix a tensor first, as in tdispatch.asarray(A) @ x"
     if package != "scipy" or module not in _OURS or len(path) < 2:
         return _ELSE
     with locked():
@@ -81,6 +82,8 @@ def _replacement(name: str) -> str:
 def explain_conversion() -> tuple[str, str]:
     """What would lose the gradient, and how to keep it."""
     for frame in _library_frames():
+        if str(frame.f_globals.get("__name__")).startswith("scipy.sparse."):
+            return "scipy.sparse, which takes a tensor for an ndarray,", _BY_SPARSE_TENSOR
         if name := _name_of(frame) or _wrapped_by(frame):
             return f"{name}, which turns its arguments into ndarrays,", _replacement(name)
     return "np.asarray(x)", "tdispatch.asarray keeps it, also for a list, as does tdispatch.numpy"

@@ -54,13 +54,15 @@ def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
 
 def _batched_matmul(batch: Batch, x1: Tensor, x2: Tensor) -> Any:
     """With one matrix for all examples it is one large product, not a stack of small ones."""
-    has_rows = x1.ndim == 1 or not x1.device.backend.mixes_with_cpu  # a sparse stack has none
-    if not batch.has(x2) and x2.ndim <= 2 and has_rows:
-        if x1.ndim == 1:
+    stays = x1.device.backend.mixes_with_cpu  # such a one need not have the kernels that reshape it
+    if not batch.has(x2) and x2.ndim <= 2:
+        if x1.ndim == 1 or stays:
             return matmul(batch.of(x1), x2)
         rows = core.reshape(batch.of(x1), (batch.size * prod(x1.shape[:-1]), x1.shape[-1]))
         return core.reshape(matmul(rows, x2), batch.shape)
     if not batch.has(x1) and x1.ndim <= 2 and x2.ndim == 1:
+        if stays:
+            return core.permute_dims(matmul(x1, core.permute_dims(batch.of(x2))))
         return matmul(batch.of(x2), core.permute_dims(x1))
     ndim = max(x1.ndim, x2.ndim, 2)
     product = matmul(batch.of(x1, ndim), batch.of(x2[:, None] if x2.ndim == 1 else x2, ndim))

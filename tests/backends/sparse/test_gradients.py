@@ -193,7 +193,7 @@ def test_a_move_to_sparse_selects_the_entries_that_are_not_zero():
     assert (x.grad.device, x.grad.tolist()) == ("cpu", [[3, 0], [0, 4]])
 
 
-@pytest.mark.parametrize("name", ["A @ v", "A * M", "A @ B", "solve", "rows and columns"])
+@pytest.mark.parametrize("name", ["A @ v", "A * M", "A @ B", "solve", "A * B"])
 @pytest.mark.parametrize("raw", [False, True])
 def test_a_later_write_to_any_operand_leaves_the_gradients(name, raw):
     def gradients(writes):

@@ -35,6 +35,10 @@ class Stack(Sparse):
         return (*self.data.shape[:-1], *self.pattern.shape)
 
     @property
+    def ndim(self) -> int:
+        return self.data.ndim + 1
+
+    @property
     def dtype(self) -> Any:
         return self.data.dtype
 

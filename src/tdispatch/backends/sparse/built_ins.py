@@ -60,9 +60,10 @@ def on_values(op: Any, x: Tensor, *args: Any) -> Any:
 
 
 def power(x1: Tensor, x2: Tensor) -> Any:
-    if x2.ndim or x2.dtype.kind == "c" or not x2 > 0:
-        raise refusal("pow", "takes one positive number as the exponent of a sparse tensor")
-    return on_values(core.pow, x1, x2)
+    if not _is_dense(x2) or not core.all(x2.real > 0):
+        raise refusal("pow", "keeps a tensor sparse only for dense exponents above 0")
+    _check_fills(core.pow, x1, x2)
+    return own.with_values(x1, core.pow(values_of(x1), entries_of(x2, x1)))
 
 
 def _check_fills(op: Any, x: Tensor, other: Tensor) -> None:

@@ -18,7 +18,7 @@ def refusal(name: str, why: str) -> MissingKernelError:
 
 
 def permute_dims(x: Any, axes: tuple[int, ...] | None) -> Any:
-    (pattern, data), ndim = parts(x), len(x.shape)
+    (pattern, data), ndim = parts(x), x.ndim
     np.empty((0,) * ndim).transpose(axes)  # for its errors
     *leading, rows, columns = range(ndim)[::-1] if axes is None else [one % ndim for one in axes]
     if min(rows, columns) < ndim - 2:
@@ -60,7 +60,7 @@ def _among_matrices(index: Any, ndim: int) -> tuple[Any, ...]:
 
 def getitem(x: Any, index: Any) -> Any:
     pattern, data = parts(x)
-    return joined(pattern, data[_among_matrices(index, len(x.shape))], shares=True)
+    return joined(pattern, data[_among_matrices(index, x.ndim)], shares=True)
 
 
 def recorded_getitem(x: Tensor, index: Any) -> Any:
