@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdispatch._core.cpu.elementwise import Elementwise
-from tdispatch.library import keys, registry
+from tdispatch.library import keys, numba_functions, registry
 from tdispatch.library.custom_ops import define_anew, documented
 from tdispatch.library.forms import join_forms, register_rule, schemas_of_forms
 from tdispatch.library.libraries import Library, overload_name
 from tdispatch.library.operators import get_operator
 from tdispatch.library.registry import Forms, Registration
+from tdispatch.library.sources import source_of
 from tdispatch.library.ufuncs import note_operator
 from tdispatch.schema import Schema, parse_schema
 
@@ -46,12 +47,18 @@ def structured(
     return decorate
 
 
-def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Typed[..., Any]:
+def elementwise(
+    name: str, ufunc: Callable[..., Any], *, lib: Library | None = None
+) -> Typed[..., Any]:
     """Make a ufunc an operator with `.out` and in-place forms, run by the ufunc's own inner loops.
 
     Its arguments are `x`, or `x1`, `x2` and so on. Unless a built-in computes that ufunc, calling
-    the ufunc on a tensor that is recorded, batched or off the CPU now reaches this operator.
+    the ufunc on a tensor that is recorded, batched or off the CPU now reaches this operator. A
+    `numba.vectorize` function counts as a ufunc, and goes on compiling for the dtypes it meets.
     """
+    written = None
+    if numba_functions.is_numbas(ufunc):
+        written, ufunc = source_of(ufunc), numba_functions.ufunc_within(ufunc)
     name, ufunc = overload_name(name), getattr(ufunc, "__wrapped__", ufunc)
     if not isinstance(ufunc, np.ufunc):
         raise TypeError(
@@ -65,7 +72,7 @@ def elementwise(name: str, ufunc: np.ufunc, *, lib: Library | None = None) -> Ty
 
     def define(owner: Library) -> None:
         label = f"ufunc {ufunc.__name__}"
-        loops = Registration(label, owner._source(), lambda _op: kernel, fn=kernel)
+        loops = Registration(label, written or owner._source(), lambda _op: kernel, fn=kernel)
         for form in _define_forms(owner, schemas, kernel.rule, casts=True):
             registry.definition_of(form).batching = registry.BROADCASTING
             for key in ("CPU", "Meta", keys.PORTABLE):

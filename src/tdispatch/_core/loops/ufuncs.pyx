@@ -28,6 +28,15 @@ cnp.import_array()
 cnp.import_umath()
 
 cdef tuple STAND_INS = (*dtypes, int, float, complex)  # for each code, what `resolve_dtypes` takes
+cdef dict COMPILERS = {}
+
+
+def compile_with(cnp.ufunc ufunc not None, compiler):
+    """`compiler` gets the dtypes of each new kind of call, and may add a loop to `ufunc` for them.
+
+    That may move the ufunc's tables, so a Loop holds what a row says and never the row's address.
+    """
+    COMPILERS[ufunc] = compiler
 
 
 @cython.binding(False)
@@ -65,6 +74,8 @@ cdef class UfuncKernel(Kernel):
             codes = [strong(code) for code in codes]
         given = [STAND_INS[code] for code in codes]
         try:
+            if self.ufunc in COMPILERS:
+                COMPILERS[self.ufunc](given)
             resolved = self.ufunc.resolve_dtypes((*given, *[None] * self.outputs))
             codes = [code_of_number(dtype.type_num) for dtype in resolved]
         except TypeError as error:

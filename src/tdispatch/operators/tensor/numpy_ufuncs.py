@@ -7,6 +7,7 @@ import numpy as np
 from tdispatch._core.protocols.numpy_overrides import ArrayUfunc
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library import numba_functions
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import broadcast_shapes, built_in_for, operand
 from tdispatch.operators.tensor.numpy_calls import Args, Call, Kwargs
@@ -43,6 +44,8 @@ def call_ufunc(call: Call, x: Tensor | None) -> Any:
 
 
 def _array_ufunc(x: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    if type(ufunc) is not np.ufunc and numba_functions.is_numbas(ufunc):
+        return numba_functions.call_on_tensors(ufunc, inputs, kwargs)
     return call_ufunc(Call(f"ufunc.{method}", getattr(ufunc, method), inputs, kwargs), x)
 
 
