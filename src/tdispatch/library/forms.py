@@ -9,7 +9,7 @@ import numpy as np
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.kernels.structured import StructuredKernel
 from tdispatch.errors import RegistrationError
-from tdispatch.library import keys
+from tdispatch.library import keys, numba_functions
 from tdispatch.library.kernels import registration_of
 from tdispatch.library.registry import Forms, Registrar, Registration, definition_of, forms_of
 from tdispatch.library.sources import name_of, source_of
@@ -32,6 +32,8 @@ def fills_out(fn: Any, forms: Forms) -> bool:
     """Whether `fn` is a kernel for the `out` form, as far as its signature tells."""
     signature = signature_of(fn)
     if signature is None or isinstance(fn, np.ufunc):
+        return True
+    if numba_functions.fills_out(fn, forms.out.schema):
         return True
     outs = {argument.name for argument in forms.out.schema.arguments if argument.is_out}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())

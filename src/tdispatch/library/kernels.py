@@ -14,7 +14,7 @@ from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.kernels.python_kernel import MissingKernel, PythonKernel
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import RegistrationError
-from tdispatch.library import keys
+from tdispatch.library import keys, numba_functions
 from tdispatch.library.registry import Registration
 from tdispatch.library.shown_entries import KernelInfo
 from tdispatch.library.sources import Source, name_of, source_of
@@ -125,6 +125,7 @@ def registration_of(
     fn = upcalls.as_kernel(fn)
     signature = signature_of(fn)
     asks_for_arrays = isinstance(fn, np.ufunc) or wants_arrays(signature)
+    asks_for_arrays |= numba_functions.takes_arrays(fn)
     takes_arrays = asks_for_arrays if arrays is None else arrays
     gives_arrays = signature is not None and mentions_arrays(signature.return_annotation)
     name, source = name_of(fn), source_of(fn) or source
@@ -139,7 +140,7 @@ def registration_of(
             )
             return MissingKernel(lambda _arguments: TypeError(message))
         return PythonKernel(
-            fn,
+            numba_functions.as_kernel(fn, op.schema),
             arrays=takes_arrays,
             keep_scalars=keep_scalars,
             with_keyset=with_keyset,
@@ -154,6 +155,7 @@ def registration_of(
 
 def _misfit(fn: Any, schema: Schema, leading: int) -> str | None:
     """Why a Python function can't take a schema's arguments, after `leading` others."""
+    fn = numba_functions.checkable(fn, schema)
     if inspect.isfunction(fn):
         fn = vars(fn).get(FORWARDS_TO, fn)
     if not inspect.isfunction(fn) or hasattr(fn, "__signature__"):  # which may not be the true one
