@@ -13,6 +13,8 @@ from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.errors import AutogradError
+from tdispatch.library import numba_functions
+from tdispatch.library.derivatives.compiled_backward import call_compiled
 from tdispatch.library.derivatives.contexts import Context
 from tdispatch.library.derivatives.formulas import is_overwritten, refusing_hidden
 from tdispatch.library.registry import Registration
@@ -29,11 +31,16 @@ def backward_registration(
 ) -> Registration:
     if not callable(backward) or not (setup_context is None or callable(setup_context)):
         raise TypeError("register_autograd expects functions as backward and setup_context")
+    if numba_functions.takes_arrays(setup_context):
+        raise TypeError("setup_context writes to ctx, which Numba can't. Leave it plain Python")
+    call = backward
     takes_arrays = wants_arrays(signature_of(backward)) if arrays is None else arrays
+    if numba_functions.takes_arrays(backward) and arrays is not False:
+        call, takes_arrays = partial(call_compiled, numba_functions.as_formula(backward)), False
     setup = setup_context and _with_four_arguments(setup_context)
 
     def build(op: Operator) -> Kernel:
-        make_node = partial(_OperatorContext, op, backward, setup, takes_arrays)
+        make_node = partial(_OperatorContext, op, call, setup, takes_arrays)
         return refusing_hidden(op, Callbacks(make_node))
 
     return Registration(name_of(backward), source_of(backward) or source, build, fn=backward)

@@ -9,7 +9,7 @@ from tdispatch._core.autograd.formulas import Formula, Formulas, Need
 from tdispatch._core.autograd.python_nodes import RefusingHidden
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch.errors import MissingDerivativeError, RegistrationError, did_you_mean
-from tdispatch.library import registry
+from tdispatch.library import numba_functions, registry
 from tdispatch.library.registry import Registration, forms_of
 from tdispatch.library.sources import Source, source_of
 from tdispatch.schema import Argument, Schema
@@ -117,9 +117,11 @@ def _formula(
                 f"It may name {', '.join(plain)}"
             )
     slots += [slot for slot in dict.fromkeys(names[p.name] for p in needed) if slot not in slots]
+    asks_for_arrays = wants_arrays(signature) or numba_functions.takes_arrays(fn)
+    fn = numba_functions.as_formula(fn)
     if needed != parameters[: len(needed)] or any(p.kind is p.KEYWORD_ONLY for p in needed):
         fn = partial(_by_name, fn, [parameter.name for parameter in needed])
-    takes_arrays = wants_arrays(signature) if arrays is None else arrays
+    takes_arrays = asks_for_arrays if arrays is None else arrays
     return Formula(fn, [slots.index(names[parameter.name]) for parameter in needed], takes_arrays)
 
 
