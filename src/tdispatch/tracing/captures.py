@@ -20,7 +20,7 @@ from tdispatch._core.jit.guards import ABSENT, Check, Guard, Source
 from tdispatch._core.jit.replayer import Replayer
 from tdispatch._core.jit.values import is_plain
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.library import authors
+from tdispatch.library import authors, numba_functions
 from tdispatch.tracing import holders, limits
 from tdispatch.tracing.code_names import Use, names_in
 from tdispatch.tracing.hazards import Hazards
@@ -100,6 +100,8 @@ class Search:
         cls = type(value)
         if cls is FunctionType:
             self._visit_function(value)
+        elif numba_functions.is_numbas(value):  # whose other attributes lead to the whole compiler
+            self._queue.append((name, numba_functions.python_function(value)))
         elif issubclass(cls, ModuleType):
             if not authors.is_fixed(value.__name__):
                 self._visit_namespace(value.__name__, vars(value), self._is_users(value.__name__))

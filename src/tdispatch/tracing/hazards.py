@@ -13,7 +13,8 @@ import numpy as np
 
 from tdispatch._core.base.packages import package_of
 from tdispatch.backends.discovery import find_backend
-from tdispatch.tracing.code_names import Names
+from tdispatch.library import numba_functions
+from tdispatch.tracing.code_names import Names, names_in
 from tdispatch.tracing.reasons import Reason
 
 _THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor"}
@@ -70,6 +71,10 @@ class Hazards:
         cls = type(value)
         if (state_of := _state_of(value)) is not None:
             self._watch(Reason("random", (name,)), state_of)
+        elif numba_functions.is_numbas(value):  # its generators' states can't be watched
+            names = names_in(numba_functions.python_function(value).__code__)
+            if numba_functions.may_draw(value, [*names.variables, *names.attributes]):
+                self._certain.append(Reason("random", (name,)))
         elif issubclass(cls, io.IOBase):
             self._file = name
         elif _is_iterator(cls):
