@@ -8,6 +8,7 @@ The backend mixes with the CPU, so int8 weights multiply float inputs. A move's 
 straight through the rounding, and stays in floats.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,17 +51,10 @@ def upsample(
     return replace(x, codes=codes.numpy())
 
 
-@td.library.custom_op("quantized::linear", device_types="QuantizedCPU")
 def linear(x: np.ndarray, weight: Quantized) -> np.ndarray:
     """`x @ weight`, with the scale and the zero point applied once to each sum."""
     sums = x @ weight.codes.astype(x.dtype)
     return (sums - weight.zero_point * x.sum(axis=-1, keepdims=True)) * weight.scale
-
-
-linear.register_derivative(
-    x=lambda grad, weight: grad @ weight.to_device("cpu").T,
-    weight=lambda grad, x: td.tensordot(x, grad, [range(x.ndim - 1)] * 2),
-)
 
 
 def train(steps: int = 100) -> list[float]:
@@ -70,7 +64,8 @@ def train(steps: int = 100) -> list[float]:
     wanted = x @ td.asarray(rng.normal(size=(8, 3)), dtype=td.float32)
     weight, losses = td.zeros((8, 3), td.float32).requires_grad_(), []
     for _ in range(steps):
-        loss = td.mean((linear(x, weight.to_device("quantizedcpu")) - wanted) ** 2)
+        found = td.ops.quantized.linear(x, weight.to_device("quantizedcpu"))
+        loss = td.mean((found - wanted) ** 2)
         (gradient,) = td.autograd.grad(loss, weight)
         with td.no_grad():
             weight -= 0.5 * gradient
@@ -78,8 +73,14 @@ def train(steps: int = 100) -> list[float]:
     return losses
 
 
-def main() -> None:
-    backend = td.register_backend(
+def register(lib: td.library.Library) -> AbstractContextManager[object]:
+    lib.impl("core::upsample_nearest2d", upsample, "QuantizedCPU")
+    op = td.library.custom_op("quantized::linear", linear, device_types="QuantizedCPU", lib=lib)
+    op.register_derivative(
+        x=lambda grad, weight: grad @ weight.to_device("cpu").T,
+        weight=lambda grad, x: td.tensordot(x, grad, [range(x.ndim - 1)] * 2),
+    )
+    return td.register_backend(
         "QuantizedCPU",
         array_type=Quantized,
         from_host=quantize,
@@ -87,8 +88,10 @@ def main() -> None:
         mixes_with_cpu=True,
         metadata=lambda x: x.scale,
     )
-    with backend, td.library.Library("core", "IMPL") as lib:
-        lib.impl("upsample_nearest2d", upsample, "QuantizedCPU")
+
+
+def main() -> None:
+    with td.library.Library("quantized", "DEF") as lib, register(lib):
         print(td.upsample_nearest2d.table())
 
         image = td.asarray(np.random.default_rng(0).normal(size=(1, 3, 8, 8)), dtype=td.float32)

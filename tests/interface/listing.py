@@ -13,6 +13,7 @@ from tdispatch.library.operators import OverloadPacket
 
 PINNED = Path(__file__).parents[1] / "stored" / "public_interface.txt"
 MODULES = [td, td.autograd, td.backends, td.fft, td.library, td.linalg, td.special, td.stats]
+MODULES += [td.sparse]
 PROTOCOLS = {td: ["__array_api_version__", "__array_namespace_info__", "__version__"]}
 # Its methods are the adapter's. Users give it fields, through `register_backend`.
 CONSTRUCTOR_ONLY = [td.backends.Backend]

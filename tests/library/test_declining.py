@@ -110,6 +110,7 @@ def test_every_form_of_a_structured_operator_follows_dtypes_and_declining(lib):
             if value == 3 and x[0] != 1:
                 return NotImplemented
             out[...] = value
+            return None
 
         return kernel
 
@@ -245,7 +246,8 @@ def test_when_all_decline_the_error_lists_them_and_nothing_is_written(lib):
         ("declining", "returned NotImplemented"),
         ("declining", "takes int8, and returned NotImplemented"),
     ]
-    assert all(__file__ in line for line in kernels) and "astype" in advice
+    assert all(__file__ in line for line in kernels)
+    assert "astype" in advice
 
 
 def test_very_many_kernels_may_decline(lib):

@@ -1,4 +1,4 @@
-"""Sparse programs against the same on dense tensors: values, two derivatives, and each transform."""
+"""Sparse programs against the same on dense tensors: values, derivatives and transforms."""
 
 import numpy as np
 import pytest

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from tdispatch.errors import MissingDtypeError
+
 Array = np.ndarray[Any, Any]
 Matrix = Any  # a CSR or CSC array, with sorted indices and no entry twice
 COMPRESSED = (scipy.sparse.csr_array, scipy.sparse.csc_array)
@@ -68,7 +70,7 @@ def normalized(array: Any) -> Any:
 
 def check_dtype(dtype: np.dtype[Any]) -> None:
     if dtype == np.float16:
-        raise TypeError("a sparse tensor can't be float16, as SciPy has none. Use float32")
+        raise MissingDtypeError("a sparse tensor can't be float16, as SciPy has none. Use float32")
 
 
 def from_dense(values: Array) -> Matrix:

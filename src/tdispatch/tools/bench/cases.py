@@ -4,12 +4,21 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import tdispatch as td
-from tdispatch.tools.bench import jitted, large, linalg, own_operators, scripts, transforms
+from tdispatch.tools.bench import (
+    jitted,
+    large,
+    linalg,
+    open_kernels,
+    own_operators,
+    scripts,
+    transforms,
+)
 from tdispatch.tools.bench.libraries import NUMPY, OURS, Library, use_threads
 from tdispatch.tools.bench.operands import operands
 from tdispatch.tools.bench.timing import Loop, loop_of
@@ -174,6 +183,30 @@ _LINALG = {  # the loops, the target and the peer
         for way in (linalg.by_solve_triangular, linalg.by_cho_solve, linalg.by_solve_and_slogdet)
     },
 }
+_OPEN: dict[str, tuple[Any, float | None, str]] = {  # likewise
+    "added by a kernel for another dtype": (
+        partial(open_kernels.passed_on, "float32"),
+        1,
+        open_kernels.TEN_NS,
+    ),
+    "added by a kernel that declines": (
+        partial(open_kernels.passed_on, None),
+        None,
+        open_kernels.TEN_NS,
+    ),
+    **(
+        {"added to SciPy's sparse A @ x": (open_kernels.sparse_product, 1, open_kernels.ONE_US)}
+        if find_spec("scipy")
+        else {}
+    ),
+    **{
+        statement: (partial(open_kernels.function, statement), target, transforms.PYTORCH)
+        for statement, target in {
+            "Square.apply(x)": 0.5,
+            "Square.apply(x).sum().backward()": None,
+        }.items()
+    },
+}
 _ADJOINT = transforms.Adjoint()
 
 CASES = [
@@ -186,6 +219,7 @@ CASES = [
     Case("dispatch", "added by the adapter, to a + b", own_operators.adapter, 1, "300 ns"),
     Case("dispatch", "added by a mode, to a + b", partial(_scope_loops, td.DispatchMode), 1.5),
     Case("dispatch", "added by the profiler, to a + b", partial(_scope_loops, td.profile), 0.5),
+    *(Case(open_kernels.GROUP, name, *row) for name, row in _OPEN.items()),
     *_statements("small", 8, _SMALL | dict.fromkeys(_COMMON, 0.5)),
     *_statements("1,000 elements", 1_000, dict.fromkeys(_SIZED, 0.8)),
     *(
