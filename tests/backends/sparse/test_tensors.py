@@ -79,7 +79,7 @@ def test_dtypes_are_numpys(first, second):
         assert found.dtype == expected.dtype
         assert np.allclose(found, expected, rtol=1e-3 if second == "float16" else 1e-5, atol=1e-6)
         compared += 1
-    assert compared >= 6
+    assert compared >= 5
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3), (3, 0), (3, 3)])

@@ -12,10 +12,14 @@ from tdispatch._core.base.dtypes cimport is_inexact
 from tdispatch._core.base.keys cimport GRAD_KEYS
 from tdispatch._core.base.trees cimport is_array, leaves_of, map_leaves
 from tdispatch._core.calls.bind cimport flatten
-from tdispatch._core.tensors.tensor cimport Tensor, on_cpu
+from tdispatch._core.tensors.tensor cimport Tensor, on_cpu, shape_tuple
 
 cnp.import_array()
 
+cdef enum:
+    FEW = 8
+
+cdef dict NOTHING_KEPT = {}
 cdef tuple NO_ARRAY = (None, False)
 cdef tuple ABSENT = ((), False)  # an optional tensor, whose gradient may be computed all the same
 
@@ -32,8 +36,7 @@ cdef class Keeper(CallbackNode):
     """A subclass has a `__dict__`, and gives `_raising_node`, `_keep_array` and `_lend`."""
 
     def __cinit__(self):
-        self._saved, self._kept, self._dirty, self._constants = (), {}, [], []
-        self._lent = set()
+        self._saved, self._kept, self._dirty, self._constants = (), NOTHING_KEPT, (), ()
 
     def save_for_backward(self, *tensors):
         """Keep these for `saved_tensors`."""
@@ -45,24 +48,31 @@ cdef class Keeper(CallbackNode):
                 )
         self._saved = tensors
 
-    cpdef list _seal_inputs(self, inputs, outputs):
+    cpdef tuple _seal_inputs(self, inputs, outputs):
         """Guard what forward left here, but for its outputs. Returns the constant ones' places."""
+        cdef dict attributes = self.__dict__
+        if not (self._saved or attributes or self._constants):
+            self._dirty = ()
+            return ()
         cdef Sealing seal = Sealing.__new__(Sealing)
-        cdef Py_ssize_t place
-        seal.ctx, seal.given = self, {id(value) for value in leaves_of(inputs)}
-        seal.places = {id(tensor): place for place, tensor in enumerate(flatten(outputs, []))}
-        seal.dirty = {id(tensor) for tensor in self._dirty}
-        self._saved = tuple([seal.of(value) for value in self._saved or ()])
-        attributes = self.__dict__
-        self._kept = {
-            name: map_leaves(seal, attributes.pop(name))
-            for name, value in list(attributes.items()) if holds_array(value)
-        } if attributes else {}
-        cdef list constants = [seal.places[id(x)] for x in self._constants if id(x) in seal.places]
-        self._dirty, self._constants = [], []
+        seal.ctx, seal.given = self, places_of(leaves_of(inputs))
+        seal.outputs, seal.dirty = places_of(flatten(outputs, [])), places_of(self._dirty)
+        self._saved = tuple([seal.of(value) for value in <tuple?>(self._saved or ())])
+        if attributes:
+            self._kept = {
+                name: map_leaves(seal, attributes.pop(name))
+                for name, value in list(attributes.items()) if holds_array(value)
+            }
+        cdef tuple constants = ()
+        if self._constants:
+            places = [place_of(tensor, seal.outputs) for tensor in self._constants]
+            constants = tuple([place for place in places if place >= 0])
+        self._dirty = self._constants = ()
         return constants
 
-    cpdef _seal_outputs(self, outputs, list constants):
+    cpdef _seal_outputs(self, outputs, tuple constants):
+        if not (self.keeps_own or constants):
+            return
         cdef OutputSealing seal = OutputSealing.__new__(OutputSealing)
         cdef Tensor tensor
         seal.tensors, seal.constants = flatten(outputs, []), constants
@@ -75,6 +85,22 @@ cdef class Keeper(CallbackNode):
             self._kept = map_leaves(seal, self._kept)
 
 
+cdef object places_of(object values):
+    """For `place_of`: a few values themselves, or else their places by id."""
+    return values if len(values) <= FEW else {id(value): i for i, value in enumerate(values)}
+
+
+cdef Py_ssize_t place_of(object value, object places) except -2:
+    """Its last place, or -1."""
+    cdef Py_ssize_t place
+    if type(places) is dict:
+        return (<dict>places).get(id(value), -1)
+    for place in range(len(places) - 1, -1, -1):
+        if places[place] is value:
+            return place
+    return -1
+
+
 cdef bint holds_array(object value) except -1:
     for item in leaves_of(value):
         if type(item) is Tensor or is_array(item):
@@ -84,13 +110,12 @@ cdef bint holds_array(object value) except -1:
 
 @cython.final
 @cython.internal
+@cython.freelist(4)
 cdef class Sealing:
-    """Tensors are known by their ids, since a reference would make an output someone else's."""
+    """It must be gone when the outputs get their history, or they would be someone else's."""
 
     cdef Keeper ctx
-    cdef set given
-    cdef set dirty
-    cdef dict places  # of the outputs
+    cdef object given, outputs, dirty  # from `places_of`
     cdef object unknown
 
     def __call__(self, value):
@@ -98,14 +123,15 @@ cdef class Sealing:
 
     cdef object of(self, object value):
         cdef Own own
-        key = id(value)
+        cdef bint is_given = place_of(value, self.given) >= 0
         if type(value) is not Tensor:
-            return self.ctx._keep_array(value, key in self.given) if is_array(value) else value
-        if key in self.places and (key not in self.given or key in self.dirty):
+            return self.ctx._keep_array(value, is_given) if is_array(value) else value
+        cdef Py_ssize_t place = place_of(value, self.outputs)
+        if place >= 0 and (not is_given or place_of(value, self.dirty) >= 0):
             own = Own.__new__(Own)
-            own.place = self.places[key]
+            own.place, self.ctx.keeps_own = place, True
             return own
-        cdef Saved saved = save(<Tensor>value, self.history(<Tensor>value, key in self.given))
+        cdef Saved saved = save(<Tensor>value, self.history(<Tensor>value, is_given))
         # A copy that was made at once may be other calls' too, and an ndarray is written unseen.
         if self.ctx._lends_arrays and on_cpu(<Tensor>value) and saved.tensor is not value:
             return self.ctx._lend(saved, value.dtype)
@@ -114,8 +140,10 @@ cdef class Sealing:
     cdef object history(self, Tensor tensor, bint is_given):
         if not is_inexact(tensor.code):
             return None
-        # The edge of a tensor that was written is that of the value that it had before.
-        if not any([(<Tensor?>other).storage is tensor.storage for other in self.ctx._dirty]):
+        for other in self.ctx._dirty:
+            if (<Tensor?>other).storage is tensor.storage:
+                break  # its edge is that of the value that it had before
+        else:
             edge = node_of(tensor)
             if edge is not None or is_given:
                 return edge
@@ -128,7 +156,7 @@ cdef class Sealing:
 @cython.internal
 cdef class OutputSealing:
     cdef list tensors
-    cdef list constants
+    cdef tuple constants
 
     def __call__(self, value):
         return self.of(value)
@@ -151,7 +179,8 @@ cpdef object outline(object value):
     if type(value) is Tensor:
         if not is_inexact((<Tensor>value).code):
             return NO_ARRAY
-        return value.shape, node_of(<Tensor>value) is not None
+        shape = shape_tuple((<Tensor>value).ndim, (<Tensor>value).dims)
+        return shape, node_of(<Tensor>value) is not None
     if isinstance(value, (list, tuple)):
         enter_recursion()
         try:

@@ -1,6 +1,7 @@
 """One call of a `Function`: its forward, unrecorded, and then its node."""
 
 from inspect import unwrap
+from operator import getitem
 
 from tdispatch._core.base import upcalls
 from tdispatch.errors import AutogradError
@@ -19,11 +20,8 @@ from tdispatch._core.tensors.wrapping cimport from_any_array
 
 def apply(cls, tuple args not None, context_class):
     """`context_class` is a `Keeper` that has `_function` and `_check_writes(watched, outputs)`."""
-    cdef list inputs = flatten(args, []), watches = None
-    cdef tuple edges = (None,) * len(args)
-    if is_recording():
-        edges = tuple([edge_of(value) for value in args])
-        refuse_hidden_tensors(cls, args, inputs)
+    cdef list inputs = flatten(args, []), watches = None, outputs
+    cdef tuple edges = edges_of(cls, args, inputs) if is_recording() else (None,) * len(args)
     cdef Keeper ctx = <Keeper?>context_class()  # after its edges, since a node is newer than those
     ctx._function = cls
     ctx.needs_input_grad = tuple([edge is not None for edge in edges])
@@ -37,17 +35,32 @@ def apply(cls, tuple args not None, context_class):
     returned = forward(cls, ctx, args)
     kind = type(returned)
     cdef bint several = isinstance(returned, tuple)
-    cdef list outputs = [as_tensors(value) for value in (returned if several else (returned,))]
+    outputs = [as_tensors(value) for value in returned] if several else [as_tensors(returned)]
     returned = None  # so that a fresh output is seen to be nobody else's, and is not copied
     if is_recorded:
         ctx._connect(cls.__name__, edges)
-        if ctx._dirty or any([(<Watch>each).old_value() is not None for each in watches]):
+        if ctx._dirty or any_written(watches):
             ctx._check_writes(list(zip(inputs, watches)), outputs)
         dirty, watches = ctx._dirty, None
         constants = ctx._seal_inputs(args, outputs)
         ctx._attach(outputs, dirty)
         ctx._seal_outputs(outputs, constants)
     return getattr(kind, "_make", tuple)(outputs) if several else outputs[0]
+
+
+cdef tuple edges_of(object cls, tuple args, list inputs):
+    for value in args:
+        if isinstance(value, (list, tuple, dict)):
+            refuse_hidden_tensors(cls, args, inputs)
+            break
+    return tuple([edge_of(value) for value in args])
+
+
+cdef inline bint any_written(list watches) except -1:
+    for each in watches:
+        if (<Watch>each).old_value() is not None:
+            return True
+    return False
 
 
 cdef object forward(object cls, Keeper ctx, tuple args):
@@ -78,8 +91,6 @@ cdef inline bint names_mark_dirty(object method) except -1:
 
 
 cdef int refuse_hidden_tensors(object cls, tuple args, list seen) except -1:
-    if not any([isinstance(value, (list, tuple, dict)) for value in args]):
-        return 0
     cdef set known = {id(tensor) for tensor in seen}
     for value in leaves_of(args):
         if type(value) is Tensor and id(value) not in known and node_of(<Tensor>value) is not None:
@@ -101,7 +112,7 @@ cdef object as_tensors(object value):
     backend = upcalls.find_backend(value)
     if backend is not None and backend.explicit:
         return value
-    cdef Tensor tensor = from_any_array(value[...] if value.shape == () else value)
+    cdef Tensor tensor = from_any_array(getitem(value, ...) if value.shape == () else value)
     if tensor is None:
         return value
     return clone(tensor) if mixes_with_cpu(tensor.keys) else tensor  # it may hold an input's memory

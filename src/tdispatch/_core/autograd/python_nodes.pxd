@@ -11,7 +11,7 @@ cdef class CallbackNode(Node):
     cdef public bint _materialize
 
     cpdef _connect(self, str label, tuple edges)
-    cpdef _attach(self, list outputs, list written)
+    cpdef _attach(self, list outputs, written)
 
 
 @cython.final

@@ -42,7 +42,7 @@ cdef class CallbackNode(Node):
     def _edges(self):
         return self.edges
 
-    cpdef _attach(self, list outputs, list written):
+    cpdef _attach(self, list outputs, written):
         """Give `outputs` their history. Those that are not `written` may be replaced by copies."""
         attach(self, outputs, [<Tensor?>tensor for tensor in written if tensor is not None], [])
         self.layout = layout_of(outputs)

@@ -18,6 +18,8 @@ from tdispatch._core.tensors.copying cimport clone
 from tdispatch._core.tensors.tensor cimport Tensor, alias, is_tensor, requires_grad
 from tdispatch._core.tensors.wrapping cimport is_exclusive
 
+cdef set NONE = set()
+
 
 cdef class Recorder(Kernel):
     """What every autograd kernel shares. A subclass says which node a call gets."""
@@ -137,7 +139,7 @@ cdef int make_private(list values, set spared) except -1:
     cdef Tensor tensor
     for i in range(len(values)):
         value, values[i] = values[i], None
-        if type(value) is Tensor and id(value) not in spared:
+        if type(value) is Tensor and not (spared and id(value) in spared):
             tensor, value = <Tensor>value, None
             if is_inexact(tensor.code) and (tensor.node is not None or not is_exclusive(tensor)):
                 tensor = clone(tensor)
@@ -158,7 +160,7 @@ cdef object attach(Node node, list outputs, list written, list views):
     cdef Tensor tensor
     cdef Node edge = node
     cdef Py_ssize_t index
-    make_private(outputs, {id(other) for other in written + views})
+    make_private(outputs, {id(other) for other in written + views} if written or views else NONE)
     cdef list flat = flatten(outputs, [])
     if len(outputs) != 1 or type(outputs[0]) is not Tensor:
         node.kind = SEVERAL

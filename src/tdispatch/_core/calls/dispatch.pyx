@@ -47,7 +47,6 @@ from tdispatch._core.calls.bind cimport (
     as_tuple,
     bind,
     explain,
-    flatten,
     has,
     unbind,
 )
@@ -62,6 +61,10 @@ cdef PyObject* latest_row  # borrowed, and so valid only as an entry's function 
 cdef struct Seen:
     Keys by_any
     Keys by_all
+
+cdef struct Placed:
+    PyObject* tensor
+    int position
 
 
 cdef object run_nothing(Kernel _kernel, Operator op, Keys _keys, PyObject** _args):
@@ -151,29 +154,47 @@ cdef Keys extract_keys(Operator op, PyObject** args) except 0:
 
 cdef int check_devices(Operator op, PyObject** args) except -1:
     """Refuse two devices. The CPU is number 0, so what is let through changes no call's keys."""
-    cdef Tensor tensor, first = None
-    cdef int position, first_position = 0
-    cdef list tensors = []
-    cdef list positions = []
+    cdef Placed first = Placed(NULL, 0)
     cdef bint mixes = False
+    cdef int position
     for position in range(op.count):
         if has(op.tensors | op.tensor_lists, position):
-            for tensor in flatten(<object>args[position], []):
-                tensors.append(tensor)
-                positions.append(position)
-                mixes |= mixes_with_cpu(tensor.keys)
-    for tensor, position in zip(tensors, positions):
-        if not tensor.keys & DEVICE_BITS and not has(op.written, position):
-            if mixes or not tensor.keys & BACKEND:
-                continue
-            if has(op.host_indices, position) and not is_inexact(tensor.code):
-                continue
-        if first is None:
-            first, first_position = tensor, position
-        elif (tensor.keys ^ first.keys) & DEVICE_BITS:
-            raise two_devices_error(
-                op.name, op.names[first_position], first.device, op.names[position], tensor.device
-            )
+            mixes |= any_mixes(args[position])
+    for position in range(op.count):
+        if has(op.tensors | op.tensor_lists, position):
+            check_device(op, position, args[position], mixes, &first)
+    return 0
+
+
+cdef bint any_mixes(PyObject* value) noexcept:
+    cdef Py_ssize_t i
+    for i in range(size_of(value) if is_tuple(value) else 0):
+        if any_mixes(items_of(value)[i]):
+            return True
+    return is_tensor(value) and mixes_with_cpu((<Tensor>value).keys)
+
+
+cdef int check_device(
+    Operator op, int position, PyObject* value, bint mixes, Placed* first
+) except -1:
+    cdef Py_ssize_t i
+    for i in range(size_of(value) if is_tuple(value) else 0):
+        check_device(op, position, items_of(value)[i], mixes, first)
+    if not is_tensor(value):
+        return 0
+    cdef Tensor tensor = <Tensor>value
+    if not tensor.keys & DEVICE_BITS and not has(op.written, position):
+        if mixes or not tensor.keys & BACKEND:
+            return 0
+        if has(op.host_indices, position) and not is_inexact(tensor.code):
+            return 0
+    if first.tensor == NULL:
+        first[0] = Placed(value, position)
+    elif (tensor.keys ^ (<Tensor>first.tensor).keys) & DEVICE_BITS:
+        raise two_devices_error(
+            op.name, op.names[first.position], (<Tensor>first.tensor).device, op.names[position],
+            tensor.device,
+        )
     return 0
 
 

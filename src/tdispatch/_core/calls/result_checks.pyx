@@ -136,7 +136,7 @@ cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int
     if tensor is None:
         return MISMATCH
     if on_cpu(tensor) and not is_strided(keys) and op.device_argument < 0:
-        if device_of(keys).backend.xp is not None and not mixes_with_cpu(keys):
+        if not mixes_with_cpu(keys) and device_of(keys).backend.xp is not None:
             # NumPy took the library's array to the host.
             raise moved_error(op.name, device_of(keys), tensor.device)
     if mixes_with_cpu(tensor.keys) and is_strided(keys) and op.tensors | op.tensor_lists:

@@ -42,6 +42,8 @@ cdef object run_unsharing(Unsharing self, Operator op, Keys keys, PyObject** arg
     cdef Py_ssize_t i, before = holders_of_operands(op, args)
     returned = self.inner.function(self.inner, op, keys, args)
     cdef bint holds_operand = holders_of_operands(op, args) > before
+    if op.returns_fresh_tensor and type(returned) is Tensor:
+        return clone(<Tensor>returned) if is_shared(<Tensor>returned, holds_operand) else returned
     cdef list results = [returned] if len(op.sources) == 1 else list(returned or ())
     returned = None
     for i in range(len(results)):
@@ -50,13 +52,17 @@ cdef object run_unsharing(Unsharing self, Operator op, Keys keys, PyObject** arg
     return pack_results(op, results)
 
 
+cdef inline bint is_shared(Tensor result, bint holds_operand) noexcept:
+    """The caller holds one reference to it."""
+    return not is_exclusive(result) if on_cpu(result) else holds_operand
+
+
 cdef int unshare(list values, Py_ssize_t i, bint holds_operand) except -1:
     cdef Tensor tensor
     cdef Py_ssize_t j
     if type(values[i]) is Tensor:
         tensor, values[i] = <Tensor>values[i], None
-        is_shared = not is_exclusive(tensor) if on_cpu(tensor) else holds_operand
-        values[i] = clone(tensor) if is_shared else tensor
+        values[i] = clone(tensor) if is_shared(tensor, holds_operand) else tensor
     elif type(values[i]) is list:
         for j in range(len(<list>values[i])):
             if type(values[i][j]) is Tensor:

@@ -15,7 +15,7 @@ from tdispatch.errors import MissingDtypeError
 
 Array = np.ndarray[Any, Any]
 Matrix = Any  # a CSR or CSC array, with sorted indices and no entry twice
-COMPRESSED = (scipy.sparse.csr_array, scipy.sparse.csc_array)
+_COMPRESSED = (scipy.sparse.csr_array, scipy.sparse.csc_array)
 
 
 class Sparse(ABC):  # noqa: B024
@@ -57,7 +57,7 @@ class Layout(NamedTuple):
 
 def normalized(array: Any) -> Any:
     """On the same memory if it is in order already, and else a copy in CSR format."""
-    if type(array) is Stack or (type(array) in COMPRESSED and array.has_canonical_format):
+    if type(array) is Stack or (type(array) in _COMPRESSED and array.has_canonical_format):
         return array
     if array.ndim != 2:
         raise TypeError(f"a sparse tensor is a matrix, and this array has shape {array.shape}")
@@ -117,7 +117,7 @@ def joined(pattern: Matrix, data: Array, *, shares: bool = False) -> Any:
 
 
 def _compressed(format: str, data: Array, indices: Array, starts: Array, shape: Any) -> Matrix:
-    matrix = COMPRESSED[format == "csc"]((data, indices, starts), shape=shape)
+    matrix = _COMPRESSED[format == "csc"]((data, indices, starts), shape=shape)
     matrix.data, matrix.has_canonical_format = data, True  # SciPy may have copied a view
     return matrix
 

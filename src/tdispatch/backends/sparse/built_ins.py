@@ -15,7 +15,7 @@ import scipy.sparse
 from tdispatch._core.base.keys import Device
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.sparse import arrays, views
-from tdispatch.backends.sparse.arrays import COMPRESSED
+from tdispatch.backends.sparse.arrays import Stack
 from tdispatch.backends.sparse.primitives import entries_of, on_columns, own, values_of
 from tdispatch.backends.sparse.views import refusal
 from tdispatch.errors import AutogradError
@@ -145,9 +145,12 @@ def matmul(x1: Tensor, x2: Tensor) -> Any:
 
 def _matmul_of_arrays(x1: Any, x2: Any) -> Any:
     """The common call goes straight to SciPy."""
-    is_common = type(x1) in COMPRESSED and type(x2) is np.ndarray and x1.dtype is x2.dtype
-    if is_common and 0 < x2.ndim <= 2 and x1.shape[1] == len(x2):
-        return x1 @ x2
+    if type(x2) is np.ndarray and x1.data.dtype is x2.dtype and type(x1) is not Stack:
+        try:
+            if 0 < x2.ndim < 3:
+                return x1 @ x2
+        except ValueError:  # the general way says it as for dense tensors
+            pass
     return matmul(core.asarray(x1), core.asarray(x2))
 
 

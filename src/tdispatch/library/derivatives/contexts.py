@@ -77,6 +77,7 @@ class Context(Keeper):
         if isinstance(value, Saved):
             return python_nodes.restore(value, self, is_recording())
         if isinstance(value, KeptArray):
+            self._lent = self._lent or set()
             self._lent.add(value)
             return value.borrow(self)
         return value
@@ -86,7 +87,7 @@ class Context(Keeper):
     ) -> list[Any]:
         given = [list(grad) if isinstance(grad, tuple) else grad for grad in grads]
         values = self._call_backward(given, wanted)
-        for array in tuple(self._lent):  # another thread's backward may add to it
+        for array in tuple(self._lent or ()):  # another thread's backward may add to it
             array.settle(self)
         return self._for_graph(values, grads) if create_graph else values
 
@@ -96,8 +97,7 @@ class Context(Keeper):
 
     def _release(self) -> None:
         if self._saved or self._kept:
-            self._saved = self._kept = None
-            self._lent.clear()
+            self._saved = self._kept = self._lent = None
 
     def _raising_node(self, more_edges: Sequence[Node | None]) -> Node:
         edges = tuple(edge for edge in (*self._edges, *more_edges) if edge is not None)
@@ -132,7 +132,7 @@ class Context(Keeper):
         return marked
 
 
-def _only_tensors(method: str, values: Sequence[Any]) -> Sequence[Tensor]:
+def _only_tensors(method: str, values: tuple[Any, ...]) -> tuple[Tensor, ...]:
     for value in values:
         if not isinstance(value, Tensor):
             raise TypeError(f"{method} takes Tensors, got {describe(value)}")
