@@ -54,13 +54,24 @@ def _on_numpy(name: str, x: Array, n: int | None, axis: int, norm: Norm) -> Arra
 
 def _portable(name: str) -> Function:
     def transform(xp: Any, x: Array, n: int | None, axis: int, norm: Norm) -> Array:
-        dtype = np.result_type(xp.numpy_dtype(x.dtype), 1j)
+        given = xp.numpy_dtype(x.dtype)
+        dtype = np.result_type(given, 1j)
         own = xp.own_dtype(np.finfo(dtype).dtype if name == "rfft" else dtype)
         axis %= x.ndim
         x = xp.cast(x, own) if x.shape[axis] else xp.zeros(_with_size(x.shape, axis, 1), dtype=own)
-        return getattr(xp.fft, name)(x, n=n, axis=axis, norm=norm or "backward")
+        unscaled = "forward" if name.startswith("i") else "backward"
+        if given != "float16" or (norm or "backward") == unscaled:
+            return getattr(xp.fft, name)(x, n=n, axis=axis, norm=norm or "backward")
+        result = getattr(xp.fft, name)(x, n=n, axis=axis, norm=unscaled)
+        return result * _half_factor(n or (result if name == "irfft" else x).shape[axis], norm)
 
     return transform
+
+
+def _half_factor(points: int, norm: Norm) -> float:
+    """NumPy rounds the scaling of a float16 signal to float16, though the result is finer."""
+    count = np.float16(points)
+    return float(1 / (np.sqrt(count) if norm == "ortho" else count))
 
 
 def _with_size(shape: Shape, axis: int, size: int) -> Shape:
@@ -225,7 +236,12 @@ def _frequencies(name: str, doc: str) -> OverloadPacket:
         return getattr(np.fft, name)(n, d).astype(spec.dtype, copy=False)
 
     def frequencies(xp: Any, n: int, d: float, *, dtype: Any) -> Array:
-        return getattr(xp.fft, name)(n, d=d)
+        """Not the library's, which may be in single precision whatever the dtype."""
+        steps = xp.arange(n if name == "fftfreq" else n // 2 + 1)
+        if name == "fftfreq":
+            steps = xp.where(steps < (n + 1) // 2, steps, steps - n)
+        is_double = dtype is None or xp.numpy_dtype(dtype) == "float64"
+        return xp.cast(steps, xp.float64 if is_double else xp.float32) * (1 / (n * d))
 
     schema = "(int n, float d=1.0, *, ScalarType? dtype=None, Device? device=None) -> Tensor"
     return primitive(

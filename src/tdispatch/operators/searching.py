@@ -79,6 +79,12 @@ def _clip_out(x: Any, min: Any, max: Any, *, out: Tensor) -> Any:
     return written_to(out, clip(x, min, max), "core::clip")
 
 
+def _count_nonzero(xp: Any, x: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Array:
+    if axis == ():  # which a library may take for all axes
+        return xp.cast(x, xp.bool)
+    return xp.count_nonzero(x, axis=axis, keepdims=keepdims)
+
+
 argmax = compiled(
     "argmax(Tensor x, int? axis=None, *, bool keepdims=False) -> Tensor",
     "The index of the first largest element or NaN, along an axis or in the flattened tensor.",
@@ -99,7 +105,7 @@ count_nonzero = compiled(
     "count_nonzero(Tensor x, int[1]? axis=None, *, bool keepdims=False) -> Tensor",
     "How many elements are not zero, over some axes or all.",
     cpu=kernels.count_nonzero,
-    portable=lambda xp, x, axis, keepdims: xp.count_nonzero(x, axis=axis, keepdims=keepdims),
+    portable=_count_nonzero,
     derivative=None,
     batching=along_axes,
 )

@@ -1,5 +1,6 @@
 """Distinct elements, membership and closeness."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,16 +26,29 @@ def _is_complex(xp: Any, x: Array) -> bool:
 
 
 def _unique_all(xp: Any, x: Array) -> tuple[Array, Array, Array, Array]:
-    """Sorted, which the standard does not promise."""
-    values, indices, inverse, counts = xp.unique_all(x)
+    """By sorting. A library's own need not be sorted, and PyTorch has none."""
+    size = math.prod(x.shape)
+    flat = xp.reshape(x, (size,))
+    if not size:
+        none = [xp.zeros(shape, dtype=xp.int64) for shape in ((0,), x.shape, (0,))]
+        return xp.duplicate(flat), none[0], none[1], none[2]
     if _is_complex(xp, x):
-        order = xp.argsort(xp.imag(values))
-        order = xp.take_rows(order, xp.argsort(xp.take_rows(xp.real(values), order), stable=True))
+        order = xp.argsort(xp.imag(flat))
+        order = xp.take_rows(order, xp.argsort(xp.take_rows(xp.real(flat), order)))
     else:
-        order = xp.argsort(xp.numeric(values), stable=True)
-    inverse = xp.reshape(xp.take_rows(xp.argsort(order), xp.reshape(inverse, (-1,))), x.shape)
-    values, indices, counts = (xp.take_rows(part, order) for part in (values, indices, counts))
-    return values, xp.cast(indices, xp.int64), xp.cast(inverse, xp.int64), xp.cast(counts, xp.int64)
+        order = xp.argsort(xp.numeric(flat))
+    ordered = xp.take_rows(flat, order)
+    differs = ordered != xp.roll(ordered, 1)
+    starts_run = differs | (xp.arange(size) == 0)
+    starts = xp.cast(xp.nonzero(starts_run)[0], xp.int64)
+    runs = xp.cumulative_sum(xp.cast(starts_run, xp.int64)) - 1
+    ends = xp.roll(starts, -1)
+    return (
+        xp.take_rows(ordered, starts),
+        xp.cast(xp.take_rows(order, starts), xp.int64),
+        xp.reshape(xp.take_rows(runs, xp.argsort(order)), x.shape),
+        xp.where(ends == 0, size, ends) - starts,
+    )
 
 
 def _distinct(x: Array) -> Array:
