@@ -27,6 +27,10 @@ class MissingFunctionError(MissingKernelError, AttributeError):
     """A backend's library lacks a function of the Array API standard."""
 
 
+class MissingLoopError(MissingKernelError, MissingDtypeError):
+    """A backend's library has a function and a dtype, but not the one for the other."""
+
+
 class AutogradError(RuntimeError):
     """A gradient that would otherwise be wrong or missing."""
 

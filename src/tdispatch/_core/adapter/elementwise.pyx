@@ -21,7 +21,7 @@ from tdispatch._core.base.dtypes cimport (
     unpack,
 )
 from tdispatch._core.base.keys cimport Keys
-from tdispatch._core.calls.bind cimport flatten, pack_results
+from tdispatch._core.calls.bind cimport as_tuple, flatten, pack_results
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.elementwise cimport Elementwise
 from tdispatch._core.loops.inner_loops cimport Loop
@@ -83,6 +83,14 @@ cdef class AdaptedElementwise(LibraryKernel):
             if loop.codes[inputs] != BOOL or count == inputs:
                 raise
             return self.fn(*[self.beyond_range(<object>args[i]) for i in range(inputs)])
+        except Exception as error:
+            if count >= inputs:  # a number's value may be at fault, as an array's may
+                operands = [
+                    1 if isinstance(x, (int, float, complex)) else x
+                    for x in as_tuple(stack, inputs)
+                ]
+                self.backend.namespace.blame_dtype(error, self.fn, tuple(operands))
+            raise
         finally:
             for i in range(count):
                 Py_XDECREF(stack[i])

@@ -8,7 +8,8 @@ from libc.stdint cimport uint64_t
 
 from functools import partial
 
-from tdispatch.errors import MissingDtypeError, MissingKernelError
+from tdispatch._core.adapter.standard_index import steps_back
+from tdispatch.errors import MissingDtypeError, MissingKernelError, MissingLoopError
 
 from tdispatch._core.base.capi cimport lowest_bit, unlikely, vectorcall
 from tdispatch._core.base.dtypes cimport DTYPES, Item, code_of, dtypes, pack, unpack
@@ -175,10 +176,7 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
             Py_INCREF(value)
             stack[count] = <PyObject*>value
             count += 1
-        if self.keywords is None:
-            value = vectorcall(self.fn, stack, count, NULL)
-        else:
-            value = vectorcall(self.fn, stack, count - len(self.keywords), <PyObject*>self.keywords)
+        value = call_library(self, stack, count)
         if op.written:
             if <PyObject*>value != stack[0]:
                 value = self.as_code(value, code)
@@ -199,6 +197,16 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
     for tensor, array in zip(flatten(results, []), arrays, strict=True):
         self.fresh(op, keys, args, <Tensor>tensor, array)
     return results
+
+
+cdef object call_library(Adapted self, PyObject** stack, int count):
+    try:
+        if self.keywords is None:
+            return vectorcall(self.fn, stack, count, NULL)
+        return vectorcall(self.fn, stack, count - len(self.keywords), <PyObject*>self.keywords)
+    except Exception as error:
+        self.backend.namespace.blame_dtype(error, self.read, as_tuple(stack, count))
+        raise
 
 
 cdef bint is_empty(object results) except -1:
@@ -232,7 +240,9 @@ cdef Tensor view(
     elif array is source:
         result.wrapped = base.wrapped
     elif trusted and type(base.wrapped) is not Replay and (
-        self.indexes or result.size == 0 or self.shares_memory(array, source)
+        (self.indexes and not steps_back(<object>stack[1]))  # which may take a `flip`
+        or result.size == 0
+        or self.shares_memory(array, source)
     ):
         result.wrapped = array
     else:
@@ -271,10 +281,10 @@ cdef object run_via_functional(ViaFunctional self, Operator op, Keys keys, PyObj
 cdef class OrElse(Kernel):
     """A kernel that may find its library wanting. Then `fallback` runs, if there is one."""
 
-    cdef Kernel kernel
+    cdef LibraryKernel kernel
     cdef Kernel fallback
 
-    def __cinit__(self, Kernel kernel not None, Kernel fallback):
+    def __cinit__(self, LibraryKernel kernel not None, Kernel fallback):
         self.function = <KernelFunction>run_or_else
         self.kernel, self.fallback = kernel, fallback
 
@@ -282,15 +292,28 @@ cdef class OrElse(Kernel):
 cdef object run_or_else(OrElse self, Operator op, Keys keys, PyObject** args):
     try:
         return self.kernel.function(self.kernel, op, keys, args)
+    except NotImplementedError as error:
+        if self.fallback is None:
+            refuse(self.kernel.backend, op, as_tuple(args, op.count), error)
     except MissingDtypeError as error:
         raise MissingDtypeError(f"{op.name}: {error}") from None
-    except MissingKernelError as error:
-        if self.fallback is None:
-            raise MissingKernelError(
-                f"{op.name}: {error}. Register a kernel for it, or move the tensors with "
-                ".to_device('cpu')"
-            ) from None
     return self.fallback.function(self.fallback, op, keys, args)
+
+
+cdef int refuse(object backend, Operator op, tuple arguments, object error) except -1:
+    """A NotImplementedError is a refusal by its class, be it ours or the library's."""
+    reason, cause = str(error), error.__cause__
+    if not isinstance(error, MissingKernelError):
+        values = [x for value in arguments for x in (value if type(value) is tuple else (value,))]
+        names = dict.fromkeys([str(x.dtype) for x in values if type(x) is Tensor])
+        reason, cause = f"the library of the backend {backend.name} can't do this", error
+        reason += f" in {' and '.join(names)}" if names else ""
+    if cause is not None and str(cause):
+        reason += f". It says: {str(cause).rstrip('.')}"
+    raise (MissingLoopError if isinstance(error, MissingLoopError) else MissingKernelError)(
+        f"{op.name}: {reason}. Register a kernel for it, or move the tensors with "
+        ".to_device('cpu')"
+    ) from cause
 
 
 @cython.final

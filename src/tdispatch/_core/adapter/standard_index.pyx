@@ -41,13 +41,47 @@ cdef inline bint is_within(slice item, Py_ssize_t size) except -1:
     return step == 1 and 0 <= start < min(stop, size) and (stop <= size or item.stop is None)
 
 
-def get_at(x, index):
+def steps_back(index):
+    """Whether an index has a slice with a negative step, which some libraries don't take."""
+    for item in index if type(index) is tuple else (index,):
+        if type(item) is slice and item.step is not None and item.step < 0:
+            return True
+    return False
+
+
+cdef tuple forwards(tuple items, tuple shape):
+    """A standard index that selects the same with positive steps, and the axes that it reverses.
+
+    Those are axes of the selection, counted from its end.
+    """
+    cdef list turned = [], axes = []
+    cdef Py_ssize_t spanned = len(shape) - sum([item is not None for item in items]) + 1
+    cdef Py_ssize_t axis = 0, place = 0
+    for item in items:
+        if type(item) is slice and steps_back(item):
+            picked = range(shape[axis])[item]
+            item = slice(picked[-1], picked[0] + 1, -picked.step)
+            axes.append(place)
+        turned.append(item)
+        axis += spanned if item is Ellipsis else item is not None
+        place += spanned if item is Ellipsis else type(item) is not int
+    return tuple(turned), tuple([reversed_axis - place for reversed_axis in axes])
+
+
+def get_at(xp, x, index):
     if isinstance(x, cnp.ndarray):  # it needs only to be kept from giving a scalar
         if type(index) is slice:
             return x[index]
         if type(index) is int:
             return x[index, ...]
-    return x[standard(index, tuple(x.shape))]
+    cdef tuple shape = tuple(x.shape), items = standard(index, shape)
+    try:
+        return x[items]
+    except Exception:
+        if not steps_back(items):
+            raise
+    items, axes = forwards(items, shape)
+    return xp.flip(x[items], axis=axes)
 
 
 def put_at(xp, set_at, x, index, value):
@@ -65,7 +99,19 @@ def put_at(xp, set_at, x, index, value):
     cdef Py_ssize_t ndim = 0 if isinstance(value, (int, float, complex)) else value.ndim
     if ndim > kept or (added and ndim):
         value = xp.reshape(value, without_new_axes(value.shape, items, len(shape)))
-    return set_at(x, tuple([item for item in items if item is not None]) if added else items, value)
+        ndim = value.ndim
+    if added:
+        items = tuple([item for item in items if item is not None])
+    if ndim and set_at is set_in_place and not isinstance(x, cnp.ndarray):
+        value = xp.duplicate(value)  # it may overlap x, and only NumPy is known to allow for that
+    try:
+        return set_at(x, items, value)
+    except Exception:
+        if not steps_back(items):
+            raise
+    items, axes = forwards(items, shape)
+    axes = tuple([axis for axis in axes if axis >= -ndim])  # along the others it is repeated
+    return set_at(x, items, xp.flip(value, axis=axes) if axes else value)
 
 
 cdef tuple without_new_axes(object sizes, tuple items, Py_ssize_t ndim):

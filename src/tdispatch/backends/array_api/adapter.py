@@ -8,11 +8,13 @@ import numpy as np
 
 from tdispatch._core.adapter.elementwise import AdaptedElementwise, IntoTarget
 from tdispatch._core.adapter.portable_kernel import Adapted, OrElse, ViaFunctional
+from tdispatch._core.adapter.standard_index import set_in_place
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.kernels.mixed_calls import FromHost
 from tdispatch.backends.array_api.portable import Portable
+from tdispatch.backends.array_api.ufuncs import FORMULAS
 from tdispatch.backends.backend import Backend
 from tdispatch.errors import MissingKernelError
 from tdispatch.library import registry
@@ -83,7 +85,8 @@ def _adapted(backend: Backend, op: Operator, portable: Registration) -> Builder:
 def _function_for(backend: Backend, ufunc: np.ufunc) -> tuple[str, Callable[..., Any]]:
     name = _STANDARD_NAMES.get(ufunc.__name__, ufunc.__name__)
     is_numpys = getattr(np, ufunc.__name__, None) is ufunc
-    if is_numpys and hasattr(backend.namespace, name):
+    is_promised = ufunc not in FORMULAS or backend.namespace.has_numpys(name)
+    if is_numpys and is_promised and hasattr(backend.namespace, name):
         return name, getattr(backend.namespace, name)
     return ufunc.__name__, backend.namespace.from_ufunc(ufunc)
 
@@ -114,6 +117,8 @@ def _general(backend: Backend, op: Operator, fn: Any) -> Builder:
             f"{backend.name} is lazy, and the shape of this result depends on values"
         )
     indexes = portable.fn in ("get_at", "put_at")
+    if inverse and not indexes and backend.set_at is set_in_place and not backend.is_ndarray:
+        inverse = partial(_apart, backend.namespace.duplicate, inverse)
 
     def build(form: Operator) -> Kernel:
         names = [argument.name for argument in form.schema.arguments]
@@ -123,6 +128,13 @@ def _general(backend: Backend, op: Operator, fn: Any) -> Builder:
         return Adapted(backend, function, form, kernel, promoted, inverse, indexes)
 
     return portable.name, build
+
+
+def _apart(
+    duplicate: Callable[[Any], Any], inverse: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Any:
+    """A base's new value may be the library's view of that base, which it could not assign."""
+    return duplicate(inverse(*args, **kwargs))
 
 
 def _shape_rule(op: Operator) -> Registration | None:

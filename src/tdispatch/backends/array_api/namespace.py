@@ -9,7 +9,7 @@ import numpy as np
 
 from tdispatch._core.adapter import standard_index
 from tdispatch._core.base.dtypes import NAMES
-from tdispatch.backends.array_api import scattering, ufuncs
+from tdispatch.backends.array_api import corners, lacking, scattering, ufuncs
 from tdispatch.errors import MissingFunctionError
 
 Array = Any
@@ -59,9 +59,10 @@ class Namespace(_Functions):
         self.set_at, self.can_peek, self.peek = backend.set_at, backend.can_peek, backend.to_host
         self.numpy_dtype, self.own_dtype = backend.numpy_dtype, backend.own_dtype
         # `x[index]` and `x[index] = value` for any basic index. The second returns x's new value.
-        self.get_at = standard_index.get_at
+        self.get_at = partial(standard_index.get_at, self)
         self.put_at = partial(standard_index.put_at, self, backend.set_at)
         self.duplicate = np.ndarray.copy if backend.is_ndarray else partial(self.asarray, copy=True)
+        self.blame_dtype = partial(lacking.blame_dtype, backend)
         for name, fn in backend.overrides.items():
             is_addition = name in vars(self) or name in vars(Namespace)
             if fn is not None and is_addition and name not in ("sort", "argsort"):
@@ -75,6 +76,21 @@ class Namespace(_Functions):
                 return self.own_dtype(np.dtype(name))
             name = "int32"
         return self.own_dtype(np.dtype(name))
+
+    def _function(self, name: str) -> Any:
+        found = super()._function(name)
+        if name in corners.WRAPPERS and not self.has_numpys(name):
+            return partial(corners.WRAPPERS[name], self, found)
+        return found
+
+    def has_numpys(self, name: str) -> bool:
+        """Whether a function of this name is taken to do as NumPy's does, beyond the standard.
+
+        An override is, and so is any function of a library that has NumPy's own dtypes.
+        """
+        own = getattr(self._module, "float32", None)
+        is_numpys = isinstance(own, type | np.dtype) and np.dtype("float32") == own
+        return name in self._backend.overrides or is_numpys
 
     def cast(self, x: Array, dtype: Any) -> Array:
         """`astype` for any two dtypes, and without a copy if there is nothing to do."""

@@ -18,10 +18,10 @@ def _cbrt(xp: Any, x: Array) -> Array:
 
 
 def _fmod(xp: Any, x1: Array, x2: Array) -> Array:
-    rest = xp.remainder(xp.abs(x1), xp.abs(x2))
     if xp.numpy_dtype(x1.dtype).kind == "f":
-        return xp.copysign(rest, x1)
-    return xp.where(x1 < 0, -rest, rest)
+        return xp.copysign(xp.remainder(xp.abs(x1), xp.abs(x2)), x1)
+    rest = xp.remainder(x1, x2)  # the least integer has no `abs`
+    return xp.where((rest != 0) & ((x1 < 0) != (x2 < 0)), rest - x2, rest)
 
 
 def _ldexp(xp: Any, x1: Array, x2: Array) -> Array:
