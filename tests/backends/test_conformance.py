@@ -9,7 +9,7 @@ from tdispatch.testing.conformance import main
 
 def report(capsys, *arguments):
     status = main(["toy", "--dtypes", "float64", *arguments])
-    lines = capsys.readouterr().out.splitlines()[:-1]
+    lines = capsys.readouterr().out.partition("\n\n")[0].splitlines()
     return status, [" ".join(line.partition(":")[0].split()) for line in lines if line[0] != " "]
 
 

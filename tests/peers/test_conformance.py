@@ -1,4 +1,4 @@
-"""The shipped conformance suite on Dask, JAX and CUDA, and the manual's table of its results."""
+"""The shipped conformance suite on Dask, JAX, CUDA and PyTorch, and the manual's table."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from peers.processes import ROOT, python
 
+from tdispatch._core.base.dtypes import NAMES as DTYPES
 from tdispatch.testing.cases import built_in_names, case_for
 
 NAMES = [name for name in built_in_names() if not case_for(name).by_scipy]
 SCIPYS = [name for name in built_in_names() if case_for(name).by_scipy]
+WIDE_UNSIGNED = ("uint16", "uint32", "uint64")
 REFUSED = {
     "cuda": set(),
     "dask": {
@@ -68,6 +70,28 @@ def test_every_built_in_passes_but_for_exactly_these_refusals(reports, device):
     assert set(re.findall(r"(?m)^refused +(\w+)", done.stdout)) == REFUSED[device]
     passed = set(re.findall(r"(?m)^passed +(\w+)", done.stdout))
     assert passed == set(NAMES) - REFUSED[device]
+
+
+def test_pytorch_passes_in_every_dtype_that_array_api_compat_lists_and_in_float16():
+    dtypes = [name for name in DTYPES if name not in WIDE_UNSIGNED]
+    done = on_pytorch("--dtypes", *dtypes, "--only", *NAMES)
+    assert set(re.findall(r"(?m)^passed +(\w+)", done.stdout)) == set(NAMES)
+
+
+def test_pytorch_is_refused_what_it_lacks_and_fails_nothing():
+    done = on_pytorch("--dtypes", "float64", *WIDE_UNSIGNED)
+    groups = dict(re.findall(r"(?m)^Refused (.*) \(\d+\): (.*(?:\n  .*)*)", done.stdout))
+    names = {cause: set(re.findall(r"\w+", listed)) for cause, listed in groups.items()}
+    assert names.pop("with no kernel, or no function in the library") == set(SCIPYS)
+    assert {"add", "less", "matmul"} <= names.pop("in calls with uint16, uint32, uint64")
+    assert not names
+
+
+def on_pytorch(*options):
+    command = ["-m", "tdispatch.testing", "torch", "--import", "adapted_torch"]
+    done = python(*command, *options, OMP_NUM_THREADS="1")
+    assert done.returncode == 0, re.sub(r"(?m)^passed.*\n", "", done.stdout) + done.stderr
+    return done
 
 
 def test_the_stand_in_for_cuda_leaves_exactly_these_to_numpy(reports):

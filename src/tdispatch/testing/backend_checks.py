@@ -2,16 +2,22 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 import tdispatch as td
 from tdispatch._core.base.dtypes import NAMES
-from tdispatch.errors import MissingDtypeError
 from tdispatch.library.trees import map_leaves
-from tdispatch.testing.checks import Sample, as_function, assert_same_results, each_call
+from tdispatch.testing.checks import (
+    Sample,
+    about,
+    as_function,
+    assert_same_results,
+    each_call,
+    forms_agree,
+    noted,
+)
 from tdispatch.testing.outcomes import (
     Outcome,
     arrays_of,
@@ -22,10 +28,8 @@ from tdispatch.testing.outcomes import (
     run,
     to_numpy,
 )
+from tdispatch.testing.refusals import is_clear_refusal
 from tdispatch.testing.samples import Call, Case
-
-# What a backend raises to say that it can't do something.
-CLEAR_REFUSALS = (td.MissingKernelError, MissingDtypeError)
 
 
 def check_on_backend(
@@ -47,14 +51,17 @@ def check_on_backend(
         used = {x.dtype.name for x in arrays_of((expected.call, expected.returned))}
         if not used <= set(held or dtypes) or (case.orders and _has_complex(call)):
             return False
-        found = run(case.op, _placed(case, call, device))
-        if isinstance(found.error, MissingDtypeError):
+        found = run(case.op, _placed(case, call, device), (Exception,))
+        if found.error is not None and is_clear_refusal(found.error):
             if expected.error is None:
                 raise found.error
             return False
         fetched = _fetched(found)
-        if fetched.error is None and _may_go_unnoticed(case, sample, expected.error, found):
+        is_unlike_numpy = fetched.error is None or isinstance(fetched.error, RuntimeError)
+        if is_unlike_numpy and _is_the_librarys_matter(case, sample, expected.error, found):
             return False
+        if fetched.error is not None and expected.error is None:
+            raise fetched.error
         if assert_same_refusal(fetched, expected):
             return False
         assert_same_results(case, fetched, expected, exact=False)
@@ -74,13 +81,19 @@ def _collecting(
     def collect(sample: Sample) -> bool:
         try:
             return check(sample)
-        except CLEAR_REFUSALS as refusal:
-            if refusals is None:
+        except Exception as error:
+            if refusals is None or (refusal := _refusal_behind(error)) is None:
                 raise
-            refusals.append(refusal)
+            refusals.append(noted(refusal, sample))
             return False
 
     return collect
+
+
+def _refusal_behind(error: Exception) -> Exception | None:
+    """`assert_same_refusal` reports an error that it did not expect as its own error's cause."""
+    cause = error.__cause__ if isinstance(error, AssertionError) else error
+    return cause if isinstance(cause, Exception) and is_clear_refusal(cause) else None
 
 
 def _on_cpu(call: Call) -> Call:
@@ -112,16 +125,19 @@ def _fetched(outcome: Outcome) -> Outcome:
         return td.asarray(to_numpy(value)) if isinstance(value, td.Tensor) else value
 
     both = (tuple(outcome.call), outcome.returned)
-    brought = run(lambda: map_leaves(fetch, both), Call((), {}))
+    brought = run(lambda: map_leaves(fetch, both), Call((), {}), (Exception,))
     if brought.error is not None:
         return outcome._replace(error=outcome.error or brought.error)
     return outcome._replace(call=Call(*brought.returned[0]), returned=brought.returned[1])
 
 
-def _may_go_unnoticed(case: Case, sample: Sample, error: Exception | None, found: Outcome) -> bool:
+def _is_the_librarys_matter(
+    case: Case, sample: Sample, error: Exception | None, found: Outcome
+) -> bool:
     """Whether values were at fault, which a device can't report without being waited for.
 
-    An index out of range has to be noticed wherever indices can be looked at, now or later.
+    Then a library may raise its own RuntimeError, or nothing. But an index out of range has to be
+    an IndexError wherever indices can be looked at, now or later.
     """
     if error is None or case.reads_values:
         return False
@@ -140,15 +156,32 @@ def _assert_same_writes(found: Outcome, expected: Outcome) -> None:
         return
     for ours, theirs in zip(*results, strict=True):
         if theirs.numpy().flags.writeable:
-            with suppress(ValueError, *CLEAR_REFUSALS):
-                ours[...] = 77
-                theirs[...] = 77
-    try:
+            with about("a write to the result"):
+                if _takes_a_write(ours):
+                    theirs[...] = 77
+    with about("the arguments after a write to the result"):
         assert_same(arrays_of(found.call), arrays_of(expected.call))
-    except AssertionError as error:
-        raise AssertionError(
-            "a write to the result changes other things than on the CPU"
-        ) from error
+
+
+def _takes_a_write(x: Any) -> bool:
+    try:
+        x[...] = 77
+    except Exception as error:
+        if not isinstance(error, ValueError) and not is_clear_refusal(error):
+            raise
+        return False
+    return True
+
+
+def check_forms_on_backend(
+    case: Case, device: str, dtypes: Sequence[str], seeds: int, refusals: list[Exception]
+) -> int:
+    """The `out=` and in-place forms give what the functional one does."""
+
+    def check(sample: Sample) -> bool:
+        return not (case.orders and _has_complex(sample())) and forms_agree(sample, device)
+
+    return each_call(case, dtypes, seeds, _collecting(check, refusals))
 
 
 def check_gradients_on_backend(
@@ -176,7 +209,7 @@ def check_gradients_on_backend(
             return False
         if any(x.dtype.name not in held for x in arrays_of((on_cpu.call, on_cpu.returned))):
             return False
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), about("the gradient"):
             expected = gradients(on_device(sample(), "cpu"))
             assert_same(gradients(on_device(sample(), device)), expected)
         return bool(expected)

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +23,18 @@ from tdispatch.testing.outcomes import (
 )
 from tdispatch.testing.samples import Call, Case
 
-Sample = Callable[[], Call]  # makes the same call each time, on fresh arrays
+
+class Sample(NamedTuple):
+    """Makes the same call each time, on fresh arrays."""
+
+    case: Case
+    seed: int
+    dtype: str
+    smooth: bool
+
+    def __call__(self) -> Call:
+        with warnings.catch_warnings(action="ignore"):
+            return self.case.sample(Draw(self.case.name, self.seed, self.dtype, smooth=self.smooth))
 
 
 def each_call(
@@ -38,9 +48,14 @@ def each_call(
     valid = 0
     for dtype in dtypes:
         for seed in range(seeds):
-            sample = partial(_sample, case, seed, dtype, smooth)
-            with _noting(case, sample):
+            sample = Sample(case, seed, dtype, smooth)
+            try:
                 valid += check(sample)
+            except Exception as error:
+                args, kwargs = sample()
+                note = f"in core::{case.name} with args {args!r} and kwargs {kwargs!r}"
+                noted(error, sample).add_note(note)
+                raise
     return valid
 
 
@@ -49,23 +64,34 @@ def _require_valid(case: Case, count: int) -> None:
         raise AssertionError(f"no sample of core::{case.name} is a valid call")
 
 
-def _sample(case: Case, seed: int, dtype: str, smooth: bool) -> Call:
-    with warnings.catch_warnings(action="ignore"):
-        return case.sample(Draw(case.name, seed, dtype, smooth=smooth))
+def noted(error: Exception, sample: Sample) -> Exception:
+    """The error with its call, for `sample_of`."""
+    vars(error)["_sample"] = sample
+    return error
+
+
+def sample_of(error: Exception) -> Sample | None:
+    return vars(error).get("_sample")
 
 
 @contextmanager
-def _noting(case: Case, sample: Sample) -> Iterator[None]:
+def about(subject: str) -> Iterator[None]:
+    """An error that leaves this concerns something other than the plain result."""
     try:
         yield
     except Exception as error:
-        args, kwargs = sample()
-        error.add_note(f"in core::{case.name} with args {args!r} and kwargs {kwargs!r}")
+        error.add_note(f"in {subject}")
+        vars(error).setdefault("_subject", subject)
         raise
 
 
+def subject_of(error: Exception) -> str:
+    return str(vars(error).get("_subject", ""))
+
+
 def assert_same_results(case: Case, found: Outcome, expected: Outcome, exact: bool) -> None:
-    assert_same(arrays_of(found.call), arrays_of(expected.call), exact=exact)
+    with about("the arguments after the call"):
+        assert_same(arrays_of(found.call), arrays_of(expected.call), exact=exact)
     values = not case.unset and (exact or case.invariant is None)
     assert_same(found.returned, expected.returned, exact=exact, values=values)
     if case.invariant is not None and not exact:
@@ -146,27 +172,33 @@ def check_forms(
 
 def compare_forms(case: Case, device: str, dtypes: Sequence[str], seeds: int) -> int:
     """The same for a caller that has other samples to try. Returns how many calls were valid."""
-    forms = case.forms
-    assert forms is not None, f"core::{case.name} is not structured"
+    return each_call(case, dtypes, seeds, lambda sample: forms_agree(sample, device))
 
-    def check(sample: Sample) -> bool:
-        if run(case.op, on_device(sample(), "cpu")).error is not None:
-            return False
-        expected = run(case.op, on_device(sample(), device))
-        if expected.error is not None:
-            return False
-        results = leaves_of(expected.returned)
-        names = [argument.name for argument in forms.out.schema.arguments if argument.is_out]
-        for resized in (False, True):
+
+def forms_agree(sample: Sample, device: str) -> bool:
+    """The same for one call. False if it is not valid."""
+    case, forms = sample.case, sample.case.forms
+    assert forms is not None, f"core::{case.name} is not structured"
+    if run(case.op, on_device(sample(), "cpu")).error is not None:
+        return False
+    expected = run(case.op, on_device(sample(), device))
+    if expected.error is not None:
+        return False
+    results = leaves_of(expected.returned)
+    names = [argument.name for argument in forms.out.schema.arguments if argument.is_out]
+    for resized in (False, True):
+        with about("the out= form"):
             outs = [
                 td.empty(0 if resized else x.shape, dtype=x.dtype, device=device) for x in results
             ]
             args, kwargs = on_device(sample(), device)
             found = run(forms.out, Call(args, kwargs | dict(zip(names, outs, strict=True))))
             assert_same_refusal(found, expected)
-            assert all(x is y for x, y in zip(leaves_of(found.returned), outs, strict=True))
+            pairs = zip(leaves_of(found.returned), outs, strict=True)
+            assert all(x is y for x, y in pairs), "it returns another tensor than `out`"
             assert_same(outs, results)
-        for inplace in forms.others[1:]:
+    for inplace in forms.others[1:]:
+        with about("the in-place form"):
             found = run(inplace, on_device(sample(), device))
             target = found.call.args[0]
             if isinstance(target, td.Tensor) and (target.shape, target.dtype) == (
@@ -175,9 +207,7 @@ def compare_forms(case: Case, device: str, dtypes: Sequence[str], seeds: int) ->
             ):
                 assert_same_refusal(found, expected)
                 assert_same(target, results[0])
-        return True
-
-    return each_call(case, dtypes, seeds, check)
+    return True
 
 
 def as_function(case: Case, call: Call) -> tuple[Callable[..., list[Any]], tuple[Any, ...]]:

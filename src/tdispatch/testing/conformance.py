@@ -2,69 +2,70 @@
 
 import argparse
 import fnmatch
+import shlex
+import textwrap
 import traceback
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 import tdispatch as td
 from tdispatch._core.base.dtypes import NAMES
-from tdispatch.errors import MissingDtypeError
 from tdispatch.testing.backend_checks import (
-    CLEAR_REFUSALS,
+    check_forms_on_backend,
     check_gradients_on_backend,
     check_on_backend,
 )
 from tdispatch.testing.cases import built_in_names, case_for
-from tdispatch.testing.checks import check_forms, compare_forms
+from tdispatch.testing.refusals import NO_DTYPE, Cause, cause_of, is_dtype_not_held, most_telling
+from tdispatch.testing.reports import Finding, failure, first_sentence, summary
+from tdispatch.testing.reports import Verdict as Verdict
 from tdispatch.testing.samples import Case
 
 
-class Verdict(NamedTuple):
-    """An operator is refused if any call of it is, and has failed if any other is wrong."""
-
-    name: str
-    status: Literal["passed", "refused", "failed"]
-    detail: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.status:8}{self.name}{': ' * bool(self.detail)}{self.detail}"
-
-
 def dtypes_on(device: str) -> list[str]:
-    """The dtypes that a device can hold."""
+    """The dtypes that a device can hold, in a vector or else in a matrix."""
+    refusals = []
 
-    def holds(dtype: str) -> bool:
+    def holds(dtype: str, shape: tuple[int, ...]) -> bool:
         try:
-            td.asarray(np.zeros(1, dtype), device=device).to_device("cpu")
-        except MissingDtypeError:
+            td.asarray(np.zeros(shape, dtype), device=device).to_device("cpu")
+        except Exception as error:
+            if not is_dtype_not_held(error):
+                raise
+            refusals.append(error)
             return False
         return True
 
-    return list(filter(holds, NAMES))
+    held = [dtype for dtype in NAMES if holds(dtype, (1,)) or holds(dtype, (1, 1))]
+    if not held:
+        raise refusals[0]
+    return held
 
 
 def judge(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Verdict:
     """Check values, dtypes, errors, views, gradients, and the `out=` and in-place forms."""
+    return _examine(name, device, dtypes, seeds).verdict
+
+
+def _examine(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Finding:
     refusals: list[Exception] = []
     try:
         with warnings.catch_warnings(action="ignore"):
             valid = _check(case_for(name), device, dtypes, seeds, refusals)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "scipy":
-            return Verdict(name, "refused", str(error).partition(". ")[0])
-        lines = "".join(traceback.format_exception(error)).rstrip().splitlines()
-        return Verdict(name, "failed", "\n    ".join([type(error).__name__, *lines]))
+            return Finding(Verdict(name, "refused", first_sentence(error)), Cause("without SciPy"))
+        return failure(name, error, seeds)
     if refusals:
         extent = f"{len(refusals)} calls, and {valid} others are right: " if valid else ""
-        return Verdict(name, "refused", extent + str(refusals[0]).partition(". ")[0])
+        detail = extent + first_sentence(most_telling(refusals))
+        return Finding(Verdict(name, "refused", detail), cause_of(refusals, valid))
     if not valid:
-        return Verdict(name, "refused", "it needs a dtype that the device lacks")
-    return Verdict(name, "passed")
+        return Finding(Verdict(name, "refused", "it needs a dtype that the device lacks"), NO_DTYPE)
+    return Finding(Verdict(name, "passed"))
 
 
 def _check(
@@ -81,12 +82,11 @@ def _check(
     widest = [[d for d in dtypes if d.startswith(kind)][-1:] for kind in ("float", "complex")]
     smooth = [dtype for found in widest for dtype in found if dtype != "float16"]
     check_gradients_on_backend(case, device, smooth, (seeds + 1) // 2, refusals, held)
-    if case.forms and not refusals:
-        try:
-            if not compare_forms(case, device, widest[0] or dtypes[:1], (seeds + 1) // 2):
-                check_forms(case, device, dtypes, seeds)
-        except CLEAR_REFUSALS as refusal:
-            refusals.append(refusal)
+    if case.forms:
+        tried = check_forms_on_backend(
+            case, device, widest[0] or dtypes[:1], (seeds + 1) // 2, refusals
+        ) or check_forms_on_backend(case, device, dtypes, seeds, refusals)
+        assert tried or refusals, "no sample is a valid call of its out= and in-place forms"
     return valid
 
 
@@ -99,12 +99,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--only", metavar="NAME", nargs="+", default=["*"], help="operators; * is a wildcard")
     add("--dtypes", metavar="DTYPE", nargs="+", choices=NAMES, help="default: all that it holds")
     add("--seeds", metavar="N", type=int, default=4, help="calls for each dtype (default: 4)")
+    add("--traceback", action="store_true", help="show each failure in full, with its values")
     options = parser.parse_args(arguments)
     try:
         for module in options.modules or ():
             import_module(module)
         held = dtypes_on(options.device)
-    except (ImportError, TypeError, ValueError) as error:
+    except (ImportError, NotImplementedError, TypeError, ValueError) as error:
         parser.error(str(error))
     dtypes = [dtype for dtype in held if dtype in (options.dtypes or held)]
     known = built_in_names()
@@ -113,12 +114,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.error(f"no built-in is named {pattern}")
     if options.seeds < 1 or not dtypes:
         parser.error(f"there is nothing to run: it needs a seed, and a dtype of {', '.join(held)}")
-    counts: Counter[str] = Counter()
+    findings = []
     for name in known:
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in options.only):
-            verdict = judge(name, options.device, dtypes, options.seeds)
-            counts[verdict.status] += 1
-            print(verdict, flush=True)
-    totals = ", ".join(f"{counts[status]} {status}" for status in ("passed", "refused", "failed"))
-    print(f"{options.device}: {totals}, in {', '.join(dtypes)}")
-    return int(counts["failed"] > 0)
+            findings.append(finding := _examine(name, options.device, dtypes, options.seeds))
+            print(finding.verdict, flush=True)
+            if options.traceback and finding.error is not None:
+                print(textwrap.indent("".join(traceback.format_exception(finding.error)), "    "))
+    lacked = [dtype for dtype in options.dtypes or NAMES if dtype not in held]
+    imports = [word for module in options.modules or () for word in ("--import", module)]
+    run = f"{parser.prog} {shlex.join([options.device, *imports])}"
+    print(*summary(findings, options.device, dtypes, lacked, run), sep="\n")
+    return int(any(finding.verdict.status == "failed" for finding in findings))

@@ -20,13 +20,15 @@ class Outcome(NamedTuple):
     warned: set[type[Warning]]
 
 
-def run(fn: Callable[..., Any], call: Call) -> Outcome:
+def run(
+    fn: Callable[..., Any], call: Call, catching: tuple[type[Exception], ...] = REFUSALS
+) -> Outcome:
     returned, error = None, None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             returned = fn(*call.args, **call.kwargs)
-        except REFUSALS as refusal:
+        except catching as refusal:
             error = refusal
     return Outcome(call, returned, error, {warning.category for warning in caught})
 
@@ -80,17 +82,31 @@ def assert_same(found: Any, expected: Any, *, exact: bool = False, values: bool 
         one, other = (x if isinstance(x, td.Tensor) else np.asarray(x) for x in (one, other))
         assert one.shape == other.shape, f"shape {one.shape}, expected {other.shape}"
         assert one.dtype == other.dtype, f"dtype {one.dtype}, expected {other.dtype}"
-        if values and (exact or one.dtype.kind not in "fc"):
-            np.testing.assert_array_equal(to_numpy(one), to_numpy(other))
-        elif values:
-            _assert_close(to_numpy(one), to_numpy(other))
+        if values:
+            _assert_values(to_numpy(one), to_numpy(other), exact or one.dtype.kind not in "fc")
 
 
-def _assert_close(found: Any, expected: Any) -> None:
+def _assert_values(found: Any, expected: Any, exact: bool) -> None:
+    wrong = _unequal(found, expected) if exact else _far_apart(found, expected)
+    if wrong.any():
+        first = tuple(np.argwhere(wrong)[0].tolist())
+        values = f"{found[first]!s}, expected {expected[first]!s}"
+        extent = f"{wrong.sum()} of {wrong.size} elements differ: {list(first)} is"
+        error = AssertionError(f"{extent if found.ndim else 'the value is'} {values}")
+        error.add_note(f"found {found!r}\nexpected {expected!r}")
+        raise error
+
+
+def _unequal(found: Any, expected: Any) -> Any:
+    return (found != expected) & ((found == found) | (expected == expected))
+
+
+def _far_apart(found: Any, expected: Any) -> Any:
     tolerance = float(np.finfo(expected.dtype).eps) ** 0.55
     finite = np.isfinite(expected)
-    if expected.dtype.kind == "c":  # libraries differ on the parts of a complex infinity
-        np.testing.assert_array_equal(np.isfinite(found), finite)
-        found, expected, finite = found[finite], expected[finite], finite[finite]
     scale = float(np.max(np.abs(expected[finite].astype(complex)), initial=1))
-    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance * scale)
+    with np.errstate(all="ignore"):
+        close = np.isclose(found, expected, tolerance, tolerance * scale, equal_nan=True)
+    if expected.dtype.kind == "c":  # libraries differ on the parts of a complex infinity
+        close = close | ~finite
+    return ~close | (np.isfinite(found) != finite)
