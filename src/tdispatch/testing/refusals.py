@@ -73,7 +73,7 @@ def cause_of(refusals: Sequence[Exception], valid: int) -> Cause:
         return Cause("for arrays that the device can't hold")
     if not any(isinstance(refusal, NotImplementedError) for refusal in own):
         return NO_DTYPE
-    if not valid and not all(isinstance(refusal, MissingDtypeError) for refusal in own):
+    if not valid and not any(refusal.__cause__ for refusal in own):  # no library has had a say
         return Cause("with no kernel, or no function in the library")
     plain = [refusal for refusal in own if not subject_of(refusal)]
     if not plain:
