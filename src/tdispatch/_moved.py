@@ -7,7 +7,7 @@ from tdispatch._core.autograd import formulas, leaves
 from tdispatch._core.base import context, keys
 from tdispatch._core.calls import result_specs
 from tdispatch._core.protocols import export
-from tdispatch.library import register_functions
+from tdispatch.library import entries, register_functions, shown_entries
 
 # `pickle` imports `tdispatch` on its way to any of them, and then finds it here.
 sys.modules.update(
@@ -22,3 +22,4 @@ sys.modules.update(
         "tdispatch.library.functions": register_functions,
     }
 )
+vars(entries).update(KernelInfo=shown_entries.KernelInfo, ShownEntry=shown_entries.ShownEntry)

@@ -110,7 +110,7 @@ def test_one_native_kernel_fills_every_form_of_a_structured_operator(lib, c):
 
 def test_another_dtype_is_refused_and_not_misread(lib, c):
     lib.impl("scale", native(c.scale, SCALE), "CPU")
-    with pytest.raises(TypeError, match="takes float64 for 'x', got float32"):
+    with pytest.raises(TypeError, match=r"x is float32:\n.* takes \(Tensor\[float64\], "):
         td.ops.native.scale(td.ones(3, dtype=td.float32))
 
 
