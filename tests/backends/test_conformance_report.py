@@ -89,7 +89,7 @@ def test_a_dtype_that_a_function_lacks_is_refused_and_grouped(capsys, error):
         with pytest.raises(td.MissingKernelError, match=wanted) as raised:
             td.abs(td.ones(2, "uint16", device="toy"))
     assert isinstance(raised.value, error)
-    assert re.match(r"refused abs: 8 calls, and 4 others are right: .* in uint16$", lines[0])
+    assert re.match(r"refused abs: in 8 of 12 calls: .* in uint16$", lines[0])
     assert lines[-2] == "Refused in calls with uint16, uint32 (2): abs, max"
 
 

@@ -68,7 +68,7 @@ def check_on_backend(
         places = {x.device for x in arrays_of((found.call, found.returned))}
         if len(places) == 1:
             _assert_same_writes(found, expected)
-        else:
+        elif not any(place.backend.mixes_with_cpu for place in places):  # results may be on either
             assert _names_a_device(case) or not arrays_of(call), f"the tensors are on {places}"
         return True
 

@@ -60,7 +60,7 @@ def _examine(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Findi
             return Finding(Verdict(name, "refused", first_sentence(error)), Cause("without SciPy"))
         return failure(name, error, seeds)
     if refusals:
-        extent = f"{len(refusals)} calls, and {valid} others are right: " if valid else ""
+        extent = f"in {len(refusals)} of {len(refusals) + valid} calls: " if valid else ""
         detail = extent + first_sentence(most_telling(refusals))
         return Finding(Verdict(name, "refused", detail), cause_of(refusals, valid))
     if not valid:

@@ -14,6 +14,7 @@ import tdispatch as td
 from tdispatch import sparse
 from tdispatch.backends.sparse import factors
 from tdispatch.errors import MissingDtypeError
+from tdispatch.testing import conformance
 
 VALUES = np.array([[2.0, 0, 1], [0, 3, 0], [4, 0, 5]])
 V = np.array([1.0, 2, 3])
@@ -268,3 +269,9 @@ def test_a_kernel_from_before_the_backend_shadows_its_own():
         A = td.asarray(sp.csr_array(VALUES))
         assert (-A).tolist() == (5 * VALUES).tolist()
         assert (-A.astype(td.float32)).tolist() == (-VALUES).tolist()
+
+
+def test_the_conformance_suite_takes_results_on_the_cpu_and_finds_no_failure(capsys):
+    names = ["add", "einsum", "matmul", "mean", "multiply", "permute_dims", "sum", "zeros"]
+    assert conformance.main(["sparse", "--dtypes", "bool", "float64", "--only", *names]) == 0
+    assert "refused sum: in " in capsys.readouterr().out  # so some of its calls were right

@@ -48,8 +48,9 @@ def transfer(x: Tensor, device: Device) -> Any:
 
 
 def zeros(shape: tuple[int, ...], dtype: Any, *, device: Device) -> Any:
+    core.zeros(shape, dtype, device="meta")  # for its errors
     if len(shape) < 2:
-        raise TypeError(f"a sparse tensor is a matrix, and can't have shape {shape}")
+        raise refusal("zeros", f"makes a sparse tensor only as a matrix, not of shape {shape}")
     pattern = scipy.sparse.csr_array(shape[-2:], dtype=bool)
     return arrays.joined(pattern, np.zeros((*shape[:-2], 0), dtype))
 
