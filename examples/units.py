@@ -40,8 +40,8 @@ class Quantity:
 
 
 PRODUCTS = {"multiply": 1, "matmul": 1, "divide": -1}
-ALIKE = {"add", "subtract", "maximum", "minimum"}
-KEEPING = {"sum", "mean", "negative", "abs", "getitem", "reshape", "permute_dims", "broadcast_to"}
+ALIKE = {"add", "subtract"}
+KEEPING = {"sum", "mean", "negative", "getitem", "reshape", "permute_dims", "broadcast_to"}
 
 
 def with_units(op: Any, *args: Any, **kwargs: Any) -> Any:

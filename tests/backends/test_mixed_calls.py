@@ -280,3 +280,34 @@ def test_a_device_type_is_one_backends_alone():
             td.register_backend("Short", array_type=type("Other", (), {}))
     with pytest.raises(td.RegistrationError, match="device type is small"):
         td.register_backend("Long", array_type=Tagged, device_type="a:0")
+
+
+def test_one_examples_values_never_decide_anothers_metadata():
+    scaled = td.register_backend(
+        "Scaled",
+        array_type=Tagged,
+        from_host=lambda x: Tagged(np.rint(x / x.max()) * x.max(), x.max()),
+        to_host=lambda x: x.values,
+        mixes_with_cpu=True,
+        metadata=lambda x: x.tag,
+    )
+    with scaled, pytest.raises(td.MissingKernelError, match="core::stack"):
+        td.vmap(lambda x: x.to_device("scaled").to_device("cpu"))(td.asarray([[1.0], [0.001]]))
+
+
+@pytest.mark.parametrize("index", [[2, 0, 2], [True, False, True]])
+def test_a_cpu_tensor_has_its_gradient_through_an_index_of_the_backend(index):
+    kind = type(array_api_strict.asarray(0))
+    expected = td.grad(lambda x: td.sum(x[index] ** 2))(np.arange(3.0))
+    with td.register_backend("Strict", array_type=kind, xp=array_api_strict, mixes_with_cpu=True):
+        found = td.grad(lambda x: td.sum(x[td.asarray(index, device="strict")] ** 2))(
+            td.arange(3.0)
+        )
+        assert (found.device, found.tolist()) == ("cpu", expected.tolist())
+
+
+def test_a_gradient_through_an_index_names_the_kernels_that_it_needs(lib):
+    with pytest.raises(
+        td.AutogradError, match="kernels of zeros, add_ and scatter_add_ for Tagged"
+    ):
+        td.grad(lambda t: t[0] * t[1])(tagged([2, 4]))

@@ -24,5 +24,5 @@ print(td.backends.available())
 td.zeros(1, device="cuda")
 """
     done = python("-c", program, CUDA_VISIBLE_DEVICES="")
-    assert done.stdout.strip() == "['cpu', 'meta']"
+    assert done.stdout.strip() == "['cpu', 'meta', 'sparse']"
     assert "CuPy is installed, but finds no GPU" in done.stderr.splitlines()[-1]

@@ -10,6 +10,7 @@ from tdispatch._core.autograd import leaves
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.autograd.gradient_devices import restricted
 from tdispatch.autograd.passes import grad, recorded_copy
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
@@ -261,5 +262,5 @@ def _as_reals(tensor: Tensor) -> Vector:
 def _like(tensor: Tensor, reals: Vector) -> Tensor:
     values = reals.view(complex) if tensor.dtype.kind == "c" else reals
     values = values.reshape(tensor.shape).astype(tensor.dtype)
-    like: Tensor = ops.core.asarray(values, device=tensor.device)
-    return like
+    device = None if tensor.device.backend.restrict else tensor.device
+    return restricted(ops.core.asarray(values, device=device), tensor)

@@ -1,6 +1,8 @@
-"""Where the gradients that no formula gives are made: seeds, and zeros."""
+"""The gradients that no formula gives, seeds and zeros: where they are, and what they hold."""
 
+from tdispatch._core.base.context import GradMode
 from tdispatch._core.base.keys import Device, as_device
+from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.entries import Resolver
 from tdispatch.library.namespaces import ops
 
@@ -14,3 +16,13 @@ def gradient_device(device: Device) -> Device:
         return device
     zeros = Resolver(ops.core.zeros.default).at_backend(device.backend.name)
     return device if zeros.origin == "kernel" else as_device(None)
+
+
+def restricted(given: Tensor, like: Tensor) -> Tensor:
+    """Only what `like` can vary in, as a sparse tensor does in its stored entries."""
+    restrict = like.device.backend.restrict
+    if restrict is None:
+        return given
+    with GradMode(True, force=True):  # the pass may be recorded, whatever the mode is now
+        found: Tensor = restrict(given, like.detach())
+    return found

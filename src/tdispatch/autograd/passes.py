@@ -14,7 +14,7 @@ from tdispatch._core.base.locking import locked
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors.batched import any_level_runs, level_of, levels_of
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.autograd.gradient_devices import gradient_device
+from tdispatch.autograd.gradient_devices import gradient_device, restricted
 from tdispatch.errors import AutogradError
 from tdispatch.library.namespaces import ops
 
@@ -178,7 +178,7 @@ def _seed(output: Tensor, given: Any) -> Tensor:
                 "Sum it, or pass its gradient"
             )
         one = leaves.unit_gradient(output)
-        return one.reshape(output.shape) if output.ndim else one
+        return restricted(one.reshape(output.shape), output) if output.ndim else one
     seed: Tensor = given
     if not isinstance(given, Tensor):
         is_number = isinstance(given, int | float | complex)
@@ -191,4 +191,4 @@ def _seed(output: Tensor, given: Any) -> Tensor:
         )
     if seed.dtype.kind == "c" and output.dtype.kind != "c":
         raise AutogradError(f"the gradient is {seed.dtype}, for a real output")
-    return seed
+    return restricted(seed, output)

@@ -10,6 +10,7 @@ from tdispatch._core.base.keys import can_hold_gradient
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import linear_maps
+from tdispatch.autograd.gradient_devices import restricted
 from tdispatch.autograd.linear_maps import LinearMap
 from tdispatch.autograd.recorded_calls import Function, RecordedCall
 from tdispatch.library.namespaces import ops
@@ -121,4 +122,4 @@ def _vector(call: RecordedCall, place: str, given: Any, like: Tensor, what: str)
         )
     if vector.dtype.kind == "c" and like.dtype.kind != "c":
         raise TypeError(f"{place} is {vector.dtype}, for a real {what}. Make the {what} complex")
-    return ops.core.astype(vector, like.dtype, copy=type(given) is not Tensor)
+    return restricted(ops.core.astype(vector, like.dtype, copy=type(given) is not Tensor), like)

@@ -168,14 +168,14 @@ class RecordedCall:
         )
 
     def export(self, tensor: Any, keeps_graph: bool = False) -> Any:
-        """Arrays in, arrays out, unless a gradient or an example would be lost by that."""
+        """Arrays in, arrays out, unless that would lose a gradient, an example or metadata."""
         if self.nested or keeps_graph or type(tensor) is not Tensor:
             return tensor
         tensor = leaves.detach(tensor)
         for level in batched.levels_of(tensor):
             if level not in batched.varying_levels(tensor):
                 tensor = ops.core.copy(batched.absorbed(tensor, (level,))[0])
-        if self.got_tensors or batched.level_of(tensor):
+        if self.got_tensors or batched.level_of(tensor) or tensor.device.backend.mixes_with_cpu:
             return tensor
         tensor = ops.core.to_device(tensor, "cpu")
         is_traced = self.stand_in is not None and self.stand_in._is_traced()

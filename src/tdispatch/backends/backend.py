@@ -63,6 +63,7 @@ class Backend:
     - `metadata(array)`: what `x.metadata` gives, such as a unit or a scale.
     - `device_type`: by default its name in lower case.
     - `normalize(array)`: the array that a tensor holds for this one, where there are many forms.
+    - `restrict(tensor, like)`: the part of a given gradient that `like` can have, on tensors.
     - `explicit`: its arrays become tensors only by `asarray` or as an operator's arguments.
     - `way_out`: what the error for a missing kernel advises, after "or".
     """
@@ -94,11 +95,12 @@ class Backend:
         metadata: Callable[[Array], Any] | None = None,
         device_type: str | None = None,
         normalize: Callable[[Array], Array] | None = None,
+        restrict: Callable[[Any, Any], Any] | None = None,
         explicit: bool = False,
         way_out: str = "",
     ) -> None:
         self.name, self.type, self.array_type = name, device_type or name.lower(), array_type
-        self.mixes_with_cpu, self.metadata = mixes_with_cpu, metadata
+        self.mixes_with_cpu, self.metadata, self.restrict = mixes_with_cpu, metadata, restrict
         self.normalize, self.explicit, self.way_out = normalize, explicit, way_out
         self.xp, self.overrides, self.fallback = xp, dict(overrides or {}), fallback
         self._from_host, self._to_host = from_host, to_host

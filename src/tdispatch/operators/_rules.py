@@ -119,7 +119,7 @@ def operand(value: Any, like: Tensor | None, mark: str = "") -> Any:
     is_number = isinstance(value, int | float | complex)
     if isinstance(value, list | tuple | range) or (is_number and not mark):
         made = core.asarray(value)
-        if like is None or made.device is like.device:
+        if like is None or made.device is like.device or like.device.backend.mixes_with_cpu:
             return made
         return made.to_device(like.device) if made.device == "cpu" and _is_data(value) else made
     return value

@@ -13,6 +13,7 @@ from tdispatch._core.base.nested_lists import first_array, pinned
 from tdispatch._core.base.observers import StandIn
 from tdispatch._core.cpu import conversion as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
+from tdispatch._core.layers.batches import Batch
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
@@ -48,10 +49,17 @@ def _transfer_gradient(grad: Tensor, x_device: Device) -> Any:
     return grad if stays else core.transfer(grad, x_device)
 
 
+def _batched_transfer(batch: Batch, x: Tensor, device: Device) -> Any:
+    """Metadata may be taken from all the values, as a scale is, so each example gets its own."""
+    if device.backend.metadata is None or batch.is_uniform or not batch.size:
+        return core.transfer(batch.of(x), device)
+    return core.stack([core.transfer(example, device) for example in batch.of(x)])
+
+
 @composite(
     "transfer(Tensor x, Device device) -> Tensor",
     derivative={"x": _transfer_gradient},
-    batching=BROADCASTING,
+    batching=_batched_transfer,
 )
 def transfer(x: Tensor, device: Device) -> Tensor:
     """A copy of x on another device."""

@@ -170,9 +170,16 @@ def _winners_derivative(grad: Tensor, indices: tuple[Tensor, ...], value_shape: 
 
 def scattered(grad: Tensor, indices: tuple[Tensor, ...], view: Function | None = None) -> Addend:
     """The gradient of a tensor from that of a gather from it, or from `view` of it."""
-    if view is None:
-        return Addend(lambda total: scatter_add_(total, indices, grad), indices)
-    return Addend(lambda total: scatter_add_(view(total), indices, grad), indices)
+
+    def add_to(total: Tensor) -> None:
+        target = total if view is None else view(total)
+        if total.device == "cpu" and any(i.device is not total.device for i in indices):
+            # Only the indices took the gather to a backend that mixes with the CPU.
+            scatter_add_(target, [i.to_device("cpu") for i in indices], grad.to_device("cpu"))
+        else:
+            scatter_add_(target, indices, grad)
+
+    return Addend(add_to, indices)
 
 
 def _selecting(batch: Batch, x: Any, indices: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...], int]:

@@ -275,3 +275,85 @@ def test_the_conformance_suite_takes_results_on_the_cpu_and_finds_no_failure(cap
     names = ["add", "einsum", "matmul", "mean", "multiply", "permute_dims", "sum", "zeros"]
     assert conformance.main(["sparse", "--dtypes", "bool", "float64", "--only", *names]) == 0
     assert "refused sum: in " in capsys.readouterr().out  # so some of its calls were right
+
+
+def test_indices_of_entries_may_be_any_tensors():
+    def total(values, indices):
+        return (sparse.from_entries(values, (indices, indices), (3, 3)) @ V).sum()
+
+    assert total(td.ones(3), td.arange(3)) == 6
+    assert td.grad(td.checkpoint(total))(np.ones(3), np.arange(3)).tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("seed", [np.ones((3, 3)), sp.csr_array(np.ones((3, 3)))])
+@pytest.mark.parametrize("through", [lambda A: A, lambda A: A.T.T, td.Tensor.copy])
+def test_only_the_stored_entries_of_a_given_gradient_count(A, through, seed):
+    x = td.asarray(VALUES, requires_grad=True)
+    through(x.to_device("sparse")).backward(seed)
+    through(A.requires_grad_()).backward(seed)
+    pulled, pushed = td.vjp(through, A)[1](seed)[0], td.jvp(through, (A,), (seed,))[1]
+    for found in (x.grad, A.grad, pulled, pushed):
+        assert found.tolist() == (VALUES != 0).tolist()
+    assert A.grad.metadata == A.metadata
+
+
+def test_a_given_gradient_keeps_its_history_whatever_the_mode(A):
+    seed, result = td.ones((3, 3)).requires_grad_(), A.requires_grad_() * 2
+    with td.no_grad():
+        (grad,) = td.autograd.grad(result, A, seed, create_graph=True)
+    assert td.autograd.grad(grad.sum(), seed)[0].tolist() == (2 * (VALUES != 0)).tolist()
+
+
+def test_gradcheck_moves_only_the_stored_entries(A):
+    for fn in (lambda A: td.linalg.solve(A, V), lambda A: A @ A.T):
+        assert td.autograd.gradcheck(fn, A.requires_grad_())
+        assert td.autograd.gradgradcheck(fn, A)
+    assert not td.autograd.gradcheck(lambda A: A * A.detach(), A, raise_exception=False)
+
+
+def test_a_long_line_keeps_its_digits_in_single_precision():
+    row = td.asarray(sp.csr_array(np.full((1, 300_000), 0.1, "float32")))
+    for found in (row.sum(axis=1), row.T.sum(axis=0), row.mean(axis=1) * 300_000):
+        assert (found.dtype, found.item()) == (td.float32, pytest.approx(30_000, rel=1e-6))
+
+
+def test_a_transform_of_numbers_leaves_a_sparse_result_sparse(A):
+    aux = td.grad(lambda s: (s * s, A * s), has_aux=True)(2.0)[1]
+    for found in (aux, *td.jvp(lambda s: A * s, (2.0,), (2.0,)), td.vjp(lambda s: A * s, 2.0)[0]):
+        assert (found.device, found.tolist()) == ("sparse", (2 * VALUES).tolist())
+
+
+def test_an_elementwise_product_has_the_entries_that_both_have():
+    A, B = (td.asarray(sp.csr_array(x)) for x in ([[np.inf, 1], [0, 1]], [[0, 2.0], [1, 0]]))
+    for found in (A * B, B * A):
+        assert (found.tolist(), found.metadata.nnz) == ([[0, 2], [0, 0]], 1)
+
+
+def test_whole_matrices_are_assigned_within_the_pattern(A):
+    stack = td.stack([A, A, A])
+    stack[0] *= 2
+    stack[1] = sp.eye_array(3)
+    for value in (sp.csr_array(np.ones((3, 3))), VALUES, 1.0, sp.eye_array(2)):
+        with pytest.raises(ValueError, match="would change which entries"):
+            stack[2] = value
+    assert stack.tolist() == [(2 * VALUES).tolist(), np.eye(3).tolist(), VALUES.tolist()]
+    with pytest.raises(td.AutogradError, match="can't record a write"):
+        stack[2] = A.requires_grad_()
+
+
+def test_a_list_is_a_dense_operand(A):
+    for found in (A @ V.tolist(), np.matmul(A, V.tolist()), (A * V.tolist()).sum(axis=1)):
+        assert (found.device, found.tolist()) == ("cpu", (VALUES @ V).tolist())
+    assert np.multiply(A, 2).tolist() == (2 * VALUES).tolist()
+
+
+def test_examples_are_matrices_of_one_pattern_and_never_rows(A):
+    mapped = td.vmap(lambda x: x.to_device("sparse") @ V)
+    assert mapped(td.asarray([VALUES, -VALUES])).tolist() == [[5, 6, 19], [-5, -6, -19]]
+    assert td.asarray([VALUES, -VALUES], device="sparse")[1].tolist() == (-VALUES).tolist()
+    with pytest.raises(td.MissingKernelError, match="one pattern"):
+        mapped(td.asarray([VALUES, np.eye(3)]))
+    with pytest.raises(TypeError, match="one pattern"):
+        td.asarray([VALUES, np.eye(3)], device="sparse")
+    with pytest.raises(td.MissingKernelError, match="rows of a sparse matrix"):
+        td.vmap(sparse.values)(A)

@@ -9,7 +9,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.base.messages import describe
+from tdispatch._core.base.messages import describe, no_zeros_error
 from tdispatch._core.tensors.batched import merged, under_only
 from tdispatch.errors import AutogradError
 
@@ -24,7 +24,7 @@ from tdispatch._core.autograd.gradient_fitting cimport (
 from tdispatch._core.autograd.graph cimport BUNDLE, ONE, Addend, Edited, Leaf, Node, Pass
 from tdispatch._core.base.capi cimport steal
 from tdispatch._core.base.context cimport State, current, enter, leave
-from tdispatch._core.base.keys cimport device_id
+from tdispatch._core.base.keys cimport device_id, device_of, mixes_with_cpu
 from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.tensors.batched cimport levels_of, levels_running, running_levels
 from tdispatch._core.tensors.tensor cimport Tensor, alias, is_batched, on_cpu, requires_grad
@@ -197,7 +197,12 @@ cdef class Backward(Pass):
             terms = most_repeats(addend.indices, slot.node.code, lender is slot)
         lender.roundings = max(lender.roundings, self.passed_on)
         cdef Tensor total = lender.writable(terms, lender is not slot)
-        addend.add_to(total if lender is slot else self.window_of(slot, lender, terms))
+        try:
+            addend.add_to(total if lender is slot else self.window_of(slot, lender, terms))
+        except ValueError as error:
+            if mixes_with_cpu(slot.node.device) and on_cpu(total):
+                raise no_zeros_error(device_of(slot.node.device)) from error
+            raise
         return 0
 
     cdef inline Slot lender_of(self, Slot slot):

@@ -163,3 +163,10 @@ def two_devices_error(op: str, name: str, device: Any, other_name: str, other: A
         f"{op} expects its tensors on one device, but '{name}' is on {device} and "
         f"'{other_name}' is on {other}. Move one with .to_device(...)"
     )
+
+
+def no_zeros_error(device: Any) -> AutogradError:
+    return AutogradError(
+        f"the gradient through an index is added into zeros, which {device} can't make. Register "
+        f"kernels of zeros, add_ and scatter_add_ for {device.backend.name}, or index on the CPU"
+    )

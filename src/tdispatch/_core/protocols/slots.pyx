@@ -73,7 +73,8 @@ cdef object as_operand(int slot, object value, object other):
     if isinstance(value, (cnp.ndarray, cnp.generic, int, float, complex, StandIn)):
         return value
     if isinstance(value, (list, tuple, range)):
-        return upcalls.asarray(value, device=other.device)
+        stays = other.device.backend.mixes_with_cpu
+        return upcalls.asarray(value, device=None if stays else other.device)
     backend = upcalls.find_backend(value)
     if backend is None or (backend.explicit and is_left_to_library(slot, other)):
         return NotImplemented

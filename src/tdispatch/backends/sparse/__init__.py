@@ -31,6 +31,7 @@ def _register() -> None:
                 to_host=arrays.to_dense,
                 transfers_copy=True,
                 normalize=arrays.normalized,
+                restrict=primitives.restricted,
                 metadata=arrays.layout_of,
                 shares_memory=arrays.share_values,
                 check_dtype=arrays.check_dtype,

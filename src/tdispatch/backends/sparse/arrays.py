@@ -74,9 +74,16 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
 
 
 def from_dense(values: Array) -> Matrix:
-    if values.ndim != 2:
-        raise TypeError(f"a sparse tensor is a matrix, and this tensor has shape {values.shape}")
-    return scipy.sparse.csr_array(values)
+    if values.ndim == 2:
+        return scipy.sparse.csr_array(values)
+    if values.ndim > 2:
+        stored, leading = values != 0, tuple(range(values.ndim - 2))
+        if (stored == (anywhere := stored.any(leading))).all():
+            return joined(scipy.sparse.csr_array(anywhere), values[..., anywhere])
+    raise TypeError(
+        "a sparse tensor is a matrix, or a stack of them with one pattern, and this tensor of "
+        f"shape {values.shape} is neither"
+    )
 
 
 def to_dense(array: Matrix | Stack) -> Array:

@@ -16,8 +16,7 @@ from tdispatch._core.base.keys import Device
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.sparse import arrays, views
 from tdispatch.backends.sparse.arrays import Stack
-from tdispatch.backends.sparse.primitives import entries_of, on_columns, own, values_of
-from tdispatch.backends.sparse.views import refusal
+from tdispatch.backends.sparse.primitives import entries_of, on_columns, own, refusal, values_of
 from tdispatch.errors import AutogradError
 from tdispatch.library import Library
 from tdispatch.library.namespaces import ops
@@ -74,10 +73,10 @@ def _check_fills(op: Any, x: Tensor, other: Tensor) -> None:
 
 
 def multiply(x1: Tensor, x2: Tensor) -> Any:
-    pattern = x2 if _is_dense(x1) else x1
-    for x in (x1, x2):
-        if not _is_dense(x):
-            _check_fills(core.multiply, x, x2 if x is x1 else x1)
+    patterns = [x for x in (x1, x2) if not _is_dense(x)]
+    for x in patterns:
+        _check_fills(core.multiply, x, x2 if x is x1 else x1)
+    pattern = patterns[0] if len(patterns) == 1 else own.intersection(x1, x2)
     return own.with_values(pattern, entries_of(x1, pattern) * entries_of(x2, pattern))
 
 
@@ -114,7 +113,10 @@ def sum(x: Tensor, axis: tuple[int, ...] | None, dtype: Any, *, keepdims: bool) 
     if len(axes) == len(leading):
         return matrices
     lines = matrices if x.ndim - 1 in axes else matrices.mT
-    return own.product(lines, core.ones((lines.shape[-1], 1), spec.dtype)).reshape(spec.shape)
+    # A product adds term after term, which in single precision would lose a long line's digits.
+    wide = np.result_type(spec.dtype, float) if spec.dtype.kind in "fc" else spec.dtype
+    sums = own.product(lines, core.ones((lines.shape[-1], 1), wide))
+    return core.astype(sums, spec.dtype, copy=False).reshape(spec.shape)
 
 
 def mean(x: Tensor, axis: tuple[int, ...] | None, dtype: Any, *, keepdims: bool) -> Any:
@@ -174,15 +176,28 @@ def solve(x1: Tensor, x2: Tensor) -> Any:
 
 def in_place(op: Any, x1: Any, x2: Any) -> None:
     """It changes the values alone, since views and SciPy's own arrays share the pattern."""
-    target = core.asarray(x1)
-    result = op(target, x2)
-    is_same = result.shape == target.shape and result.device is target.device
-    if not is_same or result.metadata.nnz > target.metadata.nnz or arrays.normalized(x1) is not x1:
+    _assign(f"{op.name}_", x1, op(core.asarray(x1), x2), "same_kind")
+
+
+def setitem(x: Any, index: Any, value: Any) -> None:
+    """Of whole matrices, which `stack[i] *= s` ends with."""
+    _assign("core::setitem", views.getitem(x, index), core.asarray(value), "unsafe", x)
+
+
+def _assign(name: str, array: Any, value: Tensor, casting: Any, whole: Any = None) -> None:
+    target, whole = core.asarray(array), array if whole is None else whole
+    if (
+        _is_dense(value)
+        or value.shape[-2:] != target.shape[-2:]
+        or value.ndim > target.ndim
+        or own.union(value, target).metadata.nnz > target.metadata.nnz
+        or arrays.normalized(whole) is not whole
+    ):
         raise ValueError(
-            f"{op.name}_ would change which entries a sparse tensor stores. "
+            f"{name} would change which entries a sparse tensor stores. "
             "Make a new one, as in A = A + B"
         )
-    np.copyto(x1.data, own.values_at(result, target).numpy(), "same_kind")
+    np.copyto(array.data, own.values_at(value, target).numpy(), casting)
 
 
 def _recorded_write(name: str, *_: Any) -> None:
@@ -214,4 +229,6 @@ def register(lib: Library) -> None:
     for name in ("add", "subtract", "multiply", "divide"):
         lib.impl(f"core::{name}_", partial(in_place, getattr(core, name)), "SparseCPU", arrays=True)
         lib.impl(f"core::{name}_", partial(_recorded_write, f"{name}_"), "AutogradSparseCPU")
+    lib.impl("core::setitem", setitem, "SparseCPU", arrays=True)
+    lib.impl("core::setitem", partial(_recorded_write, "setitem"), "AutogradSparseCPU")
     views.register(lib)

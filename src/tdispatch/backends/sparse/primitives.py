@@ -19,12 +19,19 @@ from tdispatch import library
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.sparse import arrays, factors
 from tdispatch.backends.sparse.arrays import Array, joined, parts
+from tdispatch.errors import MissingKernelError
 from tdispatch.library import Library
 from tdispatch.library.namespaces import namespace, ops
 
 NAMESPACE = "scipy_sparse"
 own: Any = namespace(NAMESPACE)
 _BLOCK = 1 << 18  # elements that a sampled product gathers at a time
+
+
+def refusal(name: str, why: str) -> MissingKernelError:
+    return MissingKernelError(
+        f"core::{name.removeprefix('core::')} {why}. Make the tensor dense with .to_device('cpu')"
+    )
 
 
 def values_of(x: Tensor) -> Any:
@@ -80,11 +87,16 @@ def _assemble(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
     pattern = arrays.normalized(scipy.sparse.coo_array((marks, (rows, columns)), shape=shape))
     if not len(rows):
         return pattern, np.zeros(0, np.int64)
-    return pattern, joined(pattern, np.arange(pattern.nnz), shares=True)[rows, columns]
+    numbers = joined(pattern, np.arange(pattern.nnz), shares=True)
+    return pattern, numbers[rows.copy(), columns.copy()]  # SciPy sets their flags
 
 
 def _union(pattern1: Any, pattern2: Any) -> Any:
     return arrays.marked(parts(pattern1)[0]) + arrays.marked(parts(pattern2)[0])
+
+
+def _intersection(pattern1: Any, pattern2: Any) -> Any:
+    return arrays.marked(parts(pattern1)[0]) * arrays.marked(parts(pattern2)[0])
 
 
 def _product(x: Any, dense: Array) -> Array:
@@ -156,6 +168,7 @@ _PRIMITIVES: dict[str, tuple[Callable[..., Any], dict[str, Any] | None]] = {
         None,
     ),
     "union(Tensor pattern1, Tensor pattern2) -> Tensor": (_union, None),
+    "intersection(Tensor pattern1, Tensor pattern2) -> Tensor": (_intersection, None),
     "product(Tensor x, Tensor dense) -> Tensor": (
         _product,
         {
@@ -198,6 +211,9 @@ _PRIMITIVES: dict[str, tuple[Callable[..., Any], dict[str, Any] | None]] = {
 
 def _batched(op: Any, _info: object, in_dims: tuple[int | None, ...], *args: Any) -> Any:
     """All of them broadcast along leading axes, so the batch becomes the first of those."""
+    for x, dim in zip(args, in_dims, strict=True):
+        if dim is not None and x.device != "cpu" and x.ndim == 2:
+            raise refusal("getitem", "can't take the rows of a sparse matrix for vmap's examples")
     leading = {
         position: x.ndim - (1 if argument.name == "values" else 2) - (dim is not None)
         for position, (argument, x, dim) in enumerate(

@@ -6,15 +6,8 @@ import numpy as np
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.sparse.arrays import joined, parts, transposed
-from tdispatch.backends.sparse.primitives import own, values_of
-from tdispatch.errors import MissingKernelError
+from tdispatch.backends.sparse.primitives import own, refusal, values_of
 from tdispatch.library import Library
-
-
-def refusal(name: str, why: str) -> MissingKernelError:
-    return MissingKernelError(
-        f"core::{name.removeprefix('core::')} {why}. Make the tensor dense with .to_device('cpu')"
-    )
 
 
 def permute_dims(x: Any, axes: tuple[int, ...] | None) -> Any:

@@ -147,7 +147,7 @@ def __getitem__(x: Tensor, index: Any) -> Any:
 def __setitem__(x: Tensor, index: Any, value: Any) -> None:
     items = _items(index)
     if isinstance(value, list | tuple | range):
-        value = core.asarray(value, x.dtype, x.device)
+        value = core.asarray(value, x.dtype, None if x.device.backend.mixes_with_cpu else x.device)
     elif not isinstance(value, Tensor | np.generic | int | float | complex):
         value = _as_value(value)
     tensors = [item for item in items if isinstance(item, Tensor)]
