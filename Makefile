@@ -34,7 +34,7 @@ interface: build .venv/dev.txt
 lint: build .venv/dev.txt
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(CYTHON)
+	@echo $(CYTHON) | PATH="$(CURDIR)/$(BIN):$$PATH" xargs -n 32 -P 4 cython-lint
 	$(BIN)/mypy
 
 # The tests on a second build, under AddressSanitizer and UndefinedBehaviorSanitizer. It needs GCC.

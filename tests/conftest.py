@@ -20,6 +20,14 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True, scope="module")
+def _frozen_again():
+    """A test that froze objects of its own has thawed pytest's with them."""
+    yield
+    if not gc.get_freeze_count():
+        pytest_collection_finish()
+
+
+@pytest.fixture(autouse=True, scope="module")
 def _without_peers(request):
     """`make test-peers` leaves them in .venv, where a test that needs one would pass unnoticed."""
     yield

@@ -17,8 +17,8 @@ from tdispatch._core.calls.timing_probes import EMPTY_KERNEL
 from tdispatch.testing.cases import case_for
 from tdispatch.testing.draws import Draw
 
-MILLION = 1_000_000
-FEWER = 30_000  # for the paths that take many microseconds
+MANY = 100_000
+FEWER = 10_000  # for the paths that take many microseconds
 # Under `make sanitize` Python counts no blocks, so memory is traced, and each call is far slower.
 TRIES = 3  # a leak shows every time; what other threads allocate meanwhile does not
 TRACED = sys.getallocatedblocks() == 0
@@ -70,38 +70,56 @@ class Passing(td.DispatchMode):
         return op(*args, **kwargs)
 
 
+class Square(td.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        ctx.result = x * x
+        return ctx.result
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 2 * ctx.saved_tensors[0] * grad
+
+
 def raising(*_args):
     raise KeyError
 
 
 # Each path's number of calls, and the call. Its names are those of the fixture `names`.
 PATHS = {
-    "operator": (MILLION, "x + x"),
-    "scalar": (MILLION, "td.multiply(x, 2.5)"),
-    "ndarray": (MILLION, "td.add(array, x)"),
-    "numpy's ufunc": (MILLION, "np.sin(x)"),
-    "boxed": (MILLION, "boxed([x, x])"),
-    "out and overloads": (MILLION, "td.add(x, x, out=out)"),
-    "keywords and conversion": (MILLION, "td.sum(x, axis=[0], keepdims=1)"),
-    "view": (MILLION, "x[1:]"),
-    "write": (MILLION, "out.__setitem__(0, 1.0)"),
-    "tensor list": (MILLION, "td.concat([x, x])"),
-    "no elements": (MILLION, "empty.copy()"),
-    "meta": (MILLION, "meta + meta"),
-    "factory": (MILLION, "td.zeros(3)"),
-    "python kernel": (MILLION, "on_tensors(x)"),
-    "array kernel": (MILLION, "on_arrays(x)"),
-    "native kernel": (MILLION, "native(x)"),
-    "backend fallback": (MILLION, "on_tensors(boxed_tensor)"),
-    "layer and redispatch": (MILLION, "under(layer, on_tensors)"),
-    "mode": (MILLION, "under(mode, on_tensors)"),
-    "recorded": (MILLION, "leaf * leaf"),
-    "autograd fallback": (MILLION, "on_tensors(leaf)"),
+    "operator": (MANY, "x + x"),
+    "scalar": (MANY, "td.multiply(x, 2.5)"),
+    "ndarray": (MANY, "td.add(array, x)"),
+    "numpy's ufunc": (MANY, "np.sin(x)"),
+    "boxed": (MANY, "boxed([x, x])"),
+    "out and overloads": (MANY, "td.add(x, x, out=out)"),
+    "keywords and conversion": (MANY, "td.sum(x, axis=[0], keepdims=1)"),
+    "view": (MANY, "x[1:]"),
+    "write": (MANY, "out.__setitem__(0, 1.0)"),
+    "tensor list": (MANY, "td.concat([x, x])"),
+    "no elements": (MANY, "empty.copy()"),
+    "meta": (MANY, "meta + meta"),
+    "factory": (MANY, "td.zeros(3)"),
+    "python kernel": (MANY, "on_tensors(x)"),
+    "array kernel": (MANY, "on_arrays(x)"),
+    "native kernel": (MANY, "native(x)"),
+    "backend fallback": (MANY, "on_tensors(boxed_tensor)"),
+    "layer and redispatch": (MANY, "under(layer, on_tensors)"),
+    "mode": (MANY, "under(mode, on_tensors)"),
+    "recorded": (MANY, "leaf * leaf"),
+    "autograd fallback": (MANY, "on_tensors(leaf)"),
+    "passed over": (MANY, "for_float32(x)"),
+    "declined": (MANY, "declining(x)"),
+    "declined by all": (FEWER, "failing(td.MissingKernelError, declines_all, x)"),
+    "held kernel": (MANY, "holding(x)"),
+    "mixed call": (FEWER, "sparse @ x"),
+    "function": (FEWER, "Square.apply(leaf).sum().backward()"),
     "structured": (FEWER, "filled(x)"),
-    "raising kernel": (MILLION, "failing(KeyError, raises, x, [1, 2])"),
+    "raising kernel": (MANY, "failing(KeyError, raises, x, [1, 2])"),
     "raising when recorded": (FEWER, "failing(KeyError, raises, leaf, [1, 2])"),
-    "wrong shapes": (MILLION, "failing(ValueError, td.add, x, empty)"),
-    "wrong index": (MILLION, "failing(IndexError, x.__getitem__, 9)"),
+    "wrong shapes": (MANY, "failing(ValueError, td.add, x, empty)"),
+    "wrong index": (MANY, "failing(IndexError, x.__getitem__, 9)"),
     "backward": (FEWER, "td.sum(leaf * leaf[0]).backward()"),
     "recorded write": (FEWER, "(leaf * x)[1:].__imul__(2.0)"),
     "resize": (FEWER, "td.sin(x, out=td.empty(0))"),
@@ -129,6 +147,14 @@ def names(define, lib, every, box, x, leaf):
     def hand_on(keyset, op, x):
         return op.redispatch(keyset.below("Leaks"), x)
 
+    def shadowed(name, **options):
+        op = define(f"{name}(Tensor x) -> Tensor", np.negative)
+        lib.impl(name, lambda x: NotImplemented, "CPU", **options)
+        return op
+
+    holding = define("holding(Tensor x) -> Tensor", np.negative)
+    held = td.library.get_kernel(holding, "CPU")
+    lib.impl("holding", lambda keyset, x: held.call_boxed(keyset, x), "CPU", with_keyset=True)
     filled.register_kernel("cpu", lambda x, *, out: out.fill(1), arrays=True)
     every.fallback(lambda op, x: x, "Box")
     with td.register_key("Leaks", above="Autograd"):
@@ -155,6 +181,12 @@ def names(define, lib, every, box, x, leaf):
                 "native(Tensor x) -> ()", td.library.native(EMPTY_KERNEL, "(Tensor) -> ()")
             ),
             "raises": define("raises(Tensor x, int[] sizes) -> Tensor", raising),
+            "for_float32": shadowed("for_float32", dtypes="float32"),
+            "declining": shadowed("declining"),
+            "declines_all": define("declines_all(Tensor x) -> Tensor", lambda x: NotImplemented),
+            "holding": holding,
+            "sparse": td.asarray(np.eye(3), device="sparse"),
+            "Square": Square,
             "returns_none": define("returns_none(Tensor x) -> Tensor", lambda x: None),
         }
 

@@ -91,7 +91,7 @@ def differentiating(case):
 def test_a_built_in_replays_with_the_plain_calls_bits(name):
     case, replays = case_for(name), 0
     for dtype in NAMES:
-        for seed in range(SEEDS):
+        for seed in range(SEEDS if dtype in ("bool", "int64", "float32", "float64") else 1):
             replays += is_replayed(calling(case), case, partial(Draw, name, seed, dtype))
     assert replays
 

@@ -28,6 +28,7 @@ DTYPES = ["f8", "f8", "f8", "f4", "f4", "c16", "c8", "f2", "i8", "i4", "u1", "?"
 SEEDS = range(40)
 # They are slow, and pass large arrays to NumPy whole.
 UNSHARED = ("fft_", "unique_", "sort", "argsort", "searchsorted", "isin", "einsum", "special_")
+UNSHARED += ("numpy_convolve",)
 
 
 @pytest.fixture(autouse=True)
