@@ -89,7 +89,9 @@ def test_a_dtype_that_a_function_lacks_is_refused_and_grouped(capsys, error):
         with pytest.raises(td.MissingKernelError, match=wanted) as raised:
             td.abs(td.ones(2, "uint16", device="toy"))
     assert isinstance(raised.value, error)
-    assert re.match(r"refused abs: in 8 of 12 calls: .* in uint16$", lines[0])
+    assert re.match(
+        r"refused abs: right in 4 of its calls, but .* in uint16 \(\w+: no such loop\)$", lines[0]
+    )
     assert lines[-2] == "Refused in calls with uint16, uint32 (2): abs, max"
 
 
@@ -121,6 +123,12 @@ def test_a_refused_dtype_does_not_excuse_a_wrong_form():
             lib.impl("abs_", lambda x: x, "Toy", arrays=False)
             verdict = judge("abs", "toy", ["int8", "float64"], 4)
     assert (verdict.status, verdict.detail.partition(",")[0]) == ("failed", "in the in-place form")
+
+
+def test_the_forms_are_tried_in_every_dtype():
+    with libraries.strict(), td.library.Library("core", "IMPL") as lib:
+        lib.impl("negative_", lambda x: x, "Toy", arrays=False, dtypes="int8")
+        assert judge("negative", "toy", ["int8", "float64"], 4).status == "failed"
 
 
 def matrices_only(dimensions, **fields):

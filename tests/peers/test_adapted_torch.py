@@ -8,6 +8,7 @@ from backends import programs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tdispatch as td
+from tdispatch.testing.conformance import judge
 
 
 def adapted(**fields):
@@ -91,3 +92,31 @@ def test_an_error_for_values_is_not_put_down_to_the_dtype():
             td.linalg.inv(moved(np.ones((2, 2))))
         with pytest.raises(RuntimeError, match=r"^Integers to negative"):
             moved(np.array([2])) ** -1
+
+
+def test_a_remainder_of_zero_has_the_divisors_sign():
+    with adapted():
+        found = moved(np.array([-4.0, 4])) % moved(np.array([2.0, -2]))
+        assert td.signbit(found).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+def test_a_batch_of_no_signals_has_a_transform(name):
+    values = np.ones((0, 8), "float32")
+    with adapted():
+        found = getattr(td.fft, name)(moved(values)).to_device("cpu")
+    assert_array_equal(found, getattr(np.fft, name)(values), strict=True)
+
+
+def test_a_half_precision_signal_may_be_longer_than_its_dtype_counts():
+    with adapted():
+        assert td.fft.ifft(moved(np.ones(70_000, "float16")))[0].item() == pytest.approx(1)
+
+
+def test_the_suite_finds_a_function_that_ignores_strides():
+    def exp(x):
+        return torch.exp(x.as_strided(x.shape, torch.empty(x.shape).stride()))
+
+    with adapted(overrides={"exp": exp}):
+        verdict = judge("exp", "torch", ["float64"], 4)
+    assert (verdict.status, "strided views" in verdict.detail) == ("failed", True)

@@ -195,3 +195,25 @@ def test_jit_does_not_replay_numbas_random_numbers(draw):
     noise = numba.njit(draw)
     with pytest.raises(td.JitError, match="draws random numbers from noise"):
         assert_replayed(lambda x: x + noise(), lambda x: x, X)
+
+
+def test_one_array_returned_twice_is_two_tensors(lib):
+    @td.library.custom_op("nb::f", schema="(Tensor x) -> (Tensor, Tensor)", lib=lib)
+    @numba.njit
+    def twice(x):
+        y = 2 * x
+        return y, y[::-1]
+
+    first, second = twice(X)
+    first *= 10
+    assert_same(second, 2 * X[::-1])
+
+
+def test_keyword_only_parameters_and_a_number_for_a_result(lib):
+    @td.library.custom_op("nb::f", lib=lib)
+    @numba.njit
+    def total(x: np.ndarray, *, first: int = 0, last: int = 1) -> np.ndarray:
+        return x[first : last + 1].sum()
+
+    assert_same(total(np.float32([1, 2, 4]), last=2), np.float32(7))
+    assert_same(total(np.float64([1, 2, 4]), first=1), 2.0)

@@ -200,6 +200,10 @@ def _result_type(fn: Any, args: Sequence[Any], named: dict[str, Any]) -> Any:
     if not fn.nopython_signatures:  # in object mode, a Python number is one
         return None
     typeof = fn.typeof_pyval
+    if fn.py_func.__code__.co_kwonlyargcount:  # Numba's typing wants those by position
+        bound = written_signature(fn.py_func).bind(*args, **named)
+        bound.apply_defaults()
+        args, named = [*bound.args, *bound.kwargs.values()], {}
     types = {name: typeof(value) for name, value in named.items()}
     signature = fn.typingctx.resolve_function_type(typeof(fn), tuple(map(typeof, args)), types)
     return signature and signature.return_type

@@ -59,6 +59,9 @@ def _portable(name: str) -> Function:
         own = xp.own_dtype(np.finfo(dtype).dtype if name == "rfft" else dtype)
         axis %= x.ndim
         x = xp.cast(x, own) if x.shape[axis] else xp.zeros(_with_size(x.shape, axis, 1), dtype=own)
+        if 0 in x.shape:  # a batch of no signals, which MKL refuses
+            like = getattr(np.fft, name)(np.zeros(x.shape, xp.numpy_dtype(own)), n, axis)
+            return xp.zeros(like.shape, dtype=xp.own_dtype(like.dtype))
         unscaled = "forward" if name.startswith("i") else "backward"
         if given != "float16" or (norm or "backward") == unscaled:
             return getattr(xp.fft, name)(x, n=n, axis=axis, norm=norm or "backward")
@@ -69,8 +72,11 @@ def _portable(name: str) -> Function:
 
 
 def _half_factor(points: int, norm: Norm) -> float:
-    """NumPy rounds the scaling of a float16 signal to float16, though the result is finer."""
-    count = np.float16(points)
+    """NumPy rounds the scaling of a float16 signal to float16, though the result is finer.
+
+    Where the count overflows, NumPy's result is 0, which is not followed.
+    """
+    count = np.float16(points) if points <= 65504 else np.float32(points)
     return float(1 / (np.sqrt(count) if norm == "ortho" else count))
 
 

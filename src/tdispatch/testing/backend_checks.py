@@ -173,6 +173,31 @@ def _takes_a_write(x: Any) -> bool:
     return True
 
 
+def check_strides_on_backend(case: Case, device: str, dtypes: Sequence[str], seeds: int) -> int:
+    """Arrays arrive on a device in C order. Here each is every other element of a longer one."""
+
+    def spaced(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        if not value.ndim:
+            return td.asarray(value, device=device)
+        wide = np.zeros((*value.shape[:-1], 2 * value.shape[-1]), value.dtype)
+        wide[..., 1::2] = value
+        return td.asarray(wide, device=device)[..., 1::2]
+
+    def check(sample: Sample) -> bool:
+        expected = _fetched(run(case.op, on_device(sample(), device), (Exception,)))
+        if expected.error is not None or run(case.op, _on_cpu(sample())).error is not None:
+            return False
+        with about("a call on strided views"):
+            found = _fetched(run(case.op, Call(*map_leaves(spaced, tuple(sample())))))
+            if not assert_same_refusal(found, expected):
+                assert_same_results(case, found, expected, exact=False)
+        return True
+
+    return each_call(case, dtypes, seeds, _collecting(check, []))  # a backend may have no slices
+
+
 def check_forms_on_backend(
     case: Case, device: str, dtypes: Sequence[str], seeds: int, refusals: list[Exception]
 ) -> int:

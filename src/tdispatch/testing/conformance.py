@@ -17,10 +17,11 @@ from tdispatch.testing.backend_checks import (
     check_forms_on_backend,
     check_gradients_on_backend,
     check_on_backend,
+    check_strides_on_backend,
 )
 from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.refusals import NO_DTYPE, Cause, cause_of, is_dtype_not_held, most_telling
-from tdispatch.testing.reports import Finding, failure, first_sentence, summary
+from tdispatch.testing.reports import Finding, failure, first_sentence, summary, with_cause
 from tdispatch.testing.reports import Verdict as Verdict
 from tdispatch.testing.samples import Case
 
@@ -60,8 +61,8 @@ def _examine(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Findi
             return Finding(Verdict(name, "refused", first_sentence(error)), Cause("without SciPy"))
         return failure(name, error, seeds)
     if refusals:
-        extent = f"in {len(refusals)} of {len(refusals) + valid} calls: " if valid else ""
-        detail = extent + first_sentence(most_telling(refusals))
+        extent = f"right in {valid} of its calls, but " if valid else ""
+        detail = extent + with_cause(most_telling(refusals))
         return Finding(Verdict(name, "refused", detail), cause_of(refusals, valid))
     if not valid:
         return Finding(Verdict(name, "refused", "it needs a dtype that the device lacks"), NO_DTYPE)
@@ -82,9 +83,10 @@ def _check(
     widest = [[d for d in dtypes if d.startswith(kind)][-1:] for kind in ("float", "complex")]
     smooth = [dtype for found in widest for dtype in found if dtype != "float16"]
     check_gradients_on_backend(case, device, smooth, (seeds + 1) // 2, refusals, held)
+    check_strides_on_backend(case, device, widest[0] or dtypes[:1], seeds)
     if case.forms:
         tried = check_forms_on_backend(
-            case, device, widest[0] or dtypes[:1], (seeds + 1) // 2, refusals
+            case, device, dtypes, (seeds + 1) // 2, refusals
         ) or check_forms_on_backend(case, device, dtypes, seeds, refusals)
         assert tried or refusals, "no sample is a valid call of its out= and in-place forms"
     return valid

@@ -48,8 +48,15 @@ def failure(name: str, error: Exception, seeds: int) -> Finding:
     return Finding(Verdict(name, "failed", text), error=error, rerun=rerun)
 
 
-def first_sentence(error: Exception) -> str:
+def first_sentence(error: BaseException) -> str:
     return _one_line(str(error).partition(". ")[0]) or type(error).__name__
+
+
+def with_cause(refusal: Exception) -> str:
+    """A library's own words, from which an author can tell a gap from a mistake."""
+    cause = refusal.__cause__
+    said = f" ({type(cause).__name__}: {first_sentence(cause)})" if cause else ""
+    return first_sentence(refusal) + said
 
 
 def _one_line(text: str) -> str:

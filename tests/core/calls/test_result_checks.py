@@ -129,3 +129,16 @@ def test_data_moves_where_a_device_argument_or_the_backends_own_kernel_says_so(d
     asked = define("f(Tensor x, Device to) -> Tensor", lambda x, to: x.values, "", arrays=True)
     own = define("g(Tensor x) -> Tensor", lambda x: x.values, "Box", arrays=True)
     assert asked(box([1.0]), "cpu").device == own(box([1.0])).device == "cpu"
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (1, 0, 3, 2)])
+def test_results_share_no_memory_whoever_seems_to_own_it(define, x, order):
+    def kernel(x):
+        whole = np.zeros(4)
+        parts = [whole, *(np.frombuffer(memoryview(whole))[i:] for i in (0, 3)), np.zeros(4)]
+        return [parts[i] for i in order]
+
+    results = define("f(Tensor x) -> Tensor[]", kernel)(x)
+    for result in results:
+        result += 1
+    assert {value for result in results for value in result.tolist()} == {1}

@@ -3,6 +3,8 @@
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
+from bisect import bisect
+
 from tdispatch._core.base.messages import describe, moved_error
 from tdispatch.schema.model import Type
 
@@ -102,7 +104,7 @@ cdef object as_tensors(
 cdef object as_tensor(Operator op, Keys keys, PyObject** args, object value, int source, dict seen):
     """`source` is the argument that the schema lets this result alias, or -1.
 
-    `seen` has the memory of the earlier results, by its owner's id, where there may be several.
+    `seen` has the earlier results by their memory's owner's id, where there may be several.
     """
     cdef uint64_t mask = op.tensors
     cdef PyObject* argument
@@ -170,8 +172,31 @@ cdef bint is_repeated(Tensor result, dict seen) except -1:
         owner = owner.base
     if id(owner) in seen:
         return True
-    seen[id(owner)] = owner
+    if on_cpu(result):
+        # Any other owner, as Numba's, may be one of many for the same memory.
+        if None not in seen and not owns_memory(owner):
+            seen[None] = sorted([extent(x) for x in seen.values() if on_cpu(<Tensor>x)])
+        if None in seen and not takes_place(seen[None], extent(result)):
+            return True
+    seen[id(owner)] = result
     return False
+
+
+cdef inline bint owns_memory(object owner) noexcept:
+    return cnp.PyArray_Check(owner) and cnp.PyArray_CHKFLAGS(owner, cnp.NPY_ARRAY_OWNDATA)
+
+
+cdef tuple extent(Tensor tensor):
+    return <size_t>tensor.storage.start, <size_t>tensor.storage.start + tensor.storage.nbytes
+
+
+cdef bint takes_place(list taken, tuple wanted) except -1:
+    """Add an extent to sorted ones, unless it overlaps one."""
+    cdef Py_ssize_t i = bisect(taken, wanted)
+    if (i and taken[i - 1][1] > wanted[0]) or (i < len(taken) and taken[i][0] < wanted[1]):
+        return False
+    taken.insert(i, wanted)
+    return True
 
 
 cdef bint points_into(Tensor result, Tensor argument) except -1:

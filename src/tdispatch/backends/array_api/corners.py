@@ -33,14 +33,16 @@ def _remainder(xp: Any, fn: Function, x1: Any, x2: Any) -> Array:
     """Vector code gives NaN where the quotient overflows. Multiples of x2 then go first."""
     result = _floor_divide(xp, fn, x1, x2)
     dtype = xp.numpy_dtype(result.dtype)
-    if dtype.kind != "f" or not xp.can_peek(result) or not xp.any(xp.isnan(result)):
+    if dtype.kind != "f":
         return result
     x1, x2 = (xp.asarray(x, dtype=result.dtype) for x in (x1, x2))
+    if not xp.can_peek(result) or not xp.any(xp.isnan(result)):
+        return xp.copysign(result, x2)  # of a 0 too
     rest, size, scale = xp.abs(x1), xp.abs(x2), 2.0 ** (np.finfo(dtype).maxexp * 3 // 4)
     with np.errstate(all="ignore"):
         for multiple in (size * scale * scale, size * scale, size):
             rest = fn(rest, multiple)
-        return xp.where(xp.isnan(result), fn(xp.copysign(rest, x1), x2), result)
+        return xp.copysign(xp.where(xp.isnan(result), fn(xp.copysign(rest, x1), x2), result), x2)
 
 
 def _pow(xp: Any, fn: Function, x1: Any, x2: Any) -> Array:

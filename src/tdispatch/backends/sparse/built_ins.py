@@ -194,7 +194,8 @@ def _assign(name: str, array: Any, value: Tensor, casting: Any, whole: Any = Non
         or arrays.normalized(whole) is not whole
     ):
         raise ValueError(
-            f"{name} would change which entries a sparse tensor stores. "
+            f"{name} needs a sparse result or value within the tensor's pattern, or it "
+            "would change which entries that stores. "
             "Make a new one, as in A = A + B"
         )
     np.copyto(array.data, own.values_at(value, target).numpy(), casting)
