@@ -70,8 +70,7 @@ def _span(xp: Any, columns: Any) -> Any:
 def _singular_triples(xp: Any, results: Any) -> Any:
     (u, values, vh), count = results, results[1].shape[-1]
     v = _adjoint(xp, vh)
-    # Weighted, since nothing ties the signs of the two vectors of a value of 0 together.
-    triples = values, _dyads(xp, u[..., :count] * values[..., None, :], v[..., :count])
+    triples = values, _dyads(xp, u[..., :count], v[..., :count])
     return triples, _span(xp, u[..., count:]), _span(xp, v[..., count:])
 
 
