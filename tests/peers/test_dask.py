@@ -246,3 +246,10 @@ def test_jvp_checks_a_lazy_derivative_too_and_does_not_blame_it_for_our_hooks():
         td.jvp(HalfDetached.apply, (x,), (v,))
     found = td.jvp(slope, (x,), (v,))[1].to_device("cpu")
     np.testing.assert_allclose(found, 2 * VALUES[1])
+
+
+@pytest.mark.parametrize("name", ["cholesky", "det", "eigvalsh", "inv"])
+def test_a_square_matrix_may_be_cut_differently_along_its_axes(name):
+    values = VALUES @ VALUES.T + np.eye(4)
+    found = getattr(td.linalg, name)(td.asarray(da.from_array(values, chunks=(4, 2))))
+    assert np.allclose(found.tolist(), getattr(np.linalg, name)(values))

@@ -167,8 +167,10 @@ def _on_matrices(fn: Function, signature: str, *arrays: Array, **sizes: int) -> 
         return tuple(map(from_host, found)) if isinstance(found, tuple) else from_host(found)
     sample = fn(*(np.ones((1,) * min(x.ndim, 2), x.dtype) for x in arrays))
     dtypes = [x.dtype for x in sample] if isinstance(sample, tuple) else sample.dtype
+    # Left to itself, Dask fails on a square matrix whose two axes are cut differently.
+    whole = [x.rechunk({-2: -1, -1: -1}) for x in arrays]
     return da.apply_gufunc(
-        fn, signature, *arrays, output_dtypes=dtypes, output_sizes=sizes, allow_rechunk=True
+        fn, signature, *whole, output_dtypes=dtypes, output_sizes=sizes, allow_rechunk=True
     )
 
 
