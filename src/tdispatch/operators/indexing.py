@@ -173,7 +173,8 @@ def scattered(grad: Tensor, indices: tuple[Tensor, ...], view: Function | None =
 
     def add_to(total: Tensor) -> None:
         target = total if view is None else view(total)
-        if total.device == "cpu" and any(i.device is not total.device for i in indices):
+        is_apart = grad.device is not total.device and total.device == "cpu"
+        if is_apart and any(i.device is grad.device for i in indices):
             # Only the indices took the gather to a backend that mixes with the CPU.
             scatter_add_(target, [i.to_device("cpu") for i in indices], grad.to_device("cpu"))
         else:
