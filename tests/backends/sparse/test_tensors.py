@@ -273,7 +273,8 @@ def test_a_kernel_from_before_the_backend_shadows_its_own():
 
 def test_the_conformance_suite_takes_results_on_the_cpu_and_finds_no_failure(capsys):
     names = ["add", "einsum", "matmul", "mean", "multiply", "permute_dims", "sum", "zeros"]
-    assert conformance.main(["sparse", "--dtypes", "bool", "float64", "--only", *names]) == 0
+    dtypes = ["bool", "float64", "complex128"]
+    assert conformance.main(["sparse", "--dtypes", *dtypes, "--only", "setitem", *names]) == 0
     assert "refused sum: right in " in capsys.readouterr().out
 
 

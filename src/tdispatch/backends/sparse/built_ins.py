@@ -201,8 +201,12 @@ def _assign(name: str, array: Any, value: Tensor, casting: Any, whole: Any = Non
     np.copyto(array.data, own.values_at(value, target).numpy(), casting)
 
 
+class _RecordedWriteError(AutogradError, NotImplementedError):
+    """By its second base, the conformance suite knows it for a refusal."""
+
+
 def _recorded_write(name: str, *_: Any) -> None:
-    raise AutogradError(
+    raise _RecordedWriteError(
         f"core::{name} can't record a write to a sparse tensor. Make a new one, as in A = A * s, "
         "or update a parameter inside `with tdispatch.no_grad():`"
     )
