@@ -24,6 +24,14 @@ from tdispatch.library.namespaces import ops
 core = ops.core
 
 
+class _PatternError(ValueError, NotImplementedError):
+    """A write that a dense tensor would take. The second base makes it a backend's refusal."""
+
+
+class _RecordedWriteError(AutogradError, NotImplementedError):
+    """Likewise."""
+
+
 def _is_dense(x: Tensor) -> bool:
     return x.device == "cpu"
 
@@ -193,16 +201,12 @@ def _assign(name: str, array: Any, value: Tensor, casting: Any, whole: Any = Non
         or own.union(value, target).metadata.nnz > target.metadata.nnz
         or arrays.normalized(whole) is not whole
     ):
-        raise ValueError(
+        raise _PatternError(
             f"{name} needs a sparse result or value within the tensor's pattern, or it "
             "would change which entries that stores. "
             "Make a new one, as in A = A + B"
         )
     np.copyto(array.data, own.values_at(value, target).numpy(), casting)
-
-
-class _RecordedWriteError(AutogradError, NotImplementedError):
-    """By its second base, the conformance suite knows it for a refusal."""
 
 
 def _recorded_write(name: str, *_: Any) -> None:
