@@ -311,3 +311,9 @@ def test_a_gradient_through_an_index_names_the_kernels_that_it_needs(lib):
         td.AutogradError, match="kernels of zeros, add_ and scatter_add_ for Tagged"
     ):
         td.grad(lambda t: t[0] * t[1])(tagged([2, 4]))
+
+
+@pytest.mark.parametrize("field", ["metadata", "normalize", "restrict"])
+def test_a_field_that_is_no_function_is_refused_at_once(field):
+    with pytest.raises(TypeError, match=f"{field} must be callable"):
+        td.register_backend("Tagged", array_type=Tagged, **{field: True})
