@@ -16,7 +16,7 @@ from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.surveys import form_of, users_calls
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
-from tdispatch._core.base.keys import Device, as_device
+from tdispatch._core.base.keys import Device, device_for_data
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
 
@@ -28,8 +28,8 @@ def ordinary(shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, numbe
     """Values near 1 that satisfy no simple equation, and are the same in every call."""
     places = np.arange(1, prod(shape) + 1).reshape(shape) + number / np.e
     values = 1 + np.sin(places**2) / 2 + (dtype.kind == "c") * 1j * np.cos(places**2 * np.e)
-    device = as_device(None) if device.backend.mixes_with_cpu else device
-    return ops.core.asarray(values if dtype.kind == "c" else values.real, dtype, device)
+    kept = values if dtype.kind == "c" else values.real
+    return ops.core.asarray(kept, dtype, device_for_data(device))
 
 
 def first_unfit(roots: list[Node], targets: set[Node]) -> str | None:

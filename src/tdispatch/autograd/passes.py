@@ -9,7 +9,7 @@ from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.python_nodes import CallbackNode
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
-from tdispatch._core.base.keys import can_hold_gradient
+from tdispatch._core.base.keys import can_hold_gradient, device_for_data
 from tdispatch._core.base.locking import locked
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors.batched import any_level_runs, level_of, levels_of
@@ -182,7 +182,7 @@ def _seed(output: Tensor, given: Any) -> Tensor:
     seed: Tensor = given
     if not isinstance(given, Tensor):
         is_number = isinstance(given, int | float | complex)
-        device = output.device if is_number and not output.device.backend.mixes_with_cpu else None
+        device = device_for_data(output.device) if is_number else None
         seed = ops.core.asarray(given, device=device, copy=True)
     if seed.shape != output.shape or not can_hold_gradient(seed.device, output.device):
         raise AutogradError(

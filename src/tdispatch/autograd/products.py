@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tdispatch._core.base.context import is_recording
-from tdispatch._core.base.keys import can_hold_gradient
+from tdispatch._core.base.keys import can_hold_gradient, device_for_data
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import linear_maps
@@ -113,8 +113,8 @@ def _vector(call: RecordedCall, place: str, given: Any, like: Tensor, what: str)
         )
     for leaf in leaves_of(given):
         call.note_given(leaf)
-    stays = (is_array(given) and given.shape) or like.device.backend.mixes_with_cpu
-    vector = ops.core.asarray(given, device=None if stays else like.device)
+    device = None if is_array(given) and given.shape else device_for_data(like.device)
+    vector = ops.core.asarray(given, device=device)
     if vector.shape != like.shape or not can_hold_gradient(vector.device, like.device):
         raise ValueError(
             f"{place} has shape {vector.shape} on {vector.device}, for a {what} of shape "

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.keys import device_for_data
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import as_borrowed
 from tdispatch.operators._declare import core
@@ -119,9 +120,10 @@ def operand(value: Any, like: Tensor | None, mark: str = "") -> Any:
     is_number = isinstance(value, int | float | complex)
     if isinstance(value, list | tuple | range) or (is_number and not mark):
         made = core.asarray(value)
-        if like is None or made.device is like.device or like.device.backend.mixes_with_cpu:
+        device = None if like is None else device_for_data(like.device)
+        if device is None or made.device is device:
             return made
-        return made.to_device(like.device) if made.device == "cpu" and _is_data(value) else made
+        return made.to_device(device) if made.device == "cpu" and _is_data(value) else made
     return value
 
 

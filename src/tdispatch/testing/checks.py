@@ -167,12 +167,7 @@ def check_forms(
     case: Case, device: str = "cpu", dtypes: Sequence[str] = NAMES, seeds: int = 5
 ) -> None:
     """The `out=` and in-place forms of a structured operator give what the functional one does."""
-    _require_valid(case, compare_forms(case, device, dtypes, seeds))
-
-
-def compare_forms(case: Case, device: str, dtypes: Sequence[str], seeds: int) -> int:
-    """The same for a caller that has other samples to try. Returns how many calls were valid."""
-    return each_call(case, dtypes, seeds, lambda sample: forms_agree(sample, device))
+    _require_valid(case, each_call(case, dtypes, seeds, lambda sample: forms_agree(sample, device)))
 
 
 def forms_agree(sample: Sample, device: str) -> bool:

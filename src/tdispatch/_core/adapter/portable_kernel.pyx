@@ -304,8 +304,7 @@ cdef int refuse(object backend, Operator op, tuple arguments, object error) exce
     """A NotImplementedError is a refusal by its class, be it ours or the library's."""
     reason, cause = str(error), error.__cause__
     if not isinstance(error, MissingKernelError):
-        values = [x for value in arguments for x in (value if type(value) is tuple else (value,))]
-        names = dict.fromkeys([str(x.dtype) for x in values if type(x) is Tensor])
+        names = dict.fromkeys([str(x.dtype) for x in flatten(arguments, [])])
         reason, cause = f"the library of the backend {backend.name} can't do this", error
         reason += f" in {' and '.join(names)}" if names else ""
     if cause is not None and str(cause):

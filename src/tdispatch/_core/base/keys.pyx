@@ -175,6 +175,11 @@ def can_hold_gradient(Device device not None, Device of not None):
     return may_cross(device.keys, of.keys)
 
 
+def device_for_data(Device beside not None):
+    """`asarray`'s device for a number or a list that meets a tensor there. None leaves it be."""
+    return None if beside.mixes else beside
+
+
 def as_device(value):
     """The Device that a name stands for; the CPU for None."""
     if value is None:

@@ -8,6 +8,7 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.context cimport current
 from tdispatch._core.base.keys cimport (
+    ALL_KEYS,
     AUTOGRAD,
     BATCHED,
     LAYER_BITS,
@@ -63,5 +64,5 @@ cdef class Held:
         entry = entries.get(keys >> ROW_SHIFT)
         if entry is None:
             row, bit = self._entry_for(device_of(keys), keys & (BATCHED | TAPED))
-            entry = entries[keys >> ROW_SHIFT] = row, bit, keys_from(bit) if bit else ~<Keys>0
+            entry = entries[keys >> ROW_SHIFT] = row, bit, keys_from(bit) if bit else ALL_KEYS
         return <tuple>entry

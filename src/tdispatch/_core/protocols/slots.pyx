@@ -11,6 +11,7 @@ from warnings import warn
 import numpy as np
 
 from tdispatch._core.base import upcalls
+from tdispatch._core.base.keys import device_for_data
 from tdispatch._core.base.messages import changed_number_warning, repeated_list_warning
 
 from tdispatch._core.base.capi cimport (
@@ -73,8 +74,7 @@ cdef object as_operand(int slot, object value, object other):
     if isinstance(value, (cnp.ndarray, cnp.generic, int, float, complex, StandIn)):
         return value
     if isinstance(value, (list, tuple, range)):
-        stays = other.device.backend.mixes_with_cpu
-        return upcalls.asarray(value, device=None if stays else other.device)
+        return upcalls.asarray(value, device=device_for_data(other.device))
     backend = upcalls.find_backend(value)
     if backend is None or (backend.explicit and is_left_to_library(slot, other)):
         return NotImplemented

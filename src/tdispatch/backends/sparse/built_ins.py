@@ -74,16 +74,17 @@ def power(x1: Tensor, x2: Tensor) -> Any:
     return own.with_values(x1, core.pow(values_of(x1), entries_of(x2, x1)))
 
 
-def _check_fills(op: Any, x: Tensor, other: Tensor) -> None:
-    shape = _spec(op, x, other).shape
-    if x.shape[-2:] != shape[-2:]:
-        raise refusal(op.name, f"can't broadcast a sparse {x.shape} to {shape}")
+def _check_fills(op: Any, x1: Tensor, x2: Tensor) -> None:
+    """Each sparse operand must have the result's rows and columns."""
+    shape = _spec(op, x1, x2).shape
+    for x in (x1, x2):
+        if not _is_dense(x) and x.shape[-2:] != shape[-2:]:
+            raise refusal(op.name, f"can't broadcast a sparse {x.shape} to {shape}")
 
 
 def multiply(x1: Tensor, x2: Tensor) -> Any:
+    _check_fills(core.multiply, x1, x2)
     patterns = [x for x in (x1, x2) if not _is_dense(x)]
-    for x in patterns:
-        _check_fills(core.multiply, x, x2 if x is x1 else x1)
     pattern = patterns[0] if len(patterns) == 1 else own.intersection(x1, x2)
     return own.with_values(pattern, entries_of(x1, pattern) * entries_of(x2, pattern))
 
@@ -97,14 +98,13 @@ def divide(x1: Tensor, x2: Tensor) -> Any:
 
 def add_or_subtract(op: Any, x1: Tensor, x2: Tensor) -> Any:
     """With a dense operand the result is dense, which is taken as asked for if it is no larger."""
-    shape = _spec(op, x1, x2).shape
-    for x in (x1, x2):
-        if _is_dense(x) and x.shape[-2:] != shape[-2:]:
-            raise refusal(op.name, f"would fill a sparse {shape} from a dense {x.shape}")
     if _is_dense(x1) or _is_dense(x2):
+        shape = _spec(op, x1, x2).shape
+        for x in filter(_is_dense, (x1, x2)):
+            if x.shape[-2:] != shape[-2:]:
+                raise refusal(op.name, f"would fill a sparse {shape} from a dense {x.shape}")
         return op(dense(x1), dense(x2))
     _check_fills(op, x1, x2)
-    _check_fills(op, x2, x1)
     pattern = own.union(x1, x2)
     return own.with_values(pattern, op(own.values_at(x1, pattern), own.values_at(x2, pattern)))
 

@@ -144,7 +144,7 @@ def _solve_for_x(grad: Tensor, x: Tensor, adjoint: bool, result: Tensor) -> Any:
 
 
 def _sparse_factor(grad: Tensor, like: Tensor) -> Any:
-    """A gradient for a sparse result may come dense, as a seed."""
+    """A gradient for a sparse result may come dense, as from a user's derivative."""
     return grad if grad.device != "cpu" else restricted(grad, like)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.base.keys import device_for_data
 from tdispatch._core.base.messages import describe
 from tdispatch._core.base.nested_lists import pinned
 from tdispatch._core.protocols.slots import fill_indexing
@@ -147,7 +148,7 @@ def __getitem__(x: Tensor, index: Any) -> Any:
 def __setitem__(x: Tensor, index: Any, value: Any) -> None:
     items = _items(index)
     if isinstance(value, list | tuple | range):
-        value = core.asarray(value, x.dtype, None if x.device.backend.mixes_with_cpu else x.device)
+        value = core.asarray(value, x.dtype, device_for_data(x.device))
     elif not isinstance(value, Tensor | np.generic | int | float | complex):
         value = _as_value(value)
     tensors = [item for item in items if isinstance(item, Tensor)]
