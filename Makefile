@@ -11,7 +11,7 @@ REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
 	print(*project['dependencies'], *extras[sys.argv[1]], sep='\n')"
 
 .NOTPARALLEL:  # two runs of pip must not share .venv. The compiler uses every core anyway.
-.PHONY: demo test test-peers test-install interface lint bench sanitize sanitize-threads build clean FORCE
+.PHONY: demo test test-peers test-nvrtc test-gpu test-install interface lint bench sanitize sanitize-threads build clean FORCE
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,14 @@ test: lint
 
 test-peers: build .venv/dev.txt .venv/peers.txt
 	$(BIN)/pytest -q tests/peers
+
+# Every kernel that the conformance suite makes on CUDA, through NVIDIA's compiler. It needs no GPU.
+test-nvrtc: build .venv/dev.txt .venv/peers.txt
+	PYTHONPATH=tests/peers $(BIN)/python -m nvrtc_check
+
+# For a machine with a GPU and no network, so it installs nothing and uses $(PYTHON) as it is.
+test-gpu:
+	PYTHONPATH=tests $(PYTHON) -m gpu_machine $(OPTIONS)
 
 # From git, an sdist and a wheel, on each Python, by GCC and by Clang. It takes half an hour.
 test-install: | $(BIN)/pip

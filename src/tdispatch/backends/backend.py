@@ -55,6 +55,8 @@ class Backend:
     - `aliases`: whether its slices share memory with their base, as `shares_memory(a, b)` can
       confirm. If not, views are kept in step by replaying reads and writes.
     - `lazy`: whether looking at a value would compute it.
+    - `synchronize(array)`: returns once this array's values are there, for a library that works
+      on after a call has returned. The profiler and the benchmark call it, under the guard.
     - `can_peek(array)`: whether to look at an index array, to check it against the bounds.
     - `check_dtype(dtype)`: raises TypeError if the library can't hold this NumPy dtype for now.
     - `device_count()`, `current_device()`, `device_index(array)` and `guard(index)`, a context
@@ -98,6 +100,7 @@ class Backend:
         restrict: Callable[[Any, Any], Any] | None = None,
         explicit: bool = False,
         way_out: str = "",
+        synchronize: Callable[[Array], object] | None = None,
     ) -> None:
         self.name, self.type, self.array_type = name, device_type or name.lower(), array_type
         self.mixes_with_cpu, self.metadata, self.restrict = mixes_with_cpu, metadata, restrict
@@ -107,7 +110,7 @@ class Backend:
         self.has_to_host = to_host is not None or xp is not None
         self.transfers_copy, self.move = transfers_copy, move
         self.set_at = set_at or _default_set_at(array_type)
-        self.write_mark = write_mark
+        self.write_mark, self.synchronize = write_mark, synchronize
         is_ndarray = array_type is not None and issubclass(array_type, np.ndarray)
         if aliases is None:
             # A bare backend's views come from its own kernels, whose schemas are taken at their

@@ -40,6 +40,7 @@ def register() -> Handle:
         aliases=True,
         shares_memory=lambda first, second: first.data.mem is second.data.mem,
         can_peek=lambda _array: False,  # it would wait for the stream
+        synchronize=lambda _array: cupy.cuda.get_current_stream().synchronize(),
         device_count=lambda: count,
         current_device=cupy.cuda.runtime.getDevice,
         device_index=lambda array: array.data.device_id,

@@ -30,6 +30,7 @@ def register() -> Handle:
         write_mark=id,  # nothing can write to its arrays
         can_peek=lambda array: not isinstance(array, jax.core.Tracer),
         check_dtype=_check_dtype,
+        synchronize=jax.block_until_ready,
         **_several_devices(jax.local_devices()),
     )
 

@@ -18,7 +18,7 @@ from tdispatch.schema.annotations import ARRAY_TYPES
 _FUNCTIONS = (
     "from_host", "to_host", "move", "set_at", "shares_memory", "can_peek", "check_dtype",
     "device_count", "current_device", "device_index", "guard", "write_mark", "metadata",
-    "normalize", "restrict",
+    "normalize", "restrict", "synchronize",
 )  # fmt: skip
 
 by_type: dict[str, Backend] = {}
