@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from tdispatch.errors import MissingDtypeError
 
 if TYPE_CHECKING:
     from tdispatch.backends.array_api.namespace import Namespace
+    from tdispatch.backends.generators import Generator
 
 Array = Any
 Value = TypeVar("Value")
@@ -123,6 +125,7 @@ class Backend:
         self.device_count, self.current_device = device_count, current_device
         self.device_index, self.guard = device_index, guard
         self.closed = False
+        self.generator: Generator | None = None
         self._devices: dict[int | None, Device] = {}
 
     def __repr__(self) -> str:
@@ -167,6 +170,10 @@ class Backend:
             return fn(*args)
         with self.guard(device.index or 0):
             return fn(*args)
+
+    def _beside(self, array: Array, fn: Callable[[Array], Any]) -> Any:
+        """`fn(array)` on that array's device, and so on that device's current stream."""
+        return fn(array) if self.guard is None else self.on(self.device_of(array), fn, array)
 
     # Dtypes
 
@@ -229,10 +236,12 @@ class Backend:
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         """An ndarray with an array's values, which may share its memory."""
         if self._to_host is not None:
-            return np.asarray(self._to_host(array))
-        if self.xp is None:
+            read = self._to_host
+        elif self.xp is None:
             raise TypeError(f"can't read data from {self.type}: {self.name} has no to_host=")
-        return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array)
+        else:
+            read = np.asarray if hasattr(array, "__array__") else np.from_dlpack
+        return np.asarray(self._beside(array, read))
 
     def scalar(self, value: np.ndarray[Any, Any], device: Device) -> Array | None:
         """A 0-d ndarray as an array, or None if this backend can't make one."""
@@ -248,8 +257,8 @@ class Backend:
     def copy(self, array: Array) -> Array:
         """A copy of an array, on its device."""
         if self.xp is not None:
-            return self.on(self.device_of(array), self.namespace.duplicate, array)
-        return array.copy() if hasattr(array, "copy") else copy.deepcopy(array)
+            return self._beside(array, self.namespace.duplicate)
+        return self._beside(array, methodcaller("copy") if hasattr(array, "copy") else copy.deepcopy)
 
     def assign(self, tensor: Tensor, array: Array) -> None:
         """Write an array of the same shape over a tensor's elements."""

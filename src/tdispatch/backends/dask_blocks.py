@@ -21,7 +21,8 @@ def _chunks(shape: Any) -> Any:
 
 
 def from_host(values: Array) -> Array:
-    return da.from_array(np.asarray(values), _chunks(values.shape), name=False)
+    """Named by a hash of the values, so that Dask knows equal data for the same."""
+    return da.from_array(np.asarray(values), _chunks(values.shape))
 
 
 def _create(fn: Function, shape: Any, *fill_value: Any, dtype: Any) -> Array:

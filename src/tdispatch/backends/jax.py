@@ -1,15 +1,14 @@
 """XLA, through JAX. Its arrays can't be changed, and under `jax.jit` they have no values."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tdispatch._core.tensors.tensor import Tensor
-from tdispatch._core.tensors.wrapping import wrap, wrap_borrowed
+from tdispatch.backends import jax_trees
 from tdispatch.backends.registration import register_backend
 from tdispatch.backends.scipy_ufuncs import name_in_scipy, real_only
 from tdispatch.errors import MissingFunctionError
@@ -19,7 +18,7 @@ Array = Any
 
 
 def register() -> Handle:
-    _register_pytree()
+    jax_trees.register()
     return register_backend(
         "JAX",
         array_type=jax.Array,
@@ -89,8 +88,12 @@ def _add_rows(x: Array, rows: Array, values: Array) -> Array:
     return x.at[rows].max(values) if x.dtype == bool else x.at[rows].add(values)
 
 
-def _last_positions(rows: Array, count: int) -> Array:
-    return jnp.full(count, -1, rows.dtype).at[rows].max(jnp.arange(len(rows), dtype=rows.dtype))
+def _put_rows(x: Array, rows: Array, values: Array) -> Array:
+    """XLA does not say which of the values for one row wins, so it is given only the last."""
+    order = jnp.argsort(rows, stable=True)
+    rows = rows[order]
+    is_last = jnp.append(rows[1:] != rows[:-1], True)
+    return x.at[jnp.where(is_last, rows, len(x))].set(values[order], mode="drop")
 
 
 # JAX's functions don't list their dtypes, and some of the others take complex numbers wrongly.
@@ -129,28 +132,6 @@ _OVERRIDES = {
     "linalg.cholesky": partial(jnp.linalg.cholesky, symmetrize_input=False),
     "linalg.eigh": partial(jnp.linalg.eigh, symmetrize_input=False),
     "linalg.eigvalsh": partial(jnp.linalg.eigvalsh, symmetrize_input=False),
-    "last_positions": _last_positions,
+    "put_rows": _put_rows,
     "solve_triangle": _solve_triangle,
 }
-
-
-@cache  # JAX can't undo it
-def _register_pytree() -> None:
-    """Lets tensors be the arguments and results of a function under `jax.jit`."""
-    jax.tree_util.register_pytree_node(Tensor, _flatten, _unflatten)
-
-
-def _flatten(x: Tensor) -> tuple[tuple[Array], None]:
-    if x.device.backend.array_type is not jax.Array:
-        raise TypeError(
-            f"JAX was given a tensor on {x.device}. "
-            "Data moves only when asked: use .to_device('jax')"
-        )
-    return (x.array,), None
-
-
-def _unflatten(_: None, leaves: tuple[Any]) -> Any:
-    (leaf,) = leaves
-    if isinstance(leaf, jax.core.Tracer):
-        return wrap_borrowed(leaf)  # the caller would not see a write, so there may be none
-    return wrap(leaf) if isinstance(leaf, jax.Array) else leaf

@@ -22,6 +22,7 @@ from tdispatch.backends.discovery import find_backend
 from tdispatch.library.registry import BROADCASTING
 from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import compiled, composite, core
+from tdispatch.operators.interchange import from_array_interface
 
 __all__ = ["array", "asarray", "astype"]
 
@@ -162,7 +163,7 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
     elif (shared := wrap(obj)) is not None:
         return shared, isinstance(obj, np.ndarray) and not _can_share(obj)
     elif hasattr(obj, "__cuda_array_interface__"):
-        return wrap(as_device("cuda").backend.xp.asarray(obj)), False
+        return from_array_interface(obj), False
     if obj is None or isinstance(obj, str):
         raise TypeError(f"core::asarray can't make a tensor of {describe(obj)}")
     is_new = isinstance(obj, list | tuple | range | int | float | complex | np.generic)

@@ -62,6 +62,9 @@ def _portable(name: str) -> Function:
         if 0 in x.shape:  # a batch of no signals, which MKL refuses
             like = getattr(np.fft, name)(np.zeros(x.shape, xp.numpy_dtype(own)), n, axis)
             return xp.zeros(like.shape, dtype=xp.own_dtype(like.dtype))
+        if name == "irfft":
+            n = n or 2 * (x.shape[axis] - 1)
+            x = _hermitian(xp, x, n, axis)
         unscaled = "forward" if name.startswith("i") else "backward"
         if given != "float16" or (norm or "backward") == unscaled:
             return getattr(xp.fft, name)(x, n=n, axis=axis, norm=norm or "backward")
@@ -69,6 +72,13 @@ def _portable(name: str) -> Function:
         return result * _half_factor(n or (result if name == "irfft" else x).shape[axis], norm)
 
     return transform
+
+
+def _hermitian(xp: Any, x: Array, n: int, axis: int) -> Array:
+    """Frequencies 0 and n / 2 as real ones. NumPy ignores their imaginary parts, and cuFFT does not."""
+    places = xp.reshape(xp.arange(x.shape[axis]), (-1,) + (1,) * (x.ndim - 1 - axis))
+    is_own_mirror = places == 0 if n % 2 else (places == 0) | (places == n // 2)
+    return xp.where(is_own_mirror, xp.cast(xp.real(x), x.dtype), x)
 
 
 def _half_factor(points: int, norm: Norm) -> float:

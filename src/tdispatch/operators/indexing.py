@@ -87,19 +87,22 @@ def _check_bounds(index: Array, axis: int, size: int) -> None:
 def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Shape]:
     """x with its indexed axes as one, the indices along that one, and the selection's shape."""
     shape = broadcast_shapes(*(index.shape for index in indices))
-    rows = None
+    rows, strays = None, []
     for axis, (index, size) in enumerate(zip(indices, x.shape, strict=False)):
         if type(index) is np.ndarray:  # from the host, and the shape rule has checked it
             index = xp.asarray(index.astype(np.int64))
         elif not xp.can_peek(index):
-            index = xp.bounded(index, axis, size)
+            index = xp.cast(xp.bounded(index, axis, size), xp.int64)
+            strays.append((index < -size) | (index >= size))
         elif math.prod(shape) or not index.ndim:
             _check_bounds(xp.peek(index), axis, size)
         index = xp.cast(index, xp.int64)
         index = xp.where(index < 0, index + size, index)
         rows = index if rows is None else rows * size + index
-    rest = x.shape[len(indices) :]
-    table = xp.reshape(x, (math.prod(x.shape[: len(indices)]), *rest))
+    count, rest = math.prod(x.shape[: len(indices)]), x.shape[len(indices) :]
+    for is_stray in strays:  # out of range on its own axis, it must not come to be in another row
+        rows = xp.where(is_stray, xp.full((), count, dtype=xp.int64), rows)
+    table = xp.reshape(x, (count, *rest))
     return table, xp.reshape(rows, (math.prod(shape),)), (*shape, *rest)
 
 

@@ -1,13 +1,16 @@
-"""DLPack, both ways."""
+"""DLPack both ways, and the way in by `__cuda_array_interface__`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tdispatch._core.base.keys import Device, as_device
 from tdispatch._core.base.messages import describe
+from tdispatch._core.protocols.capsules import IS_COPIED, READ_ONLY, bytes_of, flags_of, with_flags
 from tdispatch._core.protocols.export import exposed, on_host, refuse_if_recorded
 from tdispatch._core.tensors.batched import values_of
+from tdispatch._core.tensors.replayed_views import array_beneath, layout_of, set_layout
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.errors import ExportError
@@ -16,7 +19,7 @@ from tdispatch.operators._declare import composite, core
 __all__ = ["from_dlpack"]
 
 # DLPack's numbers for the kinds of device.
-_CPU, _CUDA, _PINNED = 1, 2, 3
+_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 
 
 @composite("from_dlpack(Any x, *, Device? device=None, bool? copy=None) -> Tensor")
@@ -53,17 +56,55 @@ def _imported(x: Any, device: Device | None, copy: bool | None) -> Tensor:
         return wrap(x)
     if (own := wrap(x)) is not None:
         return own
-    kind, index = x.__dlpack_device__()
+    (kind, index), producer = x.__dlpack_device__(), _Producer(x, must_share=copy is False)
     if kind in (_CPU, _PINNED):
-        return _imported(np.from_dlpack(x), device, copy)
+        return _imported(np.from_dlpack(producer), device, copy)
     if device == "cpu":
-        return wrap(np.from_dlpack(x, device="cpu", copy=copy))
-    if kind == _CUDA:
-        return wrap(as_device(f"cuda:{index}").backend.xp.from_dlpack(x))
+        if kind != _MANAGED and copy is False:
+            raise _needs_a_copy("core::from_dlpack")
+        return wrap(np.from_dlpack(producer, device="cpu"))
+    if kind in (_CUDA, _MANAGED):
+        array = as_device(f"cuda:{index}").backend.xp.from_dlpack(producer)
+        return _as_tensor(array, read_only=bool(producer.flags & READ_ONLY))
     raise BufferError(
         f"core::from_dlpack: no backend has memory of DLPack's device type {int(kind)}. "
         "Pass device='cpu' for a copy"
     )
+
+
+class _Producer:
+    """Another library's array. This passes `copy=False` on, and notes the capsule's flags."""
+
+    def __init__(self, array: Any, must_share: bool) -> None:
+        self._array, self._must_share, self.flags = array, must_share, 0
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, **options: Any) -> Any:
+        # After a TypeError the consumer asks again as of an older library, which never copies.
+        if self._must_share and "max_version" in options:
+            options["copy"] = False
+        capsule = self._array.__dlpack__(**options)
+        self.flags = flags_of(capsule)
+        if self._must_share and self.flags & IS_COPIED:
+            raise BufferError("core::from_dlpack: the array gave a copy, and copy is False")
+        return capsule
+
+
+def from_array_interface(obj: Any) -> Tensor:
+    """A tensor on the memory that `obj.__cuda_array_interface__` names."""
+    array = as_device("cuda").backend.namespace.asarray(obj)
+    return _as_tensor(array, read_only=bool(obj.__cuda_array_interface__["data"][1]))
+
+
+def _as_tensor(array: Any, read_only: bool) -> Tensor:
+    """A GPU's arrays have no such flag of their own."""
+    x = wrap(array)
+    set_layout(x, layout_of(x)[0], read_only)
+    return x
+
+
+def _needs_a_copy(name: str) -> BufferError:
+    return BufferError(f"{name}: the data can't go to another device without a copy, and copy is False")
 
 
 def _exported(x: Tensor) -> Any:
@@ -93,14 +134,40 @@ def to_dlpack(
     copy: bool | None = None,
 ) -> Any:
     """A DLPack capsule of this tensor's memory. What can't be exported raises BufferError."""
-    array = _exported(x)
+    array, backend, flags = _exported(x), x.device.backend, 0
     if not hasattr(array, "__dlpack__"):
         if dl_device != (_CPU, 0) or copy is False:
             raise _no_dlpack(x)
-        array = on_host(x).copy()
+        array, flags = on_host(x).copy(), IS_COPIED
+    elif x.device != "cpu":
+        own = array.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != tuple(own):
+            if copy is False and own[0] not in (_PINNED, _MANAGED):
+                raise _needs_a_copy("__dlpack__")
+        elif copy:  # which CuPy refuses
+            array, flags, copy = backend.copy(array), IS_COPIED, None
+        elif _is_private_copy(x, array):
+            if copy is False:
+                raise BufferError(
+                    f"__dlpack__: {backend.name} has this view only as a copy, and copy is False"
+                )
+            array, flags = backend.copy(array), IS_COPIED | READ_ONLY
+        elif layout_of(x)[1]:
+            flags = READ_ONLY
     options = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
     # An older library lacks the newer keywords.
-    return array.__dlpack__(**{name: value for name, value in options.items() if value is not None})
+    given = {name: value for name, value in options.items() if value is not None}
+    # The consumer's stream is made to wait for the current one, which must be of x's device.
+    return with_flags(backend.on(x.device, partial(array.__dlpack__, **given)), flags)
+
+
+def _is_private_copy(x: Tensor, array: Any) -> bool:
+    """Whether x is a view, and a write to its array would reach no other tensor."""
+    base = array_beneath(x)
+    if base is None or not x.size or x.device.backend.write_mark is not None:
+        return False
+    own, whole = (bytes_of(x.device.backend.on(x.device, y.__dlpack__)) for y in (array, base))
+    return own.start not in whole
 
 
 def dlpack_device(x: Tensor, /) -> Any:

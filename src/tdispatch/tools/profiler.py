@@ -8,6 +8,7 @@ from tdispatch._core.base.context import include_keys
 from tdispatch._core.base.keys import all_layers
 from tdispatch._core.base.locking import locked
 from tdispatch._core.layers.profiler import Line, Recording, Timing, recordings
+from tdispatch.backends.backend import Backend
 from tdispatch.library import registry
 from tdispatch.library.journals import Journal
 from tdispatch.library.keys import PROFILER, add_layer
@@ -48,13 +49,15 @@ class profile:
     """Within this block, each operator call of this thread or task is counted and timed.
 
     Counts and times are always whole. For the trace, the first `max_events` calls are kept one by
-    one, at 24 bytes each.
+    one, at 24 bytes each. On a device that works on after a call has returned, each call is waited
+    for. With `wait=False` it is not, and the times are the host's alone.
     """
 
-    def __init__(self, *, max_events: int = 200_000) -> None:
+    def __init__(self, *, max_events: int = 200_000, wait: bool = True) -> None:
         if type(max_events) is not int or max_events < 0:
             raise ValueError(f"max_events must be an int of at least 0, got {max_events!r}")
         self._recording = Recording(max_events, _MOST_SHAPES)
+        self._recording.waits = bool(wait)
 
     def __enter__(self) -> Self:
         if self._recording.active:
@@ -118,11 +121,16 @@ class profile:
         title = f"{calls:,} call{'s' * (calls != 1)}, {duration(spent)} in operators"
         if len(cells) < len(rows):
             title += f"; the first {len(cells)} of {len(rows)} rows"
+        title = "; ".join([title, *self._what_is_timed()])
         header = ("operator", "backend", "calls", "own", "share", "total", "shapes")
         grid = Grid(title, header, cells, right=range(2, 6))
         table = _Table(grid)
         table.grid = grid
         return table
+
+    def _what_is_timed(self) -> list[str]:
+        backends = dict.fromkeys(line.device.backend for line in self._recording.all_lines())
+        return list(filter(None, (what_is_timed(one, self._recording.waits) for one in backends)))
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the calls as a trace that Perfetto and chrome://tracing open."""
@@ -144,7 +152,9 @@ class profile:
             for line, start, length, thread in self._recording.each_event()
         ]
         events.sort(key=lambda event: (event["ts"], -event["dur"]))
-        notes = {"calls left out": self._recording.dropped}
+        notes: dict[str, Any] = {"calls left out": self._recording.dropped}
+        if timed := self._what_is_timed():
+            notes["times"] = "; ".join(timed)
         text = json.dumps({"traceEvents": events, "displayTimeUnit": "ns", "otherData": notes})
         with open(path, "w", encoding="utf-8") as file:
             file.write(text)
@@ -154,6 +164,16 @@ class profile:
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
+
+
+def what_is_timed(backend: Backend, waits: bool) -> str:
+    """A remark for times on a backend whose work may outlast a call. Empty for any other."""
+    if backend.lazy:
+        return f"{backend.name} is lazy, and its computing is not timed"
+    if backend.synchronize is not None:
+        return f"{'waiting' if waits else 'host time alone, without waiting'} for {backend.name}"
+    is_known = backend.type in ("cpu", "meta") or backend.is_ndarray or backend.mixes_with_cpu
+    return "" if is_known else f"without waiting for {backend.name}, which has no synchronize="
 
 
 def _add_layer(journal: Journal) -> None:

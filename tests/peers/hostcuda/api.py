@@ -1,20 +1,21 @@
-"""The simulated machine, and the CUDA calls that act on it."""
+"""The calls of CUDA's runtime and driver, as they act on the simulated machine."""
 
 import ctypes
 import itertools
 import mmap
-import threading
 import time
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import ModuleType
+from typing import NamedTuple
 
-from .compiling import Kernel
+from .compiling import Kernel, note_source
+from .machine import Machine, address_of
+from .ordering import Clock, Stream
 
 _CUDA_VERSION = 13000
 _DEVICE_BYTES = 4 << 30
 _MAX_BLOCK_THREADS = 1024
+_PARAMETER_BYTES = 4096
 _FIBER_BYTES = 80 << 10  # at least sizeof(hostcuda::Fiber)
 _SHARED_BYTES = 48 << 10
 _PROPERTIES = {  # name in cudaDeviceProp: (cudaDeviceAttr, value)
@@ -27,66 +28,32 @@ _PROPERTIES = {  # name in cudaDeviceProp: (cudaDeviceAttr, value)
     "memoryPoolsSupported": (115, 0),
 }
 # cudaError_t values.
-_INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_CONFIGURATION, _INVALID_DEVICE = 1, 2, 9, 101
+_INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_CONFIGURATION = 1, 2, 9
+_INVALID_DEVICE, _INVALID_HANDLE = 101, 400
+_NON_BLOCKING = 1  # a stream's flag
 
 
-class WrongDeviceError(RuntimeError):
-    """A kernel was launched with memory or a stream of a device that is not the current one."""
+class OverlapError(RuntimeError):
+    """CUDA leaves a copy between overlapping areas undefined."""
 
 
-def _address(memory: mmap.mmap) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
-
-
-@dataclass(frozen=True)
-class _Allocation:
-    memory: mmap.mmap
-    size: int
-    device: int | None  # None for pinned host memory
-
-
-class _PerThread(threading.local):
-    device = 0  # as in CUDA, a new thread starts on device 0
-
-
-class Machine:
-    """The state of the simulated devices, for tests to inspect."""
-
-    def __init__(self, devices: int) -> None:
-        self.devices = devices
-        self.launches: Counter[int] = Counter()  # kernels launched, by device
-        self.streams: Counter[int] = Counter()  # the same, by stream
-        self.waits = 0  # how often the host waited for a device, or read its memory
-        self.copies: Counter[tuple[int | None, int | None]] = Counter()  # from where to where
-        self._thread = _PerThread()
-        self._allocations: dict[int, _Allocation] = {}
-
-    @property
-    def current_device(self) -> int:
-        """The calling thread's current device."""
-        return self._thread.device
-
-    def owner(self, pointer: int) -> int | None:
-        """The device whose memory `pointer` points into, or None for host memory."""
-        for start, allocation in self._allocations.copy().items():  # a finaliser may free one
-            if start <= pointer <= start + allocation.size:
-                return allocation.device
-        return None
-
-    def allocated_bytes(self, device: int) -> int:
-        """The memory held on `device`, including what CuPy's pool keeps for reuse."""
-        return sum(a.size for a in self._allocations.copy().values() if a.device == device)
+class _Event(NamedTuple):
+    device: int
+    clock: Clock
+    time: float
 
 
 class Api:
     """Replacements for CuPy's runtime, driver and NVRTC bindings, under the same names."""
 
+    FREE: tuple[str, ...] = ()
+
     def __init__(self, machine: Machine, runtime: ModuleType) -> None:
         self._machine = machine
         self._runtime = runtime
         self._handles = itertools.count(16)  # the lowest values name the default streams
-        self._streams: dict[int, tuple[int, int, int]] = {}  # device, flags, priority
-        self._events: dict[int, float] = {}
+        self._options: dict[int, tuple[int, int]] = {}  # of each stream: flags, priority
+        self._events: dict[int, _Event] = {}
         self._modules: list[tuple[str, list[str]]] = []  # source, compiler options
         self._kernels: dict[int, Kernel] = {}
         self._shared = mmap.mmap(-1, _SHARED_BYTES, mmap.MAP_PRIVATE)
@@ -102,11 +69,8 @@ class Api:
     def _zero(self, *args: object) -> int:
         return 0
 
-    def _wait(self, *args: object) -> None:
-        self._machine.waits += 1
-
-    deviceSynchronize = streamSynchronize = eventSynchronize = _wait
-    streamWaitEvent = _ensure_context = moduleUnload = funcSetAttribute = _nothing
+    _ensure_context = moduleUnload = funcSetAttribute = streamDestroy = _nothing
+    # Work is over at once. But that it was seen to be over orders nothing, which is the stricter.
     streamQuery = eventQuery = streamIsCapturing = _zero
     deviceCanAccessPeer = _zero  # so CuPy refuses, and does not just warn of, a foreign array
 
@@ -128,7 +92,7 @@ class Api:
 
     def setDevice(self, device: int) -> None:
         self._require(0 <= device < self._machine.devices, _INVALID_DEVICE)
-        self._machine._thread.device = device
+        self._machine.thread.device = device
 
     def deviceGetAttribute(self, attribute: int, device: int) -> int:
         self._require(0 <= device < self._machine.devices, _INVALID_DEVICE)
@@ -143,23 +107,18 @@ class Api:
 
     # Memory
 
-    def _allocate(self, size: int, device: int | None) -> int:
-        memory = mmap.mmap(-1, size + 1, mmap.MAP_PRIVATE)  # an empty view may point past the end
-        pointer = _address(memory)
-        ctypes.memset(pointer, 0xFF, size)  # unwritten memory reads as NaN or -1, not as 0
-        self._machine._allocations[pointer] = _Allocation(memory, size, device)
-        return pointer
-
     def malloc(self, size: int) -> int:
         self._require(size <= self.memGetInfo()[0], _OUT_OF_MEMORY)
-        return self._allocate(size, self.getDevice())
+        return self._machine.allocate(size, self.getDevice())
+
+    def mallocManaged(self, size: int, flags: int = 0) -> int:
+        return self._machine.allocate(size, self.getDevice(), is_managed=True)
 
     def hostAlloc(self, size: int, flags: int) -> int:
-        return self._allocate(size, None)
+        return self._machine.allocate(size, None)
 
     def free(self, pointer: int) -> None:
-        # Also called while the interpreter shuts down, so it must use no global names.
-        self._machine._allocations.pop(pointer, None)
+        self._machine.free(pointer)
 
     freeHost = free
 
@@ -167,25 +126,39 @@ class Api:
         return _DEVICE_BYTES - self._machine.allocated_bytes(self.getDevice()), _DEVICE_BYTES
 
     def pointerGetMemoryType(self, pointer: int) -> int:
-        return 0 if self._machine.owner(pointer) is None else 2  # unregistered, device
+        found = self._machine.allocation(pointer)
+        if found is None or found.device is None:
+            return 0  # unregistered
+        return 3 if found.is_managed else 2
 
     def pointerGetAttributes(self, pointer: int) -> object:
         device = self._machine.owner(pointer)
         fields = (-2, 0, pointer) if device is None else (device, pointer, 0)
         return self._runtime.PointerAttributes(*fields, self.pointerGetMemoryType(pointer))
 
-    def memcpy(self, target: int, source: int, size: int, kind: int, stream: int = 0) -> None:
-        origin, destination = self._machine.owner(source), self._machine.owner(target)
-        self._machine.copies[origin, destination] += 1
-        self._machine.waits += origin is not None and destination is None
+    def memcpy(self, target: int, source: int, size: int, kind: int, handle: int = 0) -> None:
+        if abs(target - source) < size:
+            raise OverlapError(f"a copy of {size} bytes goes {target - source:+} bytes on")
+        machine, stream = self._machine, self._machine.stream(handle)
+        origin, destination = machine.owner(source), machine.owner(target)
+        machine.order.submit(stream)
+        for pointer, owner, writes in ((source, origin, False), (target, destination, True)):
+            if owner is not None:
+                machine.order.use(stream, pointer, pointer + size, writes, "a copy")
+        machine.copies[origin, destination] += 1
+        if origin is not None and destination is None:
+            self.streamSynchronize(handle)
         ctypes.memmove(target, source, size)
 
     def memcpyPeer(
-        self, target: int, to_device: int, source: int, from_device: int, size: int, stream: int = 0
+        self, target: int, to_device: int, source: int, from_device: int, size: int, handle: int = 0
     ) -> None:
-        self.memcpy(target, source, size, 0)
+        self.memcpy(target, source, size, 0, handle)
 
-    def memset(self, pointer: int, value: int, size: int, stream: int = 0) -> None:
+    def memset(self, pointer: int, value: int, size: int, handle: int = 0) -> None:
+        stream = self._machine.stream(handle)
+        self._machine.order.submit(stream)
+        self._machine.use("a memset", stream, pointer, pointer + size, True)
         ctypes.memset(pointer, value, size)
 
     memcpyAsync, memcpyPeerAsync, memsetAsync = memcpy, memcpyPeer, memset
@@ -193,34 +166,52 @@ class Api:
     # Streams and events
 
     def streamCreate(self, flags: int = 0, priority: int = 0) -> int:
-        stream = next(self._handles)
-        self._streams[stream] = self.getDevice(), flags, priority
-        return stream
+        handle, is_blocking = next(self._handles), not flags & _NON_BLOCKING
+        self._machine.add_stream(handle, Stream(self.getDevice(), handle, False, is_blocking))
+        self._options[handle] = flags, priority
+        return handle
 
     streamCreateWithFlags = streamCreateWithPriority = streamCreate
 
-    def streamGetFlags(self, stream: int) -> int:
-        return self._streams.get(stream, (0, 0, 0))[1]
+    def streamGetFlags(self, handle: int) -> int:
+        return self._options.get(handle, (0, 0))[0]
 
-    def streamGetPriority(self, stream: int) -> int:
-        return self._streams.get(stream, (0, 0, 0))[2]
-
-    def streamDestroy(self, stream: int) -> None:
-        self._streams.pop(stream, None)
+    def streamGetPriority(self, handle: int) -> int:
+        return self._options.get(handle, (0, 0))[1]
 
     def eventCreate(self, flags: int = 0) -> int:
-        return next(self._handles)
+        event = next(self._handles)
+        self._events[event] = _Event(self.getDevice(), {}, 0)
+        return event
 
     eventCreateWithFlags = eventCreate
 
-    def eventRecord(self, event: int, stream: int) -> None:
-        self._events[event] = time.perf_counter()
+    def eventRecord(self, event: int, handle: int) -> None:
+        stream = self._machine.stream(handle)
+        self._require(stream.device == self._events[event].device, _INVALID_HANDLE)
+        clock = dict(self._machine.order.submit(stream))
+        self._events[event] = _Event(stream.device, clock, time.perf_counter())
 
     def eventElapsedTime(self, start: int, end: int) -> float:
-        return 1000 * (self._events[end] - self._events[start])
+        return 1000 * (self._events[end].time - self._events[start].time)
 
     def eventDestroy(self, event: int) -> None:
         self._events.pop(event, None)
+
+    def streamWaitEvent(self, handle: int, event: int, flags: int = 0) -> None:
+        self._machine.order.stream_waits(self._machine.stream(handle), self._events[event].clock)
+
+    def streamSynchronize(self, handle: int) -> None:
+        self._machine.waits += 1
+        self._machine.order.host_waits(self._machine.order.submit(self._machine.stream(handle)))
+
+    def eventSynchronize(self, event: int) -> None:
+        self._machine.waits += 1
+        self._machine.order.host_waits(self._events[event].clock)
+
+    def deviceSynchronize(self) -> None:
+        self._machine.waits += 1
+        self._machine.finish(self.getDevice())
 
     # Kernels
 
@@ -235,6 +226,7 @@ class Api:
         """Stands in for NVRTC. Each kernel of the module is compiled when first looked up."""
         from cupy.cuda.function import Module
 
+        note_source(source, options, name_expressions or ())
         entry = source, [o for o in options if o.startswith(("-I", "-D", "-U"))]
         self._modules.append(entry)
         module = Module()
@@ -252,19 +244,23 @@ class Api:
 
     def launchKernel(self, function: int, *launch: int) -> None:
         *shape, shared_bytes, stream, args, _ = launch  # shape: grid x, y, z, then block x, y, z
-        kernel, device = self._kernels[function], self.getDevice()
-        threads = shape[3] * shape[4] * shape[5]
+        kernel, threads = self._kernels[function], shape[3] * shape[4] * shape[5]
         self._require(all(shape) and threads <= _MAX_BLOCK_THREADS, _INVALID_CONFIGURATION)
         self._require(shared_bytes <= _SHARED_BYTES, _INVALID_VALUE)
-        used = [("memory", self._machine.owner(pointer)) for pointer in kernel.pointers(args)]
-        if stream in self._streams:
-            used.append(("a stream", self._streams[stream][0]))
-        for what, owner in used:
-            if owner not in (None, device):
-                raise WrongDeviceError(
-                    f"{kernel.name} was launched on device {device} with {what} of device {owner}"
-                )
-        self._machine.launches[device] += 1
-        self._machine.streams[stream] += 1
-        fibers = _address(self._fibers) if kernel.has_barriers else None
-        kernel.launch(args, (ctypes.c_uint * 6)(*shape), _address(self._shared), fibers)
+        self._require(kernel.parameter_bytes <= _PARAMETER_BYTES, _INVALID_VALUE)
+        self._machine.launch(kernel.name, stream, kernel.spans(args))
+        self._machine.last_source = kernel.source
+        fibers = address_of(self._fibers) if kernel.has_barriers else None
+        kernel.launch(args, (ctypes.c_uint * 6)(*shape), address_of(self._shared), fibers)
+
+
+class IdleApi(Api):
+    """One device on which kernels do nothing, so that only the host's time is left to measure."""
+
+    # Every launch makes these calls. From Cython they are C functions that return 0.
+    FREE = ("getDevice", "setDevice", "launchKernel", "memsetAsync", "_ensure_context")
+
+    getDevice = staticmethod(int)
+
+    def moduleGetFunction(self, module: int, name: str) -> int:
+        return next(self._handles)

@@ -3,13 +3,17 @@
 import ctypes
 import functools
 import hashlib
+import itertools
+import json
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
+
+from .machine import Span
 
 SHIM = Path(__file__).with_name("shim.h")
 _FLAGS = (
@@ -41,7 +45,7 @@ def _toolchain() -> bytes:
     return compiler + version(packages_distributions()["cupy"][0]).encode() + SHIM.read_bytes()
 
 
-def _compiled(source: str, options: Sequence[str], language: Sequence[str], suffix: str) -> Path:
+def compiled(source: str, options: Sequence[str], language: Sequence[str], suffix: str) -> Path:
     """Where g++'s output for `source` is in the disk cache."""
     cache = Path(os.environ.get("HOSTCUDA_CACHE") or Path.home() / ".cache" / "hostcuda")
     key = hashlib.sha256(_toolchain() + repr((_FLAGS, options, source)).encode()).hexdigest()
@@ -62,29 +66,56 @@ def _compiled(source: str, options: Sequence[str], language: Sequence[str], suff
 def build(source: str, options: Sequence[str] = ()) -> ctypes.PyDLL:
     """Compile and load `source`. Calls into the result hold the GIL."""
     if headers := _HEADERS.match(source):  # nearly all of the work, and the same for most kernels
-        precompiled = _compiled(headers[0], options, ["-xc++-header"], ".h.gch")
+        precompiled = compiled(headers[0], options, ["-xc++-header"], ".h.gch")
         source, options = (
             source[headers.end() :],
             [*options, f"-include{precompiled.with_suffix('')}"],
         )
-    return ctypes.PyDLL(str(_compiled(source, options, ["-shared", "-xc++"], ".so")))
+    return ctypes.PyDLL(str(compiled(source, options, ["-shared", "-xc++"], ".so")))
+
+
+def note_source(source: str, options: Sequence[str], names: Sequence[str]) -> None:
+    """Keep what NVRTC would have been given in $HOSTCUDA_SOURCES, if that names a folder."""
+    if folder := os.environ.get("HOSTCUDA_SOURCES"):
+        own = [option for option in options if not option.startswith("-I")]
+        text = json.dumps({"source": source, "options": own, "names": list(names)})
+        Path(folder, f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.json").write_text(text)
+
+
+class _Parameter(ctypes.Structure):
+    """See `hostcuda::Parameter` in shim.h."""
+
+    _fields_ = [(name, ctypes.c_int) for name in ("size", "itemsize", "ndim", "writes")]
 
 
 class Kernel:
     """One `__global__` function, compiled for the host."""
 
     def __init__(self, name: str, source: str, options: Sequence[str]) -> None:
+        self.name, self.source, self.has_barriers = name, source, bool(_BARRIER.search(source))
         source = _EXTERN_SHARED.sub(r"\n#define \2 ((\1*)hostcuda::dynamic_shared)\n", source)
         library = build(f'#include "shim.h"\n{source}\nHOSTCUDA_EXPORT({name})\n', options)
-        library.hostcuda_kinds.restype = ctypes.c_char_p
         library.hostcuda_launch.argtypes = [ctypes.c_void_p] * 4
         library.hostcuda_launch.restype = None
-        self.name = name
-        self.has_barriers = bool(_BARRIER.search(source))
-        self.launch = library.hostcuda_launch
-        self._kinds: str = library.hostcuda_kinds().decode()
+        library.hostcuda_parameters.restype = ctypes.POINTER(_Parameter)
+        described = library.hostcuda_parameters()
+        self._parameters = list(itertools.takewhile(lambda one: one.size, described))
+        self.launch, self.parameter_bytes = library.hostcuda_launch, 0
+        # A parameter's own `const` is no part of a function's type, so only the text has it.
+        signature = re.search(rf"__global__[^;{{]*\b{re.escape(name)}\s*\([^{{]*", source)
+        constants = iter(re.findall(r"(const\s+)?CArray<", signature[0] if signature else ""))
+        for parameter in self._parameters:
+            self.parameter_bytes += parameter.size
+            if parameter.ndim >= 0 and next(constants, ""):
+                parameter.writes = False
 
-    def pointers(self, args: int) -> list[int]:
-        """The addresses of the arrays among the arguments of a launch."""
-        values = ctypes.cast(args, ctypes.POINTER(ctypes.POINTER(ctypes.c_size_t)))
-        return [values[i][0] for i, kind in enumerate(self._kinds) if kind == "p"]
+    def spans(self, args: int) -> Iterator[Span]:
+        """The memory among the arguments of a launch. Of a bare pointer, one element is known."""
+        values = ctypes.cast(args, ctypes.POINTER(ctypes.POINTER(ctypes.c_ssize_t)))
+        for value, parameter in zip(values, self._parameters, strict=False):
+            ndim = parameter.ndim
+            if parameter.itemsize and value[0] and (ndim < 0 or value[1]):
+                axes = zip(value[2 : 2 + ndim], value[2 + ndim : 2 + 2 * ndim], strict=True)
+                reaches = [(size - 1) * stride for size, stride in axes]
+                low = value[0] + sum(reach for reach in reaches if reach < 0)
+                yield low, low + sum(map(abs, reaches)) + parameter.itemsize, parameter.writes

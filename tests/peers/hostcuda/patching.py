@@ -19,6 +19,7 @@ _BRIDGE_PRELUDE = """
 #define API extern "C" __attribute__((visibility("default")))
 struct PyObject;
 extern "C" {
+extern PyObject _Py_NoneStruct;
 PyObject* PyObject_CallFunction(PyObject*, const char*, ...);
 long long PyLong_AsLongLong(PyObject*);
 double PyFloat_AsDouble(PyObject*);
@@ -45,7 +46,7 @@ def _capsule_api(name: str, result: Any, *parameters: Any) -> Callable[..., Any]
     return ctypes.PYFUNCTYPE(result, ctypes.py_object, *parameters)((name, ctypes.pythonapi))
 
 
-def _bridge_source(name: str, signature: str) -> str:
+def _bridge_source(name: str, signature: str, is_free: bool) -> str:
     """C source for `bridge_<name>`, and for `bind_<name>`, which sets the callable it calls."""
     result, _, parameters = signature.removesuffix(")").partition("(")
     result = "PyObject *" if "*" in result else result.strip()
@@ -55,10 +56,12 @@ def _bridge_source(name: str, signature: str) -> str:
     declared = ", ".join(f"{t} a{i}" for i, t in enumerate(types))
     passed = "".join(f", a{i}" if "*" in t else f", (long long)a{i}" for i, t in enumerate(types))
     call = f'PyObject_CallFunction(target_{name}, "({codes})"{passed})'
+    nothing = "(Py_IncRef(&_Py_NoneStruct), &_Py_NoneStruct)" if "*" in result else "0"
+    body = nothing if is_free else _UNBOX[result].format(call)
     return (
         f"static PyObject* target_{name};\n"
         f"API void bind_{name}(PyObject* f) {{ Py_IncRef(target_{name} = f); }}\n"
-        f"API {result} bridge_{name}({declared}) {{ return {_UNBOX[result].format(call)}; }}\n"
+        f"API {result} bridge_{name}({declared}) {{ return {body}; }}\n"
     )
 
 
@@ -72,7 +75,10 @@ def patch(modules: Sequence[ModuleType], api: Api) -> None:
         for name, capsule in module.__pyx_capi__.items()
         if hasattr(api, name)
     ]
-    sources = [_bridge_source(name, signature(capsule).decode()) for _, name, capsule in bindings]
+    sources = [
+        _bridge_source(name, signature(capsule).decode(), name in api.FREE)
+        for _, name, capsule in bindings
+    ]
     bridge = build(_BRIDGE_PRELUDE + "".join(sources))
     for module, name, capsule in bindings:
         bridge[f"bind_{name}"](ctypes.py_object(getattr(api, name)))

@@ -95,14 +95,18 @@ inline void run_block_as_fibers(void (*body)()) {
   }
 }
 
+// The odd ones, and then the even. So a kernel that relies on either order of neighbours fails.
+inline unsigned in_turn(unsigned i, unsigned n) { return i < n / 2 ? 2 * i + 1 : 2 * (i - n / 2); }
+
 // `fiber_memory` is null for a kernel without barriers, whose threads run to their end in turn.
 inline void run_grid(void (*body)(), const dim3* shape, void* shared, void* fiber_memory) {
   gridDim = shape[0], blockDim = shape[1];
   dynamic_shared = shared, fibers = static_cast<Fiber*>(fiber_memory);
   for (unsigned b = 0; b < volume(gridDim); ++b) {
-    blockIdx = unravel(b, gridDim);
+    blockIdx = unravel(in_turn(b, volume(gridDim)), gridDim);
     if (fibers) run_block_as_fibers(body);
-    else for (unsigned t = 0; t < volume(blockDim); ++t) threadIdx = unravel(t, blockDim), body();
+    else for (unsigned t = 0, n = volume(blockDim); t < n; ++t)
+      threadIdx = unravel(in_turn(t, n), blockDim), body();
   }
 }
 
@@ -122,12 +126,15 @@ template <class... A> void call(void (*kernel)(A...), void** args) {
   call(kernel, args, std::index_sequence_for<A...>{});
 }
 
-// One letter per parameter: 'p' if its value starts with a pointer to device memory.
-template <class T> constexpr char kind = std::is_pointer_v<T> ? 'p' : '-';
-template <class T, int n, bool c, bool i> constexpr char kind<CArray<T, n, c, i>> = 'p';
-template <class... A> const char* kinds(void (*)(A...)) {
-  static const char letters[] = {kind<A>..., '\0'};
-  return letters;
+// A parameter that is no memory has no `itemsize`, and one that is no CArray an `ndim` of -1.
+struct Parameter { int size, itemsize, ndim, writes; };
+template <class T> constexpr Parameter parameter{sizeof(T), 0, -1, 0};
+template <class T> constexpr Parameter parameter<T*>{sizeof(T*), 1, -1, !std::is_const_v<T>};
+template <class T, int n, bool c, bool i>
+constexpr Parameter parameter<CArray<T, n, c, i>>{sizeof(CArray<T, n, c, i>), sizeof(T), n, 1};
+template <class... A> Parameter* parameters(void (*)(A...)) {
+  static Parameter all[] = {parameter<A>..., {}};
+  return all;
 }
 
 template <class T> T exchange(T value, int lane) {
@@ -150,7 +157,7 @@ using Common = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<
 // The entry points of one kernel's shared library.
 #define HOSTCUDA_API extern "C" __attribute__((visibility("default")))
 #define HOSTCUDA_EXPORT(...)                                                                 \
-  HOSTCUDA_API const char* hostcuda_kinds() { return hostcuda::kinds(__VA_ARGS__); }         \
+  HOSTCUDA_API void* hostcuda_parameters() { return hostcuda::parameters(__VA_ARGS__); }     \
   HOSTCUDA_API void hostcuda_launch(void** args, dim3* shape, void* shared, void* fibers) {  \
     static void** current_args;                                                              \
     current_args = args;                                                                     \

@@ -1,6 +1,9 @@
+from contextlib import AbstractContextManager
 from typing import Any
 
 from tdispatch._core.calls.dispatch import Kernel, Operator
+
+UNGUARDED: AbstractContextManager[None]
 
 class Adapted(Kernel):
     def __init__(
@@ -12,6 +15,7 @@ class Adapted(Kernel):
         promoted: int,
         inverse: Any,
         indexes: bool,
+        casts: bool,
     ) -> None: ...
 
 class ViaFunctional(Kernel):

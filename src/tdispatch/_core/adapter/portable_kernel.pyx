@@ -6,6 +6,7 @@ cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t
 
+from contextlib import nullcontext
 from functools import partial
 
 from tdispatch._core.adapter.standard_index import steps_back
@@ -13,7 +14,6 @@ from tdispatch.errors import MissingDtypeError, MissingKernelError, MissingLoopE
 
 from tdispatch._core.base.capi cimport lowest_bit, unlikely, vectorcall
 from tdispatch._core.base.dtypes cimport DTYPES, Item, code_of, dtypes, pack, unpack
-from tdispatch._core.base.keys cimport BACKEND
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, pack_results
 from tdispatch._core.calls.dispatch cimport KernelFunction
 from tdispatch._core.calls.result_specs cimport check_out
@@ -26,16 +26,20 @@ from tdispatch._core.tensors.replayed_views cimport (
     new_replay,
     write_array,
 )
-from tdispatch._core.tensors.tensor cimport is_strided, is_tensor, track
+from tdispatch._core.tensors.tensor cimport is_strided, is_tensor, shape_tuple
 from tdispatch._core.tensors.wrapping cimport array_of, from_array, scalar_tensor
 
 cnp.import_array()
+
+UNGUARDED = nullcontext()  # from a guard whose device is current already. It is not even entered.
+cdef object unguarded = UNGUARDED
 
 
 cdef class LibraryKernel(Kernel):
     def __cinit__(self, backend, fn, *_args, **_kwargs):
         self.backend, self.fn, self.own_dtypes = backend, fn, [None] * DTYPES
         self.copy, self.checks_dtypes = backend.namespace.duplicate, not backend.has_fixed_dtypes
+        self.generator = backend.generator
 
     cdef object own_dtype(self, int code):
         dtype = self.own_dtypes[code]
@@ -68,8 +72,15 @@ cdef class LibraryKernel(Kernel):
             if holds(<object>args[lowest_bit(mask)], array):
                 array = self.copy(array)  # the library found nothing to do
             mask &= mask - 1
-        place(result, keys).wrapped = array
+        place(result, keys).wrapped = self.laid_out(result, array)
         return result
+
+    cdef object laid_out(self, Tensor result, object array):
+        """With the tensor's own strides, if the backend keeps to them."""
+        if self.generator is None:
+            return array
+        strides = shape_tuple(result.ndim, result.strides)
+        return array if array.strides == strides else self.generator.laid_out(array, strides)
 
 
 cdef bint holds(object argument, object array) noexcept:
@@ -80,12 +91,6 @@ cdef bint holds(object argument, object array) noexcept:
     return type(argument) is Tensor and is_around(<Tensor>argument, array)
 
 
-cdef inline Tensor place(Tensor result, Keys keys):
-    result.keys = keys & DEVICE_BITS | BACKEND
-    track(result)
-    return result
-
-
 @cython.final
 cdef class Adapted(LibraryKernel):
     """`fn` gets arrays and the library's dtypes, and no Device: the guard has chosen that.
@@ -94,6 +99,7 @@ cdef class Adapted(LibraryKernel):
     the first result's dtype. If the operator writes its first argument, `fn` returns that one's new
     value. If it makes a view, `inverse(base, value, *arguments)` gives the base's new value.
     `indexes` marks basic indexing, which takes numbers as they are, and whose views need no check.
+    With `casts`, `fn` casts for itself, and takes numbers too.
     """
 
     cdef Kernel rule
@@ -105,13 +111,16 @@ cdef class Adapted(LibraryKernel):
     cdef object shares_memory  # None if the library's views can't be relied on
     cdef bint indexes
     cdef bint makes_view
-    cdef bint lazy
+    cdef bint casts
+    cdef bint skips_empty  # a lazy library would compute for nothing, and NVIDIA's refuse a size of 0
 
     def __cinit__(
-        self, backend, fn, Operator op not None, Kernel rule, promoted, inverse, bint indexes
+        self, backend, fn, Operator op not None, Kernel rule, promoted, inverse, bint indexes,
+        bint casts,
     ):
         self.function = <KernelFunction>run_adapted
-        self.rule, self.promoted, self.indexes, self.lazy = rule, promoted, indexes, backend.lazy
+        self.rule, self.promoted, self.indexes, self.casts = rule, promoted, indexes, casts
+        self.skips_empty = backend.lazy or backend.generator is not None
         for position, argument in enumerate(op.schema.arguments):
             if argument.type in ("ScalarType", "ScalarType?"):
                 self.dtype_arguments |= <uint64_t>1 << <int>position
@@ -146,7 +155,7 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
         self.own_dtype(code)
     elif results is not None:
         code = (<Tensor?>flatten(results, [])[0]).code
-    if self.lazy and not (self.makes_view or op.written) and is_empty(results):
+    if self.skips_empty and not (self.makes_view or op.written) and is_empty(results):
         return without_elements(self, op, keys, args, results)
     try:
         for position in range(op.count):
@@ -156,8 +165,8 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
             if has(op.tensors | op.tensor_lists, position):
                 wanted = code if has(self.promoted, position) else -1
                 if type(value) is Tensor:
-                    value = self.operand(<Tensor>value, wanted)
-                elif self.indexes and wanted >= 0:
+                    value = self.operand(<Tensor>value, -1 if self.casts else wanted)
+                elif (self.indexes or self.casts) and wanted >= 0:
                     pack(value, wanted, &item)
                     value = unpack(<char*>&item, wanted)
                 elif wanted >= 0 and not op.written and type(value) in (int, float):
@@ -210,6 +219,8 @@ cdef object call_library(Adapted self, PyObject** stack, int count):
 
 
 cdef bint is_empty(object results) except -1:
+    if type(results) is Tensor:
+        return not (<Tensor>results).size
     return results is not None and not any([result.size for result in flatten(results, [])])
 
 
@@ -236,7 +247,7 @@ cdef Tensor view(
     if result.storage is not base.storage:
         if self.indexes or not trusted or self.shares_memory(array, source):
             array = self.copy(array)
-        result.wrapped = array
+        result.wrapped = self.laid_out(result, array)
     elif array is source:
         result.wrapped = base.wrapped
     elif trusted and type(base.wrapped) is not Replay and (
@@ -328,5 +339,8 @@ cdef class Guarded(Kernel):
 
 
 cdef object run_guarded(Guarded self, Operator op, Keys keys, PyObject** args):
-    with self.guard():
+    scope = self.guard()
+    if scope is unguarded:
+        return self.inner.function(self.inner, op, keys, args)
+    with scope:
         return self.inner.function(self.inner, op, keys, args)

@@ -9,6 +9,7 @@ from libc.string cimport memcpy
 
 from tdispatch._core.jit.arena import place_buffers
 from tdispatch._core.jit.dead_steps import drop_dead_steps
+from tdispatch._core.jit.device_fusion import fuse_on_devices
 from tdispatch._core.jit.folding import fold_constants
 from tdispatch._core.jit.forwarding import forward_copies
 from tdispatch._core.jit.fusion import fuse
@@ -28,7 +29,7 @@ from tdispatch._core.jit.steps cimport (
     buffer_of,
     writes,
 )
-from tdispatch._core.jit.templates cimport Container, Held, Placed
+from tdispatch._core.jit.templates cimport slots_in
 from tdispatch._core.tensors.storage cimport LARGE
 
 cdef enum:
@@ -36,6 +37,10 @@ cdef enum:
     STEP_COST = 8
     WORTH_THE_GIL = 1 << 13  # taking it back may mean waiting for another thread's turn to end
     BETWEEN_SIGNALS = 1 << 24
+
+cdef tuple PASSES = (
+    fold_constants, forward_copies, merge_repeats, drop_dead_steps, fuse_on_devices, fuse
+)
 
 
 @cython.final
@@ -53,7 +58,7 @@ cdef class Program:
     """Runs the passes on `trace`. `layouts` is what `guards` and the inputs' overlaps come to."""
 
     def __cinit__(self, Trace trace not None, tuple guards not None, bytes layouts not None):
-        for shorten in (fold_constants, forward_copies, merge_repeats, drop_dead_steps, fuse):
+        for shorten in PASSES:
             shorten(trace)
         self.arena_bytes, constant_bytes = place_buffers(trace)
         self.guards, self.layouts, self.warns = guards, layouts, trace.warns
@@ -119,8 +124,8 @@ cdef int plan_stages(Program self, Trace trace) except -1:
         stage_at.append(stage)
         if type(step) is Call:
             stage.call = step
-            note_slots(stage.call.arguments, stage, last_use)
-            note_slots(stage.call.results, stage, last_use)
+            used = slots_in(stage.call.results, slots_in(stage.call.arguments, []))
+            last_use.update(dict.fromkeys(used, stage))
         elif type(step) is Fused:
             stage.run = (<Fused>step).settled()
             self.cost += sum([(<Form>form).cost for form in stage.run.forms])
@@ -138,21 +143,10 @@ cdef int plan_stages(Program self, Trace trace) except -1:
                 stage.allocations.append((buffer.slot, buffer.nbytes))
             if buffer.last < len(stage_at):
                 (<Stage>stage_at[buffer.last]).releases.append(buffer.slot)
-    note_slots(self.result, None, last_use)
+    last_use.update(dict.fromkeys(slots_in(self.result, [])))
     for slot, stage in last_use.items():
         if stage is not None and slot >= trace.first_own_slot:
             stage.releases.append(slot)
-    return 0
-
-
-cdef int note_slots(Template template, Stage stage, dict last_use) except -1:
-    if type(template) is Container:
-        for item in (<Container>template).items:
-            note_slots(<Template>item, stage, last_use)
-    elif type(template) is Held:
-        last_use[(<Held>template).slot] = stage
-    elif type(template) is Placed and (<Placed>template).holder >= 0:
-        last_use[(<Placed>template).holder] = stage
     return 0
 
 

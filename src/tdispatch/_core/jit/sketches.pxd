@@ -2,6 +2,7 @@ cimport cython
 
 from tdispatch._core.jit.memory cimport Memory
 from tdispatch._core.jit.templates cimport Template
+from tdispatch._core.tensors.tensor cimport Tensor
 
 
 @cython.final
@@ -10,11 +11,14 @@ cdef class Known:
     cdef list inputs
     cdef dict slots  # by a tensor's id: (a weak reference to it, its slot)
     cdef set storages  # the ids of the inputs'
+    cdef dict first_on  # by the id of a storage off the CPU: the slot of the first tensor on it
     cdef dict stand_ins  # by the id of its value
     # These are for the function's result.
     cdef dict exported  # by id: the tensors that are ndarrays to the caller
     cdef dict given  # by id: the number of each list and dict that the function got
     cdef dict lasting  # by id: the objects that a result may be, which guards keep the same
+
+    cdef int note_elsewhere(self, Tensor tensor, Py_ssize_t slot) except -1
 
 
 cdef enum Role:

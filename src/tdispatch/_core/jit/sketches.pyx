@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
 from collections import OrderedDict
 from dataclasses import is_dataclass
@@ -12,7 +13,7 @@ from weakref import ref
 from tdispatch._core.jit.steps import Untraceable
 
 from tdispatch._core.autograd.graph cimport Leaf
-from tdispatch._core.base.capi cimport enter_recursion, leave_recursion
+from tdispatch._core.base.capi cimport enter_recursion, leave_recursion, refcount
 from tdispatch._core.base.keys cimport Device
 from tdispatch._core.base.observers cimport StandIn
 from tdispatch._core.jit.signatures cimport is_container
@@ -43,10 +44,19 @@ cdef class Known:
     def __cinit__(self, Memory memory not None, list inputs not None):
         cdef Tensor tensor
         self.memory, self.inputs = memory, inputs
-        self.slots, self.storages, self.stand_ins = {}, set(), {}
+        self.slots, self.storages, self.stand_ins, self.first_on = {}, set(), {}, {}
         for slot, tensor in enumerate(inputs, FIRST_INPUT):
             self.slots.setdefault(id(tensor), (ref(tensor), slot))
             self.storages.add(id(tensor.storage))
+            if not on_cpu(tensor):
+                self.note_elsewhere(tensor, slot)
+
+    cdef int note_elsewhere(self, Tensor tensor, Py_ssize_t slot) except -1:
+        if refcount(<PyObject*>tensor.storage) == 1:  # the address may be that of one that is gone
+            self.first_on.pop(id(tensor.storage), None)
+        first = self.first_on.setdefault(id(tensor.storage), slot)
+        self.memory.trace.elsewhere[slot] = model_of(tensor), first
+        return 0
 
 
 cdef Sketch new_sketch(Known known, Role role):
@@ -198,6 +208,7 @@ cdef Template of_tensor(Sketch self, Tensor tensor):
             raise Untraceable("no path")
         made.holder = memory.trace.new_slot()
         self.known.slots[id(tensor)] = ref(tensor), made.holder
+        self.known.note_elsewhere(tensor, made.holder)
         return made
     if tensor.size:
         place(self, made, tensor)

@@ -85,6 +85,7 @@ cdef class Trace:
     def __cinit__(self):
         self.steps, self.buffers, self.forms, self.constants = [], [], {}, {}
         self.result_buffers, self.starts, self.written_inputs, self.groups = [], [], set(), {}
+        self.elsewhere = {}
 
     cdef Buffer new_buffer(self, Origin origin, char* start, Py_ssize_t nbytes):
         cdef Buffer buffer = Buffer.__new__(Buffer)

@@ -64,3 +64,5 @@ cdef class Container(Template):
 
 
 cdef Tensor model_of(Tensor tensor)
+cdef Tensor laid_out_as(Tensor model)
+cdef list slots_in(object template, list found)

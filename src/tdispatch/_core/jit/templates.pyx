@@ -73,7 +73,7 @@ cdef class Again(Template):
         return "again", self.first.position
 
 
-cdef inline Tensor laid_out_as(Tensor model):
+cdef Tensor laid_out_as(Tensor model):
     cdef Tensor tensor = new_header(model.keys, model.code, model.ndim)
     cdef int axis
     for axis in range(model.ndim):
@@ -212,3 +212,15 @@ cdef class Container(Template):
     cdef object key(self, object number_of):
         items = [(<Template>item).key(number_of) for item in self.items]
         return self.cls, frozen(self.keys), self.position, *items
+
+
+cdef list slots_in(object template, list found):
+    """Adds those of the inputs that it names, and of the tensors off the CPU."""
+    if type(template) is Container:
+        for item in (<Container>template).items:
+            slots_in(item, found)
+    elif type(template) is Held:
+        found.append((<Held>template).slot)
+    elif type(template) is Placed and (<Placed>template).holder >= 0:
+        found.append((<Placed>template).holder)
+    return found

@@ -19,6 +19,7 @@ class Line:
 
 class Recording:
     active: bool
+    waits: bool
     dropped: int
     def __init__(self, max_events: int, max_shapes: int) -> None: ...
     def all_lines(self) -> list[Line]: ...

@@ -7,10 +7,12 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from contextvars import ContextVar
 
+from tdispatch._core.tensors.wrapping import wait_for
+
 from tdispatch._core.base.capi cimport is_tuple, items_of, lowest_bit, size_of, steal
 from tdispatch._core.base.context cimport PyContextVar_Get
-from tdispatch._core.base.keys cimport Keys, device_id, device_of
-from tdispatch._core.calls.bind cimport tensors_among
+from tdispatch._core.base.keys cimport META_ID, Keys, device_id, device_of
+from tdispatch._core.calls.bind cimport flatten, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator, run
 from tdispatch._core.tensors.tensor cimport Tensor, is_tensor
 
@@ -65,6 +67,7 @@ cdef class Recording:
     """Keeps at most `max_events` calls one by one, and tells at most `max_shapes` lines apart."""
 
     cdef public bint active
+    cdef public bint waits  # for each call's work on a device
     cdef readonly int64_t started
     cdef readonly int64_t dropped
     cdef list lines
@@ -170,10 +173,16 @@ cdef object run_timed(Timing self, Operator op, Keys keys, PyObject** args):
     cdef int64_t end, total, own
     PyContextVar_Get(variable, NULL, &found)
     cdef tuple active = <tuple?>steal(found)
-    mine.in_children = 0
-    cdef int64_t start = now()
+    cdef bint waits = (device_id(keys) > META_ID or op.device_argument >= 0) and any_waits(active)
+    cdef int64_t start
+    if waits:  # earlier work is not this call's
+        wait_for(tensors_among(args, op.tensors | op.tensor_lists))
+    mine.in_children, start = 0, now()
     try:
-        return run(op, keys & ~self.bit, args)
+        result = run(op, keys & ~self.bit, args)
+        if waits:
+            wait_for(flatten(result, tensors_among(args, op.written)))
+        return result
     finally:
         end = now()
         total = end - start - (mine.set_aside - before.set_aside)
@@ -181,6 +190,14 @@ cdef object run_timed(Timing self, Operator op, Keys keys, PyObject** args):
         for recording in active:
             if recording is not None and recording.active:
                 recording.add(recording.line_for(op, keys, args), start, end, total, own)
+
+
+cdef bint any_waits(tuple active) except -1:
+    cdef Recording recording
+    for recording in active:
+        if recording is not None and recording.active and recording.waits:
+            return True
+    return False
 
 
 def untimed(function, *args):

@@ -90,15 +90,17 @@ cpdef int write_array(Tensor tensor, object array) except -1:
     """Give a tensor a new value of its shape and dtype, which may be its own array, changed."""
     cdef Replay replay
     require_backend(tensor)
+    device = device_of(tensor.keys)
+    backend = device.backend
     try:
         while type(tensor.wrapped) is Replay:
             replay = <Replay>tensor.wrapped
             tensor = replay.base
-            array = replay.inverse(current_array(tensor), array, *replay.arguments)
+            before = current_array(tensor)
+            array = backend.on(device, replay.inverse, before, array, *replay.arguments)
         before = current_array(tensor)
         if array is not before:
-            backend = device_of(tensor.keys).backend
-            array = backend.set_at(before, ..., array)
+            array = backend.on(device, backend.set_at, before, ..., array)
             if array is not before:
                 rebind(backend, tensor, array)
     finally:
@@ -142,6 +144,15 @@ def set_layout(Tensor tensor, strides, bint read_only):
         tensor.strides[axis] = given.dims[axis]
     finish_layout(tensor)
     tensor.read_only = read_only
+
+
+def array_beneath(Tensor view not None):
+    """The array that a replayed view is read from in the end. None for any other tensor."""
+    if is_strided(view.keys) or type(view.wrapped) is not Replay:
+        return None
+    while type(view.wrapped) is Replay:
+        view = (<Replay>view.wrapped).base
+    return current_array(view)
 
 
 def share_storage(Tensor first not None, Tensor second not None):

@@ -166,6 +166,18 @@ cdef object array_of(Tensor tensor):
     return current_array(tensor)
 
 
+def wait_for(list tensors not None):
+    """Return once their values are there, as far as their backends work on after a call."""
+    cdef Tensor tensor
+    for tensor in tensors:
+        while tensor is not None and is_batched(tensor):
+            tensor = <Tensor>tensor.wrapped
+        if tensor is not None and device_id(tensor.keys) > META_ID:
+            device = device_of(tensor.keys)
+            if device.backend.synchronize is not None:
+                device.backend.on(device, device.backend.synchronize, current_array(tensor))
+
+
 cdef Tensor scalar_tensor(object value, int code, Keys keys):
     """A number as a 0-d tensor on the device of `keys`, or on the CPU if its kernels take that."""
     cdef Tensor tensor

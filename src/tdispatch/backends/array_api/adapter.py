@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.adapter.elementwise import AdaptedElementwise, IntoTarget
+from tdispatch._core.adapter.generated import Generated, GeneratedInto
 from tdispatch._core.adapter.portable_kernel import Adapted, OrElse, ViaFunctional
 from tdispatch._core.adapter.standard_index import set_in_place
 from tdispatch._core.base.dtypes import NAMES
@@ -48,10 +49,14 @@ def adapt(backend: Backend, op: Operator, portable: Registration) -> Registratio
         forms = registry.forms_of(form)
         functional = form if forms is None else forms.others[0]
         direct, fallback = build(functional), registry.fallbacks.get(backend.name)
+        if isinstance(direct, Generated) and portable.built_in and backend.generator:
+            backend.generator.steps[form] = direct if fallback is None else None
         kernel = OrElse(direct, fallback and last_resort(functional, fallback))
         if forms is None or form is functional:
             return kernel
         general = ViaFunctional(functional, kernel, forms.casts)
+        if isinstance(direct, Generated):
+            return GeneratedInto(direct, general, forms.casts)
         if isinstance(direct, AdaptedElementwise) and _takes_out(backend, portable.fn):
             return IntoTarget(direct, general)
         return general
@@ -74,12 +79,33 @@ def why_missing(backend: Backend, op: Operator) -> str:
 
 
 def _adapted(backend: Backend, op: Operator, portable: Registration) -> Builder:
+    if (generated := _generated(backend, op, portable)) is not None:
+        return generated
     if isinstance(portable.fn, Elementwise):
         name, fn = _function_for(backend, portable.fn.ufunc)
         return f"xp.{name}", lambda _: AdaptedElementwise(
             backend, fn, portable.fn, _stand_ins(name)
         )
     return _general(backend, op, portable.fn)
+
+
+def _generated(backend: Backend, op: Operator, portable: Registration) -> Builder | None:
+    generator, fn = backend.generator, portable.fn
+    if generator is None:
+        return None
+    if isinstance(fn, Elementwise) and (formula := generator.for_ufunc(fn.ufunc)):
+        return f"generated {formula.name}", lambda form: Generated(backend, formula, form, fn, 0)
+    if portable.built_in and (formula := generator.formulas.get(op.name)):
+        promoted = _mask(op, fn.promotes or ("x",))
+        return f"generated {formula.name}", lambda form: Generated(
+            backend, formula, form, _built_rule(form), promoted
+        )
+    if portable.built_in and (function := generator.functions.get(op.name)):
+        promoted = _mask(op, fn.promotes)
+        return f"generated {function.__name__}", lambda form: Adapted(
+            backend, function, form, _built_rule(form), promoted, None, False, True
+        )
+    return None
 
 
 def _function_for(backend: Backend, ufunc: np.ufunc) -> tuple[str, Callable[..., Any]]:
@@ -120,12 +146,11 @@ def _general(backend: Backend, op: Operator, fn: Any) -> Builder:
     if inverse and not indexes and backend.set_at is set_in_place and not backend.is_ndarray:
         inverse = partial(_apart, backend.namespace.duplicate, inverse)
 
+    casts = indexes and backend.generator is not None
+
     def build(form: Operator) -> Kernel:
-        names = [argument.name for argument in form.schema.arguments]
-        promoted = sum(1 << names.index(name) for name in portable.promotes)
-        rule = _shape_rule(form)
-        kernel = rule and last_resort(form, rule)
-        return Adapted(backend, function, form, kernel, promoted, inverse, indexes)
+        rule, promoted = _built_rule(form), _mask(form, portable.promotes)
+        return Adapted(backend, function, form, rule, promoted, inverse, indexes, casts)
 
     return portable.name, build
 
@@ -135,6 +160,16 @@ def _apart(
 ) -> Any:
     """A base's new value may be the library's view of that base, which it could not assign."""
     return duplicate(inverse(*args, **kwargs))
+
+
+def _mask(op: Operator, chosen: tuple[str, ...]) -> int:
+    names = [argument.name for argument in op.schema.arguments]
+    return sum(1 << names.index(name) for name in chosen)
+
+
+def _built_rule(op: Operator) -> Any:
+    rule = _shape_rule(op)
+    return rule and last_resort(op, rule)
 
 
 def _shape_rule(op: Operator) -> Registration | None:

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tdispatch._core.base.keys import Device
 from tdispatch._core.calls import timing_probes
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import wait_for
 from tdispatch.backends import discovery
 from tdispatch.backends.registration import by_type
 from tdispatch.library.namespaces import ops
@@ -24,7 +26,7 @@ from tdispatch.schema.model import writes
 from tdispatch.tools.bench.timing import Loop, best_times, loop_of
 from tdispatch.tools.modes import DispatchMode
 from tdispatch.tools.overloads import select_overload
-from tdispatch.tools.profiler import profile
+from tdispatch.tools.profiler import profile, what_is_timed
 
 
 class Layers(Grid):
@@ -48,18 +50,19 @@ def measure_layers(
     devices = [x.device for x in given] + [x for x in values if isinstance(x, Device)]
     device = next((d for d in devices if d.backend is backend), None) or backend.device()
     twin = timing_probes.empty_twin(overload, device)
-    plain = _call(overload, args, kwargs)
+    make_loop = _call if backend.synchronize is None else _waiting_call
+    plain = make_loop(overload, args, kwargs)
     loops = {
         "plain": plain,
         "empty": _call(twin, args, kwargs),
         "binding": _timed(lambda n: timing_probes.repeat_binding(overload, args, kwargs, n)),
         "look-up": _timed(lambda n: timing_probes.repeat_look_up(twin, args, kwargs, n)),
         "a mode": _within(DispatchMode, plain),
-        "the profiler": _within(profile, plain),
-        "boxing": loop_of("call(values)", {"call": overload.call_boxed, "values": list(values)}),
+        "the profiler": _within(partial(profile, wait=False), plain),
+        "boxing": make_loop(overload.call_boxed, (list(values),), {}),
     }
     if not writes(overload.schema) and any(x.dtype.kind in "fc" for x in given):
-        recorded = _call(overload, *map_leaves(_requiring_grad, (args, kwargs)))
+        recorded = make_loop(overload, *map_leaves(_requiring_grad, (args, kwargs)))
         loops["autograd"] = _within(lambda: GradMode(True), recorded)
     with warnings.catch_warnings(action="ignore"):  # a write that is repeated may well overflow
         best = best_times(loops, rounds)
@@ -73,7 +76,8 @@ def measure_layers(
     extras = [name for name in ("autograd", "a mode", "the profiler", "boxing") if name in best]
     seconds |= {f"added by {name}": max(best[name] - best["plain"], 0) for name in extras}
     shapes = " ".join(str(x.shape) for x in given[:4]) + " ..." * (len(given) > 4)
-    return Layers(f"{overload.name} on {device} {shapes}".rstrip(), seconds)
+    title = f"{overload.name} on {device} {shapes}".rstrip()
+    return Layers("; ".join(filter(None, (title, what_is_timed(backend, True)))), seconds)
 
 
 def _copy(x: Any) -> Any:
@@ -96,6 +100,22 @@ def _call(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Loop:
     keywords = [""] * len(args) + [f"{name}=" for name in kwargs]
     listed = ", ".join(keyword + name for keyword, name in zip(keywords, names, strict=True))
     return loop_of(f"op({listed})", {"op": op, **names})
+
+
+def _waiting_call(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Loop:
+    """The calls follow each other as in a script, and the last one is waited for."""
+    others = _call(op, args, kwargs)
+
+    def finish() -> None:
+        wait_for(tensors_in([op(*args, **kwargs), args, list(kwargs.values())]))
+
+    def loop(number: int) -> float:
+        finish()
+        seconds, start = others(number - 1), time.perf_counter()
+        finish()
+        return seconds + time.perf_counter() - start
+
+    return loop
 
 
 def _timed(repeat: Callable[[int], None]) -> Loop:

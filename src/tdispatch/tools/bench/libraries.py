@@ -49,6 +49,7 @@ def _jax() -> Library:
     jax = import_module("jax")
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.config.update("jax_default_device", jax.devices("cpu")[0])  # nothing waits for a GPU
     return Library(
         "JAX", jax.__version__, jax.numpy, jax.numpy.array, _by_transform(jax.grad, jax.numpy)
     )
