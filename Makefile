@@ -25,7 +25,7 @@ test-peers: build .venv/dev.txt .venv/peers.txt
 
 # Every kernel that the conformance suite makes on CUDA, through NVIDIA's compiler. It needs no GPU.
 test-nvrtc: build .venv/dev.txt .venv/peers.txt
-	PYTHONPATH=tests/peers $(BIN)/python -m nvrtc_check
+	PYTHONPATH=tests $(BIN)/python -m peers.nvrtc_check
 
 # For a machine with a GPU and no network, so it installs nothing and uses $(PYTHON) as it is.
 test-gpu:

@@ -29,8 +29,9 @@ class Generator:
     - `kernel(inputs, nodes, outputs)` compiles them. Values are numbered: the inputs, and then the
       nodes' results. An input is its dtype and whether it is a number. An output is a value and the
       dtype that it is stored in. The kernel takes the inputs, and returns new arrays in C order.
-    - `launch(kernel, inputs, outputs)` runs it into these arrays, and `write(kernel, inputs,
-      target)` into one that may overlap the inputs.
+    - `make(kernel, inputs, strides)` runs it for one result that lies otherwise, `launch(kernel,
+      inputs, outputs)` into these arrays, and `write(kernel, inputs, target)` into one that may
+      overlap the inputs.
     - `functions` replace the portable kernels of some built-ins. They get arrays that have not
       been cast, and numbers.
     - `steps` is filled by the adapter: for `jit`, the kernel behind each built-in with a formula,
@@ -40,6 +41,7 @@ class Generator:
     for_ufunc: Callable[[np.ufunc], Any]
     formulas: Mapping[str, Any]
     kernel: Callable[[Sequence[tuple[DType, bool]], Sequence[Node], Sequence[tuple[int, DType]]], Any]
+    make: Callable[[Any, Sequence[Any], Shape], Array]
     launch: Callable[[Any, Sequence[Any], Sequence[Array]], None]
     write: Callable[[Any, list[Any], Array], None]
     overlaps: Callable[[Array, Array], bool]

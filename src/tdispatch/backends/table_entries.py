@@ -3,7 +3,6 @@
 The registry's lock covers the late imports here, so that no child is forked with half a module.
 """
 
-from functools import partial
 from typing import Any
 
 from tdispatch._core.base.keys import Device
@@ -60,7 +59,9 @@ class TableEntries:
             return kernel
         from tdispatch._core.adapter.portable_kernel import Guarded
 
-        return Guarded(kernel, partial(self.backend.guard, device.index or 0))
+        # Another backend's guard may do more than to make a device current.
+        current = self.backend.generator and self.backend.current_device
+        return Guarded(kernel, self.backend.guard, device.index or 0, current)
 
 
 def _copying(op: Operator) -> Registration | None:

@@ -1,6 +1,7 @@
 """The built-ins that there are to test, and the `Case` of each."""
 
 import pkgutil
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
@@ -45,6 +46,23 @@ def case_for(name: str) -> Case:
         raise LookupError(f"core::{name} has no samples: add them in tdispatch/testing/samples/")
     orders = name.startswith(("less", "greater", "maximum", "minimum", "numpy_fm"))
     return Case(name, lambda draw: _elementwise_call(ufunc, draw), ufunc, orders=orders)
+
+
+# These make a square of a side, or go through a stack matrix by matrix.
+_COSTLY = ("diag", "einsum", "tril", "triu", "linalg_")
+
+
+def enlarged(case: Case) -> Case:
+    """The same with long axes, at which a parallel backend takes other ways, and may race.
+
+    Not where a matrix has several right factors: among many, some are too close to tell apart.
+    """
+
+    def sample(draw: Draw) -> Call:
+        draw.room = 130 if case.name.startswith(_COSTLY) else 150_000
+        return case.sample(draw)
+
+    return case if case.invariant else replace(case, sample=sample)
 
 
 # Where a real function is defined, if not everywhere.

@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import re
 import shlex
 import textwrap
 import traceback
@@ -19,7 +20,7 @@ from tdispatch.testing.backend_checks import (
     check_on_backend,
     check_strides_on_backend,
 )
-from tdispatch.testing.cases import built_in_names, case_for
+from tdispatch.testing.cases import built_in_names, case_for, enlarged
 from tdispatch.testing.refusals import NO_DTYPE, Cause, cause_of, is_dtype_not_held, most_telling
 from tdispatch.testing.reports import Finding, failure, first_sentence, summary, with_cause
 from tdispatch.testing.reports import Verdict as Verdict
@@ -51,15 +52,16 @@ def judge(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Verdict:
     return _examine(name, device, dtypes, seeds).verdict
 
 
-def _examine(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Finding:
+def _examine(name: str, device: str, dtypes: Sequence[str], seeds: int, large: bool = False) -> Finding:
     refusals: list[Exception] = []
     try:
         with warnings.catch_warnings(action="ignore"):
-            valid = _check(case_for(name), device, dtypes, seeds, refusals)
+            case = enlarged(case_for(name)) if large else case_for(name)
+            valid = _check(case, device, dtypes, seeds, refusals)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "scipy":
             return Finding(Verdict(name, "refused", first_sentence(error)), Cause("without SciPy"))
-        return failure(name, error, seeds)
+        return failure(name, error, seeds, large)
     if refusals:
         extent = f"right in {valid} of its calls, but " if valid else ""
         detail = extent + with_cause(most_telling(refusals))
@@ -92,6 +94,13 @@ def _check(
     return valid
 
 
+def _shard(text: str) -> slice:
+    found = re.fullmatch("([0-9]+)/([0-9]+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"a shard is like 3/16, from 1/16 to 16/16, got {text!r}")
+    return slice(int(found[1]) - 1, None, int(found[2]))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 1 if an operator failed."""
     parser = argparse.ArgumentParser("python -m tdispatch.testing", description=__doc__)
@@ -101,6 +110,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--only", metavar="NAME", nargs="+", default=["*"], help="operators; * is a wildcard")
     add("--dtypes", metavar="DTYPE", nargs="+", choices=NAMES, help="default: all that it holds")
     add("--seeds", metavar="N", type=int, default=4, help="calls for each dtype (default: 4)")
+    add("--large", action="store_true", help="with long axes, and without float16")
+    add("--shard", metavar="I/N", type=_shard, default=slice(None), help="the Ith of N parts")
     add("--traceback", action="store_true", help="show each failure in full, with its values")
     options = parser.parse_args(arguments)
     try:
@@ -110,19 +121,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ImportError, NotImplementedError, TypeError, ValueError) as error:
         parser.error(str(error))
     dtypes = [dtype for dtype in held if dtype in (options.dtypes or held)]
+    if options.large:  # a long sum in float16 depends on its order by more than any tolerance
+        dtypes = [dtype for dtype in dtypes if dtype != "float16"]
     known = built_in_names()
     for pattern in options.only:
         if not fnmatch.filter(known, pattern):
             parser.error(f"no built-in is named {pattern}")
     if options.seeds < 1 or not dtypes:
         parser.error(f"there is nothing to run: it needs a seed, and a dtype of {', '.join(held)}")
+    chosen = [name for name in known if any(fnmatch.fnmatchcase(name, p) for p in options.only)]
     findings = []
-    for name in known:
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in options.only):
-            findings.append(finding := _examine(name, options.device, dtypes, options.seeds))
-            print(finding.verdict, flush=True)
-            if options.traceback and finding.error is not None:
-                print(textwrap.indent("".join(traceback.format_exception(finding.error)), "    "))
+    for name in chosen[options.shard]:
+        finding = _examine(name, options.device, dtypes, options.seeds, options.large)
+        findings.append(finding)
+        print(finding.verdict, flush=True)
+        if options.traceback and finding.error is not None:
+            print(textwrap.indent("".join(traceback.format_exception(finding.error)), "    "))
     lacked = [dtype for dtype in options.dtypes or NAMES if dtype not in held]
     imports = [word for module in options.modules or () for word in ("--import", module)]
     run = f"{parser.prog} {shlex.join([options.device, *imports])}"

@@ -11,6 +11,9 @@ Shape = tuple[int, ...]
 Array = np.ndarray[Any, Any]
 
 _SPECIAL = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan)
+# Past the 128 elements from which CuPy reduces by CUB, and past one block of threads.
+_LONG_SIDES = (1, 130, 130, 1100, 9000)
+_MOST_SHORT = 4**3  # elements, without a long side
 
 
 class Draw:
@@ -18,6 +21,7 @@ class Draw:
 
     def __init__(self, label: str, seed: int, dtype: Any, *, smooth: bool = False) -> None:
         self.dtype, self.smooth = np.dtype(dtype), smooth
+        self.room = 1  # for the long sides of all the shapes that are yet to be drawn, multiplied
         self.rng = np.random.default_rng([zlib.crc32(f"{label} {self.dtype}".encode()), seed])
 
     def integer(self, low: int, high: int) -> int:
@@ -37,7 +41,11 @@ class Draw:
     def shape(self, min_dims: int = 0, max_dims: int = 3, min_side: int = 0) -> Shape:
         sides = [side for side in (0, 1, 1, 2, 2, 2, 3, 3, 3, 4) if side >= min_side]
         sides = [side for side in sides if side < 4] if self.smooth else sides
-        return tuple(self.choice(sides) for _ in range(self.integer(min_dims, max_dims)))
+        shape = [self.choice(sides) for _ in range(self.integer(min_dims, max_dims))]
+        if shape and (fitting := [side for side in _LONG_SIDES if side <= self.room])[1:]:
+            axis, side = self.integer(0, len(shape) - 1), self.choice(fitting)
+            shape[axis], self.room = max(side, shape[axis]), self.room // side
+        return tuple(shape)
 
     def broadcastable(self, shape: Shape) -> Shape:
         """A shape that broadcasts to this one, but for a mistake."""
@@ -103,6 +111,13 @@ class Draw:
                 values = values.astype(complex)
                 values.imag = self._floats(shape, low, high, False)
         return self.laid_out(np.asarray(values).astype(dtype))
+
+    def factors(self) -> Array:
+        """An array whose products neither overflow nor vanish, in whatever order they are taken."""
+        values = self.array()
+        if values.size > _MOST_SHORT and values.dtype.kind != "b":
+            values[...] = np.sign(values) * abs(values) ** (1e-3 * (values.dtype.kind in "fc"))
+        return values
 
     def laid_out(self, values: Array) -> Array:
         """The same values, in C order or with permuted, reversed or stretched strides."""

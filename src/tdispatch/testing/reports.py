@@ -34,14 +34,14 @@ class Finding(NamedTuple):
     rerun: str = ""  # the options that run that failure again
 
 
-def failure(name: str, error: Exception, seeds: int) -> Finding:
+def failure(name: str, error: Exception, seeds: int, large: bool) -> Finding:
     """What differed, and on a second line the call."""
     text = _one_line(str(error))
     if not isinstance(error, AssertionError) or not text:
         text = f"raised {type(error).__name__}{': ' * bool(text)}{text}"
     if subject := subject_of(error):
         text = f"in {subject}, {text}"
-    rerun = f"--only {name}"
+    rerun = f"--only {name}{' --large' * large}"
     if sample := sample_of(error):
         rerun += f" --dtypes {sample.dtype} --seeds {max(seeds, sample.seed + 1)}"
         text += f"\n{_INDENT}{_one_line(_call_text(sample))}  [{rerun}]"

@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     add_command("backends", _backends)
     add = add_command("bench", _bench)
     add("pattern", **pattern, help="such as scripts or 'small: a + b'")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="cuda has cases of its own")
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON there, or else print it")
     add("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
     add("--compare", type=Path, metavar="OLD.json", help="show each ratio beside an older one")
@@ -111,9 +112,15 @@ def _bench(options: argparse.Namespace) -> None:
     from tdispatch.tools.bench import libraries, reports, suite
     from tdispatch.tools.bench.cases import CASES
 
-    cases = [case for case in CASES if options.pattern in f"{case.group}: {case.name}"]
+    known, installed, device_name = CASES, libraries.installed, ""
+    if options.device == "cuda":
+        discovery.find_device("cuda")  # or it says what is missing
+        from tdispatch.tools.bench import cuda
+
+        known, installed, device_name = cuda.CASES, cuda.installed, f" with {cuda.device_name()}"
+    cases = [case for case in known if options.pattern in f"{case.group}: {case.name}"]
     if not cases:
-        groups = ", ".join(map(repr, dict.fromkeys(case.group for case in CASES)))
+        groups = ", ".join(map(repr, dict.fromkeys(case.group for case in known)))
         raise ValueError(f"no case matches {options.pattern!r}. The groups are {groups}")
     if options.without_targets:
         cases = [case._replace(target=None) for case in cases]
@@ -133,8 +140,8 @@ def _bench(options: argparse.Namespace) -> None:
         print(line, end="" if erase else "\n", file=sys.stderr, flush=True)
 
     try:
-        present = libraries.installed(peers=not options.no_peers)
-        report = suite.run_suite(cases, present, options.rounds, progress)
+        report = suite.run_suite(cases, installed(not options.no_peers), options.rounds, progress)
+        report["machine"] += device_name
     finally:
         print(erase, end="", file=sys.stderr, flush=True)
     # Files come first, so that a reader who closes the pipe loses none of them.

@@ -33,6 +33,15 @@ _BARRIER = re.compile(r"__sync(threads|warp)|__shfl")
 _HEADERS = re.compile(r'#include "shim.h"\n(#include <cupy/[\w./]+>\n)*')
 _EXTERN_SHARED = re.compile(r"extern\s+__shared__\s+([^;]+?)\s+(\w+)\s*\[\s*\]\s*;")
 
+# For the host, CuPy's copy of SciPy's xsf takes std::complex, where on a GPU it takes Thrust's.
+_XSF_ON_THRUST = {
+    "#include <cupy/xsf/digamma.h>": """namespace xsf {
+      template <class T> complex<T> digamma(complex<T> z) { return digamma(std::complex<T>(z)); } }""",
+    "#include <cupy/xsf/sici.h>": """namespace xsf {
+      template <class T> void sici(complex<T> z, complex<T>& si, complex<T>& ci) {
+        sici(std::complex<T>(z), (std::complex<T>&)si, (std::complex<T>&)ci); } }""",
+}
+
 
 class CompileError(RuntimeError):
     """The host compiler rejected a kernel."""
@@ -55,7 +64,8 @@ def compiled(source: str, options: Sequence[str], language: Sequence[str], suffi
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             given, output = Path(scratch, "in"), Path(scratch, "out")
             given.write_text(source)
-            command = ["g++", *_FLAGS, *options, f"-I{SHIM.parent}", *language, given, "-o", output]
+            command = ["g++", *_FLAGS, *options, f"-I{SHIM.parent}", *language, given]
+            command += ["-o", output, *["-lgcc"] * (suffix == ".so")]
             result = subprocess.run(command, text=True, capture_output=True)
             if result.returncode:
                 raise CompileError(result.stderr)
@@ -71,7 +81,8 @@ def build(source: str, options: Sequence[str] = ()) -> ctypes.PyDLL:
             source[headers.end() :],
             [*options, f"-include{precompiled.with_suffix('')}"],
         )
-    return ctypes.PyDLL(str(compiled(source, options, ["-shared", "-xc++"], ".so")))
+    ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)  # to link each with it would take a fifth more
+    return ctypes.PyDLL(str(compiled(source, options, ["-shared", "-nodefaultlibs", "-xc++"], ".so")))
 
 
 def note_source(source: str, options: Sequence[str], names: Sequence[str]) -> None:
@@ -94,6 +105,8 @@ class Kernel:
     def __init__(self, name: str, source: str, options: Sequence[str]) -> None:
         self.name, self.source, self.has_barriers = name, source, bool(_BARRIER.search(source))
         source = _EXTERN_SHARED.sub(r"\n#define \2 ((\1*)hostcuda::dynamic_shared)\n", source)
+        for include, overloads in _XSF_ON_THRUST.items():
+            source = source.replace(include, f"{include}\n{overloads}\n")
         library = build(f'#include "shim.h"\n{source}\nHOSTCUDA_EXPORT({name})\n', options)
         library.hostcuda_launch.argtypes = [ctypes.c_void_p] * 4
         library.hostcuda_launch.restype = None

@@ -9,6 +9,11 @@ from .libraries import DATA_TYPES, Library, Long, Matrix, on_host, store
 
 
 class Cublas(Library):
+    SetMathMode = Library.ignore
+
+    def GetMathMode(self, _handle: int, result: Long) -> None:
+        store(result, 0)
+
     def _operand(self, op: int, pointer: int, dtype: Any, rows: int, columns: int, ld: int) -> Any:
         """`op` is 0 for a matrix as it is, 1 for its transpose and 2 for its adjoint."""
         if not op:

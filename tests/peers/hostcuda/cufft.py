@@ -21,7 +21,7 @@ class Cufft(Library):
     def GetVersion(self, result: Long) -> None:
         store(result, 12000)
 
-    SetAutoAllocation = SetWorkArea = Library.Destroy
+    SetAutoAllocation = SetWorkArea = Library.ignore
 
     def MakePlan1d(self, plan: int, points: int, _kind: int, count: int, work: Long) -> None:
         assert min(points, count) > 0

@@ -50,7 +50,6 @@ class Cusolver(Library):
         store(result, _VERSION[which])
 
     CreateParams = CreateGesvdjInfo = CreateSyevjInfo = Library.Create
-    DestroyParams = DestroyGesvdjInfo = DestroySyevjInfo = Library.Destroy
 
     def _report(self, info: int, *codes: int) -> None:
         self.vector(info, np.int32, len(codes), True)[:] = codes

@@ -76,8 +76,8 @@ class Library:
         self._places[handle] = self.machine.current_device, 0
         store(result, handle, self.handle_type)
 
-    def Destroy(self, _handle: int) -> None:
-        pass
+    def ignore(self) -> None:
+        """For a setting that has no effect here."""
 
     def SetStream(self, handle: int, stream: Long) -> None:
         self._places[handle] = self._places[handle][0], stream
@@ -151,6 +151,8 @@ def _source(names: list[str]) -> str:
             "static int (*call)(const char*, long*);",
             "API void bind(decltype(call) given) { call = given; }",
             f"#define F(f) API int f({parameters}) {{ long w[] = {{{words}}}; return call(#f, w); }}",
-            *(f"F({name})" for name in names),
+            # These may come when Python has ended, and have nothing to do.
+            *(f"API int {name}() {{ return 0; }}" for name in names if "Destroy" in name),
+            *(f"F({name})" for name in names if "Destroy" not in name),
         ]
     )

@@ -8,18 +8,15 @@ from libc.math cimport INFINITY
 
 from tdispatch._core.adapter.portable_kernel cimport on_meta, place
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.base.dtypes cimport BOOL, DTYPES, UNSUPPORTED, Item, dtypes, itemsizes, pack, unpack
+from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, UNSUPPORTED, Item, dtypes, itemsizes, pack, unpack
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.result_specs cimport check_out
+from tdispatch._core.loops.arguments cimport code_of_operand
 from tdispatch._core.loops.inner_loops cimport Loop
 from tdispatch._core.tensors.replayed_views cimport Replay, current_array
 from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, allocate, has_shape, is_tensor, shape_tuple
-
-cdef enum:
-    NUMBER = DTYPES  # beside the codes of the tensors' dtypes
-    LEFT_OUT
 
 
 @cython.final
@@ -69,18 +66,15 @@ cdef class Generated(LibraryKernel):
 
     cdef object kernel_for(self, PyObject** args, list values, tuple codes, int target):
         """It takes the values that are not None. A `target` is the code of an `out` argument."""
-        cdef uint64_t signature = target + 1
+        cdef uint64_t signature = (target + 1) * DTYPES + <int>codes[self.inputs]
         cdef int i
         for i in range(self.inputs):
-            signature *= LEFT_OUT + 1
-            signature += (
-                (<Tensor>args[i]).code if is_tensor(args[i])
-                else LEFT_OUT if values[i] is None else NUMBER
-            )
-        key = signature, codes
-        kernel = self.kernels.get(key)
+            signature *= 2 * CODES + 1
+            if values[i] is not None:
+                signature += 1 + 2 * code_of_operand(args[i]) + is_tensor(args[i])
+        kernel = self.kernels.get(signature)
         if kernel is None:
-            kernel = self.kernels[key] = new_kernel(self, args, values, codes, target)
+            kernel = self.kernels[signature] = new_kernel(self, args, values, codes, target)
         if self.ufunc is None:
             values[:] = [value for value in values if value is not None]
         return kernel
@@ -118,18 +112,21 @@ cdef list new_arrays(object generator, list results):
 
 cdef int fill(object generator, object kernel, list values, list results) except -1:
     """The same, by running a kernel."""
-    cdef Tensor result
-    for result in results:
-        if result.step != itemsizes[result.code]:
-            generator.launch(kernel, values, new_arrays(generator, results))
-            return 0
-    arrays = kernel(*values)
-    if len(results) == 1:
-        result.wrapped = arrays
-    else:
-        for result, array in zip(results, arrays):
+    cdef Tensor result = results[0]
+    if len(results) == 1 and is_in_c_order(result):
+        result.wrapped = kernel(*values)
+    elif len(results) == 1:
+        result.wrapped = generator.make(kernel, values, shape_tuple(result.ndim, result.strides))
+    elif all([is_in_c_order(result) for result in results]):
+        for result, array in zip(results, kernel(*values)):
             result.wrapped = array
+    else:
+        generator.launch(kernel, values, new_arrays(generator, results))
     return 0
+
+
+cdef inline bint is_in_c_order(Tensor result) noexcept:
+    return result.step == itemsizes[result.code]
 
 
 cdef object result_of_rule(Generated self, Operator op, Keys keys, PyObject** args, tuple codes):

@@ -1,9 +1,6 @@
-from contextlib import AbstractContextManager
 from typing import Any
 
 from tdispatch._core.calls.dispatch import Kernel, Operator
-
-UNGUARDED: AbstractContextManager[None]
 
 class Adapted(Kernel):
     def __init__(
@@ -25,4 +22,4 @@ class OrElse(Kernel):
     def __init__(self, kernel: Kernel, fallback: Kernel | None) -> None: ...
 
 class Guarded(Kernel):
-    def __init__(self, inner: Kernel, guard: Any) -> None: ...
+    def __init__(self, inner: Kernel, guard: Any, index: int, current_device: Any) -> None: ...

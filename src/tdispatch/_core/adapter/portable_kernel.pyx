@@ -6,7 +6,6 @@ cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t
 
-from contextlib import nullcontext
 from functools import partial
 
 from tdispatch._core.adapter.standard_index import steps_back
@@ -30,9 +29,6 @@ from tdispatch._core.tensors.tensor cimport is_strided, is_tensor, shape_tuple
 from tdispatch._core.tensors.wrapping cimport array_of, from_array, scalar_tensor
 
 cnp.import_array()
-
-UNGUARDED = nullcontext()  # from a guard whose device is current already. It is not even entered.
-cdef object unguarded = UNGUARDED
 
 
 cdef class LibraryKernel(Kernel):
@@ -77,7 +73,7 @@ cdef class LibraryKernel(Kernel):
 
     cdef object laid_out(self, Tensor result, object array):
         """With the tensor's own strides, if the backend keeps to them."""
-        if self.generator is None:
+        if self.generator is None or result.ndim == 0:
             return array
         strides = shape_tuple(result.ndim, result.strides)
         return array if array.strides == strides else self.generator.laid_out(array, strides)
@@ -328,19 +324,22 @@ cdef int refuse(object backend, Operator op, tuple arguments, object error) exce
 
 @cython.final
 cdef class Guarded(Kernel):
-    """Runs a kernel within the context manager that `guard()` returns."""
+    """Runs a kernel within the context manager that `guard(index)` returns.
+
+    If there is a `current_device`, that is not needed where it returns `index`.
+    """
 
     cdef Kernel inner
-    cdef object guard
+    cdef object guard, index, current_device
 
-    def __cinit__(self, Kernel inner not None, guard):
+    def __cinit__(self, Kernel inner not None, guard, index, current_device):
         self.function = <KernelFunction>run_guarded
-        self.inner, self.guard = inner, guard
+        self.inner, self.guard, self.index = inner, guard, index
+        self.current_device = current_device
 
 
 cdef object run_guarded(Guarded self, Operator op, Keys keys, PyObject** args):
-    scope = self.guard()
-    if scope is unguarded:
+    if self.current_device is not None and self.current_device() == self.index:
         return self.inner.function(self.inner, op, keys, args)
-    with scope:
+    with self.guard(self.index):
         return self.inner.function(self.inner, op, keys, args)

@@ -39,13 +39,13 @@ from tdispatch._core.base.capi cimport (
     vectorcall,
 )
 from tdispatch._core.base.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, strong
-from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.base.keys cimport Keys, device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.calls.bind cimport as_tuple, has
 from tdispatch._core.calls.dispatch cimport Operator
-from tdispatch._core.kernels.python_kernel cimport as_arrays, scalars_as_tensors
+from tdispatch._core.kernels.python_kernel cimport as_arrays, code_as_tensor, scalars_as_tensors
 from tdispatch._core.tensors.copying cimport clone
-from tdispatch._core.tensors.tensor cimport Tensor
+from tdispatch._core.tensors.tensor cimport Tensor, is_strided
 from tdispatch._core.tensors.wrapping cimport from_any_array, scalar_tensor
 
 cnp.import_array()
@@ -163,6 +163,8 @@ cdef class Formulas(Recorder):
                     if type(value) is not Tensor:
                         value = (
                             as_indices(value) if has(op.host_indices, position)
+                            else late_number(op, keys, args, value)
+                            if self.needs[slot] == VALUE and costs_a_launch(keys, value)
                             else scalars_as_tensors(op, keys, args, value)
                         )
                     value = keep(value, self.needs[slot], edges[position])
@@ -188,6 +190,29 @@ cdef class Formulas(Recorder):
             node.holds_tensors = True
         hide(node)
         return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class LateNumber:
+    """A saved number that becomes a tensor only when a formula is given it."""
+
+    cdef object value
+    cdef int code
+    cdef Keys keys
+
+
+cdef inline bint costs_a_launch(Keys keys, object value) except -1:
+    """Whether this is a number, and as a tensor would take a kernel beside the call's own."""
+    if is_strided(keys) or code_of_scalar(value) == UNSUPPORTED:
+        return False
+    return device_of(keys).backend.generator is not None
+
+
+cdef LateNumber late_number(Operator op, Keys keys, PyObject** args, object value):
+    cdef LateNumber made = LateNumber.__new__(LateNumber)
+    made.value, made.code, made.keys = value, code_as_tensor(op, args, value), keys
+    return made
 
 
 cdef object as_indices(object value):
@@ -325,6 +350,9 @@ cdef class FormulaNode(Node):
     cdef object restored(self, object value, bint with_history):
         if type(value) is Saved:
             return (<Saved>value).restore(self, with_history)
+        if type(value) is LateNumber:
+            late = <LateNumber>value
+            return scalar_tensor(late.value, late.code, late.keys)
         if type(value) is tuple and self.holds_tensors:
             enter_recursion()  # an argument of type Any may be nested to any depth
             try:

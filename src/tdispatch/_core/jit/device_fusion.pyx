@@ -1,16 +1,19 @@
 """A pass: elementwise calls of one shape become one kernel, on a backend that generates kernels.
 
 A run stays open while later steps do not depend on it, and those go ahead of it. Open runs never
-depend on each other. Of a run's values, only those that something else uses get to memory.
+depend on each other. Of a run's values, only those that something else uses get to memory. A short run
+of a smaller shape is computed again inside the one that it broadcasts into, and so may need no kernel.
 """
 
 cimport cython
 
 import numpy as np
 
+from tdispatch._core.tensors.wrapping import number_on
+
 from tdispatch._core.adapter.generated cimport Generated, number_as
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.base.dtypes cimport COMPLEX128, FLOAT64, dtypes
+from tdispatch._core.base.dtypes cimport COMPLEX128, FLOAT64, code_of, dtypes
 from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.calls.dispatch cimport Operator
 from tdispatch._core.jit.device_runs cimport DeviceRun
@@ -20,6 +23,7 @@ from tdispatch._core.tensors.tensor cimport Tensor
 
 cdef enum:
     MOST_STEPS = 128  # the time to compile a kernel grows faster than it does
+    MOST_REPEATED = 8  # steps of a smaller shape, which each thread of the larger then takes
     MOST_ARRAYS = 32  # they are all alive at once
     PARAMETER_BYTES = 4096  # CUDA's limit. A number takes 16 at most, and an array 16 more an axis.
 
@@ -42,12 +46,31 @@ cdef class Draft:
     """A run that later calls may yet join."""
 
     cdef list members
-    cdef set slots, made, written  # all that it uses; its new tensors; and the others that it writes
+    cdef set slots, written  # all that it uses, and the tensors in memory that it writes
+    cdef set made, repeated  # its new tensors, and those of other runs that it computes too
     cdef set preambles, numbers
 
     def __cinit__(self):
         self.members, self.preambles, self.numbers = [], set(), set()
-        self.slots, self.made, self.written = set(), set(), set()
+        self.slots, self.written, self.made, self.repeated = set(), set(), set(), set()
+
+    cdef Draft with_members(self, list repeated, Member member):
+        """Another, in which these follow."""
+        cdef Draft grown = Draft()
+        cdef Member added
+        grown.members = self.members + repeated + [member]
+        grown.slots, grown.written, grown.made = set(self.slots), set(self.written), set(self.made)
+        grown.preambles, grown.numbers = set(self.preambles), set(self.numbers)
+        grown.repeated = self.repeated.union(*[added.results for added in repeated])
+        for added in (*repeated, member):
+            grown.slots |= added.slots
+            grown.preambles.add(added.formula.preamble)
+            grown.numbers.update(numbers_of(added))
+        if member.writes:
+            grown.written.update(set(member.results) - self.made)
+        else:
+            grown.made.update(member.results)
+        return grown
 
 
 @cython.final
@@ -87,6 +110,8 @@ def fuse_on_devices(Trace trace not None):
 
 cdef Member member_of(Trace trace, Call call):
     """None unless it is a built-in's generated kernel, on operands that one can take."""
+    if call.function is number_on:
+        return number_as_member(trace, call)
     generator = None if call.op is None or call.is_users else device_of(call.keys).backend.generator
     if generator is None or generator.steps.get(call.op) is None:
         return None
@@ -110,6 +135,20 @@ cdef Member member_of(Trace trace, Call call):
         (<Held>template).slot if type(template) is Held else None if example is None else template
         for template, example in zip(given, examples)
     ]
+    return member if takes_numbers(member) else None
+
+
+cdef Member number_as_member(Trace trace, Call call):
+    """A number that is made a tensor, as those are that a derivative has saved."""
+    number, dtype, device = (<Container>call.arguments).items
+    generator = device.value.backend.generator
+    if generator is None or example_of(trace, number) is NotImplemented:
+        return None
+    cdef Member member = Member.__new__(Member)
+    member.call, member.formula = call, generator.formulas["core::copy"]
+    member.place, member.operands = (device.value, ()), [number]
+    member.codes, member.results = (code_of(dtype.value),) * 2, slots_in(call.results, [])
+    member.slots = set(member.results)
     return member if takes_numbers(member) else None
 
 
@@ -163,27 +202,52 @@ cdef int make_way(Fusion self, Call call) except -1:
 
 
 cdef int join(Fusion self, Member member) except -1:
-    cdef Draft draft = self.drafts.get(member.place)
-    if draft is not None and not fits(self, draft, member):
-        close(self, member.place)
-        draft = None
-    cdef set written = {*member.results} if member.writes else set()
-    if draft is not None:
-        written -= draft.made
+    cdef Draft other, own = self.drafts.get(member.place)
+    # Whether it writes to memory, rather than to a value that only its own run has so far.
+    cdef bint stores = member.writes and (own is None or member.results[0] not in own.made)
+    cdef list sources = []
     for place, other in list(self.drafts.items()):
-        if other is not draft and (
-            written or (<Draft>other).written or (<Draft>other).made & member.slots
-        ):
+        is_source = not other.made.isdisjoint(member.slots)
+        if other is own:
+            continue
+        if stores or other.written or (member.writes and member.results[0] in other.slots):
             close(self, place)
-    if draft is None:
-        draft = self.drafts[member.place] = Draft()
-    draft.members.append(member)
-    draft.slots |= member.slots
-    draft.written |= written
-    draft.made.update(() if member.writes else member.results)
-    draft.preambles.add(member.formula.preamble)
-    draft.numbers.update(numbers_of(member))
+        elif is_source and can_be_repeated(other):
+            sources.append(place)
+        elif is_source:
+            close(self, place)
+    cdef Draft grown = None if own is None else joined(self, own, sources, member)
+    if grown is None and own is not None:
+        close(self, member.place)
+        return join(self, member)
+    if grown is None:
+        grown = joined(self, Draft(), sources, member)
+    if grown is None:
+        for place in sources:
+            close(self, place)
+        grown = Draft().with_members([], member)
+    self.drafts[member.place] = grown
     return 0
+
+
+cdef bint can_be_repeated(Draft draft) except -1:
+    return len(draft.members) <= MOST_REPEATED and not any([(<Member>m).writes for m in draft.members])
+
+
+cdef Draft joined(Fusion self, Draft draft, list sources, Member member):
+    """With the members of the runs at these places that it lacks. None if it would not fit."""
+    cdef dict repeated = {}
+    for place in sources:
+        repeated.update(dict.fromkeys((<Draft>self.drafts[place]).members))
+    draft = draft.with_members([other for other in repeated if other not in draft.members], member)
+    if len(draft.members) > MOST_STEPS or len(draft.preambles - {""}) > 1:
+        return None
+    if shares_storage(self.trace, draft.written, draft.slots):
+        return None
+    arrays = len(draft.slots - draft.made - draft.repeated) + len(draft.written)
+    arrays += len(still_needed(self, draft.made, self.position + 1))
+    nbytes = 16 * (len(draft.numbers) + (arrays + 1) * (1 + len(member.place[1])))
+    return draft if arrays <= MOST_ARRAYS and nbytes <= PARAMETER_BYTES else None
 
 
 cdef list numbers_of(Member member):
@@ -200,20 +264,6 @@ cdef tuple number_key(object operand, int code):
     return code, (<Number>operand).buffer, (<Number>operand).offset
 
 
-cdef bint fits(Fusion self, Draft draft, Member member) except -1:
-    cdef set slots = draft.slots | member.slots
-    cdef set written = draft.written.union(member.results if member.writes else ())
-    if len(draft.members) == MOST_STEPS or shares_storage(self.trace, written, slots):
-        return False
-    if len({*draft.preambles, member.formula.preamble} - {""}) > 1:
-        return False
-    cdef set made = draft.made.union(() if member.writes else member.results)
-    arrays = len(slots - made) + len(written) + len(still_needed(self, made, self.position + 1))
-    numbers = len(draft.numbers.union(numbers_of(member)))
-    nbytes = 16 * (numbers + (arrays + 1) * (1 + len(member.place[1])))
-    return arrays <= MOST_ARRAYS and nbytes <= PARAMETER_BYTES
-
-
 cdef list still_needed(Fusion self, set slots, Py_ssize_t position):
     return sorted([slot for slot in slots if self.last_use.get(slot, -1) >= position])
 
@@ -221,9 +271,11 @@ cdef list still_needed(Fusion self, set slots, Py_ssize_t position):
 cdef int close(Fusion self, object place) except -1:
     cdef Draft draft = self.drafts.pop(place)
     cdef list kept = still_needed(self, draft.made, self.position), written = sorted(draft.written)
+    if not kept and not written:
+        return 0
     if len(draft.members) == 1:
         self.done.append((<Member>draft.members[0]).call)
-    elif kept or written:
+    else:
         self.done.append(call_of(self.trace, draft, place[0], kept, written))
     return 0
 
@@ -254,6 +306,7 @@ cdef Call call_of(Trace trace, Draft draft, object device, list kept, list writt
     run.kernel = run.generator.kernel(inputs, nodes, outputs)
     run.models = [trace.elsewhere[slot][0] for slot in kept]
     run.__name__ = f"one kernel of {', '.join([member.formula.name for member in draft.members])}"
+    run.has_array = None in run.codes
     cdef Call call = Call.__new__(Call)
     call.function, call.writes = run, []
     call.reads = [buffer for member in draft.members for buffer in member.call.reads]

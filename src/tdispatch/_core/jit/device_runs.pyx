@@ -26,7 +26,7 @@ cdef class DeviceRun:
             for code, operand in zip(self.codes, operands)
         ]
         with self.device.backend.guard(self.device.index):
-            if len(operands) == len(values):
+            if self.has_array and len(operands) == len(values):
                 fill(self.generator, self.kernel, values, results)
             else:
                 write(self, operands, values, results)

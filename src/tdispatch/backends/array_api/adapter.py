@@ -102,7 +102,7 @@ def _generated(backend: Backend, op: Operator, portable: Registration) -> Builde
         )
     if portable.built_in and (function := generator.functions.get(op.name)):
         promoted = _mask(op, fn.promotes)
-        return f"generated {function.__name__}", lambda form: Adapted(
+        return function.__name__, lambda form: Adapted(
             backend, function, form, _built_rule(form), promoted, None, False, True
         )
     return None

@@ -5,20 +5,17 @@ from typing import Any
 
 import cupy
 
-from tdispatch._core.adapter.portable_kernel import UNGUARDED
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.replayed_views import layout_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.backends.backend import Backend
-from tdispatch.backends.cuda import formulas, indexing, library, memory, sources
+from tdispatch.backends.cuda import formulas, indexing, library, memory, reductions, sources
 from tdispatch.backends.generators import Generator
 from tdispatch.backends.registration import add_backend
 from tdispatch.errors import RegistrationError
 from tdispatch.library.registry import Handle
 
 Array = Any
-
-_current_device = cupy.cuda.runtime.getDevice
 
 
 def register() -> Handle:
@@ -47,30 +44,28 @@ def register() -> Handle:
         can_peek=lambda _array: False,  # it would wait for the stream
         synchronize=lambda _array: cupy.cuda.get_current_stream().synchronize(),
         device_count=lambda: count,
-        current_device=_current_device,
+        current_device=cupy.cuda.runtime.getDevice,
         device_index=lambda array: array.data.device_id,
-        guard=_guard,
+        guard=cupy.cuda.Device,
     )
     backend.generator = Generator(
         for_ufunc=formulas.for_ufunc,
         formulas=formulas.BY_OPERATOR,
         kernel=sources.kernel_of,
+        make=memory.make,
         launch=memory.launch,
         write=memory.write,
         overlaps=memory.overlaps,
         empty=memory.empty,
         laid_out=memory.laid_out,
         functions={
+            **reductions.FUNCTIONS,
             "core::gather": indexing.gather,
             "core::scatter_": indexing.scatter,
             "core::scatter_add_": indexing.scatter_add,
         },
     )
     return add_backend(backend)
-
-
-def _guard(index: int) -> Any:
-    return UNGUARDED if _current_device() == index else cupy.cuda.Device(index)
 
 
 def _add_rows(x: Array, rows: Array, values: Array) -> Array:

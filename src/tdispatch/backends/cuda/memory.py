@@ -3,7 +3,6 @@
 CuPy's own assignment may be a `cudaMemcpy`, for which overlap is undefined, or for -0.0 a `memset`.
 """
 
-import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -17,7 +16,7 @@ from tdispatch.backends.cuda.sources import kernel_of
 Array = Any
 Shape = tuple[int, ...]
 
-_Pooled = cupy.cuda.memory.PooledMemory
+_Array, _Pooled = cupy.ndarray, cupy.cuda.memory.PooledMemory
 
 
 def _span(x: Array) -> tuple[int, int]:
@@ -42,39 +41,63 @@ def _has_strides(x: Array, strides: Shape) -> bool:
 
 def is_same(first: Array, second: Array) -> bool:
     """Whether they are the same elements in the same places."""
-    alike = (first.data.ptr, first.shape, first.dtype) == (second.data.ptr, second.shape, second.dtype)
-    return alike and _has_strides(first, second.strides)
+    if first.data.ptr != second.data.ptr or first.shape != second.shape:
+        return False
+    return first.dtype == second.dtype and _has_strides(first, second.strides)
+
+
+def _order(strides: Shape) -> list[int]:
+    """The axes, from the outermost in memory."""
+    return sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return sorted(order, key=order.__getitem__)
+
+
+def _turned(operands: Sequence[Any], order: list[int]) -> list[Any]:
+    ndim = len(order)
+    return [
+        (x if x.ndim == ndim else x[(None,) * (ndim - x.ndim)]).transpose(order)
+        if isinstance(x, _Array) else x
+        for x in operands
+    ]  # fmt: skip
 
 
 def empty(shape: Shape, dtype: DType, strides: Shape) -> Array:
     """The strides are those of C order, with the axes permuted."""
-    if 0 in shape:
-        return cupy.ndarray(shape, dtype)
-    return cupy.ndarray(shape, dtype, cupy.cuda.alloc(math.prod(shape) * dtype.itemsize), strides)
+    order = _order(strides)
+    return _Array([shape[axis] for axis in order], dtype).transpose(_inverse(order))
+
+
+def make(kernel: Any, inputs: Sequence[Any], strides: Shape) -> Array:
+    """The kernel's one result, with such strides. Neighbouring threads get neighbours in it."""
+    order = _order(strides)
+    return kernel(*_turned(inputs, order)).transpose(_inverse(order))
 
 
 def launch(kernel: Any, inputs: Sequence[Any], outputs: Sequence[Array]) -> None:
-    """Neighbouring threads get neighbouring elements of the first output, however that lies."""
-    first = outputs[0]
-    if first.ndim < 2 or first.flags.c_contiguous:
-        kernel(*inputs, *outputs)
-        return
-    order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
-    kernel(
-        *(
-            x[(None,) * (first.ndim - x.ndim)].transpose(order) if isinstance(x, cupy.ndarray) else x
-            for x in (*inputs, *outputs)
-        )
-    )
+    """The same into arrays that there are already, of which the first decides."""
+    operands, first = (*inputs, *outputs), outputs[0]
+    is_in_order = first.ndim < 2 or first.flags.c_contiguous
+    kernel(*(operands if is_in_order else _turned(operands, _order(tuple(map(abs, first.strides))))))
 
 
 def write(kernel: Any, inputs: list[Any], target: Array) -> None:
     """A thread may write where it has just read, but nowhere that another reads."""
-    for position, x in enumerate(inputs):
-        is_array = x is not target and isinstance(x, cupy.ndarray)
-        if is_array and overlaps(x, target) and not is_same(x, target):
-            inputs[position] = x.copy()
-    launch(kernel, inputs, (target,))
+    for x in inputs:
+        if x is not target and isinstance(x, _Array) and overlaps(x, target):
+            inputs = [_apart(x, target) for x in inputs]
+            break
+    if target.ndim < 2:
+        kernel(*inputs, target)
+    else:
+        launch(kernel, inputs, (target,))
+
+
+def _apart(x: Any, target: Array) -> Any:
+    is_spoilt = isinstance(x, _Array) and overlaps(x, target) and not is_same(x, target)
+    return x.copy() if is_spoilt else x
 
 
 @cache
@@ -84,7 +107,7 @@ def _copying(source: DType, target: DType) -> Any:
 
 def set_at(array: Array, index: Any, value: Any) -> Array:
     target = array[index]
-    if not isinstance(value, cupy.ndarray):
+    if not isinstance(value, _Array):
         value = np.asarray(value, target.dtype)[()]
     elif is_same(value, target):  # as it is after `x[i] += y`
         return array

@@ -23,6 +23,17 @@ def _matrices(draw: Draw, *, square: bool = False) -> Array:
     return draw.array(_shape(draw, square=square), special=False)
 
 
+def _with_unique_factors(draw: Draw) -> Array:
+    """Of small integers, many have dependent columns or equal singular values. Those are replaced."""
+    x = _matrices(draw)
+    if x.ndim > 1 and x.size and x.dtype.kind in "biu":
+        values = np.linalg.svdvals(x)
+        gaps = -np.diff(values, append=np.zeros_like(values[..., :1]))
+        leading = np.linalg.svdvals(x[..., : values.shape[-1]])
+        x[(gaps.min(axis=-1) < 1e-3) | (leading.min(axis=-1) < 1e-3)] = np.tri(*x.shape[-2:])
+    return x
+
+
 def _dominant(draw: Draw) -> Array:
     """Square, with a heavy diagonal: well conditioned, and positive definite in either triangle."""
     shape = _shape(draw, square=True)
@@ -214,12 +225,12 @@ def _(draw: Draw) -> Call:
 
 @samples("linalg_qr", invariant=_qr_factors)
 def _(draw: Draw) -> Call:
-    return call(_matrices(draw), mode=draw.choice(("reduced", "complete")))
+    return call(_with_unique_factors(draw), mode=draw.choice(("reduced", "complete")))
 
 
 @samples("linalg_svd", invariant=_singular_triples)
 def _(draw: Draw) -> Call:
-    return call(_matrices(draw), full_matrices=draw.flag())
+    return call(_with_unique_factors(draw), full_matrices=draw.flag())
 
 
 @samples("linalg_svdvals")

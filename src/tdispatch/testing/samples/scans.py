@@ -6,7 +6,7 @@ from tdispatch.testing.samples import Call, call, samples
 
 @samples("cumulative_sum", "cumulative_prod")
 def _(draw: Draw) -> Call:
-    x = draw.array()
+    x = draw.factors()
     axis = None if draw.mistake() or (x.ndim < 2 and draw.flag()) else draw.axis(x.ndim or 1)
     dtype = draw.choice(("complex128", "float64" if x.dtype.kind != "c" else None, None, None))
     return call(x, axis=axis, dtype=dtype, include_initial=draw.flag())

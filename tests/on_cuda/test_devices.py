@@ -1,8 +1,5 @@
-"""What only the stand-in can see: devices, streams, copies and waits. `test_cuda.py` runs these."""
+"""Several devices. What takes `machine` only the stand-in can see, and it has two."""
 
-from gpu import machine
-
-# isort: split
 import pickle
 import warnings
 from contextlib import suppress
@@ -20,10 +17,10 @@ VALUES = np.arange(6.0).reshape(2, 3)
 
 
 def owner(x):
-    return machine.owner(x.detach().array.data.ptr)
+    return cupy.cuda.runtime.pointerGetAttributes(x.detach().array.data.ptr).device
 
 
-def test_a_call_runs_on_its_tensors_device_and_leaves_the_current_one_alone():
+def test_a_call_runs_on_its_tensors_device_and_leaves_the_current_one_alone(machine):
     x = td.asarray(VALUES, device="cuda:1", requires_grad=True)
     before = machine.launches.copy()
     y = td.tanh(x) * 2
@@ -33,25 +30,25 @@ def test_a_call_runs_on_its_tensors_device_and_leaves_the_current_one_alone():
     assert (owner(y), owner(x.grad), machine.current_device) == (1, 1, 0)
 
 
-def test_cuda_without_a_number_is_the_current_device():
+def test_cuda_without_a_number_is_the_current_device(second_gpu):
     with cupy.cuda.Device(1):
         x = td.zeros(1, device="cuda")
     assert (x.device, owner(x), td.zeros(1, device="cuda").device) == ("cuda:1", 1, "cuda:0")
     assert owner(pickle.loads(pickle.dumps(x))) == 1
-    with pytest.raises(ValueError, match="no device cuda:2"):
-        x.to_device("cuda:2")
+    with pytest.raises(ValueError, match="no device cuda:99"):
+        x.to_device("cuda:99")
     with pytest.raises(ValueError, match=r"cuda:1.*cuda:0"):
         x + x.to_device("cuda:0")
 
 
-def test_a_view_that_cupy_would_copy_is_read_again_on_its_own_device():
+def test_a_result_that_is_not_in_c_order_is_made_on_its_own_device(second_gpu):
     x = td.asarray(VALUES, device="cuda:1").T + 1
     view = x.T.reshape(-1)
     x[0, 0] = 9
     assert (owner(view), view.tolist()) == (1, [9, 2, 3, 4, 5, 6])
 
 
-def test_a_move_between_devices_goes_by_neither_the_host_nor_a_wait():
+def test_a_move_between_devices_goes_by_neither_the_host_nor_a_wait(machine):
     x = td.asarray(VALUES, device="cuda:0", requires_grad=True)
     copies, waits = machine.copies.copy(), machine.waits
     moved = x.T[::-1].to_device("cuda:1")
@@ -62,37 +59,19 @@ def test_a_move_between_devices_goes_by_neither_the_host_nor_a_wait():
     assert td.zeros(0, device="cuda:0").to_device("cuda:1").shape == (0,)
 
 
-def test_work_goes_to_the_callers_stream():
-    x = td.asarray(VALUES, device="cuda", requires_grad=True)
-    before = machine.streams.copy()
-    with cupy.cuda.Stream() as stream:
-        td.sum(td.tanh(x)[[0]]).backward()
-        assert x.grad.__cuda_array_interface__["stream"] == stream.ptr
-    assert set(machine.streams - before) == {stream.ptr}
+def test_a_jitted_run_and_its_undoing_are_on_their_tensors_device(second_gpu):
+    @td.jit(strict=True)
+    def step(x):
+        x += x * x + 1
+        return td.sqrt(x - 3) if x[0] > 100 else -x * 2
+
+    x = td.asarray([0.0, 1], device=second_gpu)
+    found = [step(x).tolist()[0] for _ in range(5)]
+    assert found == pytest.approx([-2, -6, -26, 180**0.5, (183**2 + 181) ** 0.5])
+    assert (step.replays > 0, cupy.cuda.runtime.getDevice()) == (True, 0)
 
 
-@pytest.mark.parametrize(
-    ("statement", "kernels"),
-    [
-        ("x + y", 1),
-        ("x * 2", 1),
-        ("x += y", 1),
-        ("x[0] += y[1]", 1),
-        ("td.add(x, y, out=y)", 1),
-        ("x[:, 1] = 2", 1),
-        ("x.T.reshape(-1)", 1),
-        ("x[1:].T[None].reshape(3)", 0),
-        ("td.asarray(x.array).to_device('cuda')", 0),
-    ],
-)
-def test_a_call_makes_no_hidden_copy(statement, kernels):
-    names = {"td": td, **{name: td.asarray(VALUES, device="cuda") for name in "xy"}}
-    launches, copies = machine.launches.total(), machine.copies.total()
-    exec(statement, names)
-    assert (machine.launches.total() - launches, machine.copies.total()) == (kernels, copies)
-
-
-def test_no_built_in_waits_for_the_device_unless_values_decide_its_shape():
+def test_no_built_in_waits_for_the_device_unless_values_decide_its_shape(machine):
     """On the device that is not current, so that a call without a guard fails too."""
 
     def waits(case):

@@ -1,27 +1,16 @@
-"""Tests that run unchanged on a GPU. `test_cuda.py` runs them."""
+"""What the backend does as any other, and users' own kernels."""
 
-import gpu  # noqa: F401 (before CuPy)
-
-# isort: split
 import cupy
 import numpy as np
 import pytest
-import scipy.special
 from backends import programs
 from documents import ROOT, blocks
-from replays import assert_program_replays
 
 import tdispatch as td
 
 
 def on_gpu(values, dtype=None):
     return td.asarray(values, dtype, device="cuda")
-
-
-@pytest.fixture
-def lib():
-    with td.library.Library("mine", "DEF") as lib:
-        yield lib
 
 
 def test_a_cupy_array_loads_the_backend_and_is_shared():
@@ -47,29 +36,6 @@ def test_random_programs_of_views_and_writes_do_what_they_do_in_numpy():
 def test_gradients_flow_through_views_and_writes():
     found = programs.gradient_through_writes("cuda")
     assert found.tolist() == pytest.approx(programs.expected_gradient_through_writes())
-
-
-def test_a_write_from_an_overlapping_view_reads_the_old_values():
-    x = on_gpu([1.0, 2, 3, 4])
-    x[1:] = x[:-1]
-    assert x.tolist() == [1, 1, 2, 3]
-    x[[3, 0]] = x[2:]
-    assert x.tolist() == [3, 1, 2, 2]
-
-
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float16", "complex64"])
-def test_repeated_indices_add_up_in_every_kind_of_dtype(dtype):
-    x, expected = on_gpu([0, 1], dtype), np.array([0, 1], dtype)
-    td.ops.core.scatter_add_(x, [on_gpu([0, 0, 1])], on_gpu([1, 1, 1], dtype))
-    np.add.at(expected, [0, 0, 1], np.ones(3, dtype))
-    assert x.tolist() == expected.tolist()
-
-
-def test_a_host_index_is_checked_and_one_on_the_device_wraps():
-    x = on_gpu([1.0, 2.0])
-    with pytest.raises(IndexError, match="out of bounds"):
-        x[[2]]
-    assert x[on_gpu([2])].tolist() == [1]
 
 
 def test_an_elementwise_kernel_is_a_kernel(lib):
@@ -112,11 +78,17 @@ def test_a_raw_kernel_is_launched_from_a_function(lib):
 
 
 def test_a_ufunc_of_scipys_runs_as_cupys_own_or_is_refused(lib):
-    erf = td.library.elementwise("mine::erf", scipy.special.erf, lib=lib)
-    assert erf(on_gpu([0.5])).item() == pytest.approx(scipy.special.erf(0.5))
-    owens = td.library.elementwise("mine::owens", scipy.special.owens_t, lib=lib)
+    special = pytest.importorskip("scipy.special", reason="needs SciPy")
+    erf = td.library.elementwise("mine::erf", special.erf, lib=lib)
+    assert erf(on_gpu([0.5])).item() == pytest.approx(special.erf(0.5))
+    owens = td.library.elementwise("mine::owens", special.owens_t, lib=lib)
     with pytest.raises(td.MissingKernelError, match="CuPy has no function for the ufunc owens_t"):
         owens(on_gpu([0.5]), 1)
+
+
+def test_a_ufunc_of_numpys_that_is_no_built_in_runs_as_cupys_own(lib):
+    modf = td.library.elementwise("mine::modf", np.modf, lib=lib)
+    assert [x.tolist() for x in modf(on_gpu([[1.5, -2.25]]).T)] == [[[0.5], [-0.25]], [[1], [-2]]]
 
 
 def test_the_manuals_cuda_examples_run():
@@ -125,34 +97,30 @@ def test_the_manuals_cuda_examples_run():
     exec("\n".join(line for block in found for line in block.code), {"__name__": "page"})
 
 
-class Foreign:
-    """Another library's array, with just the attributes that are named."""
-
-    def __init__(self, array, *names):
-        vars(self).update({name: getattr(array, name) for name in names}, owner=array)
-
-
-def test_the_cuda_array_interface_shares_memory_both_ways():
-    x = on_gpu([1.0, 2.0, 3.0])
-    cupy.asarray(x[::2])[1] = 7
-    td.asarray(Foreign(x.array, "__cuda_array_interface__"))[0] = 5
-    assert x.tolist() == [5, 2, 7]
-    assert td.broadcast_to(x, (2, 3)).__cuda_array_interface__["data"] == (x.array.data.ptr, True)
-    assert not hasattr(td.ones(1), "__cuda_array_interface__")
+@pytest.mark.parametrize("stack", [(), (2,)])
+def test_a_system_with_no_right_side_has_an_empty_solution(stack):
+    a = on_gpu(np.broadcast_to(np.eye(3), (*stack, 3, 3)))
+    assert td.linalg.solve(a, td.ones((*stack, 3, 0), device="cuda")).shape == (*stack, 3, 0)
 
 
-def test_dlpack_shares_memory_both_ways():
-    x = on_gpu([1.0, 2.0])
-    cupy.from_dlpack(x)[1] = 7
-    td.from_dlpack(Foreign(x.array, "__dlpack__", "__dlpack_device__"))[0] = 5
-    assert (x.tolist(), x.__dlpack_device__()) == ([5, 7], (2, 0))
+@pytest.mark.parametrize("name", ["irfft", "hfft"])
+@pytest.mark.parametrize("n", [None, 1, 3, 4, 5, 6, 9])
+def test_the_imaginary_parts_at_0_and_at_the_nyquist_frequency_are_ignored(name, n):
+    values = np.array([[1 + 2j, 2 - 1j], [3 + 4j, 1j], [-1 + 5j, 2 + 2j], [2 - 3j, 4 + 1j]])
+    x = on_gpu(values)
+    found = getattr(td.fft, name)(x, n, 0).tolist()
+    np.testing.assert_allclose(found, getattr(np.fft, name)(values, n, 0), atol=1e-13)
+    assert x.tolist() == values.tolist()
 
 
-@pytest.mark.parametrize("leave", [cupy.asarray, cupy.from_dlpack])
-def test_no_way_out_drops_a_gradient(leave):
-    with pytest.raises(td.AutogradError, match="detach"):
-        leave(on_gpu([1.0]).requires_grad_())
+def test_a_long_sum_of_float16_adds_up_in_float32():
+    assert td.sum(td.full(5000, 0.5, "float16", device="cuda")).item() == 2500
 
 
-def test_writes_views_and_gradients_are_replayed():
-    assert_program_replays(0, "cuda", steps=5)
+@pytest.mark.parametrize("shape", [(40, 35), (2, 35, 40)])
+def test_matrices_too_large_for_the_batched_routines_are_factored(shape):
+    values = np.random.default_rng(0).normal(size=shape)
+    u, s, vh = td.linalg.svd(on_gpu(values), full_matrices=False)
+    q, r = td.linalg.qr(on_gpu(values))
+    for product in ((u * s[..., None, :]) @ vh, q @ r):
+        np.testing.assert_allclose(product.tolist(), values, atol=1e-11)
