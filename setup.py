@@ -15,7 +15,7 @@ from setuptools.command.build_ext import build_ext
 CORE = Path("src/tdispatch/_core")
 INCLUDE = "src/tdispatch/include"
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-JOBS = min(CORES, 8)
+JOBS = min(CORES, 16)
 # These come after CFLAGS on the command line, so it is repeated to have the last word. It also
 # displaces Python's own flags, of which two are needed.
 CFLAGS = shlex.split(os.environ.get("CFLAGS", ""))

@@ -175,3 +175,27 @@ def test_a_library_with_a_namespace_has_to_hold_every_shape():
 
     with libraries.strict(from_host=from_host):
         assert judge("sin", "toy", ["float64"], 4).status == "failed"
+
+
+def test_shards_take_each_operator_once(capsys):
+    with libraries.strict():
+        command = "toy --only 'a*' --dtypes float64 --seeds 1"
+        whole = lines_of(capsys, command)[:-2]
+        parts = [lines_of(capsys, f"{command} --shard {i}/3")[:-2] for i in (1, 2, 3)]
+        assert all(parts)
+        assert sorted(line for part in parts for line in part) == sorted(whole)
+        for wrong in ("0/3", "4/3", "3"):
+            with pytest.raises(SystemExit):
+                lines_of(capsys, f"{command} --shard {wrong}")
+            assert "from 1/16 to 16/16" in capsys.readouterr().err
+
+
+def test_long_axes_find_a_sum_that_stops_after_one_block(capsys):
+    def first_block(x, **options):
+        return xp.sum(x if x.size <= 1024 else x * 0, **options)
+
+    with libraries.strict(overrides={"sum": first_block}):
+        assert lines_of(capsys, "toy --only sum --dtypes float64")[0] == "passed  sum"
+        lines = lines_of(capsys, "toy --only sum --dtypes float64 --large")
+    assert lines[0].startswith("failed  sum")
+    assert "[--only sum --large --dtypes float64" in lines[1]

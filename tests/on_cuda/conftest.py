@@ -13,6 +13,16 @@ import pytest
 import tdispatch as td
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shard", default="1/1", metavar="I/N", help="run the Ith of N parts")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    part, count = map(int, config.getoption("shard").split("/"))
+    items[:] = items[part - 1 :: count]
+
+
 @pytest.fixture
 def machine():
     """What only the stand-in can see: launches, copies and waits."""

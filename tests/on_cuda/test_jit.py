@@ -75,20 +75,27 @@ def with_smaller_operands(a, b, c):
     return z / row
 
 
+def detaches(a, b, _c):
+    z = a * b
+    alias = z.detach()
+    alias += 1
+    return z * alias.detach(), alias, td.sum(alias.detach())
+
+
 def unused(a, b, _c):
     td.sin(a * b)
     return b
 
 
 def gradient(a, b, c):
-    return td.grad(lambda x: td.sum(td.tanh(x * b + c) ** 2))(a)
+    return td.grad(lambda x: td.sum(td.exp(td.tanh(x * b + c)) * 3))(a)
 
 
 # The kernels of a replay. Each input that it writes is first copied, to undo a failure.
 LAUNCHES = {
     ten_steps: 1, with_dtypes: 1, in_place: 1, like_adam: 1 + 2, through_views: 5 + 1,
     reads_what_it_writes_by_a_view: 3 + 1, laid_out_otherwise: 1, of_two_shapes: 3, unused: 0,
-    with_smaller_operands: 4, gradient: 3,
+    with_smaller_operands: 4, detaches: 2, gradient: 4,
 }  # fmt: skip
 each_function = pytest.mark.parametrize("function", LAUNCHES, ids=lambda f: f.__name__)
 THREE = drawn((3, 4), (3, 4), (3, 4))

@@ -77,3 +77,34 @@ def test_what_cannot_be_exchanged_is_a_buffer_error():
 def test_an_object_without_dlpack_is_pointed_to_asarray():
     with pytest.raises(AttributeError, match="asarray"):
         td.from_dlpack([1.0])
+
+
+def test_copy_false_reaches_the_producer_and_an_older_one_is_taken_at_its_word():
+    array, asked = np.ones(2), []
+    copying, older = Foreign(array), Foreign(array)
+    copying.__dlpack__ = lambda **options: (
+        asked.append(options["copy"]) or array.__dlpack__(**options | {"copy": True})
+    )
+    older.__dlpack__ = lambda stream=None: array.__dlpack__()
+    with pytest.raises(BufferError, match="gave a copy"):
+        td.from_dlpack(copying, copy=False)
+    assert asked == [False]
+    assert np.shares_memory(td.from_dlpack(older, copy=False).numpy(), array)
+
+
+def test_a_view_that_its_library_has_only_as_a_copy_is_not_exported_as_writable(strict):
+    x = td.asarray(np.arange(6.0).reshape(2, 3), device=strict)
+    np.from_dlpack(x[::-1, 1:], copy=False)[0, 0] = 9
+    assert x[1, 1].item() == 9
+    base = td.asarray(array_api_strict.asarray(np.ones((2, 3), order="F")))
+    view = base.reshape(-1)
+    assert not np.from_dlpack(view).flags.writeable
+    assert np.from_dlpack(view, copy=True).flags.writeable
+    with pytest.raises(BufferError, match="only as a copy"):
+        np.from_dlpack(view, copy=False)
+
+
+def test_a_backends_read_only_view_is_exported_as_that(strict):
+    z = td.asarray([1j], device=strict)
+    assert not np.from_dlpack(z.imag).flags.writeable
+    assert np.from_dlpack(z).flags.writeable

@@ -32,21 +32,29 @@ def compiled(source, options, names=(), assembly=False):
     return program.compile((*assemble_cupy_compiler_options(tuple(options)), *added))[0]
 
 
-def refusal_of(path):
-    """NVRTC's errors for one of the kept kernels. Empty if it has none."""
+def kept_in(folder):
+    """The kernels that the stand-in has kept there: the arguments of `compiled`."""
+    return [json.loads(path.read_text()) for path in sorted(Path(folder).iterdir())]
+
+
+def name_of(kernel):
+    return " ".join(re.findall(r"__global__\s+void\s+(\w+)", kernel["source"]))
+
+
+def _refusal(kernel):
     from cupy.cuda.compiler import CompileException
 
-    kernel = json.loads(Path(path).read_text())
     try:
         compiled(**kernel)
     except CompileException as error:
-        return f"{re.findall(r'__global__ void (.*?)[(]', kernel['source'])[-1:]}: {error}"
-    return ""
+        return f"{name_of(kernel)}: {error}"
+    return None
 
 
-def refusals(paths):
+def refusals(kernels):
+    """NVRTC's errors, for each kernel that has some."""
     with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-        return list(filter(None, pool.map(refusal_of, paths, chunksize=8)))
+        return list(filter(None, pool.map(_refusal, kernels)))
 
 
 def main():
@@ -63,10 +71,10 @@ def main():
             failed += done.returncode != 0
             text = done.stdout + done.stderr if done.returncode else done.stdout.splitlines()[-1]
             print(re.sub(r"(?m)^(passed|refused) .*\n", "", text), flush=True)
-        paths = sorted(Path(folder).iterdir())
-        found = refusals(paths)
-    print(*found, f"NVRTC compiled {len(paths) - len(found):,} of {len(paths):,} kernels", sep="\n")
-    return int(bool(failed or found or not paths))
+        kernels = kept_in(folder)
+    found = refusals(kernels)
+    print(*found, f"NVRTC compiled {len(kernels) - len(found):,} of {len(kernels):,} kernels", sep="\n")
+    return int(bool(failed or found or not kernels))
 
 
 if __name__ == "__main__":

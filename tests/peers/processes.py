@@ -21,8 +21,3 @@ def python(*arguments, **environment):
         capture_output=True,
         text=True,
     )
-
-
-def assert_tests_pass(file, **environment):
-    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", PEERS / file, **environment)
-    assert done.returncode == 0, done.stdout + done.stderr

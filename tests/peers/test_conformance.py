@@ -1,9 +1,11 @@
 """The shipped conformance suite on Dask, JAX, CUDA and PyTorch, and the manual's table."""
 
+import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from peers import nvrtc_check
 from peers.processes import ROOT, python
 
 from tdispatch._core.base.dtypes import NAMES as DTYPES
@@ -20,16 +22,6 @@ REFUSED = {
     },
     "jax": set(),
 }
-# Those that need NVIDIA's compiled libraries, so that without a GPU a part of them is NumPy's.
-BY_SIGNATURE = {
-    "argsort", "dot", "einsum", "fft_fft", "fft_fftn", "fft_hfft", "fft_ifft", "fft_ifftn",
-    "fft_ihfft", "fft_irfft", "fft_irfftn", "fft_rfft", "fft_rfftn", "isin", "linalg_cholesky",
-    "linalg_det", "linalg_eig", "linalg_eigh", "linalg_eigvals", "linalg_eigvalsh", "linalg_inv",
-    "linalg_matrix_norm", "linalg_matrix_power", "linalg_matrix_rank", "linalg_outer",
-    "linalg_pinv", "linalg_qr", "linalg_slogdet", "linalg_solve", "linalg_svd", "linalg_svdvals",
-    "linalg_expm", "linalg_lstsq", "linalg_solve_banded", "linalg_solve_triangular",
-    "matmul", "sort", "tensordot", "unique_all", "unique_counts", "unique_inverse", "unique_values",
-}  # fmt: skip
 
 # Compiling is nearly all of the time, so the seeds are few. The longest run comes first.
 RUNS = {
@@ -51,11 +43,17 @@ RUNS = {
 
 
 @pytest.fixture(scope="module")
-def reports():
+def kernels_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("kernels")
+
+
+@pytest.fixture(scope="module")
+def reports(kernels_folder):
+    keeping = {"HOSTCUDA_SOURCES": str(kernels_folder), "CUDA_VISIBLE_DEVICES": ""}
     with ThreadPoolExecutor(2) as pool:
         yield {
             device: pool.submit(
-                python, "-m", "tdispatch.testing", *command.split(), "--only", *NAMES, **environment
+                python, "-m", "tdispatch.testing", *command.split(), "--only", *NAMES, **environment, **keeping
             )
             for device, (command, environment) in RUNS.items()
         }
@@ -65,7 +63,7 @@ def reports():
 def test_every_built_in_passes_but_for_exactly_these_refusals(reports, device):
     done = reports[device].result()
     assert done.returncode == 0, (
-        re.sub(r"(?m)^(passed|by NumPy).*\n", "", done.stdout) + done.stderr
+        re.sub(r"(?m)^passed.*\n", "", done.stdout) + done.stderr
     )
     assert set(re.findall(r"(?m)^refused +(\w+)", done.stdout)) == REFUSED[device]
     passed = set(re.findall(r"(?m)^passed +(\w+)", done.stdout))
@@ -94,10 +92,19 @@ def on_pytorch(*options):
     return done
 
 
-def test_the_stand_in_for_cuda_leaves_exactly_these_to_numpy(reports):
-    report = reports["cuda"].result().stdout
-    found = set(re.findall(r"(?m)^by NumPy: .*\n(?:passed|refused) +(\w+)", report))
-    assert found == (BY_SIGNATURE if "on hostcuda" in report else set())
+def test_nvrtc_compiles_a_seeded_part_of_the_suites_kernels(reports, kernels_folder):
+    reports["cuda"].result()
+    kernels = nvrtc_check.kept_in(kernels_folder)
+    assert len(kernels) > 1000
+    assert nvrtc_check.refusals(random.Random(0).sample(kernels, 100)) == []
+
+
+@pytest.mark.parametrize("device", ["cuda --import gpu", "torch --import adapted_torch"])
+def test_what_can_race_or_reduces_in_blocks_passes_with_long_axes(device):
+    names = ["sum", "prod", "max", "argmax", "cumulative_sum", "gather", "scatter_*", "sort", "where"]
+    options = [*device.split(), "--large", "--dtypes", "float64", "--only", *names]
+    done = python("-m", "tdispatch.testing", *options)
+    assert done.stdout.endswith(": 10 passed, 0 refused, 0 failed, in float64\n"), done.stdout
 
 
 def test_the_manuals_table_says_the_same():
@@ -108,7 +115,6 @@ def test_the_manuals_table_says_the_same():
     assert set(listed) <= set(NAMES)
     for name in NAMES:
         expected = ["refused" if name in REFUSED[d] else "runs" for d in ("cuda", "dask", "jax")]
-        expected[0] = "signature" if name in BY_SIGNATURE else expected[0]
         assert listed.get(name, others[1:]) == expected, name
 
 

@@ -253,3 +253,21 @@ def test_a_square_matrix_may_be_cut_differently_along_its_axes(name):
     values = VALUES @ VALUES.T + np.eye(4)
     found = getattr(td.linalg, name)(td.asarray(da.from_array(values, chunks=(4, 2))))
     assert np.allclose(found.tolist(), getattr(np.linalg, name)(values))
+
+
+def test_equal_data_from_the_host_has_one_token_and_other_data_another():
+    def token(values):
+        return dask.tokenize.tokenize(td.asarray(values, device="dask") + 1)
+
+    assert token(VALUES) == token(VALUES.copy()) == token(np.asfortranarray(VALUES))
+    others = (VALUES, VALUES + 1, VALUES.reshape(3, 4), VALUES.view("int64"))
+    assert len(set(map(token, others))) == len(others)
+
+
+def test_the_profiler_and_the_benchmark_say_that_nothing_is_computed(computed):
+    with td.profile() as profile:
+        blocked() + 1
+    remark = "; Dask is lazy, and its computing is not timed"
+    assert profile.table().splitlines()[0].endswith(remark)
+    assert str(td.benchmark(td.negative, blocked())).splitlines()[0].endswith(remark)
+    assert not computed

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import jax
@@ -179,3 +180,72 @@ def test_hyp2f1_is_nan_where_jaxs_series_does_not_converge():
     assert inside == pytest.approx(td.special.hyp2f1(a, b, c, -0.5).item(), rel=1e-5)
     assert np.isnan(outside)
     assert td.special.hyp2f1(np.float32(-1), b, c, x)[1].item() == pytest.approx(1 + 3 * b / c)
+
+
+def doubled(tree):
+    return {"twice": tree["x"] * 2}
+
+
+def test_a_function_is_compiled_ahead_of_time_and_its_shapes_are_evaluated():
+    tree = {"x": on_jax([1, 2])}
+    assert jax.jit(doubled).lower(tree).compile()(tree)["twice"].tolist() == [2, 4]
+    shapes = jax.eval_shape(doubled, tree)
+    assert jax.tree.structure(shapes) == jax.tree.structure(doubled(tree))
+    assert (shapes["twice"].shape, shapes["twice"].dtype) == ((2,), "float32")
+    assert jax.eval_shape(td.sum, td.empty(3, "float32", device="meta")).shape == ()
+
+
+@pytest.mark.parametrize(
+    "leaf", [object(), "text", 3, True, 10**30, np.ones(2), np.array(["a"]), jax.ShapeDtypeStruct((2,), "int8")]
+)
+def test_a_tree_is_rebuilt_around_any_leaf(leaf):
+    structure = jax.tree.structure([on_jax([1])])
+    leaves, again = jax.tree.flatten(structure.unflatten([leaf]))
+    assert (again, leaves[0] is leaf) == (structure, True)
+
+
+def test_mapping_over_tensors_gives_the_function_their_arrays_on_any_device():
+    tree = {"here": td.asarray(np.float32([1, 2])), "there": on_jax([3])}
+    found = jax.tree.map(lambda array: array * 2, tree)
+    assert [(x.device, x.tolist()) for x in found.values()] == [("cpu", [2, 4]), ("jax", [6])]
+    moved = jax.tree.map(lambda array: td.asarray(array, device="jax"), tree)
+    assert {x.device for x in moved.values()} == {tree["there"].device}
+    assert jax.tree.map(lambda array: array.shape, tree) == {"here": (2,), "there": (1,)}
+    assert jax.tree.map(lambda array: array.size, tree) == {"here": 2, "there": 1}
+    with pytest.raises(td.AutogradError, match="detach"):
+        jax.tree.map(np.negative, found["here"].requires_grad_())
+
+
+def test_a_traced_index_that_is_out_of_range_reaches_no_other_row():
+    def read_and_write(x, i, j):
+        changed = x.copy()
+        changed[i, j] = on_jax([7, 8, 9])
+        return x[i, j], changed
+
+    indices = on_jax([0, 1, 1], "int32"), on_jax([2, -3, -1], "int32")
+    read, changed = jax.jit(read_and_write)(on_jax([[1, 2], [3, 4]]), *indices)
+    np.testing.assert_equal(read.tolist(), [np.nan, np.nan, 4])
+    assert changed.tolist() == [[1, 2], [3, 9]]
+
+
+def test_a_write_by_indices_makes_nothing_else_of_its_targets_size():
+    def write(x, i):
+        x = x.copy()
+        x[i] = on_jax([1, 2])
+        return x
+
+    steps = jax.make_jaxpr(write)(td.zeros(1000, "float32", device="jax"), on_jax([5, 5], "int32"))
+    assert "f32[1000]" in str(steps)
+    assert not re.search(r"(i32|bool)\[1000\]", str(steps))
+
+
+def test_a_system_with_no_right_side_has_an_empty_solution():
+    assert td.linalg.solve(on_jax([[[2]], [[3]]]), on_jax(np.ones((2, 1, 0)))).shape == (2, 1, 0)
+
+
+def test_the_profiler_waits_for_jax_and_takes_tracers():
+    x = on_jax(np.ones((700, 700)))
+    with td.profile() as profile:
+        assert (x @ x @ x).array.is_ready()
+        jax.jit(td.sin)(x)
+    assert profile.table().splitlines()[0].endswith("; waiting for JAX")

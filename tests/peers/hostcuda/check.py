@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import sys
 import traceback
 from collections.abc import Callable
@@ -61,6 +63,20 @@ SAME_CALL: dict[str, Callable[[Any, Any], Any]] = {
     "mask assignment": lambda xp, a: assign(a, a < 0, 0.0),
     "add.at": add_at,
     "concatenate": lambda xp, a: xp.concatenate([a, a[:2]]),
+    "sort": lambda xp, a: xp.sort(a, axis=0),
+    "argsort": lambda xp, a: xp.argsort(a),
+}
+# These go through cuBLAS, cuSOLVER or cuFFT, and so agree to fewer digits.
+BY_LIBRARIES: dict[str, Callable[[Any, Any], Any]] = {
+    "matmul": lambda xp, a: a @ a.T,
+    "solve": lambda xp, a: xp.linalg.solve(a[:, :5], a),
+    "inv": lambda xp, a: xp.linalg.inv(a[:, :5]),
+    "det": lambda xp, a: xp.linalg.det(a[:, :5]),
+    "cholesky": lambda xp, a: xp.linalg.cholesky(a @ a.T),
+    "qr": lambda xp, a: xp.linalg.qr(a.T)[0],
+    "pinv": lambda xp, a: xp.linalg.pinv(a),
+    "eigvalsh": lambda xp, a: xp.linalg.eigvalsh(a[:, :5]),
+    "rfft and back": lambda xp, a: xp.fft.irfft(xp.fft.rfft(a), 7),
 }
 
 
@@ -74,6 +90,12 @@ def compare(actual: Any, expected: Any) -> None:
 def same_call(call: Callable[[Any, Any], Any]) -> None:
     with np.errstate(invalid="ignore"):
         compare(call(cp, cp.asarray(A)), call(np, A.copy()))
+
+
+def by_a_library(call: Callable[[Any, Any], Any]) -> None:
+    before = machine.library_calls.total()
+    np.testing.assert_allclose(call(cp, cp.asarray(A)).get(), call(np, A), atol=1e-12, strict=True)
+    assert machine.library_calls.total() > before
 
 
 def raises(error: type[Exception], text: str, call: Callable[[], object]) -> None:
@@ -117,6 +139,8 @@ def second_device() -> None:
 def copy_between_devices() -> None:
     x = cp.asarray(A)
     with cp.cuda.Device(1):
+        raises(hostcuda.UnorderedError, "default stream of device 0", x.copy)
+        x.device.synchronize()
         y = x.copy()
     assert (machine.owner(x.data.ptr), machine.owner(y.data.ptr)) == (0, 1)
     compare(y, A)
@@ -142,6 +166,66 @@ def stream_of_another_device() -> None:
     raises(hostcuda.WrongDeviceError, "stream of device 1", launch)
 
 
+def overlapping_copy() -> None:
+    x = cp.arange(4.0)
+    raises(hostcuda.OverlapError, "24 bytes", lambda: assign(x, np.s_[1:], x[:-1]))
+
+
+def threads_out_of_order() -> None:
+    """Either way round, a kernel that shifts in place needs an order that a GPU does not keep."""
+    copy = cp.ElementwiseKernel("T x", "T y", "y = x", "racing")
+    for source, target in ((np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:])):
+        x = cp.arange(9.0)
+        copy(x[source], x[target])
+        assert x[target].tolist() != np.arange(9.0)[source].tolist()
+
+
+def unordered_streams() -> None:
+    first, second = (cp.cuda.Stream(non_blocking=True) for _ in range(2))
+    with first:
+        too_soon, x = first.record(), cp.asarray(A) + 1
+        in_time = first.record()
+    second.wait_event(too_soon)
+    with second:
+        for use in (x.get, x.sum, lambda: x.fill(0)):
+            raises(hostcuda.UnorderedError, "may still be writing", use)
+        second.wait_event(in_time)
+        x.sum()
+    with first:
+        x.sum()
+        raises(hostcuda.UnorderedError, "may still be reading", lambda: x.fill(1))
+        second.synchronize()
+        x.fill(1)
+    first.synchronize()
+
+
+def the_default_stream_is_ordered_with_blocking_ones() -> None:
+    with cp.cuda.Stream():
+        x = cp.asarray(A) + 1
+    compare(x, A + 1)
+
+
+def a_read_or_an_event_on_another_devices_stream() -> None:
+    with cp.cuda.Device(1):
+        stream, consumer = (cp.cuda.Stream(non_blocking=True) for _ in range(2))
+        with stream:
+            x = cp.asarray(A) + 1
+    raises(hostcuda.UnorderedError, "a copy on the default stream", x.get)
+    capsule = x.__dlpack__(stream=consumer.ptr)  # its event is one of device 0
+    with x.device, consumer:
+        raises(hostcuda.UnorderedError, "may still be writing", cp.from_dlpack(capsule).sum)
+    raises(cp.cuda.runtime.CUDARuntimeError, "InvalidResourceHandle", partial(cp.cuda.Event().record, stream))
+    stream.synchronize()
+
+
+def what_the_libraries_refuse() -> None:
+    with contextlib.redirect_stderr(io.StringIO()) as reason:
+        raises(RuntimeError, "CUFFT", lambda: cp.fft.irfft(cp.asarray([1j, 1, 1])))
+    assert "must be real" in reason.getvalue()
+    no_columns = partial(cp.linalg.solve, cp.ones((2, 1, 1)), cp.ones((2, 1, 0)))
+    raises(ZeroDivisionError, "", no_columns)  # in CuPy's own code
+
+
 def errors_reach_the_caller() -> None:
     raises(cp.cuda.runtime.CUDARuntimeError, "InvalidDevice", cp.cuda.Device(2).use)
     raises(cp.cuda.memory.OutOfMemoryError, "Out of memory", lambda: cp.empty(1 << 40))
@@ -158,12 +242,19 @@ SCENARIOS = (
     device_is_per_thread,
     missing_device_guard,
     stream_of_another_device,
+    overlapping_copy,
+    threads_out_of_order,
+    unordered_streams,
+    the_default_stream_is_ordered_with_blocking_ones,
+    a_read_or_an_event_on_another_devices_stream,
+    what_the_libraries_refuse,
     errors_reach_the_caller,
 )
 
 
 def main() -> int:
     cases: dict[str, Callable[[], None]] = {k: partial(same_call, f) for k, f in SAME_CALL.items()}
+    cases |= {name: partial(by_a_library, f) for name, f in BY_LIBRARIES.items()}
     cases |= {f.__name__: f for f in SCENARIOS}
     matched = 0
     for name, case in cases.items():

@@ -14,8 +14,8 @@ from tdispatch._core.tensors.wrapping import number_on
 from tdispatch._core.adapter.generated cimport Generated, number_as
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.dtypes cimport COMPLEX128, FLOAT64, code_of, dtypes
-from tdispatch._core.base.keys cimport device_of
 from tdispatch._core.calls.dispatch cimport Operator
+from tdispatch._core.jit.device_aliases cimport generated_kernel_of
 from tdispatch._core.jit.device_runs cimport DeviceRun
 from tdispatch._core.jit.steps cimport Call, Trace
 from tdispatch._core.jit.templates cimport Constant, Container, Held, Number, Placed, slots_in
@@ -112,10 +112,9 @@ cdef Member member_of(Trace trace, Call call):
     """None unless it is a built-in's generated kernel, on operands that one can take."""
     if call.function is number_on:
         return number_as_member(trace, call)
-    generator = None if call.op is None or call.is_users else device_of(call.keys).backend.generator
-    if generator is None or generator.steps.get(call.op) is None:
+    cdef Generated kernel = generated_kernel_of(call)
+    if kernel is None:
         return None
-    cdef Generated kernel = generator.steps[call.op]
     cdef Member member = Member.__new__(Member)
     cdef tuple given = (<Container>call.arguments).items[:kernel.inputs]
     member.results = slots_in((<Container>call.results).items[0], [])

@@ -9,6 +9,7 @@ from libc.string cimport memcpy
 
 from tdispatch._core.jit.arena import place_buffers
 from tdispatch._core.jit.dead_steps import drop_dead_steps
+from tdispatch._core.jit.device_aliases import skip_device_aliases
 from tdispatch._core.jit.device_fusion import fuse_on_devices
 from tdispatch._core.jit.folding import fold_constants
 from tdispatch._core.jit.forwarding import forward_copies
@@ -39,7 +40,8 @@ cdef enum:
     BETWEEN_SIGNALS = 1 << 24
 
 cdef tuple PASSES = (
-    fold_constants, forward_copies, merge_repeats, drop_dead_steps, fuse_on_devices, fuse
+    fold_constants, forward_copies, merge_repeats, drop_dead_steps,
+    skip_device_aliases, fuse_on_devices, fuse,
 )
 
 
