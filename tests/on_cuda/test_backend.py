@@ -92,7 +92,7 @@ def test_a_ufunc_of_numpys_that_is_no_built_in_runs_as_cupys_own(lib):
 
 
 def test_the_manuals_cuda_examples_run():
-    found = [block for block in blocks(ROOT / "docs" / "backends.md") if {*block.needs} <= {"cupy"}]
+    found = blocks(ROOT / "docs" / "cuda.md")
     assert any(block.needs for block in found)
     exec("\n".join(line for block in found for line in block.code), {"__name__": "page"})
 
