@@ -28,7 +28,8 @@ for index in range(runtime.getDeviceCount()):
 print("CUDA runtime", runtime.runtimeGetVersion(), "driver", runtime.driverGetVersion())
 print("Python", platform.python_version(), "CuPy", cupy.__version__)
 wanted = ("numpy", "cython", "scipy", "torch", "pytest")
-print(*sorted({f"{p.name} {p.version}" for p in metadata.distributions() if p.name.lower() in wanted}), sep=", ")
+found = {f"{p.name} {p.version}" for p in metadata.distributions() if p.name.lower() in wanted}
+print(*sorted(found), sep=", ")
 """
 
 
@@ -90,7 +91,9 @@ class Report:
         """Returns whether it passed. Of one that did not, all is shown but what went well."""
         self.outcomes.append(outcome)
         elapsed = time.monotonic() - self._start
-        self.write(f"[{elapsed:4.0f} s] {outcome.verdict}: {outcome.job.name}, {outcome.seconds:.0f} s")
+        self.write(
+            f"[{elapsed:4.0f} s] {outcome.verdict}: {outcome.job.name}, {outcome.seconds:.0f} s"
+        )
         if whole or outcome.verdict != "passed":
             lines = outcome.output.splitlines()
             unremarkable = re.compile(r"(passed|refused) |.* (PASSED|SKIPPED)|\[\d+/\d+\] ")
@@ -114,7 +117,9 @@ class Report:
         for name, verdict, reason in tests:
             if verdict != "PASSED":
                 skipped[f"{verdict.lower()}{f', {reason}' * bool(reason)}"].add(name)
-        self.write(*(f"    {why}: {', '.join(sorted(names))}" for why, names in sorted(skipped.items())))
+        self.write(
+            *(f"    {why}: {', '.join(sorted(names))}" for why, names in sorted(skipped.items()))
+        )
         bad = [outcome for outcome in self.outcomes if outcome.verdict != "passed"]
         self.write(*(f"{outcome.verdict}: {outcome.job.name}" for outcome in bad))
         self.write(f"{'FAILED' if bad else 'Passed'} in {time.monotonic() - self._start:.0f} s")
@@ -161,7 +166,9 @@ def main(arguments=None):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # `gpu` would take the stand-in where it finds no GPU, which must not pass for one.
     describing = DESCRIBING if options.stand_in else DESCRIBING.replace("gpu, cupy", "cupy")
-    report.write(f"tdispatch on {'the stand-in for CUDA' if options.stand_in else 'a GPU'}, {CORES} cores")
+    report.write(
+        f"tdispatch on {'the stand-in for CUDA' if options.stand_in else 'a GPU'}, {CORES} cores"
+    )
     building = Job("build", ["setup.py", "-q", "build_ext", "--inplace"])
     if not report.add(run(Job("machine", ["-c", describing]), end), whole=True):
         report.write("CuPy finds no GPU. To try this without one: make test-gpu OPTIONS=--stand-in")
@@ -170,7 +177,17 @@ def main(arguments=None):
             deadline = end - seconds * BENCHMARKS_SHARE
             for done in as_completed([pool.submit(run, job, deadline) for job in checks(options)]):
                 report.add(done.result())
-        timing = ["-m", "tdispatch", "--import", "gpu", "bench", "--device", "cuda", "--rounds", "20"]
+        timing = [
+            "-m",
+            "tdispatch",
+            "--import",
+            "gpu",
+            "bench",
+            "--device",
+            "cuda",
+            "--rounds",
+            "20",
+        ]
         report.add(run(Job("benchmark", timing, {"HOSTCUDA_IDLE": "1"}), end), whole=True)
     return report.conclude()
 

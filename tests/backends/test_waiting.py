@@ -36,7 +36,9 @@ def test_the_profiler_charges_a_call_for_its_work(tmp_path):
     assert title_of(waiting.table()).endswith("; waiting for Toy")
     assert title_of(hurrying.table()).endswith("; host time alone, without waiting for Toy")
     hurrying.export_chrome_trace(tmp_path / "trace.json")
-    assert "without waiting" in json.loads((tmp_path / "trace.json").read_text())["otherData"]["times"]
+    assert (
+        "without waiting" in json.loads((tmp_path / "trace.json").read_text())["otherData"]["times"]
+    )
 
 
 def test_what_is_made_on_the_device_written_there_or_batched_is_waited_for():
@@ -54,14 +56,18 @@ def test_what_is_made_on_the_device_written_there_or_batched_is_waited_for():
 def test_the_benchmark_waits_and_a_backend_that_cannot_is_named():
     waited = []
     with libraries.strict(synchronize=waited.append):
-        assert title_of(td.benchmark(td.negative, td.ones(2, device="toy"))).endswith("waiting for Toy")
+        assert title_of(td.benchmark(td.negative, td.ones(2, device="toy"))).endswith(
+            "waiting for Toy"
+        )
         assert waited
     with libraries.strict(), td.profile() as profile:
         td.ones(2, device="toy")
     assert title_of(profile.table()).endswith("without waiting for Toy, which has no synchronize=")
 
 
-@pytest.mark.parametrize("read", [td.Tensor.tolist, repr, lambda x: x.to_device("cpu"), td.Tensor.__dlpack__])
+@pytest.mark.parametrize(
+    "read", [td.Tensor.tolist, repr, lambda x: x.to_device("cpu"), td.Tensor.__dlpack__]
+)
 def test_a_tensor_is_read_under_its_devices_guard(read):
     current, seen = [0], []
 

@@ -80,7 +80,10 @@ def test_every_result_lies_as_numpys_would_so_no_view_is_a_private_copy():
         if not case.by_scipy and not isinstance(case.reference, np.ufunc):
             checks.each_call(case, ["float64"], 1, call, smooth=True)
     assert len(results) > 300
-    assert {name for name, y in results if array_beneath(y) is not None} == {"imag", "numpy_windows"}  # read-only
+    assert {name for name, y in results if array_beneath(y) is not None} == {
+        "imag",
+        "numpy_windows",
+    }  # read-only
 
 
 @each_way_in
@@ -130,7 +133,9 @@ def test_dlpack_gives_a_copy_when_asked_and_refuses_one_that_is_forbidden():
 def test_copy_false_is_passed_on_to_the_producer():
     array, asked = cupy.ones(2), []
     foreign = Foreign(array, DLPACK)
-    foreign.__dlpack__ = lambda **options: asked.append(options["copy"]) or array.__dlpack__(**options)
+    foreign.__dlpack__ = lambda **options: (
+        asked.append(options["copy"]) or array.__dlpack__(**options)
+    )
     td.from_dlpack(foreign, copy=False)
     assert asked == [False]
 

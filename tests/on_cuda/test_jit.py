@@ -12,7 +12,9 @@ import tdispatch as td
 def drawn(*shapes, dtype=float):
     def make(seed):
         rng = np.random.default_rng(seed)
-        return [td.asarray(rng.uniform(0.5, 9, shape).astype(dtype), device="cuda") for shape in shapes]
+        return [
+            td.asarray(rng.uniform(0.5, 9, shape).astype(dtype), device="cuda") for shape in shapes
+        ]
 
     return make
 

@@ -13,7 +13,12 @@ KERNELS = {
         *("x > n", "n < 1000", "u < first", "td.logical_and(x, n)", "mask & mask", "mask + mask"),
         *("x += y", "x += n", "x[0] += y[1]", "x.T[:2] *= 2", "td.add(x, y, out=y)"),
         *("td.less(x, y, out=mask)", "td.add(n, n, out=x)", "td.negative(x[:], out=x)"),
-        *("td.where(mask, x, y)", "td.where(mask, x, 0)", "td.where(n, 1, 2.0)", "td.where(x, n, y)"),
+        *(
+            "td.where(mask, x, y)",
+            "td.where(mask, x, 0)",
+            "td.where(n, 1, 2.0)",
+            "td.where(x, n, y)",
+        ),
         *("td.clip(x, 1, 2)", "td.clip(n, None, y)", "td.special.expit(n)", "td.round(x)"),
         *("x.astype('int8')", "x.T.astype('complex64')", "x.copy()", "x.T.reshape(-1)"),
         *("x[i]", "x[i, i]", "x.T[i]", "x[:, i]", "n[i]", "td.take(x, i, axis=1)"),

@@ -28,7 +28,7 @@ def device(request):
 
 @contextmanager
 def still_being_written(device):
-    """A tensor that will be [1, 2]. Each device has a stream of its own, and device 0 is current."""
+    """A tensor that will be [1, 2]. Each device has its own stream, and device 0 is current."""
     x, steps = td.zeros(2, device=device), td.asarray([1.0, 2.0], device=device)
     x += steps - steps  # compiles the kernel
     x.array.device.synchronize()
@@ -111,7 +111,9 @@ def test_the_profiler_waits_for_each_call_unless_it_is_told_not_to(device):
             with td.profile(wait=wait) as profile:
                 x += x
             with x.array.device:
-                has_waited = stand_in.waits > waits if stand_in else cupy.cuda.get_current_stream().done
+                has_waited = (
+                    stand_in.waits > waits if stand_in else cupy.cuda.get_current_stream().done
+                )
             assert has_waited == wait
             assert profile.table().splitlines()[0].endswith(words)
 

@@ -50,7 +50,9 @@ def is_subnormal(x):
 
 def disagreement(name, operands, found, expected):
     kind = np.result_type(*operands).kind
-    is_exact = expected.dtype.kind in "biu" or name in EXACT | (EXACT_IF_REAL if kind != "c" else set())
+    is_exact = expected.dtype.kind in "biu" or name in EXACT | (
+        EXACT_IF_REAL if kind != "c" else set()
+    )
     agree = (found == expected) | ((found != found) & (expected != expected))
     if is_exact and expected.dtype.kind == "f" and name not in EITHER_ZERO:
         agree &= (np.signbit(found) == np.signbit(expected)) | (expected != expected)
@@ -88,7 +90,12 @@ def test_every_ufunc_gives_numpys_values(dtype):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("nextafter", "float16"), ("remainder", "int64"), ("floor_divide", "int64"), ("pow", "complex64")],
+    [
+        ("nextafter", "float16"),
+        ("remainder", "int64"),
+        ("floor_divide", "int64"),
+        ("pow", "complex64"),
+    ],
 )
 def test_the_formulas_for_one_dtype_alone_give_numpys_values(name, dtype):
     values = edges(dtype)
@@ -97,7 +104,9 @@ def test_the_formulas_for_one_dtype_alone_give_numpys_values(name, dtype):
     operands = [x.ravel() for x in np.meshgrid(values, values)]
     found = case_for(name).op(*(td.asarray(x, device="cuda") for x in operands))
     with warnings.catch_warnings(action="ignore"):
-        assert not disagreement(name, operands, found.to_device("cpu").numpy(), UFUNCS[name](*operands))
+        assert not disagreement(
+            name, operands, found.to_device("cpu").numpy(), UFUNCS[name](*operands)
+        )
 
 
 @pytest.mark.parametrize("exponent", [2, 0.5, -1, 1, 0, 3.0])

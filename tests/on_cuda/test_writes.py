@@ -73,7 +73,9 @@ def test_several_indices_broadcast_on_an_array_of_any_strides(statement):
     on_both(statement, x=rng.normal(size=(3, 4, 2)), i=i, j=j, v=v)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "int64", "float16", "complex64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "int32", "int64", "float16", "complex64"]
+)
 def test_repeated_indices_add_up_in_every_kind_of_dtype(dtype):
     index = np.random.default_rng(0).integers(1, 12, LONG)
     x, expected = td.zeros(14, dtype, device="cuda"), np.zeros(14, dtype)

@@ -3,7 +3,7 @@
     PYTHONPATH=tests python -m peers.nvrtc_check
 
 The conformance suite, small and large, and the tests in tests/on_cuda run on the stand-in, which
-keeps the source of each kernel that they launch. Those are then compiled as CuPy would, for an H100.
+keeps the source of each kernel that they launch. Those are compiled as CuPy would, for an H100.
 """
 
 import json
@@ -22,7 +22,7 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def compiled(source, options, names=(), assembly=False):
-    """The kernel's machine code, or with `assembly` its PTX. Not for a process with the stand-in."""
+    """The kernel's machine code, or with `assembly` its PTX. Not beside the stand-in."""
     from cupy._core.core import assemble_cupy_compiler_options
     from cupy.cuda.compiler import _NVRTCProgram
 
@@ -73,7 +73,11 @@ def main():
             print(re.sub(r"(?m)^(passed|refused) .*\n", "", text), flush=True)
         kernels = kept_in(folder)
     found = refusals(kernels)
-    print(*found, f"NVRTC compiled {len(kernels) - len(found):,} of {len(kernels):,} kernels", sep="\n")
+    print(
+        *found,
+        f"NVRTC compiled {len(kernels) - len(found):,} of {len(kernels):,} kernels",
+        sep="\n",
+    )
     return int(bool(failed or found or not kernels))
 
 

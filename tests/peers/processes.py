@@ -8,7 +8,15 @@ from pathlib import Path
 PEERS = Path(__file__).parent
 ROOT = PEERS.parents[1]
 # They have a process of their own, and none of the fixtures of the other tests.
-CUDA_TESTS = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--confcutdir", *["tests/on_cuda"] * 2]
+CUDA_TESTS = [
+    "-m",
+    "pytest",
+    "-q",
+    "-p",
+    "no:cacheprovider",
+    "--confcutdir",
+    *["tests/on_cuda"] * 2,
+]
 
 
 def python(*arguments, **environment):

@@ -53,7 +53,14 @@ def reports(kernels_folder):
     with ThreadPoolExecutor(2) as pool:
         yield {
             device: pool.submit(
-                python, "-m", "tdispatch.testing", *command.split(), "--only", *NAMES, **environment, **keeping
+                python,
+                "-m",
+                "tdispatch.testing",
+                *command.split(),
+                "--only",
+                *NAMES,
+                **environment,
+                **keeping,
             )
             for device, (command, environment) in RUNS.items()
         }
@@ -62,9 +69,7 @@ def reports(kernels_folder):
 @pytest.mark.parametrize("device", RUNS)
 def test_every_built_in_passes_but_for_exactly_these_refusals(reports, device):
     done = reports[device].result()
-    assert done.returncode == 0, (
-        re.sub(r"(?m)^passed.*\n", "", done.stdout) + done.stderr
-    )
+    assert done.returncode == 0, re.sub(r"(?m)^passed.*\n", "", done.stdout) + done.stderr
     assert set(re.findall(r"(?m)^refused +(\w+)", done.stdout)) == REFUSED[device]
     passed = set(re.findall(r"(?m)^passed +(\w+)", done.stdout))
     assert passed == set(NAMES) - REFUSED[device]
@@ -101,7 +106,17 @@ def test_nvrtc_compiles_a_seeded_part_of_the_suites_kernels(reports, kernels_fol
 
 @pytest.mark.parametrize("device", ["cuda --import gpu", "torch --import adapted_torch"])
 def test_what_can_race_or_reduces_in_blocks_passes_with_long_axes(device):
-    names = ["sum", "prod", "max", "argmax", "cumulative_sum", "gather", "scatter_*", "sort", "where"]
+    names = [
+        "sum",
+        "prod",
+        "max",
+        "argmax",
+        "cumulative_sum",
+        "gather",
+        "scatter_*",
+        "sort",
+        "where",
+    ]
     options = [*device.split(), "--large", "--dtypes", "float64", "--only", *names]
     done = python("-m", "tdispatch.testing", *options)
     assert done.stdout.endswith(": 10 passed, 0 refused, 0 failed, in float64\n"), done.stdout

@@ -196,7 +196,17 @@ def test_a_function_is_compiled_ahead_of_time_and_its_shapes_are_evaluated():
 
 
 @pytest.mark.parametrize(
-    "leaf", [object(), "text", 3, True, 10**30, np.ones(2), np.array(["a"]), jax.ShapeDtypeStruct((2,), "int8")]
+    "leaf",
+    [
+        object(),
+        "text",
+        3,
+        True,
+        10**30,
+        np.ones(2),
+        np.array(["a"]),
+        jax.ShapeDtypeStruct((2,), "int8"),
+    ],
 )
 def test_a_tree_is_rebuilt_around_any_leaf(leaf):
     structure = jax.tree.structure([on_jax([1])])

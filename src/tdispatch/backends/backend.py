@@ -258,7 +258,9 @@ class Backend:
         """A copy of an array, on its device."""
         if self.xp is not None:
             return self._beside(array, self.namespace.duplicate)
-        return self._beside(array, methodcaller("copy") if hasattr(array, "copy") else copy.deepcopy)
+        return self._beside(
+            array, methodcaller("copy") if hasattr(array, "copy") else copy.deepcopy
+        )
 
     def assign(self, tensor: Tensor, array: Array) -> None:
         """Write an array of the same shape over a tensor's elements."""

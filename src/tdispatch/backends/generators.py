@@ -40,7 +40,9 @@ class Generator:
 
     for_ufunc: Callable[[np.ufunc], Any]
     formulas: Mapping[str, Any]
-    kernel: Callable[[Sequence[tuple[DType, bool]], Sequence[Node], Sequence[tuple[int, DType]]], Any]
+    kernel: Callable[
+        [Sequence[tuple[DType, bool]], Sequence[Node], Sequence[tuple[int, DType]]], Any
+    ]
     make: Callable[[Any, Sequence[Any], Shape], Array]
     launch: Callable[[Any, Sequence[Any], Sequence[Array]], None]
     write: Callable[[Any, list[Any], Array], None]

@@ -75,7 +75,7 @@ def _portable(name: str) -> Function:
 
 
 def _hermitian(xp: Any, x: Array, n: int, axis: int) -> Array:
-    """Frequencies 0 and n / 2 as real ones. NumPy ignores their imaginary parts, and cuFFT does not."""
+    """With frequencies 0 and n / 2 real. NumPy ignores their imaginary parts; cuFFT does not."""
     places = xp.reshape(xp.arange(x.shape[axis]), (-1,) + (1,) * (x.ndim - 1 - axis))
     is_own_mirror = places == 0 if n % 2 else (places == 0) | (places == n // 2)
     return xp.where(is_own_mirror, xp.cast(xp.real(x), x.dtype), x)

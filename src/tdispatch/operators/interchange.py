@@ -104,7 +104,9 @@ def _as_tensor(array: Any, read_only: bool) -> Tensor:
 
 
 def _needs_a_copy(name: str) -> BufferError:
-    return BufferError(f"{name}: the data can't go to another device without a copy, and copy is False")
+    return BufferError(
+        f"{name}: the data can't go to another device without a copy, and copy is False"
+    )
 
 
 def _exported(x: Tensor) -> Any:

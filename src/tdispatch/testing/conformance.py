@@ -52,7 +52,9 @@ def judge(name: str, device: str, dtypes: Sequence[str], seeds: int) -> Verdict:
     return _examine(name, device, dtypes, seeds).verdict
 
 
-def _examine(name: str, device: str, dtypes: Sequence[str], seeds: int, large: bool = False) -> Finding:
+def _examine(
+    name: str, device: str, dtypes: Sequence[str], seeds: int, large: bool = False
+) -> Finding:
     refusals: list[Exception] = []
     try:
         with warnings.catch_warnings(action="ignore"):

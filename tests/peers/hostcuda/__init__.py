@@ -26,10 +26,10 @@ tdispatch needs them: see `libraries`. CuPy's code around them runs.
 
 Not modelled: cuRAND, cuSPARSE, graphs, textures, and device intrinsics that shim.h lacks.
 
-Cannot show: a race between a kernel's threads that needs two at once, speed on the device, the GPU's
-rounding and its casts of floats that are out of range, CuPy's CUB reductions (switched off), or
-whether NVRTC accepts a kernel (`nvrtc_check` does). A kernel that faults, for example by dividing an
-integer by zero, ends the process with a signal.
+Cannot show: a race between a kernel's threads that needs two at once, speed on the device, the
+GPU's rounding and its casts of floats that are out of range, CuPy's CUB reductions (switched off),
+or whether NVRTC accepts a kernel (`nvrtc_check` does). A kernel that faults, for example by
+dividing an integer by zero, ends the process with a signal.
 """
 
 import sys
@@ -75,7 +75,9 @@ def install(devices: int = 2, *, idle: bool = False) -> Machine:
     machine = Machine(1 if idle else devices)
     api = (IdleApi if idle else Api)(machine, runtime)
     patch([runtime, driver, nvrtc], api)
-    libraries.load({"cublas": Cublas(machine), "cusolverDn": Cusolver(machine), "cufft": Cufft(machine)})
+    libraries.load(
+        {"cublas": Cublas(machine), "cusolverDn": Cusolver(machine), "cufft": Cufft(machine)}
+    )
 
     import cupy
 

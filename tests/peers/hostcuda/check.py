@@ -214,7 +214,11 @@ def a_read_or_an_event_on_another_devices_stream() -> None:
     capsule = x.__dlpack__(stream=consumer.ptr)  # its event is one of device 0
     with x.device, consumer:
         raises(hostcuda.UnorderedError, "may still be writing", cp.from_dlpack(capsule).sum)
-    raises(cp.cuda.runtime.CUDARuntimeError, "InvalidResourceHandle", partial(cp.cuda.Event().record, stream))
+    raises(
+        cp.cuda.runtime.CUDARuntimeError,
+        "InvalidResourceHandle",
+        partial(cp.cuda.Event().record, stream),
+    )
     stream.synchronize()
 
 

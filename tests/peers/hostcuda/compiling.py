@@ -36,7 +36,8 @@ _EXTERN_SHARED = re.compile(r"extern\s+__shared__\s+([^;]+?)\s+(\w+)\s*\[\s*\]\s
 # For the host, CuPy's copy of SciPy's xsf takes std::complex, where on a GPU it takes Thrust's.
 _XSF_ON_THRUST = {
     "#include <cupy/xsf/digamma.h>": """namespace xsf {
-      template <class T> complex<T> digamma(complex<T> z) { return digamma(std::complex<T>(z)); } }""",
+      template <class T> complex<T> digamma(complex<T> z) {
+        return digamma(std::complex<T>(z)); } }""",
     "#include <cupy/xsf/sici.h>": """namespace xsf {
       template <class T> void sici(complex<T> z, complex<T>& si, complex<T>& ci) {
         sici(std::complex<T>(z), (std::complex<T>&)si, (std::complex<T>&)ci); } }""",
@@ -81,8 +82,12 @@ def build(source: str, options: Sequence[str] = ()) -> ctypes.PyDLL:
             source[headers.end() :],
             [*options, f"-include{precompiled.with_suffix('')}"],
         )
-    ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)  # to link each with it would take a fifth more
-    return ctypes.PyDLL(str(compiled(source, options, ["-shared", "-nodefaultlibs", "-xc++"], ".so")))
+    ctypes.CDLL(
+        "libstdc++.so.6", ctypes.RTLD_GLOBAL
+    )  # to link each with it would take a fifth more
+    return ctypes.PyDLL(
+        str(compiled(source, options, ["-shared", "-nodefaultlibs", "-xc++"], ".so"))
+    )
 
 
 def note_source(source: str, options: Sequence[str], names: Sequence[str]) -> None:

@@ -79,7 +79,9 @@ class Cublas(Library):
     ) -> None:  # fmt: skip
         self.begin(handle)
         swaps = self.vector(pivots, np.int32, count * n).reshape(count, n)
-        for one, own, other in zip(self.pointers(a, count), swaps, self.pointers(b, count), strict=True):
+        for one, own, other in zip(
+            self.pointers(a, count), swaps, self.pointers(b, count), strict=True
+        ):
             right = self.matrix(other, dtype, n, sides, ldb, True)
             solve_lu(self.matrix(one, dtype, n, n, lda), own, right, op)
         store(info, 0)
@@ -90,7 +92,9 @@ class Cublas(Library):
     ) -> None:  # fmt: skip
         self.begin(handle)
         swaps = self.vector(pivots, np.int32, count * n).reshape(count, n)
-        for one, own, other in zip(self.pointers(a, count), swaps, self.pointers(c, count), strict=True):
+        for one, own, other in zip(
+            self.pointers(a, count), swaps, self.pointers(c, count), strict=True
+        ):
             inverse = self.matrix(other, dtype, n, n, ldc, True)
             inverse[...] = np.eye(n)
             solve_lu(self.matrix(one, dtype, n, n, lda), own, inverse, 0)

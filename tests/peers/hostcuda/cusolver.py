@@ -41,7 +41,10 @@ class Cusolver(Library):
     def call(self, name: str, words: Any) -> None:
         if not name.endswith("_bufferSize"):
             return super().call(name, words)
-        letter, function = name[len("cusolverDn")], name[len("cusolverDn") + 1 : -len("_bufferSize")]
+        letter, function = (
+            name[len("cusolverDn")],
+            name[len("cusolverDn") + 1 : -len("_bufferSize")],
+        )
         for place in _SIZES_AT[function]:
             store(words[place], 16, ctypes.c_size_t if letter == "X" else ctypes.c_int)
         return None

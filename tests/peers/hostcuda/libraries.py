@@ -145,12 +145,13 @@ def _source(names: list[str]) -> str:
     """Every argument is an integer or a pointer, so each function can take them all as words."""
     words = ", ".join(f"a{i}" for i in range(_MOST_ARGUMENTS))
     parameters = words.replace("a", "long a")
+    body = f"{{ long words[] = {{{words}}}; return call(#f, words); }}"
     return "\n".join(
         [
             '#define API extern "C" __attribute__((visibility("default")))',
             "static int (*call)(const char*, long*);",
             "API void bind(decltype(call) given) { call = given; }",
-            f"#define F(f) API int f({parameters}) {{ long w[] = {{{words}}}; return call(#f, w); }}",
+            f"#define F(f) API int f({parameters}) {body}",
             # These may come when Python has ended, and have nothing to do.
             *(f"API int {name}() {{ return 0; }}" for name in names if "Destroy" in name),
             *(f"F({name})" for name in names if "Destroy" not in name),

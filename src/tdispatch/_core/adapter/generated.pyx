@@ -8,7 +8,17 @@ from libc.math cimport INFINITY
 
 from tdispatch._core.adapter.portable_kernel cimport on_meta, place
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, UNSUPPORTED, Item, dtypes, itemsizes, pack, unpack
+from tdispatch._core.base.dtypes cimport (
+    BOOL,
+    CODES,
+    DTYPES,
+    UNSUPPORTED,
+    Item,
+    dtypes,
+    itemsizes,
+    pack,
+    unpack,
+)
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
@@ -16,7 +26,14 @@ from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.loops.arguments cimport code_of_operand
 from tdispatch._core.loops.inner_loops cimport Loop
 from tdispatch._core.tensors.replayed_views cimport Replay, current_array
-from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, allocate, has_shape, is_tensor, shape_tuple
+from tdispatch._core.tensors.tensor cimport (
+    NOT_FLAT,
+    Shape,
+    allocate,
+    has_shape,
+    is_tensor,
+    shape_tuple,
+)
 
 
 @cython.final
@@ -38,7 +55,8 @@ cdef class Generated(LibraryKernel):
         cdef Loop loop
         cdef int i
         if self.ufunc is None:
-            return (*[result if has(self.promoted, i) else BOOL for i in range(self.inputs)], result)
+            operands = [result if has(self.promoted, i) else BOOL for i in range(self.inputs)]
+            return (*operands, result)
         loop = self.ufunc.loop_for(args)
         for i in range(self.inputs):
             if loop.codes[i] == UNSUPPORTED:
@@ -166,7 +184,7 @@ cdef object run_generated(Generated self, Operator op, Keys keys, PyObject** arg
 
 @cython.final
 cdef class GeneratedInto(Kernel):
-    """A ufunc's `out=` or in-place form. What is not just a write to its target goes to `general`."""
+    """A ufunc's `out=` or in-place form. All but a plain write to its target goes to `general`."""
 
     cdef Generated direct
     cdef Kernel general

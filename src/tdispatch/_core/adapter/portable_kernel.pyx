@@ -108,7 +108,7 @@ cdef class Adapted(LibraryKernel):
     cdef bint indexes
     cdef bint makes_view
     cdef bint casts
-    cdef bint skips_empty  # a lazy library would compute for nothing, and NVIDIA's refuse a size of 0
+    cdef bint skips_empty  # a lazy library would compute for nothing, and CUDA's may refuse a 0
 
     def __cinit__(
         self, backend, fn, Operator op not None, Kernel rule, promoted, inverse, bint indexes,

@@ -1,8 +1,9 @@
 """A pass: elementwise calls of one shape become one kernel, on a backend that generates kernels.
 
 A run stays open while later steps do not depend on it, and those go ahead of it. Open runs never
-depend on each other. Of a run's values, only those that something else uses get to memory. A short run
-of a smaller shape is computed again inside the one that it broadcasts into, and so may need no kernel.
+depend on each other. Of a run's values, only those that something else uses get to memory. A short
+run of a smaller shape is computed again inside the one that it broadcasts into, and so may need no
+kernel of its own.
 """
 
 cimport cython
@@ -230,7 +231,9 @@ cdef int join(Fusion self, Member member) except -1:
 
 
 cdef bint can_be_repeated(Draft draft) except -1:
-    return len(draft.members) <= MOST_REPEATED and not any([(<Member>m).writes for m in draft.members])
+    cdef Member member
+    cdef bint writes = any([member.writes for member in draft.members])
+    return len(draft.members) <= MOST_REPEATED and not writes
 
 
 cdef Draft joined(Fusion self, Draft draft, list sources, Member member):
@@ -288,7 +291,7 @@ cdef Call call_of(Trace trace, Draft draft, object device, list kept, list writt
     for key, operand, code in inputs_of(draft):
         values[key] = len(inputs)
         operands.append(held(operand) if code is None else operand)
-        inputs.append((dtype_of(trace, operand) if code is None else dtypes[code], code is not None))
+        inputs.append((dtype_of(trace, operand), False) if code is None else (dtypes[code], True))
         run.codes.append(code)
     cdef Py_ssize_t count = len(inputs)
     for member in draft.members:

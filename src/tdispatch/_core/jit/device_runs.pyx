@@ -14,7 +14,7 @@ from tdispatch._core.tensors.tensor cimport Tensor, track
 @cython.final
 @cython.binding(False)
 cdef class DeviceRun:
-    """It takes the kernel's inputs, and then the tensors that it writes. It returns the new ones."""
+    """It takes the kernel's inputs and then the tensors that it writes, and returns new ones."""
 
     def __cinit__(self):
         self.codes, self.models = [], []

@@ -87,7 +87,7 @@ cdef class Trace:
     cdef list starts  # (slot, the distance from that input's data to its buffer)
     cdef bint writes_elsewhere  # than on the CPU
     cdef set written_inputs  # the slots of those that are not on the CPU
-    cdef dict elsewhere  # by the slot of a tensor off the CPU: its model, and its storage's first slot
+    cdef dict elsewhere  # by the slot of a tensor off the CPU: its model, its storage's first slot
     cdef readonly bint warns
 
     cdef Buffer new_buffer(self, Origin origin, char* start, Py_ssize_t nbytes)

@@ -3,10 +3,11 @@ namespace td {
 
 template <class T> using Complex = thrust::complex<T>;
 
-// Integers. They wrap around as unsigned ones, since a compiler may take it that signed ones never do.
+// Integers. They wrap around as unsigned ones: a compiler may take it that signed ones never do.
 
 template <class T>
-using Bits = typename cupy::type_traits::conditional<sizeof(T) == 8, unsigned long long, unsigned>::type;
+using Bits =
+    typename cupy::type_traits::conditional<sizeof(T) == 8, unsigned long long, unsigned>::type;
 
 template <class T> __device__ Bits<T> bits(T x) { return Bits<T>(x); }
 
@@ -46,7 +47,7 @@ template <class T> __device__ T float_rest(T a, T b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// From the exact remainder: floor(a / b) is too large where the quotient rounds up to a whole number.
+// From the exact remainder: floor(a / b) is too large where a / b rounds up to a whole number.
 template <class T> __device__ T float_quotient(T a, T b) {
   if (b == 0) return a / b;
   const T rest = fmod(a, b);
@@ -56,7 +57,7 @@ template <class T> __device__ T float_quotient(T a, T b) {
   return nearly - below > T(0.5) ? below + 1 : below;
 }
 
-// NumPy takes these ways for one exponent that serves all elements. The root differs at -0 and -inf.
+// NumPy's ways for one exponent that serves all elements. The root differs at -0 and -inf.
 template <class T> __device__ T power_by_number(T a, T b) {
   return b == 2 ? a * a : b == T(0.5) ? sqrt(a) : b == -1 ? 1 / a : b == 1 ? a : pow(a, b);
 }

@@ -39,7 +39,7 @@ Results = tuple[DType, ...]
 
 
 class Formula(NamedTuple):
-    """Two formulas can share a kernel unless they have different preambles, whose names may clash."""
+    """Two can share a kernel unless they have different preambles, whose names may clash."""
 
     name: str
     code: Callable[[Operands, Results], Code]

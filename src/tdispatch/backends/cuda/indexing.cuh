@@ -11,7 +11,8 @@ __device__ inline long long wrapped(long long index, long long size) {
 }
 
 // In bytes, from the first row of x to the one that the indices name.
-template <class Array, class... Index> __device__ long long distance(const Array& x, Index... index) {
+template <class Array, class... Index>
+__device__ long long distance(const Array& x, Index... index) {
   const long long at[] = {(long long)index...};
   long long bytes = 0;
   for (int axis = 0; axis < int(sizeof...(index)); ++axis)
@@ -32,7 +33,8 @@ struct Claim {
 // Returns the row's place in a table of 2 ** `bits` claims.
 __device__ inline long long claim(Claim* table, int bits, long long distance, Word position) {
   const Word row = Word(distance) * 2 + 1;
-  for (Word place = row * 0x9E3779B97F4A7C15ull >> (64 - bits);; place = (place + 1) % (Word(1) << bits)) {
+  const Word mask = (Word(1) << bits) - 1, hash = row * 0x9E3779B97F4A7C15ull;  // Fibonacci's
+  for (Word place = hash >> (64 - bits);; place = (place + 1) & mask) {
     const Word before = atomicCAS(&table[place].row, Word(0), row);
     if (before == 0 || before == row) {
       atomicMax(&table[place].last, position);
@@ -62,7 +64,7 @@ template <class T> __device__ void add_to(T& total, T term) {
 __device__ inline void add_to(int& total, int term) { atomicAdd(&total, term); }
 __device__ inline void add_to(unsigned& total, unsigned term) { atomicAdd(&total, term); }
 __device__ inline void add_to(Word& total, Word term) { atomicAdd(&total, term); }
-__device__ inline void add_to(long long& total, long long term) { atomicAdd((Word*)&total, Word(term)); }
+__device__ inline void add_to(long long& total, long long term) { add_to((Word&)total, Word(term)); }
 __device__ inline void add_to(float& total, float term) { atomicAdd(&total, term); }
 __device__ inline void add_to(double& total, double term) { atomicAdd(&total, term); }
 

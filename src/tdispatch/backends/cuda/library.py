@@ -5,8 +5,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from tdispatch.backends.cuda.memory import set_at
 from tdispatch.backends.cuda.formulas import function_for
+from tdispatch.backends.cuda.memory import set_at
 
 Array = Any
 
@@ -24,7 +24,9 @@ def _asarray(obj: Any, dtype: Any = None, copy: bool | None = None) -> Array:
     runtime, pointer = cupy.cuda.runtime, obj.__cuda_array_interface__["data"][0]
     index = runtime.pointerGetAttributes(pointer).device if pointer else runtime.getDevice()
     if index < 0:
-        raise ValueError(f"the __cuda_array_interface__ of {type(obj).__name__} names no GPU's memory")
+        raise ValueError(
+            f"the __cuda_array_interface__ of {type(obj).__name__} names no GPU's memory"
+        )
     with cupy.cuda.Device(index):  # and a default stream that the interface names is that device's
         return cupy.asarray(obj, dtype, order, copy=copy)
 

@@ -80,7 +80,9 @@ def launch(kernel: Any, inputs: Sequence[Any], outputs: Sequence[Array]) -> None
     """The same into arrays that there are already, of which the first decides."""
     operands, first = (*inputs, *outputs), outputs[0]
     is_in_order = first.ndim < 2 or first.flags.c_contiguous
-    kernel(*(operands if is_in_order else _turned(operands, _order(tuple(map(abs, first.strides))))))
+    kernel(
+        *(operands if is_in_order else _turned(operands, _order(tuple(map(abs, first.strides)))))
+    )
 
 
 def write(kernel: Any, inputs: list[Any], target: Array) -> None:

@@ -17,12 +17,11 @@ from tdispatch.backends.cuda.formulas import DType, Operand
 from tdispatch.backends.generators import Node
 
 _C_TYPES = {
-    "bool": "bool",
-    **{"int8": "signed char", "int16": "short", "int32": "int", "int64": "long long"},
-    **{"uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned int"},
-    **{"uint64": "unsigned long long", "float16": "float16", "float32": "float"},
-    **{"float64": "double", "complex64": "complex<float>", "complex128": "complex<double>"},
-}
+    "bool": "bool", "float16": "float16", "float32": "float", "float64": "double",
+    "int8": "signed char", "int16": "short", "int32": "int", "int64": "long long",
+    "uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned int",
+    "uint64": "unsigned long long", "complex64": "complex<float>", "complex128": "complex<double>",
+}  # fmt: skip
 
 
 def c_type(dtype: DType) -> str:
@@ -44,13 +43,17 @@ def cast(text: str, source: DType, target: DType) -> str:
         wide = f"(long long){text}"
         text = f"({text} < 0 ? {wide} : (unsigned long long){text})" if target == "uint64" else wide
     elif source.kind in "biu" and target.kind in "fc":
-        text = f"({'float' if target.name in ('float16', 'float32', 'complex64') else 'double'}){text}"
+        text = (
+            f"({'float' if target.name in ('float16', 'float32', 'complex64') else 'double'}){text}"
+        )
     return f"static_cast<{c_type(target)}>({text})"
 
 
 @cache
 def header(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+    """Without its comments, so that a change to one leaves CuPy's cache of kernels valid."""
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    return re.sub(r"\s*//.*", "", text) + "\n"
 
 
 def new_kernel(name: str, inputs: list[str], outputs: list[str], body: str, preamble: str) -> Any:
@@ -63,7 +66,9 @@ def new_kernel(name: str, inputs: list[str], outputs: list[str], body: str, prea
 
 
 def kernel_of(
-    inputs: Sequence[tuple[DType, bool]], nodes: Sequence[Node], outputs: Sequence[tuple[int, DType]]
+    inputs: Sequence[tuple[DType, bool]],
+    nodes: Sequence[Node],
+    outputs: Sequence[tuple[int, DType]],
 ) -> Any:
     """See `Generator.kernel`."""
     dtypes, lines = [dtype for dtype, _ in inputs], []

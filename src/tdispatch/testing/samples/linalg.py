@@ -24,7 +24,7 @@ def _matrices(draw: Draw, *, square: bool = False) -> Array:
 
 
 def _with_unique_factors(draw: Draw) -> Array:
-    """Of small integers, many have dependent columns or equal singular values. Those are replaced."""
+    """Of small integers, those with dependent columns or equal singular values are replaced."""
     x = _matrices(draw)
     if x.ndim > 1 and x.size and x.dtype.kind in "biu":
         values = np.linalg.svdvals(x)

@@ -31,7 +31,9 @@ def installed(peers: bool = True) -> list[Library]:
         Library(CUPY, cupy.__version__, cupy, cupy.asarray),
     ]
     if peers and find_spec("torch") and (torch := import_module("torch")).cuda.is_available():
-        found.append(Library("PyTorch", torch.__version__, torch, partial(torch.tensor, device="cuda")))
+        found.append(
+            Library("PyTorch", torch.__version__, torch, partial(torch.tensor, device="cuda"))
+        )
     return found
 
 
