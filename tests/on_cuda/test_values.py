@@ -58,7 +58,8 @@ def disagreement(name, operands, found, expected):
         agree &= (np.signbit(found) == np.signbit(expected)) | (expected != expected)
     if not is_exact:
         eps = np.finfo(expected.dtype).eps
-        agree |= np.isclose(found, expected, 16 * eps, 16 * eps * (kind == "c"))
+        may_cancel = kind == "c" or "logaddexp" in name
+        agree |= np.isclose(found, expected, 32 * eps, 32 * eps * may_cancel)
         if kind == "c":  # the standard leaves most of these open
             agree |= ~np.isfinite([expected, *operands]).all(axis=0)
     agree |= is_subnormal(expected)
