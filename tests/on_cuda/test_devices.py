@@ -71,6 +71,14 @@ def test_a_jitted_run_and_its_undoing_are_on_their_tensors_device(second_gpu):
     assert (step.replays > 0, cupy.cuda.runtime.getDevice()) == (True, 0)
 
 
+def test_a_replay_minds_which_device_is_current(second_gpu):
+    jitted, x = td.jit(lambda x: x.to_device("cuda") * 2 + 1, strict=True), td.ones(2)
+    for index in (0, 1):
+        with cupy.cuda.Device(index):
+            assert [jitted(x).device.index for _ in range(3)] == [index] * 3
+    assert jitted.replays == 2
+
+
 def test_no_built_in_waits_for_the_device_unless_values_decide_its_shape(machine):
     """On the device that is not current, so that a call without a guard fails too."""
 

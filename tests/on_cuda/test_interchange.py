@@ -148,6 +148,18 @@ def test_managed_memory_is_shared_both_ways():
     assert (x.__dlpack_device__()[0], array.tolist()) == (13, [4, 3])
 
 
+def test_read_only_managed_memory_is_read_only_on_the_host_too():
+    x = td.asarray(cupy.ndarray(2, float, cupy.cuda.malloc_managed(16)))
+    assert np.from_dlpack(x, device="cpu").flags.writeable
+    assert not np.from_dlpack(td.broadcast_to(x, (2, 2)), device="cpu").flags.writeable
+
+
+def test_a_broadcast_array_of_cupys_is_read_only():
+    x = td.asarray(cupy.broadcast_to(cupy.ones(2), (3, 2)))
+    with pytest.raises(ValueError, match="read-only"):
+        x += 1
+
+
 def test_pytorch_shares_memory_both_ways_on_its_own_stream():
     torch = pytest.importorskip("torch", reason="needs PyTorch")
     if not torch.cuda.is_available():

@@ -172,6 +172,21 @@ def test_arguments_that_overlap_unseen_give_what_the_plain_call_gives():
     assert array.tolist() == [0, 2, 5, 7]
 
 
+def test_numbers_are_one_parameter_only_if_their_bits_are_the_same():
+    def signs(x):
+        return [td.copysign(x, number) + 1 for number in (np.nan, -np.nan, 0.0, -0.0)]
+
+    assert_replays(signs, drawn(2))
+
+
+def test_an_unused_step_raises_where_errstate_says_to():
+    (x,) = drawn(2, dtype="float32")(0)
+    with np.errstate(over="raise"):
+        jitted = warmed(lambda x, t: [x * t + 1, x][1], x, 2.0)
+        with pytest.raises(FloatingPointError):
+            jitted(x, 1e300)
+
+
 def test_the_listing_shows_what_is_one_kernel():
     listing = td.jit(lambda x: td.sum(td.sin(x) * x)).program(td.ones(2, device="cuda"))
     assert listing.kernels == {"one kernel of sin, multiply": 1, "core::sum": 1}

@@ -21,7 +21,7 @@ KERNELS = {
         ),
         *("td.clip(x, 1, 2)", "td.clip(n, None, y)", "td.special.expit(n)", "td.round(x)"),
         *("x.astype('int8')", "x.T.astype('complex64')", "x.copy()", "x.T.reshape(-1)"),
-        *("x[i]", "x[i, i]", "x.T[i]", "x[:, i]", "n[i]", "td.take(x, i, axis=1)"),
+        *("x[i]", "x[i, i]", "x.T[i]", "x[:, i]", "n[i]", "td.take(x, i, axis=0)"),
         *("x[:, 1] = 2", "x[0] = n[1]", "x[i] = 2", "x[i] = n[0]", "x[i[:1]] = y[:1]"),
         "td.ops.core.scatter_add_(x, [i], y)",
         *("td.sum(mask)", "td.any(x)", "td.mean(x)"),

@@ -8,6 +8,7 @@ import pickle
 from contextlib import contextmanager
 
 import cupy
+import cupyx
 import pytest
 from gpu import machine as stand_in
 
@@ -89,6 +90,16 @@ def test_the_array_interface_names_the_stream_of_that_work(device):
         named = type("Named", (), {"__cuda_array_interface__": x.__cuda_array_interface__})
         with x.array.device, cupy.cuda.Stream(non_blocking=True):
             assert td.asarray(named()).tolist() == [1, 2]
+
+
+def test_pinned_memory_may_be_changed_once_it_has_been_moved():
+    values = cupyx.empty_pinned(1000)
+    values[:] = 1
+    with still_being_written("cuda:0"):
+        x = td.asarray(values, device="cuda")
+        values[:] = 0
+        assert not stand_in or stand_in.last_copied != values.ctypes.data
+        assert x.tolist() == [1] * 1000
 
 
 def test_work_goes_to_the_callers_stream(machine):

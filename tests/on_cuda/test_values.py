@@ -148,3 +148,22 @@ def test_a_negative_zero_keeps_its_sign():
     written[...] = -0.0
     made = [td.asarray(-0.0, device="cuda"), td.full(2, -0.0, device="cuda"), written]
     assert [td.signbit(x).all().item() for x in made] == [True] * 3
+
+
+def test_complex_expm1_keeps_what_is_small_and_log1p_the_side_of_its_cut():
+    small, on_the_cut = td.asarray([1e-9 + 0j, complex(-2, -0.0)], device="cuda")
+    assert td.expm1(small).item() == pytest.approx(np.expm1(1e-9), rel=1e-14, abs=0)
+    assert td.log1p(on_the_cut).item() == pytest.approx(-np.pi * 1j)
+
+
+def test_clip_keeps_a_negative_zero_on_its_bound():
+    assert td.signbit(td.clip(td.asarray([-0.0], device="cuda"), 0.0, 1.0)).item()
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_of_many_nans_or_equal_peaks_the_first_is_found(name):
+    values = np.random.default_rng(0).integers(0, 9, (2, 3000)).astype(float)
+    values[0, 11::5] = np.nan
+    x = td.asarray(values, device="cuda")
+    for axis in (None, 0, 1):
+        assert getattr(td, name)(x, axis).tolist() == getattr(np, name)(values, axis).tolist()

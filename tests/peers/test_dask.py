@@ -261,6 +261,7 @@ def test_equal_data_from_the_host_has_one_token_and_other_data_another():
 
     assert token(VALUES) == token(VALUES.copy()) == token(np.asfortranarray(VALUES))
     others = (VALUES, VALUES + 1, VALUES.reshape(3, 4), VALUES.view("int64"))
+    others += (np.array(np.nan), np.array(-np.nan))
     assert len(set(map(token, others))) == len(others)
 
 

@@ -226,6 +226,19 @@ def test_mapping_over_tensors_gives_the_function_their_arrays_on_any_device():
         jax.tree.map(np.negative, found["here"].requires_grad_())
 
 
+@pytest.mark.parametrize(("device", "values"), [("dask", [1.0, 2]), ("cpu", 2.0)])
+def test_a_tensor_from_a_map_can_be_written_and_mapped_again(device, values):
+    on_jax([1])
+    x = jax.tree.map(lambda array: array * 2, td.asarray(values, device=device))
+    x -= 1
+    assert jax.tree.map(lambda array: array + 0, x).tolist() == (np.array(values) * 2 - 1).tolist()
+
+
+def test_a_jax_array_that_no_tensor_can_hold_is_refused():
+    with pytest.raises(TypeError, match="bfloat16"):
+        jax.tree.map(lambda array: array.astype(jnp.bfloat16), on_jax([1]))
+
+
 def test_a_traced_index_that_is_out_of_range_reaches_no_other_row():
     def read_and_write(x, i, j):
         changed = x.copy()
@@ -236,6 +249,7 @@ def test_a_traced_index_that_is_out_of_range_reaches_no_other_row():
     read, changed = jax.jit(read_and_write)(on_jax([[1, 2], [3, 4]]), *indices)
     np.testing.assert_equal(read.tolist(), [np.nan, np.nan, 4])
     assert changed.tolist() == [[1, 2], [3, 9]]
+    assert np.isnan(jax.jit(lambda x, i: x[i])(on_jax([1, 2]), on_jax(2**32 - 1, "uint32")).item())
 
 
 def test_a_write_by_indices_makes_nothing_else_of_its_targets_size():

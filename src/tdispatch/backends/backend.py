@@ -15,6 +15,7 @@ from tdispatch._core.adapter.standard_index import set_in_place, starts_within
 from tdispatch._core.base.dtypes import NAMES, as_dtype
 from tdispatch._core.base.keys import Device, new_device
 from tdispatch._core.base.locking import locked
+from tdispatch._core.base.observers import as_one_step
 from tdispatch._core.tensors.replayed_views import write_array
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingDtypeError
@@ -150,7 +151,7 @@ class Backend:
         if self.device_count is None and not index:
             index = None
         elif index is None:
-            index = self.current_device()
+            index = as_one_step(self.current_device)  # which a replay asks again
         if index not in self._devices:
             count = self.device_count() if self.device_count else 1
             if index is not None and index >= count:

@@ -7,6 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
+from dask.tokenize import tokenize
 
 Array = Any
 Function = Callable[..., Any]
@@ -22,7 +23,8 @@ def _chunks(shape: Any) -> Any:
 
 def from_host(values: Array) -> Array:
     """Named by a hash of the values, so that Dask knows equal data for the same."""
-    return da.from_array(np.asarray(values), _chunks(values.shape))
+    name = f"array-{tokenize(np.ravel(values), values.shape)}"  # its own goes by a 0-d one's text
+    return da.from_array(np.asarray(values), _chunks(values.shape), name)
 
 
 def _create(fn: Function, shape: Any, *fill_value: Any, dtype: Any) -> Array:

@@ -1,8 +1,8 @@
 """What a backend gives that compiles its own kernels, as CUDA does. It is no public interface.
 
 With one, an elementwise call is one kernel whatever its dtypes, and under `jit` so is a run of
-them. Its arrays also have the strides that NumPy's would have, so each view of NumPy's is a true
-view of the library's.
+them. Its arrays also have the strides that their shape rules give, so each view is a true view of
+the library's.
 """
 
 from collections.abc import Callable, Mapping, Sequence

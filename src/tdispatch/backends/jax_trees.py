@@ -2,7 +2,7 @@
 
 A tensor's one leaf is its library's array. JAX rebuilds trees around leaves of all kinds (shapes,
 shardings, bare objects) and expects the same tree again. So a leaf that is no JAX array gets a
-tensor too, which gives that very leaf back.
+tensor too, which gives that leaf back.
 """
 
 import weakref
@@ -19,7 +19,9 @@ from tdispatch.library.namespaces import ops
 
 Node = tuple[tuple[Any], str | None]  # the leaf, and the device if that is not for JAX to take
 
-_nodes: dict[int, Node] = {}  # by the id of each tensor that stands for a leaf
+# By the id of each tensor that was made of a leaf that is no JAX array: its node's device, and the
+# leaf unless that is the tensor's array, which a write may replace.
+_origins: dict[int, tuple[str | None, Any]] = {}
 
 
 @cache  # JAX can't undo it
@@ -29,11 +31,11 @@ def register() -> None:
 
 def _flatten(x: Tensor) -> Node:
     refuse_if_recorded(x, "giving it to JAX")
-    if id(x) in _nodes:
-        return _nodes[id(x)]
-    if x.device == "meta":
-        return (jax.ShapeDtypeStruct(x.shape, x.dtype),), None
-    return (x.array,), None if x.device.backend.array_type is jax.Array else str(x.device)
+    is_for_jax = x.device == "meta" or x.device.backend.array_type is jax.Array
+    device, leaf = _origins.get(id(x), (None if is_for_jax else str(x.device), None))
+    if leaf is None:
+        leaf = jax.ShapeDtypeStruct(x.shape, x.dtype) if x.device == "meta" else x.array
+    return (leaf,), device
 
 
 def _unflatten(device: str | None, leaves: tuple[Any]) -> Any:
@@ -45,23 +47,35 @@ def _unflatten(device: str | None, leaves: tuple[Any]) -> Any:
                 "Data moves only when asked: use .to_device('jax')"
             )
         return wrap_borrowed(leaf)  # the caller would not see a write, so there may be none
+    if isinstance(leaf, jax.Array):
+        return wrap(leaf)
     if not jax.tree_util.all_leaves(leaves):  # a tensor, a shape or None is a tree of its own
         return leaf
-    x = _tensor_for(leaf)
-    if not isinstance(leaf, jax.Array):
-        _nodes[id(x)] = (leaf,), device
-        weakref.finalize(x, _nodes.pop, id(x))
+    x, kept = _around(leaf), None
+    if x is None:
+        x, kept = _in_place_of(leaf), leaf
+    _origins[id(x)] = device, kept
+    weakref.finalize(x, _origins.pop, id(x))
     return x
 
 
-def _tensor_for(leaf: Any) -> Tensor:
-    """With the leaf's values if it has any, or else on meta with what it has of shape and dtype."""
+def _around(leaf: Any) -> Tensor | None:
+    """None unless it is an array that a tensor can hold. NumPy's scalars are 0-d ones."""
     try:
-        if isinstance(leaf, int | float | complex | np.generic):
-            return wrap(np.broadcast_to(leaf, ()))  # read-only, as the leaf is
-        if (x := wrap(leaf)) is not None:
-            return x
-        described: Tensor = ops.core.empty(leaf.shape, dtype=leaf.dtype, device="meta")
+        x: Tensor | None = wrap(np.array(leaf) if isinstance(leaf, np.generic) else leaf)
+    except (TypeError, ValueError):
+        return None
+    return x
+
+
+def _in_place_of(leaf: Any) -> Tensor:
+    """With a number's value, or else on meta with what the leaf has of a shape and a dtype."""
+    x: Tensor
+    try:
+        if isinstance(leaf, int | float | complex):
+            x = wrap(np.broadcast_to(leaf, ()))  # read-only, as the leaf is
+        else:
+            x = ops.core.empty(leaf.shape, dtype=leaf.dtype, device="meta")
     except (AttributeError, TypeError, ValueError):
-        described = ops.core.empty((), device="meta")
-    return described
+        x = ops.core.empty((), device="meta")
+    return x

@@ -92,8 +92,9 @@ def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Sha
         if type(index) is np.ndarray:  # from the host, and the shape rule has checked it
             index = xp.asarray(index.astype(np.int64))
         elif not xp.can_peek(index):
+            least = 0 if xp.numpy_dtype(index.dtype) == "uint32" else -size  # JAX may lack int64
             index = xp.cast(xp.bounded(index, axis, size), xp.int64)
-            strays.append((index < -size) | (index >= size))
+            strays.append((index < least) | (index >= size))
         elif math.prod(shape) or not index.ndim:
             _check_bounds(xp.peek(index), axis, size)
         index = xp.cast(index, xp.int64)

@@ -99,7 +99,8 @@ def from_array_interface(obj: Any) -> Tensor:
 def _as_tensor(array: Any, read_only: bool) -> Tensor:
     """A GPU's arrays have no such flag of their own."""
     x = wrap(array)
-    set_layout(x, layout_of(x)[0], read_only)
+    strides, repeats = layout_of(x)
+    set_layout(x, strides, read_only or repeats)
     return x
 
 
@@ -144,8 +145,10 @@ def to_dlpack(
     elif x.device != "cpu":
         own = array.__dlpack_device__()
         if dl_device is not None and tuple(dl_device) != tuple(own):
-            if copy is False and own[0] not in (_PINNED, _MANAGED):
+            is_shared = not copy and own[0] in (_PINNED, _MANAGED)
+            if copy is False and not is_shared:
                 raise _needs_a_copy("__dlpack__")
+            flags = READ_ONLY * (is_shared and layout_of(x)[1])
         elif copy:  # which CuPy refuses
             array, flags, copy = backend.copy(array), IS_COPIED, None
         elif _is_private_copy(x, array):

@@ -66,9 +66,9 @@ def _take(x: Any, indices: Any, axis: int | None) -> Any:
         return _gather("take", x, [indices])
     picked = _gather("take", core.moveaxis(x, axis, 0), [indices], axis)
     front, back = indices.ndim, indices.ndim + axis
-    return core.permute_dims(
-        picked, (*range(front, back), *range(front), *range(back, picked.ndim))
-    )
+    axes = (*range(front, back), *range(front), *range(back, picked.ndim))
+    turned = core.permute_dims(picked, axes)
+    return turned if turned.device == "cpu" else core.copy(turned)  # NumPy's is in C order
 
 
 def _register_take() -> None:

@@ -125,6 +125,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     dtypes = [dtype for dtype in held if dtype in (options.dtypes or held)]
     if options.large:  # a long sum in float16 depends on its order by more than any tolerance
         dtypes = [dtype for dtype in dtypes if dtype != "float16"]
+        if options.dtypes == ["float16"]:
+            parser.error("--large leaves out float16, so there is nothing to run")
     known = built_in_names()
     for pattern in options.only:
         if not fnmatch.filter(known, pattern):

@@ -143,3 +143,10 @@ def test_a_bad_declaration_registers_nothing(fields, error, text):
         td.register_backend("Toy", array_type=libraries.Opaque, **fields)
     with pytest.raises(ValueError, match="unknown device 'toy'"):
         toy([1])
+
+
+def test_take_gives_c_order_along_any_axis_so_its_reshape_is_a_view():
+    with libraries.strict():
+        taken = td.take(td.ones((2, 3), device="toy"), td.asarray([2, 0]), axis=1)
+        taken.reshape(-1)[1] = 5
+        assert taken.tolist() == [[1, 5], [1, 1]]

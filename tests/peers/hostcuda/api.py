@@ -30,6 +30,7 @@ _PROPERTIES = {  # name in cudaDeviceProp: (cudaDeviceAttr, value)
 # cudaError_t values.
 _INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_CONFIGURATION = 1, 2, 9
 _INVALID_DEVICE, _INVALID_HANDLE = 101, 400
+_PINNED, _ON_DEVICE, _MANAGED = 1, 2, 3  # cudaMemoryType values
 _NON_BLOCKING = 1  # a stream's flag
 
 
@@ -127,9 +128,9 @@ class Api:
 
     def pointerGetMemoryType(self, pointer: int) -> int:
         found = self._machine.allocation(pointer)
-        if found is None or found.device is None:
+        if found is None:
             return 0  # unregistered
-        return 3 if found.is_managed else 2
+        return _PINNED if found.device is None else _MANAGED if found.is_managed else _ON_DEVICE
 
     def pointerGetAttributes(self, pointer: int) -> object:
         device = self._machine.owner(pointer)
@@ -146,6 +147,7 @@ class Api:
             if owner is not None:
                 machine.order.use(stream, pointer, pointer + size, writes, "a copy")
         machine.copies[origin, destination] += 1
+        machine.last_copied = source
         if origin is not None and destination is None:
             self.streamSynchronize(handle)
         ctypes.memmove(target, source, size)
@@ -249,7 +251,6 @@ class Api:
         self._require(shared_bytes <= _SHARED_BYTES, _INVALID_VALUE)
         self._require(kernel.parameter_bytes <= _PARAMETER_BYTES, _INVALID_VALUE)
         self._machine.launch(kernel.name, stream, kernel.spans(args))
-        self._machine.last_source = kernel.source
         fibers = address_of(self._fibers) if kernel.has_barriers else None
         kernel.launch(args, (ctypes.c_uint * 6)(*shape), address_of(self._shared), fibers)
 

@@ -36,11 +36,12 @@ _EXTERN_SHARED = re.compile(r"extern\s+__shared__\s+([^;]+?)\s+(\w+)\s*\[\s*\]\s
 # For the host, CuPy's copy of SciPy's xsf takes std::complex, where on a GPU it takes Thrust's.
 _XSF_ON_THRUST = {
     "#include <cupy/xsf/digamma.h>": """namespace xsf {
-      template <class T> complex<T> digamma(complex<T> z) {
-        return digamma(std::complex<T>(z)); } }""",
+      template <class T> ::complex<T> digamma(::complex<T> z) {
+        const std::complex<T> found = digamma((std::complex<T>&)z);
+        return {found.real(), found.imag()}; } }""",
     "#include <cupy/xsf/sici.h>": """namespace xsf {
-      template <class T> void sici(complex<T> z, complex<T>& si, complex<T>& ci) {
-        sici(std::complex<T>(z), (std::complex<T>&)si, (std::complex<T>&)ci); } }""",
+      template <class T> void sici(::complex<T> z, ::complex<T>& si, ::complex<T>& ci) {
+        sici((std::complex<T>&)z, (std::complex<T>&)si, (std::complex<T>&)ci); } }""",
 }
 
 
@@ -108,7 +109,7 @@ class Kernel:
     """One `__global__` function, compiled for the host."""
 
     def __init__(self, name: str, source: str, options: Sequence[str]) -> None:
-        self.name, self.source, self.has_barriers = name, source, bool(_BARRIER.search(source))
+        self.name, self.has_barriers = name, bool(_BARRIER.search(source))
         source = _EXTERN_SHARED.sub(r"\n#define \2 ((\1*)hostcuda::dynamic_shared)\n", source)
         for include, overloads in _XSF_ON_THRUST.items():
             source = source.replace(include, f"{include}\n{overloads}\n")

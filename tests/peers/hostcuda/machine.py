@@ -42,7 +42,7 @@ class Machine:
         self.waits = 0  # how often the host waited for a device, or read its memory
         self.copies: Counter[tuple[int | None, int | None]] = Counter()  # from where to where
         self.library_calls: Counter[str] = Counter()  # by the function's name
-        self.last_source = ""  # of the kernel that was launched last
+        self.last_copied = 0  # the address that the latest copy read
         self.thread, self.order = _PerThread(), Order()
         self._allocations: list[Allocation] = []  # in order, and replaced rather than changed
         self._streams: dict[object, Stream] = {}

@@ -20,6 +20,7 @@ from tdispatch._core.jit.device_aliases cimport generated_kernel_of
 from tdispatch._core.jit.device_runs cimport DeviceRun
 from tdispatch._core.jit.steps cimport Call, Trace
 from tdispatch._core.jit.templates cimport Constant, Container, Held, Number, Placed, slots_in
+from tdispatch._core.jit.values cimport frozen
 from tdispatch._core.tensors.tensor cimport Tensor
 
 cdef enum:
@@ -173,7 +174,7 @@ cdef bint takes_numbers(Member member) except -1:
             except ArithmeticError:
                 return False
         elif type(operand) is Number and code != FLOAT64 and code != COMPLEX128:
-            if member.call.errstate is not None:
+            if member.call.errstate is not None or "raise" in np.geterr().values():
                 return False
     return True
 
@@ -260,9 +261,9 @@ cdef list numbers_of(Member member):
 
 
 cdef tuple number_key(object operand, int code):
-    """Equal for the numbers that can be one parameter. By its text, -0.0 is not 0.0."""
+    """Equal for the numbers that can be one parameter: those with the same bits."""
     if type(operand) is Constant:
-        return code, repr(number_as((<Constant>operand).value, code))
+        return code, frozen(number_as((<Constant>operand).value, code))
     return code, (<Number>operand).buffer, (<Number>operand).offset
 
 

@@ -135,6 +135,8 @@ cdef Tensor from_array(Keys keys, object array):
     if type(strides) is tuple and len(<tuple>strides) == tensor.ndim:  # they decide what is a view
         for axis in range(tensor.ndim):
             tensor.strides[axis] = strides[axis]
+            # CuPy has no flag for a broadcast view, whose elements threads would race for.
+            tensor.read_only |= tensor.size > 0 and tensor.dims[axis] > 1 and strides[axis] == 0
         finish_layout(tensor)
     track(tensor)
     tensor.wrapped = array

@@ -84,8 +84,13 @@ template <class T> __device__ bool is_below(Complex<T> a, Complex<T> b) {
   return a.real() < b.real() && a.imag() == a.imag() && b.imag() == b.imag();
 }
 
-template <class T> __device__ T larger(T a, T b) { return a != a || is_below(b, a) ? a : b; }
-template <class T> __device__ T smaller(T a, T b) { return a != a || is_below(a, b) ? a : b; }
+// The first NaN, and of two that are equal the first.
+template <class T> __device__ T larger(T a, T b) {
+  return a != a || a == b || is_below(b, a) ? a : b;
+}
+template <class T> __device__ T smaller(T a, T b) {
+  return a != a || a == b || is_below(a, b) ? a : b;
+}
 
 // Complex numbers.
 
@@ -99,6 +104,16 @@ template <class T> __device__ Complex<T> quotient(Complex<T> a, Complex<T> b) {
   }
   const T ratio = r / s, scale = 1 / (s + r * ratio);
   return Complex<T>((p * ratio + q) * scale, (q * ratio - p) * scale);
+}
+
+// CuPy's subtract 1 from the exponential, and add a complex 1, which loses the sign of a zero.
+template <class T> __device__ Complex<T> exp_less_one(Complex<T> a) {
+  const T x = a.real(), y = a.imag(), sine = sin(y / 2);
+  return Complex<T>(expm1(x) * cos(y) - 2 * sine * sine, exp(x) * sin(y));
+}
+
+template <class T> __device__ Complex<T> log_of_one_more(Complex<T> a) {
+  return log(Complex<T>(a.real() + 1, a.imag()));
 }
 
 template <class T> __device__ Complex<T> direction(Complex<T> a) {

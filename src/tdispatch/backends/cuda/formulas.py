@@ -52,7 +52,7 @@ def _log_of_sum(exp: str, scale: float, log_of_two: float) -> str:
 
 
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_AS_IN_C = ("exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "rint", "fabs")
+_AS_IN_C = ("exp", "log", "log2", "log10", "sqrt", "cbrt", "rint", "fabs")
 _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
 _COMPARISONS |= {"equal": "==", "not_equal": "!="}
 
@@ -66,6 +66,8 @@ _EXPRESSIONS: dict[str, dict[str, str]] = {
     "isfinite": {"biu": "true", "fc": "isfinite(a)"},
     "signbit": {"f": "signbit(a)"},
     "arctan2": {"f": "atan2(a, b)"},
+    "expm1": {"f": "expm1(a)", "c": "td::exp_less_one(a)"},
+    "log1p": {"f": "log1p(a)", "c": "td::log_of_one_more(a)"},
     "exp2": {"f": "exp2(a)", "c": f"exp(a * T::value_type({math.log(2)!r}))"},
     "deg2rad": {"f": f"a * T({math.pi / 180!r})"},
     "rad2deg": {"f": f"a * T({180 / math.pi!r})"},

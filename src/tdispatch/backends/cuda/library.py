@@ -12,7 +12,9 @@ Array = Any
 
 
 def from_host(values: np.ndarray[Any, Any]) -> Array:
-    """CuPy would fill a 0-d array by a kernel, or for -0.0 by a `memset`."""
+    """CuPy would read pinned memory after it has returned, and fill a 0-d array, losing a -0."""
+    if cupy.cuda.runtime.pointerGetMemoryType(values.ctypes.data):
+        values = values.copy()
     return cupy.asarray(values) if values.ndim else cupy.asarray(values[None])[0]
 
 

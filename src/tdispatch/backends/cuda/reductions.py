@@ -34,7 +34,25 @@ def _plain(name: str) -> Callable[..., Array]:
     return reduce
 
 
+_is_peak = cupy.ElementwiseKernel(
+    "T x, T peak", "bool found", "found = x == peak || x != x", "td_is_peak"
+)
+
+
+def _first(name: str) -> Callable[..., Array]:
+    """Of several NaNs, CuPy's `argmax` may find any."""
+
+    def reduce(x: Array, axis: int | None, *, keepdims: bool) -> Array:
+        if x.dtype.kind not in "fc":
+            return getattr(x, f"arg{name}")(axis, keepdims=keepdims)
+        return _is_peak(x, getattr(x, name)(axis, keepdims=True)).argmax(axis, keepdims=keepdims)
+
+    reduce.__name__ = f"cupy.arg{name}"
+    return reduce
+
+
 FUNCTIONS = {
+    **{f"core::arg{name}": _first(name) for name in ("max", "min")},
     **{f"core::{name}": _with_dtype(name) for name in ("sum", "prod", "mean")},
     **{f"core::{name}": _plain(name) for name in ("max", "min", "all", "any")},
 }
