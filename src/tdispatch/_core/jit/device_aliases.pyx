@@ -5,8 +5,7 @@ Autograd detaches each result that it saves. As a call, that would end the resul
 
 from tdispatch._core.tensors.tensor import detached
 
-from tdispatch._core.base.keys cimport device_of
-from tdispatch._core.calls.dispatch cimport Operator
+from tdispatch._core.jit.device_members cimport generated_kernel_of
 from tdispatch._core.jit.steps cimport Call, Trace
 from tdispatch._core.jit.templates cimport Container, Held, slots_in
 
@@ -32,14 +31,6 @@ def skip_device_aliases(Trace trace not None):
             done += [unmade.pop(slot) for slot in slots_in(call.arguments, []) if slot in unmade]
         done.append(step)
     trace.steps = done + [unmade.pop(slot) for slot in slots_in(trace.result, []) if slot in unmade]
-
-
-cdef object generated_kernel_of(Call call):
-    """None unless it is a call of a built-in that has one."""
-    if call.op is None or call.is_users:
-        return None
-    generator = device_of(call.keys).backend.generator
-    return None if generator is None else generator.steps.get(<Operator>call.op)
 
 
 cdef bint is_alias(Trace trace, Call call) except -1:

@@ -1,10 +1,4 @@
-cimport cython
+from tdispatch._core.jit.steps cimport Call, Trace
 
 
-@cython.final
-cdef class DeviceRun:
-    cdef readonly str __name__
-    cdef object device, generator, kernel
-    cdef list codes  # for each input, that of a number's dtype, or None for a tensor
-    cdef bint has_array  # among its inputs, from which the kernel could take its shape
-    cdef list models  # of the new tensors, which are the kernel's first outputs
+cdef Call call_of(Trace trace, list members, list kept, list written)

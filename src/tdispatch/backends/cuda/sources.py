@@ -43,9 +43,7 @@ def cast(text: str, source: DType, target: DType) -> str:
         wide = f"(long long){text}"
         text = f"({text} < 0 ? {wide} : (unsigned long long){text})" if target == "uint64" else wide
     elif source.kind in "biu" and target.kind in "fc":
-        text = (
-            f"({'float' if target.name in ('float16', 'float32', 'complex64') else 'double'}){text}"
-        )
+        text = f"({'double' if target.char in 'dD' else 'float'}){text}"
     return f"static_cast<{c_type(target)}>({text})"
 
 
@@ -59,7 +57,10 @@ def header(name: str) -> str:
 def new_kernel(name: str, inputs: list[str], outputs: list[str], body: str, preamble: str) -> Any:
     half = "#include <cupy/float16.cuh>\n" * ("float16" in body)
     return cupy.ElementwiseKernel(
-        *(", ".join(inputs), ", ".join(outputs), body, re.sub(r"\W", "_", f"td_{name}"[:80])),
+        ", ".join(inputs),
+        ", ".join(outputs),
+        body,
+        re.sub(r"\W", "_", f"td_{name}"[:80]),
         preamble=half + preamble,
         options=("--fmad=false",),
     )

@@ -1,4 +1,0 @@
-from tdispatch._core.jit.steps cimport Call
-
-
-cdef object generated_kernel_of(Call call)
