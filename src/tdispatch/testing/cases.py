@@ -48,8 +48,8 @@ def case_for(name: str) -> Case:
     return Case(name, lambda draw: _elementwise_call(ufunc, draw), ufunc, orders=orders)
 
 
-# These make a square of a side, or go through a stack matrix by matrix.
-_COSTLY = ("diag", "einsum", "tril", "triu", "linalg_")
+# These make a square of a side, or go along it piece by piece.
+_COSTLY = ("diag", "einsum", "tril", "triu", "unstack", "linalg_")
 
 
 def enlarged(case: Case) -> Case:
