@@ -13,7 +13,6 @@ Array = np.ndarray[Any, Any]
 _SPECIAL = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan)
 # Past the 128 elements from which CuPy reduces by CUB, and past one block of threads.
 _LONG_SIDES = (1, 130, 130, 1100, 9000)
-_MOST_SHORT = 4**3  # elements, without a long side
 
 
 class Draw:
@@ -114,8 +113,8 @@ class Draw:
 
     def factors(self) -> Array:
         """An array whose products neither overflow nor vanish, in whatever order they are taken."""
-        values = self.array()
-        if values.size > _MOST_SHORT and values.dtype.kind != "b":
+        room, values = self.room, self.array()
+        if self.room < room and values.dtype.kind != "b":  # it has a long side
             values[...] = np.sign(values) * abs(values) ** (1e-3 * (values.dtype.kind in "fc"))
         return values
 
