@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.math cimport INFINITY
 
-from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, on_meta
+from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, are_flat, number_as, on_meta
 from tdispatch._core.base.capi cimport vectorcall
 from tdispatch._core.base.dtypes cimport (
     BOOL,
@@ -14,20 +14,18 @@ from tdispatch._core.base.dtypes cimport (
     INT64,
     UINT64,
     UNSUPPORTED,
-    Item,
     code_of,
     dtypes,
-    pack,
-    unpack,
 )
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.bind cimport as_tuple, flatten, pack_results
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.elementwise cimport Elementwise
 from tdispatch._core.loops.inner_loops cimport Loop
+from tdispatch._core.loops.ufuncs cimport first_written
 from tdispatch._core.tensors.replayed_views cimport Replay, current_array
 from tdispatch._core.tensors.strided cimport MAX_OPERANDS
-from tdispatch._core.tensors.tensor cimport NOT_FLAT, Shape, Tensor, allocate, has_shape, is_tensor
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, has_shape, is_tensor
 from tdispatch._core.tensors.wrapping cimport array_of, scalar_tensor
 
 cdef tuple OUT = ("out",)
@@ -51,7 +49,6 @@ cdef class AdaptedElementwise(LibraryKernel):
 
     cdef object call(self, Operator op, Keys keys, PyObject** args, Loop loop, object out):
         cdef PyObject* stack[MAX_OPERANDS]
-        cdef Item item
         cdef int i, code, count = 0, inputs = self.rule.inputs
         cdef bint alike = False  # a Python number will take its dtype from an array of the same
         for i in range(inputs):
@@ -64,8 +61,7 @@ cdef class AdaptedElementwise(LibraryKernel):
                 if is_tensor(args[i]):
                     operand = self.operand(<Tensor>args[i], code)
                 elif alike and inputs == 2:
-                    pack(<object>args[i], loop.codes[i], &item)
-                    operand = unpack(<char*>&item, loop.codes[i])
+                    operand = number_as(<object>args[i], loop.codes[i])
                     if code != loop.codes[i]:
                         operand = dtypes[code].type(operand).item()
                 else:
@@ -118,13 +114,10 @@ cdef inline bint compares_signs(Loop loop) noexcept:
 cdef object run_elementwise(AdaptedElementwise self, Operator op, Keys keys, PyObject** args):
     cdef Loop loop = self.rule.loop_for(args)
     cdef Shape shape
-    cdef int i, code = loop.codes[self.rule.inputs]
-    cdef bint plain = self.rule.outputs == 1
-    for i in range(self.rule.inputs):
-        plain &= not is_tensor(args[i]) or (<Tensor>args[i]).step != NOT_FLAT
+    cdef int code = loop.codes[self.rule.inputs]
     self.rule.shape_of(args, &shape)
     self.own_dtype(code)
-    if plain:
+    if self.rule.outputs == 1 and are_flat(args, self.rule.inputs):
         result = allocate(keys, code, shape.ndim, shape.dims)
         return self.fresh(op, keys, args, result, self.call(op, keys, args, loop, None))
     # The rule lays results out as NumPy does, which decides what a later reshape is.
@@ -154,7 +147,7 @@ cdef class IntoTarget(Kernel):
 cdef object run_into_target(IntoTarget self, Operator op, Keys keys, PyObject** args):
     cdef Elementwise rule = self.direct.rule
     cdef Loop loop = rule.loop_for(args)
-    cdef Tensor target = <Tensor?>args[rule.inputs if op.count > rule.inputs else 0]
+    cdef Tensor target = <Tensor?>args[first_written(rule, op)]
     cdef Shape shape
     cdef int i, code
     rule.shape_of(args, &shape)

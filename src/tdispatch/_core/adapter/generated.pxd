@@ -21,6 +21,5 @@ cdef class Generated(LibraryKernel):
     cdef object kernel_for(self, PyObject** args, list values, tuple codes, int target)
 
 
-cdef object number_as(object value, int code)
 cdef list new_arrays(object generator, list results)
 cdef int fill(object generator, object kernel, list values, list results) except -1

@@ -6,34 +6,18 @@
 cimport cython
 from libc.math cimport INFINITY
 
-from tdispatch._core.adapter.portable_kernel cimport on_meta, place
+from tdispatch._core.adapter.portable_kernel cimport are_flat, number_as, on_meta, place
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.base.dtypes cimport (
-    BOOL,
-    CODES,
-    DTYPES,
-    UNSUPPORTED,
-    Item,
-    dtypes,
-    itemsizes,
-    pack,
-    unpack,
-)
+from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, UNSUPPORTED, dtypes, itemsizes
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.loops.arguments cimport code_of_operand
 from tdispatch._core.loops.inner_loops cimport Loop
+from tdispatch._core.loops.ufuncs cimport first_written
 from tdispatch._core.tensors.replayed_views cimport Replay, current_array
-from tdispatch._core.tensors.tensor cimport (
-    NOT_FLAT,
-    Shape,
-    allocate,
-    has_shape,
-    is_tensor,
-    shape_tuple,
-)
+from tdispatch._core.tensors.tensor cimport Shape, allocate, has_shape, is_tensor, shape_tuple
 
 
 @cython.final
@@ -112,13 +96,6 @@ cdef object new_kernel(Generated self, PyObject** args, list values, tuple codes
     return self.generator.kernel(inputs, [node], outputs)
 
 
-cdef object number_as(object value, int code):
-    """As NumPy would round it to this dtype, or refuse it."""
-    cdef Item item
-    pack(value, code, &item)
-    return unpack(<char*>&item, code)
-
-
 cdef list new_arrays(object generator, list results):
     """Give arrays to tensors that have only their layouts so far."""
     cdef Tensor result
@@ -149,12 +126,8 @@ cdef inline bint is_in_c_order(Tensor result) noexcept:
 
 cdef object result_of_rule(Generated self, Operator op, Keys keys, PyObject** args, tuple codes):
     cdef Shape shape
-    cdef int i
-    cdef bint is_plain = codes is not None and self.ufunc.outputs == 1
-    for i in range(self.inputs):
-        is_plain &= not is_tensor(args[i]) or (<Tensor>args[i]).step != NOT_FLAT
-    if not is_plain:  # it lays results out as NumPy does
-        return self.rule.function(self.rule, op, on_meta(keys), args)
+    if self.ufunc is None or self.ufunc.outputs > 1 or not are_flat(args, self.inputs):
+        return self.rule.function(self.rule, op, on_meta(keys), args)  # with NumPy's layout
     self.ufunc.shape_of(args, &shape)
     return allocate(keys, codes[self.inputs], shape.ndim, shape.dims)
 
@@ -191,16 +164,18 @@ cdef class GeneratedInto(Kernel):
     cdef bint casts
 
     def __cinit__(self, Generated direct not None, Kernel general not None, bint casts):
+        if direct.ufunc is None:
+            raise TypeError("only a ufunc's kernel has these forms")
         self.function = <KernelFunction>run_generated_into
         self.direct, self.general, self.casts = direct, general, casts
 
 
 cdef object run_generated_into(GeneratedInto self, Operator op, Keys keys, PyObject** args):
     cdef Generated direct = self.direct
-    cdef int position = direct.inputs if op.count > direct.inputs else 0
+    cdef int position = first_written(direct.ufunc, op)
     cdef Tensor target = <Tensor?>args[position]
     cdef Shape shape
-    if direct.ufunc is None or direct.ufunc.outputs > 1 or type(target.wrapped) is Replay:
+    if direct.ufunc.outputs > 1 or type(target.wrapped) is Replay:
         return self.general.function(self.general, op, keys, args)
     cdef tuple codes = direct.codes_for(args, -1)
     direct.ufunc.shape_of(args, &shape)

@@ -1,8 +1,9 @@
 from cpython.object cimport PyObject
 
+from tdispatch._core.base.dtypes cimport Item, pack, unpack
 from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.tensors.tensor cimport Tensor, track
+from tdispatch._core.tensors.tensor cimport NOT_FLAT, Tensor, is_tensor, track
 
 
 cdef class LibraryKernel(Kernel):
@@ -29,3 +30,19 @@ cdef inline Tensor place(Tensor result, Keys keys):
     result.keys = keys & DEVICE_BITS | BACKEND
     track(result)
     return result
+
+
+cdef inline object number_as(object value, int code):
+    """As NumPy would round it to this dtype, or refuse it."""
+    cdef Item item
+    pack(value, code, &item)
+    return unpack(<char*>&item, code)
+
+
+cdef inline bint are_flat(PyObject** operands, int count) noexcept:
+    """Then a ufunc's result is in C order, which spares asking its rule for the layout."""
+    cdef int i
+    for i in range(count):
+        if is_tensor(operands[i]) and (<Tensor>operands[i]).step == NOT_FLAT:
+            return False
+    return True

@@ -12,7 +12,7 @@ from tdispatch._core.adapter.standard_index import steps_back
 from tdispatch.errors import MissingDtypeError, MissingKernelError, MissingLoopError
 
 from tdispatch._core.base.capi cimport lowest_bit, unlikely, vectorcall
-from tdispatch._core.base.dtypes cimport DTYPES, Item, code_of, dtypes, pack, unpack
+from tdispatch._core.base.dtypes cimport DTYPES, code_of, dtypes
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, pack_results
 from tdispatch._core.calls.dispatch cimport KernelFunction
 from tdispatch._core.calls.result_specs cimport check_out
@@ -141,7 +141,6 @@ def by_position(fn, tuple keywords not None, *values):
 
 cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
     cdef PyObject* stack[MAX_ARGUMENTS]
-    cdef Item item
     cdef int position, wanted, count = 0, code = -1
     results = None if self.rule is None else self.rule.function(self.rule, op, on_meta(keys), args)
     if op.written:
@@ -163,8 +162,7 @@ cdef object run_adapted(Adapted self, Operator op, Keys keys, PyObject** args):
                 if type(value) is Tensor:
                     value = self.operand(<Tensor>value, -1 if self.casts else wanted)
                 elif (self.indexes or self.casts) and wanted >= 0:
-                    pack(value, wanted, &item)
-                    value = unpack(<char*>&item, wanted)
+                    value = number_as(value, wanted)
                 elif wanted >= 0 and not op.written and type(value) in (int, float):
                     # Directly, since it may not promote with all the arguments: see `where`.
                     value = array_of(scalar_tensor(value, wanted, keys))

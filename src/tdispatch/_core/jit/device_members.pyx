@@ -6,7 +6,8 @@ import numpy as np
 
 from tdispatch._core.tensors.wrapping import number_on
 
-from tdispatch._core.adapter.generated cimport Generated, number_as
+from tdispatch._core.adapter.generated cimport Generated
+from tdispatch._core.adapter.portable_kernel cimport number_as
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.dtypes cimport COMPLEX128, FLOAT64, code_of
 from tdispatch._core.base.keys cimport device_of

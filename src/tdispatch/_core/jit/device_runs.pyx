@@ -4,7 +4,8 @@ cimport cython
 
 from tdispatch._core.autograd.python_nodes import expect_write
 
-from tdispatch._core.adapter.generated cimport fill, new_arrays, number_as
+from tdispatch._core.adapter.generated cimport fill, new_arrays
+from tdispatch._core.adapter.portable_kernel cimport number_as
 from tdispatch._core.base.dtypes cimport dtypes
 from tdispatch._core.jit.device_members cimport Member, keys_of
 from tdispatch._core.jit.templates cimport Container, Held, Placed, laid_out_as
@@ -21,7 +22,6 @@ cdef class DeviceRun:
     cdef readonly str __name__
     cdef object device, generator, kernel
     cdef list codes  # for each input, that of a number's dtype, or None for a tensor
-    cdef bint has_array  # among its inputs, from which the kernel could take its shape
     cdef list models  # of the new tensors, which are the kernel's first outputs
 
     def __cinit__(self):
@@ -34,7 +34,8 @@ cdef class DeviceRun:
             for code, operand in zip(self.codes, operands)
         ]
         with self.device.backend.guard(self.device.index):
-            if self.has_array and len(operands) == len(values):
+            # To make its own results, the kernel needs an array to take their shape from.
+            if None in self.codes and len(operands) == len(values):
                 fill(self.generator, self.kernel, values, results)
             else:
                 write(self, operands, values, results)
@@ -93,7 +94,6 @@ cdef Call call_of(Trace trace, list members, list kept, list written):
     run.kernel = run.generator.kernel(inputs, nodes, outputs)
     run.models = [trace.elsewhere[slot][0] for slot in kept]
     run.__name__ = f"one kernel of {', '.join([member.formula.name for member in members])}"
-    run.has_array = None in run.codes
     cdef Call call = Call.__new__(Call)
     call.function, call.writes = run, []
     call.reads = [buffer for member in members for buffer in member.call.reads]

@@ -14,7 +14,7 @@ import numpy as np
 
 from tdispatch.backends.cuda.formulas import DType
 from tdispatch.backends.cuda.library import from_host
-from tdispatch.backends.cuda.memory import overlaps
+from tdispatch.backends.cuda.memory import apart
 from tdispatch.backends.cuda.sources import cast, header, new_kernel
 
 Array = Any
@@ -92,11 +92,6 @@ def gather(x: Array, indices: list[Array]) -> Array:
     return kernel(x, *_beside_a_row(x, len(indices), indices))
 
 
-def _apart(x: Array, operand: Any) -> Any:
-    is_shared = isinstance(operand, cupy.ndarray) and overlaps(operand, x)
-    return operand.copy() if is_shared else operand
-
-
 def _scatter(x: Array, indices: list[Array], value: Any, adds: bool) -> Array:
     if not x.size or not all(index.size for index in indices):
         return x
@@ -106,10 +101,10 @@ def _scatter(x: Array, indices: list[Array], value: Any, adds: bool) -> Array:
         value = x.dtype.type(value)
     elif (spare := value.ndim - len(shape) - x.ndim + count) > 0:
         value = value[(0,) * spare]
-    value, dtypes = _apart(x, value), [index.dtype for index in indices]
+    value, dtypes = apart(value, x), [index.dtype for index in indices]
     # Threads race for a row that is named twice, which is no matter if they bring the same values.
     if adds or math.prod(value.shape[: max(value.ndim - x.ndim + count, 0)]) == 1:
-        operands = _beside_a_row(x, count, [_apart(x, index) for index in indices])
+        operands = _beside_a_row(x, count, [apart(index, x) for index in indices])
         _writing(adds, x.dtype, value.dtype, x.ndim > count, *dtypes)(value, *operands, x)
         return x
     bits = (2 * min(math.prod(shape), math.prod(x.shape[:count])) - 1).bit_length()

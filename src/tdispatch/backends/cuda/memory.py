@@ -39,11 +39,11 @@ def _has_strides(x: Array, strides: Shape) -> bool:
     return all(size == 1 or own == wanted for size, own, wanted in axes)
 
 
-def is_same(first: Array, second: Array) -> bool:
-    """Whether they are the same elements in the same places."""
-    if first.data.ptr != second.data.ptr or first.shape != second.shape:
+def is_same(x: Any, target: Array) -> bool:
+    """Whether this is an array of the same elements in the same places."""
+    if not isinstance(x, _Array) or x.data.ptr != target.data.ptr or x.shape != target.shape:
         return False
-    return first.dtype == second.dtype and _has_strides(first, second.strides)
+    return x.dtype == target.dtype and _has_strides(x, target.strides)
 
 
 def _order(strides: Shape) -> list[int]:
@@ -89,7 +89,7 @@ def write(kernel: Any, inputs: list[Any], target: Array) -> None:
     """A thread may write where it has just read, but nowhere that another reads."""
     for x in inputs:
         if x is not target and isinstance(x, _Array) and overlaps(x, target):
-            inputs = [_apart(x, target) for x in inputs]
+            inputs = [x if is_same(x, target) else apart(x, target) for x in inputs]
             break
     if target.ndim < 2:
         kernel(*inputs, target)
@@ -97,9 +97,9 @@ def write(kernel: Any, inputs: list[Any], target: Array) -> None:
         launch(kernel, inputs, (target,))
 
 
-def _apart(x: Any, target: Array) -> Any:
-    is_spoilt = isinstance(x, _Array) and overlaps(x, target) and not is_same(x, target)
-    return x.copy() if is_spoilt else x
+def apart(x: Any, target: Array) -> Any:
+    """A number or an array, or its copy where a write to the target might change it."""
+    return x.copy() if isinstance(x, _Array) and overlaps(x, target) else x
 
 
 @cache
