@@ -1,0 +1,31 @@
+"""Prints each job's times, and ours as a ratio to the better peer's."""
+
+import argparse
+from statistics import geometric_mean
+
+from benchmarks.jobs import JOBS
+from benchmarks.jobs.libraries import JAX, LIBRARIES, OURS
+from benchmarks.jobs.measuring import measure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.jobs", description=__doc__)
+    parser.add_argument("text", nargs="?", default="", help="only the jobs with this in their names")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    jobs = [job for job in JOBS if options.text in job]
+    if not jobs or options.rounds < 1:
+        parser.error(f"it takes at least one round, and one of these: {'; '.join(JOBS)}")
+    print(f"{'in ms':32}{''.join(f'{name:>11}' for name in LIBRARIES)}  ratio   first three calls")
+    ratios = {}
+    for job in jobs:
+        best, first = measure(job, options.rounds)
+        ratios[job] = best[OURS] / min(best[name] for name in best if name != OURS)
+        times = "".join(f"{seconds * 1e3:11.3f}" for seconds in best.values())
+        starts = f"{first[OURS] * 1e3:6.0f}, {first[OURS] / first[JAX]:.2f} of JAX's"
+        print(f"{job:32}{times}{ratios[job]:7.2f} {starts}", flush=True)
+    print(f"geometric mean {geometric_mean(ratios.values()):.2f}, worst {max(ratios.values()):.2f}")
+
+
+if __name__ == "__main__":
+    main()

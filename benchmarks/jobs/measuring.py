@@ -1,0 +1,78 @@
+"""Timing one job on every library. Each has a process of its own, and they take turns.
+
+So no library's threads or freed memory help or hinder another's, and first calls are truly first.
+"""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.jobs import JOBS
+from benchmarks.jobs.libraries import LIBRARIES, OURS, Run
+
+TURN = 0.3  # seconds, and at least two runs
+REST = 0.15  # seconds before a turn, in which the last library's threads stop spinning
+TOLERANCES = {"float64": 1e-7, "float32": 1e-3}  # of a result's largest element
+
+_run: Run  # in a library's process
+
+
+class Times(NamedTuple):
+    """In seconds, by library."""
+
+    best: dict[str, float]
+    first_three: dict[str, float]
+
+
+def _leaves(result: Any) -> list[np.ndarray[Any, Any]]:
+    if isinstance(result, list | tuple):
+        return [leaf for part in result for leaf in _leaves(part)]
+    return [np.asarray(result)]
+
+
+def _start(job: str, library: str) -> tuple[float, list[np.ndarray[Any, Any]]]:
+    """The time of the first three runs, and the result of a later one."""
+    global _run
+    lib = LIBRARIES[library]()
+    work = JOBS[job](lib)
+    _run = lambda: lib.wait(work())  # noqa: E731
+    start = time.perf_counter()
+    for _ in range(3):
+        _run()
+    return time.perf_counter() - start, _leaves(_run())
+
+
+def _take_turn() -> float:
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < TURN:
+        start = time.perf_counter()
+        _run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def check_agreement(ours: list[np.ndarray[Any, Any]], theirs: list[np.ndarray[Any, Any]]) -> None:
+    for mine, other in zip(ours, theirs, strict=True):
+        tolerance = TOLERANCES[other.dtype.name] * np.abs(other).max()
+        np.testing.assert_allclose(mine, other, 0, tolerance, equal_nan=False, strict=True)
+
+
+def measure(job: str, rounds: int) -> Times:
+    """Raises AssertionError if the libraries' results differ."""
+    times, results = Times({}, {}), {}
+    with ExitStack() as cleanup:
+        spawn = multiprocessing.get_context("spawn")
+        processes = {name: cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for name in LIBRARIES}
+        for name, process in processes.items():
+            times.first_three[name], results[name] = process.submit(_start, job, name).result()
+            check_agreement(results[OURS], results[name])
+        for _ in range(rounds):
+            for name, process in processes.items():
+                time.sleep(REST)
+                seconds = process.submit(_take_turn).result()
+                times.best[name] = min(seconds, times.best.get(name, seconds))
+    return times
