@@ -13,7 +13,6 @@ from tdispatch._core.base.nested_lists import first_array, pinned
 from tdispatch._core.base.observers import StandIn
 from tdispatch._core.cpu import conversion as kernels
 from tdispatch._core.kernels import composite_forwarding as forwarding
-from tdispatch._core.layers.batches import Batch
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
@@ -21,6 +20,7 @@ from tdispatch.backends import transfer as moving
 from tdispatch.backends.discovery import find_backend
 from tdispatch.library.registry import BROADCASTING
 from tdispatch.library.trees import map_leaves
+from tdispatch.operators._batching import Batch
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators.interchange import from_array_interface
 
