@@ -1,4 +1,4 @@
-"""What many shape rules and formulas need."""
+"""What many shape rules, composites and formulas need."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tdispatch._core.autograd.python_nodes import tensors_in
-from tdispatch._core.base.keys import device_for_data
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import as_borrowed
 from tdispatch.operators._declare import core
@@ -111,32 +110,6 @@ def _has_device(value: object) -> bool:
     if isinstance(value, list | tuple):
         return bool(tensors_in(value))
     return hasattr(value, "shape") and not isinstance(value, np.generic)
-
-
-def operand(value: Any, like: Tensor | None, mark: str = "") -> Any:
-    """NumPy makes arrays of lists and numbers. Anything else is for the operator to judge."""
-    if mark == "*":
-        return [operand(item, like) for item in value] if type(value) in (list, tuple) else value
-    is_number = isinstance(value, int | float | complex)
-    if isinstance(value, list | tuple | range) or (is_number and not mark):
-        made = core.asarray(value)
-        device = None if like is None else device_for_data(like.device)
-        if device is None or made.device is device:
-            return made
-        return made.to_device(device) if made.device == "cpu" and _is_data(value) else made
-    return value
-
-
-def _is_data(value: Any) -> bool:
-    """Whether this holds only numbers, which have no device of their own."""
-    if isinstance(value, list | tuple):
-        return all(map(_is_data, value))
-    return not isinstance(value, Tensor | np.ndarray)
-
-
-def built_in_for(ufunc: np.ufunc) -> Any:
-    """The built-in that has a name of this ufunc of NumPy's, and so has its meaning, or None."""
-    return next((op for name, op in list(vars(core).items()) if vars(np).get(name) is ufunc), None)
 
 
 def written_to(out: Tensor, result: Tensor, name: str) -> Tensor:

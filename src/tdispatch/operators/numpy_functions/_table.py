@@ -27,7 +27,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import as_borrowed
 from tdispatch.backends.discovery import find_backend
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import operand
+from tdispatch.operators._numpy_counterparts import operand
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Weak = Annotated[Any, "weak"]

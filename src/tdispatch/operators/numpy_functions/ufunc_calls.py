@@ -14,7 +14,8 @@ from tdispatch.backends.scipy_ufuncs import name_in_scipy
 from tdispatch.library.operators import get_operator
 from tdispatch.library.ufuncs import operator_made_from
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import broadcast_shapes, built_in_for
+from tdispatch.operators._numpy_counterparts import built_in_for
+from tdispatch.operators._rules import broadcast_shapes
 from tdispatch.operators.numpy_functions._table import (
     FUNCTIONS,
     Dtype,

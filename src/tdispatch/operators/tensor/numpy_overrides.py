@@ -12,7 +12,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.trees import map_leaves
 from tdispatch.operators._declare import core
 from tdispatch.operators._einsum import einsum
-from tdispatch.operators._rules import operand
+from tdispatch.operators._numpy_counterparts import operand
 from tdispatch.operators.tensor.numpy_calls import Args, Call, Function, Kwargs
 from tdispatch.operators.tensor.numpy_routes import MAKERS, ROUTES, call_by_route, route_of
 

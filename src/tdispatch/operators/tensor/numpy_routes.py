@@ -21,7 +21,8 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import axis_index, operand
+from tdispatch.operators._numpy_counterparts import operand
+from tdispatch.operators._rules import axis_index
 
 _REDUCTION = "a / axis out=None keepdims"
 _SUM = "a / axis dtype out=None keepdims"

@@ -9,7 +9,8 @@ from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import numba_functions
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import broadcast_shapes, built_in_for, operand
+from tdispatch.operators._numpy_counterparts import built_in_for, operand
+from tdispatch.operators._rules import broadcast_shapes
 from tdispatch.operators.tensor.numpy_calls import Args, Call, Kwargs
 from tdispatch.operators.tensor.numpy_routes import call_by_route
 
