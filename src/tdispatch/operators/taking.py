@@ -1,4 +1,4 @@
-"""Picking elements by index tensors."""
+"""Picking elements by index tensors, and reading and writing them by flat positions."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def _take_derivative(grad: Tensor, indices: Any, axis: int | None, x_shape: Shap
     if not x_shape:
         return grad
     if axis is None and len(x_shape) > 1:
-        return scattered(grad, _unravelled(indices, x_shape))
+        return scattered(grad, unraveled(_wide_enough(indices, max(x_shape)), x_shape))
     first, count = (axis or 0) % len(x_shape), indices.ndim
     if first == 0:
         return scattered(grad, (indices,))
@@ -46,14 +46,11 @@ def _take_derivative(grad: Tensor, indices: Any, axis: int | None, x_shape: Shap
     return scattered(rows, (indices,), lambda total: core.moveaxis(total, first, 0))
 
 
-def _unravelled(flat: Tensor, shape: Shape) -> tuple[Tensor, ...]:
-    """Negative places work too: the first index is then negative, and no other."""
-    if np.iinfo(flat.dtype).max < max(shape):
-        flat = core.cast(flat, np.int32 if max(shape) < 2**31 else np.int64)
-    indices: tuple[Tensor, ...] = ()
-    for size in shape[:0:-1]:
-        flat, indices = flat // max(size, 1), (flat % max(size, 1), *indices)
-    return (flat, *indices)
+def _wide_enough(positions: Tensor, size: int) -> Any:
+    """In a dtype that holds this size, so that they can be divided by it."""
+    if np.iinfo(positions.dtype).max >= size:
+        return positions
+    return core.cast(positions, np.int32 if size < 2**31 else np.int64)
 
 
 def _take(x: Any, indices: Any, axis: int | None) -> Any:
@@ -115,10 +112,10 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int | None) -> Any:
 
 
 def unraveled(positions: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """Positions in C order as indices. One that is out of bounds is so along the first axis."""
+    """Positions in C order as indices. Only the first can be negative or out of bounds."""
     places = []
     for size in shape[:0:-1]:
-        positions, place = divmod(positions, max(size, 1))
+        positions, place = positions // max(size, 1), positions % max(size, 1)
         places.append(place)
     return positions, *places[::-1]
 
