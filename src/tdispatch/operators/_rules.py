@@ -68,6 +68,11 @@ def unreduce(reduced: Tensor, shape: Shape, axis: Sequence[int] | None) -> Tenso
     return kept
 
 
+def sliced(x: Tensor, axis: int, part: slice) -> Any:
+    """A view of this part along one axis."""
+    return x[(slice(None),) * (axis % x.ndim) + (part,)]
+
+
 def nonzero_or_one(x: Tensor) -> Tensor:
     """A safe denominator, for a formula whose value at 0 is 0."""
     safe: Tensor = core.where(x == 0, 1, x)

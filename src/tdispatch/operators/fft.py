@@ -16,7 +16,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.operators._batching import along_axes
 from tdispatch.operators._declare import Function, compiled, composite, core, primitive
-from tdispatch.operators._rules import Shape, axis_index
+from tdispatch.operators._rules import Shape, axis_index, sliced
 
 __all__ = [
     "fft",
@@ -94,15 +94,11 @@ def _with_size(shape: Shape, axis: int, size: int) -> Shape:
     return tuple(size if i == axis % len(shape) else other for i, other in enumerate(shape))
 
 
-def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return x[(slice(None),) * (axis % x.ndim) + (slice(start, stop),)]
-
-
 def _resized(x: Tensor, size: int, axis: int) -> Any:
     """Cut or padded with zeros: the adjoint of what `n` did to the input."""
     missing = size - x.shape[axis]
     if missing <= 0:
-        return _part(x, axis, None, size) if missing else x
+        return sliced(x, axis, slice(size)) if missing else x
     zeros = core.zeros(_with_size(x.shape, axis, missing), dtype=x.dtype, device=x.device)
     return core.concat([x, zeros], axis=axis)
 
@@ -120,7 +116,11 @@ def _ifft_adjoint(grad: Tensor, x_shape: Shape, axis: int, norm: Norm) -> Any:
 def _irfft_adjoint(grad: Tensor, x_shape: Shape, axis: int, norm: Norm) -> Any:
     """A frequency counts twice, for its mirror image, unless it is its own: 0 and n / 2."""
     half, stop = rfft(grad, None, axis, _OPPOSITE[norm]), (grad.shape[axis] + 1) // 2
-    parts = [_part(half, axis, 0, 1), 2 * _part(half, axis, 1, stop), _part(half, axis, stop, None)]
+    parts = [
+        sliced(half, axis, slice(1)),
+        2 * sliced(half, axis, slice(1, stop)),
+        sliced(half, axis, slice(stop, None)),
+    ]
     return _resized(core.concat(parts, axis=axis), x_shape[axis], axis)
 
 

@@ -11,7 +11,7 @@ from tdispatch._core.cpu import scans as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, along_axis_or_flat, batch_axes
 from tdispatch.operators._declare import compiled, core
-from tdispatch.operators._rules import Shape
+from tdispatch.operators._rules import Shape, sliced
 
 __all__ = ["cumulative_prod", "cumulative_sum", "diff"]
 
@@ -19,10 +19,6 @@ _SCAN = (
     "(Tensor x, *, int? axis=None, ScalarType? dtype=None, bool include_initial=False) -> Tensor"
 )
 _REVERSED, _BUT_FIRST, _BUT_LAST = slice(None, None, -1), slice(1, None), slice(-1)
-
-
-def _along(x: Tensor, axis: int, part: slice) -> Any:
-    return x[(slice(None),) * (axis % x.ndim) + (part,)]
 
 
 def _scan(
@@ -35,8 +31,8 @@ def _scan(
 def _sum_derivative(grad: Tensor, axis: int | None, include_initial: bool) -> Any:
     axis = axis or 0
     grad = widened(grad, grad.shape[axis])
-    backwards = _along(grad, axis, slice(None, 0, -1) if include_initial else _REVERSED)
-    return _along(cumulative_sum(backwards, axis=axis), axis, _REVERSED)
+    backwards = sliced(grad, axis, slice(None, 0, -1) if include_initial else _REVERSED)
+    return sliced(cumulative_sum(backwards, axis=axis), axis, _REVERSED)
 
 
 def _prod_derivative(grad: Tensor, x: Tensor, axis: int | None, include_initial: bool) -> Any:
@@ -47,14 +43,14 @@ def _prod_derivative(grad: Tensor, x: Tensor, axis: int | None, include_initial:
     """
     axis, grad = axis or 0, wide(grad)
     x = conjugate(core.astype(x if x.ndim else x.reshape(1), grad.dtype, copy=False))
-    tail = _along(grad, axis, _BUT_FIRST) if include_initial else grad
-    factors, span = _along(x, axis, _BUT_FIRST), 1  # the products of the next `span` elements
+    tail = sliced(grad, axis, _BUT_FIRST) if include_initial else grad
+    factors, span = sliced(x, axis, _BUT_FIRST), 1  # the products of the next `span` elements
     while span < x.shape[axis]:
         early, late = slice(-span), slice(span, None)
-        longer = _along(tail, axis, early) + factors * _along(tail, axis, late)
-        tail = core.concat([longer, _along(tail, axis, slice(-span, None))], axis=axis)
-        factors, span = _along(factors, axis, early) * _along(factors, axis, late), 2 * span
-    return cumulative_prod(_along(x, axis, _BUT_LAST), axis=axis, include_initial=True) * tail
+        longer = sliced(tail, axis, early) + factors * sliced(tail, axis, late)
+        tail = core.concat([longer, sliced(tail, axis, slice(-span, None))], axis=axis)
+        factors, span = sliced(factors, axis, early) * sliced(factors, axis, late), 2 * span
+    return cumulative_prod(sliced(x, axis, _BUT_LAST), axis=axis, include_initial=True) * tail
 
 
 cumulative_sum = compiled(
@@ -112,7 +108,7 @@ def _diff_by_piece(
     for _ in range(n):
         grad = diff(grad, 1, axis, zero, zero)
     lengths = [0 if shape is None else shape[axis] if shape else 1 for shape in shapes]
-    return _along(grad, axis, slice(sum(lengths[:piece]), sum(lengths[: piece + 1])))
+    return sliced(grad, axis, slice(sum(lengths[:piece]), sum(lengths[: piece + 1])))
 
 
 def _batched_diff(batch: Batch, x: Any, n: int, axis: int, prepend: Any, append: Any) -> Any:
