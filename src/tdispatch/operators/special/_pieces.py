@@ -49,19 +49,25 @@ def log_ratio(x: Tensor, y: Tensor) -> Any:
     return core.log1p((x_near - y_near) / y_near) + (core.log(x_far) - core.log(y_far))
 
 
+def guarded(argument: Tensor, message: str) -> Tensor:
+    """A copy of a tensor that requires grad. Backward raises this error if it gets there."""
+
+    def refuse(_grad: Tensor) -> NoReturn:
+        raise MissingDerivativeError(message)
+
+    argument = argument.copy()
+    set_guard(values_of(argument), refuse)
+    return argument
+
+
 def refusing(result: Tensor, argument: Tensor, message: str) -> Any:
     """`result`, with an error in the place of its gradient by `argument`.
 
     Backward comes to this step before those that made `result`, so the message is this one.
     """
-
-    def refuse(_grad: Tensor) -> NoReturn:
-        raise MissingDerivativeError(message)
-
     if not argument.requires_grad:
         return result
-    argument = argument.copy()
-    set_guard(values_of(argument), refuse)
+    argument = guarded(argument, message)
     return core.where(core.ones((), dtype=np.bool_, device=result.device), result, argument)
 
 

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.leaves import set_guard
 from tdispatch._core.base.context import GradMode
-from tdispatch._core.tensors.batched import values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
-from tdispatch.errors import MissingDerivativeError
 from tdispatch.operators._declare import core
+from tdispatch.operators.special._pieces import guarded
 
 
 def flat_if_infinite(value: Tensor) -> Tensor:
@@ -50,16 +48,10 @@ def steep_edge(is_edge: Tensor, a: Tensor) -> tuple[Any, Any]:
 
 def as_count(count: Tensor, name: str) -> Tensor:
     """A function of whole numbers has no derivative, though its formula has one."""
-
-    def refuse(_grad: Tensor) -> NoReturn:
-        raise MissingDerivativeError(
-            f"td.stats has no derivative for '{name}', which is a count. Pass {name}.detach()"
-        )
-
-    if count.requires_grad:
-        count = count.copy()
-        set_guard(values_of(count), refuse)
-    return count
+    if not count.requires_grad:
+        return count
+    message = f"td.stats has no derivative for '{name}', which is a count. Pass {name}.detach()"
+    return guarded(count, message)
 
 
 def snapshot(value: Any, *, of_arrays: bool = True) -> Any:
