@@ -31,8 +31,8 @@ class Poisson(Discrete):
     def _logpmf(self, k: Tensor, mu: Tensor) -> Any:
         return xlogy(k, mu) - special.gammaln(k + 1) - mu
 
-    def _pmf(self, k: Tensor, *shapes: Any) -> Any:
-        return gamma_density(k + 1, *shapes)
+    def _pmf(self, k: Tensor, mu: Tensor) -> Any:
+        return gamma_density(k + 1, mu)
 
     def _cdf(self, k: Tensor, mu: Tensor) -> Any:
         return special.gammaincc(k + 1, mu)
@@ -69,8 +69,7 @@ class Binomial(Discrete):
         ways = special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
         return ways + xlogy(k, p) + xlog1py(n - k, -p)
 
-    def _pmf(self, k: Tensor, *shapes: Any) -> Any:
-        n, p = shapes
+    def _pmf(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
         return beta_density(k + 1, n - k + 1, p) / (n + 1)
 
     # With no trials even the typical count is the last, and the result is not used.
@@ -101,8 +100,7 @@ class Bernoulli(Discrete):
     def _logpmf(self, k: Tensor, p: Tensor) -> Any:
         return xlogy(k, p) + xlog1py(1 - k, -p)
 
-    def _pmf(self, k: Tensor, *shapes: Any) -> Any:
-        (p,) = shapes
+    def _pmf(self, k: Tensor, p: Tensor) -> Any:
         return k * p + (1 - k) * (1 - p)
 
     def _cdf(self, _k: Tensor, p: Tensor) -> Any:
@@ -127,8 +125,7 @@ class NegativeBinomial(Discrete):
         ways = special.gammaln(n + k) - special.gammaln(k + 1) - special.gammaln(n)
         return ways + n * core.log(p) + xlog1py(k, -p)
 
-    def _pmf(self, k: Tensor, *shapes: Any) -> Any:
-        n, p = shapes
+    def _pmf(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
         return beta_density(n, k + 1, p) * p / (n + k)
 
     def _cdf(self, k: Tensor, n: Tensor, p: Tensor) -> Any:
@@ -159,8 +156,7 @@ class Geometric(Discrete):
     def _logpmf(self, k: Tensor, p: Tensor) -> Any:
         return xlog1py(k - 1, -p) + core.log(p)
 
-    def _pmf(self, k: Tensor, *shapes: Any) -> Any:
-        (p,) = shapes
+    def _pmf(self, k: Tensor, p: Tensor) -> Any:
         return (1 - p) ** (k - 1) * p
 
     def _cdf(self, k: Tensor, p: Tensor) -> Any:

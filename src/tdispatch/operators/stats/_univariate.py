@@ -193,14 +193,12 @@ class Discrete(Univariate):
     _low = _typical = 0
     _typical_shapes: ClassVar[tuple[float, ...]]
     _is_valid: Formula  # of the shape parameters alone
+    _pmf: Formula
     _logpmf: Formula
 
     def _last(self, *shapes: Any) -> Any:
         """The upper end of the support."""
         return self._high
-
-    def _pmf(self, k: Tensor, *shapes: Any) -> Any:
-        return core.exp(self._logpmf(k, *shapes))
 
     def pmf(self, k: Any) -> Tensor:
         """The probability of k."""
