@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
@@ -67,6 +67,16 @@ def along(axis: int, start: Any, stop: Any = None, step: Any = None) -> tuple[sl
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def reduced_axis(x: Tensor, axis: Axes) -> Axes:
+    """NumPy's reductions let a 0-d array have one axis."""
+    return None if not x.ndim and axis in (0, -1) else axis
+
+
+def size_along(x: Tensor, axis: int | None) -> int:
+    """Without an axis, that of x flattened."""
+    return x.size if axis is None else x.shape[normalize_axis_index(axis, x.ndim)]
 
 
 def as_lines(x: Tensor, axis: Axes) -> tuple[Any, tuple[int, ...]]:

@@ -5,13 +5,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import Axes, Out, Weak, implements, tensor
-from tdispatch.operators.numpy_functions._tools import as_lines, cast, flat, read, refuse
+from tdispatch.operators.numpy_functions._tools import (
+    as_lines,
+    cast,
+    flat,
+    read,
+    refuse,
+    size_along,
+)
 
 _KINDS = (None, "quicksort", "heapsort", "mergesort", "stable")
 
@@ -35,7 +41,7 @@ def _declare_sort(name: str, op: Any) -> None:
         a: Tensor, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
     ) -> Any:
         """A sorted line is partitioned at every place."""
-        size = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
+        size = size_along(a, axis)
         places = np.asarray(read(kth))
         if order is not None or kind != "introselect" or places.dtype.kind not in "iu":
             return NotImplemented

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from tdispatch.operators.numpy_functions._tools import (
     cast,
     check_where,
     flat,
+    reduced_axis,
     refuse,
     with_ndim,
 )
@@ -43,11 +43,6 @@ def _number(value: Any, like: Tensor) -> Any:
     return core.asarray(value, like.dtype, like.device)
 
 
-def _axis(a: Tensor, axis: Axes) -> Axes:
-    """NumPy lets a 0-d array have one axis."""
-    return None if not a.ndim and axis in (0, -1) else axis
-
-
 def _declare_total(name: str, reduce: Any, combine: Any, neutral: int, skips_nan: bool) -> None:
     @implements(name)
     def total(
@@ -60,7 +55,7 @@ def _declare_total(name: str, reduce: Any, combine: Any, neutral: int, skips_nan
         where: Weak = True,
     ) -> Any:
         terms = _filled(a, _mask(a, where, skips_nan), neutral)
-        result = reduce(terms, _axis(a, axis), dtype, keepdims=bool(keepdims))
+        result = reduce(terms, reduced_axis(a, axis), dtype, keepdims=bool(keepdims))
         return result if initial is None else combine(result, _number(initial, result))
 
 
@@ -74,7 +69,7 @@ def _declare_extreme(name: str, reduce: Any, combine: Any, skips_nan: bool) -> N
         initial: Weak = None,
         where: Weak = True,
     ) -> Any:
-        over = {"axis": _axis(a, axis), "keepdims": bool(keepdims)}
+        over = {"axis": reduced_axis(a, axis), "keepdims": bool(keepdims)}
         if skips_nan and initial is None and where is True:
             result = reduce(a, **over)
             if peek_any(core.isnan(result)) is False:
@@ -121,10 +116,10 @@ def _declare_mean(name: str, skips_nan: bool) -> None:
         *,
         where: Weak = True,
     ) -> Any:
-        return _mean(a, _mask(a, where, skips_nan), _axis(a, axis), dtype, bool(keepdims))
+        return _mean(a, _mask(a, where, skips_nan), reduced_axis(a, axis), dtype, bool(keepdims))
 
 
-def root(squares: Tensor) -> Any:
+def _root(squares: Tensor) -> Any:
     """A square root whose gradient at 0 is 0, as that of `std` is."""
     is_zero = squares == 0
     return core.where(is_zero, 0, core.sqrt(core.where(is_zero, 1, squares)))
@@ -149,7 +144,7 @@ def _declare_spread(name: str, finish: Callable[[Tensor], Any], skips_nan: bool)
         if dtype is not None and (dtype.kind != "f" or a.dtype.kind == "c"):
             return NotImplemented
         mask, values = _mask(a, where, skips_nan), cast(inexact(a), dtype)
-        precise, axis = wide_if_half(values), _axis(a, axis)
+        precise, axis = wide_if_half(values), reduced_axis(a, axis)
         center = _mean(precise, mask, axis, None, True) if mean is None else mean
         deviations = _filled(precise - center, mask, 0)
         squares = core.sum(core.real(deviations * deviations.conj()), axis, keepdims=bool(keepdims))
@@ -167,7 +162,7 @@ def _declare_truth(name: str, reduce: Any, neutral: bool) -> None:
         a: Tensor, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Weak = True
     ) -> Any:
         terms = _filled(a, _mask(a, where, False), neutral)
-        return reduce(terms, _axis(a, axis), keepdims=bool(keepdims))
+        return reduce(terms, reduced_axis(a, axis), keepdims=bool(keepdims))
 
 
 def _declare_position(name: str, find: Any, worst: float, skips_nan: bool) -> None:
@@ -178,7 +173,7 @@ def _declare_position(name: str, find: Any, worst: float, skips_nan: bool) -> No
         mask = _mask(a, True, skips_nan)
         if mask is not None and a.size:
             refuse(~core.any(mask, axis), ValueError(f"{name} met a slice that is all NaN"))
-        return find(_filled(a, mask, worst), _axis(a, axis), keepdims=bool(keepdims))
+        return find(_filled(a, mask, worst), reduced_axis(a, axis), keepdims=bool(keepdims))
 
 
 def _declare_scan(name: str, scan: Any, neutral: int, skips_nan: bool) -> None:
@@ -189,19 +184,16 @@ def _declare_scan(name: str, scan: Any, neutral: int, skips_nan: bool) -> None:
 
 
 for _nan, _skips in (("", False), ("nan", True)):
-    for _declare in (
-        partial(_declare_total, f"{_nan}sum", core.sum, core.add, 0),
-        partial(_declare_total, f"{_nan}prod", core.prod, core.multiply, 1),
-        partial(_declare_extreme, f"{_nan}max", core.max, core.maximum),
-        partial(_declare_extreme, f"{_nan}min", core.min, core.minimum),
-        partial(_declare_mean, f"{_nan}mean"),
-        partial(_declare_spread, f"{_nan}var", lambda variance: variance),
-        partial(_declare_spread, f"{_nan}std", root),
-        partial(_declare_position, f"{_nan}argmax", core.argmax, -math.inf),
-        partial(_declare_position, f"{_nan}argmin", core.argmin, math.inf),
-        partial(_declare_scan, f"{_nan}cumsum", core.cumulative_sum, 0),
-        partial(_declare_scan, f"{_nan}cumprod", core.cumulative_prod, 1),
-    ):
-        _declare(_skips)
+    _declare_total(f"{_nan}sum", core.sum, core.add, 0, _skips)
+    _declare_total(f"{_nan}prod", core.prod, core.multiply, 1, _skips)
+    _declare_extreme(f"{_nan}max", core.max, core.maximum, _skips)
+    _declare_extreme(f"{_nan}min", core.min, core.minimum, _skips)
+    _declare_mean(f"{_nan}mean", _skips)
+    _declare_spread(f"{_nan}var", lambda variance: variance, _skips)
+    _declare_spread(f"{_nan}std", _root, _skips)
+    _declare_position(f"{_nan}argmax", core.argmax, -math.inf, _skips)
+    _declare_position(f"{_nan}argmin", core.argmin, math.inf, _skips)
+    _declare_scan(f"{_nan}cumsum", core.cumulative_sum, 0, _skips)
+    _declare_scan(f"{_nan}cumprod", core.cumulative_prod, 1, _skips)
 _declare_truth("all", core.all, True)
 _declare_truth("any", core.any, False)

@@ -4,14 +4,13 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import broadcast_shapes
 from tdispatch.operators.numpy_functions._table import Out, Weak, implements, tensor
-from tdispatch.operators.numpy_functions._tools import cast, flat, promoted, refuse
+from tdispatch.operators.numpy_functions._tools import cast, flat, promoted, refuse, size_along
 
 
 def within(indices: Tensor, size: int, mode: str) -> Any:
@@ -30,8 +29,7 @@ def within(indices: Tensor, size: int, mode: str) -> Any:
 def take(
     a: Tensor, indices: Tensor, axis: int | None = None, out: Out = None, mode: str = "raise"
 ) -> Any:
-    size = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
-    return core.take(a, within(indices, size, mode), axis)
+    return core.take(a, within(indices, size_along(a, axis), mode), axis)
 
 
 @implements()

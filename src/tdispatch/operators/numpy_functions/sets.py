@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
@@ -57,7 +58,7 @@ def unique(
 ) -> Any:
     wanted = (True, return_index, return_inverse, return_counts)
     if axis is None or ar.ndim == 1:
-        np.lib.array_utils.normalize_axis_index(axis or 0, 1)
+        normalize_axis_index(axis or 0, 1)  # for its refusal of an axis that a vector lacks
         found = _distinct(ar, wanted, equal_nan)
     elif ar.size:
         found = _distinct_slices(ar, axis)

@@ -18,7 +18,14 @@ from tdispatch.operators.numpy_functions._table import (
     returned,
     tensor,
 )
-from tdispatch.operators.numpy_functions._tools import as_lines, axes_of, cast, flat, read
+from tdispatch.operators.numpy_functions._tools import (
+    as_lines,
+    axes_of,
+    cast,
+    flat,
+    read,
+    reduced_axis,
+)
 from tdispatch.operators.numpy_functions.ufunc_calls import only_out, operator_of
 
 _REDUCTIONS = {
@@ -87,7 +94,7 @@ def reduce(
     where: Weak = True,
 ) -> Any:
     out, array = only_out(out), _for_folding(ufunc, array, dtype)
-    axis = None if not array.ndim and axis in (0, -1) else axis
+    axis = reduced_axis(array, axis)
     if ufunc in _REDUCTIONS:
         options = {"keepdims": keepdims, "initial": initial, "where": where}
         options |= {"dtype": array.dtype} if ufunc in _SCANS else {}

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
@@ -60,7 +61,7 @@ def put_along_axis(arr: Target, indices: Tensor, values: Weak, axis: int | None)
         arr[unraveled(indices, arr.shape)] = values
         return
     index: list[Any] = list(np.indices(arr.shape, sparse=True))
-    index[np.lib.array_utils.normalize_axis_index(axis, arr.ndim)] = indices
+    index[normalize_axis_index(axis, arr.ndim)] = indices
     arr[tuple(index)] = values
 
 
