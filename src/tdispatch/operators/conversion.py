@@ -22,7 +22,7 @@ from tdispatch.library.registry import BROADCASTING
 from tdispatch.library.trees import map_leaves
 from tdispatch.operators._batching import Batch
 from tdispatch.operators._declare import compiled, composite, core
-from tdispatch.operators.interchange import from_array_interface
+from tdispatch.operators.interchange import can_share, from_array_interface
 
 __all__ = ["array", "asarray", "astype"]
 
@@ -161,7 +161,7 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
         elif first is not None:
             return _stacked(obj, dtype, device or _device_of(first), device is not None), True
     elif (shared := wrap(obj)) is not None:
-        return shared, isinstance(obj, np.ndarray) and not _can_share(obj)
+        return shared, isinstance(obj, np.ndarray) and not can_share(obj)
     elif hasattr(obj, "__cuda_array_interface__"):
         return from_array_interface(obj), False
     if obj is None or isinstance(obj, str):
@@ -170,7 +170,7 @@ def _from_object(obj: Any, dtype: Any, device: Device | None) -> tuple[Tensor, b
     try:
         values = np.asarray(pinned(obj), dtype) if is_new else np.asanyarray(obj)
         is_new = is_new or (values.base is None and not hasattr(obj, "__array__"))
-        return wrap(values), is_new or not _can_share(values)
+        return wrap(values), is_new or not can_share(values)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"core::asarray of {describe(obj)}: {error}") from None
@@ -181,10 +181,6 @@ def _was_converted(obj: Any, x: Tensor) -> bool:
     if backend.normalize is None or obj is x:
         return False
     return not backend.shares_memory(unwrap(x), obj)
-
-
-def _can_share(values: np.ndarray[Any, Any]) -> bool:
-    return values.flags.aligned and values.dtype.isnative
 
 
 def _device_of(array: Any) -> Device:

@@ -48,7 +48,7 @@ def _imported(x: Any, device: Device | None, copy: bool | None) -> Tensor:
         _exported(values_of(x))
         return x.detach()  # on the same storage, so that a write through either is seen
     if isinstance(x, np.ndarray):
-        if copy is False and not (x.flags.aligned and x.dtype.isnative):
+        if copy is False and not can_share(x):
             raise BufferError(
                 "core::from_dlpack: an unaligned or byte-swapped array can't be shared, "
                 "and copy is False"
@@ -70,6 +70,11 @@ def _imported(x: Any, device: Device | None, copy: bool | None) -> Tensor:
         f"core::from_dlpack: no backend has memory of DLPack's device type {int(kind)}. "
         "Pass device='cpu' for a copy"
     )
+
+
+def can_share(values: np.ndarray[Any, Any]) -> bool:
+    """Whether a tensor can lie on this memory. `wrap` copies any other ndarray."""
+    return values.flags.aligned and values.dtype.isnative
 
 
 class _Producer:
