@@ -12,10 +12,10 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.library.trees import leaves_of, sequence_like
-from tdispatch.operators._declare import core
+from tdispatch.operators._declare import Function, core
 from tdispatch.operators.numpy_functions import FUNCTIONS, built_in_of
 from tdispatch.operators.numpy_functions._table import DTYPES
-from tdispatch.operators.tensor.numpy_calls import Args, Call, Function, Kwargs
+from tdispatch.operators.tensor.numpy_calls import Args, Call, Kwargs
 from tdispatch.operators.tensor.numpy_fallback import run_on_numpy
 from tdispatch.operators.tensor.numpy_overrides import VARIADIC, call_function, name_of
 from tdispatch.operators.tensor.numpy_routes import ROUTES, route_of
@@ -33,18 +33,18 @@ _METHODS = {
 _ATTRIBUTES = ("identity", "nargs", "nin", "nout", "ntypes", "resolve_dtypes", "signature", "types")
 
 
-def as_tensors(result: Any) -> Any:
+def with_tensors(result: Any) -> Any:
     """What NumPy returned, with tensors for its arrays. One of strings or of dates stays."""
     if type(result) is Tensor:
         return result
     if isinstance(result, list | tuple):
-        return sequence_like(result, map(as_tensors, result))
+        return sequence_like(result, map(with_tensors, result))
     is_array = type(result) is np.ndarray or isinstance(result, np.generic)
     return core.asarray(result) if is_array and result.dtype in DTYPES else result
 
 
 def _from_numpy(result: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
-    """`as_tensors`, but not of a view of a tensor, which would have none of its history."""
+    """`with_tensors`, but not of a view of a tensor, which would have none of its history."""
     if type(result) is not Tensor:
         arrays = [x for x in leaves_of(result) if type(x) is np.ndarray and not x.flags.writeable]
         for x in tensors_in([args, *kwargs.values()]) if arrays else ():
@@ -53,7 +53,7 @@ def _from_numpy(result: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
                     f"tdispatch.numpy.{name} has no operator for these arguments, and autograd "
                     f"could not follow NumPy's view. For an ndarray, call numpy.{name} itself"
                 )
-    return as_tensors(result)
+    return with_tensors(result)
 
 
 def _first_tensor(args: Args, kwargs: Kwargs) -> Tensor | None:
@@ -92,18 +92,18 @@ def _method(ufunc: np.ufunc, method: str, inputs: int, options: tuple[str, ...])
         if method in ("outer", "at") and not kwargs and len(args) == inputs:  # these have no route
             result = FUNCTIONS[f"ufunc.{method}"].attempt((ufunc, *args), kwargs)
             return (
-                as_tensors(run_on_numpy(fn, args, kwargs)) if result is NotImplemented else result
+                with_tensors(run_on_numpy(fn, args, kwargs)) if result is NotImplemented else result
             )
         rest = args[inputs:]
         if method == "__call__" and 0 < len(rest) <= ufunc.nout:
             rest = (rest + (None,) * (ufunc.nout - len(rest)),)
         named = dict(zip(options, rest, strict=False), **kwargs)
         if len(named) != len(rest) + len(kwargs) or len(args) < inputs - (method == "at"):
-            return as_tensors(fn(*args, **kwargs))
+            return with_tensors(fn(*args, **kwargs))
         if (out := named.pop("out", None)) is not None and out is not ...:
             named["out"] = out if type(out) is tuple else (out,)
         call = Call(f"ufunc.{method}", fn, args[:inputs], named, prefers_operators=True)
-        return as_tensors(call_ufunc(call, _first_tensor(args, kwargs)))
+        return with_tensors(call_ufunc(call, _first_tensor(args, kwargs)))
 
     return general
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch.numpy._functions import as_tensors
+from tdispatch.numpy._functions import with_tensors
 from tdispatch.operators.numpy_functions._table import NotOurs
 from tdispatch.operators.numpy_functions.joining import side_by_side
 
@@ -29,7 +29,7 @@ class ndarray(np.ndarray[Any, Any], metaclass=_ArrayType):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is ndarray:
-            return as_tensors(np.ndarray(*args, **kwargs))
+            return with_tensors(np.ndarray(*args, **kwargs))
         return super().__new__(cls, *args, **kwargs)
 
 
@@ -37,7 +37,7 @@ class vectorize(np.vectorize):
     """As `numpy.vectorize`. The function gets numbers, so no gradient can flow through it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return as_tensors(super().__call__(*args, **kwargs))
+        return with_tensors(super().__call__(*args, **kwargs))
 
 
 def isscalar(element: Any) -> bool:
@@ -57,7 +57,7 @@ class _Grid:
             is_slice = type(part) is slice
             return slice(*map(number, (part.start, part.stop, part.step))) if is_slice else part
 
-        return as_tensors(
+        return with_tensors(
             self._theirs[tuple(map(plain, key)) if type(key) is tuple else plain(key)]
         )
 

@@ -220,7 +220,7 @@ def define(schema: str) -> Operator:
 def differentiate(
     op: Operator, derivative: Derivative, batching: BatchingRule | None = None
 ) -> None:
-    """Say what the transforms need to know of it."""
+    """Register its derivative and its batching rule. Autograd passes over one without formulas."""
     if batching is not None:
         registry.definition_of(op).batching = batching
     if derivative is not None:

@@ -47,7 +47,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
-]  # fmt: skip
+]
 
 _NUMBERS = (int, float, complex)
 _DTYPES = (np.dtype, type)

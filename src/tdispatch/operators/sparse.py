@@ -15,7 +15,7 @@ def from_entries(values: Any, indices: tuple[Any, Any], shape: tuple[int, int]) 
 
     As in `scipy.sparse.coo_array`, the values for one place add up. A value of 0 is stored too.
     """
-    as_device("sparse")
+    as_device("sparse")  # loads the backend, which defines the operators of `_own`
     values, (rows, columns) = ops.core.asarray(values), map(ops.core.asarray, indices)
     if not (values.shape == rows.shape == columns.shape and values.ndim == 1):
         raise ValueError(

@@ -17,9 +17,9 @@ from tdispatch._core.calls.refusals import is_refusal
 from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import registry
+from tdispatch.operators._declare import Function
 from tdispatch.operators.tensor.numpy_fallback import run_on_numpy
 
-Function = Callable[..., Any]
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 

@@ -5,7 +5,6 @@ assigned to the tensor: a declared write, so that values saved for backward are 
 """
 
 import inspect
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +13,7 @@ import numpy as np
 from tdispatch._core.base.nested_lists import first_array
 from tdispatch._core.protocols.export import shared_ndarray
 from tdispatch._core.tensors.tensor import Tensor
-
-Function = Callable[..., Any]
+from tdispatch.operators._declare import Function
 
 # NumPy's functions that write to their first argument, and that argument's name.
 _WRITERS: dict[Function, str] = {

@@ -10,10 +10,10 @@ from tdispatch._core.protocols.numpy_overrides import PlainCall
 from tdispatch._core.protocols.slots import set_attribute
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.trees import map_leaves
-from tdispatch.operators._declare import core
+from tdispatch.operators._declare import Function, core
 from tdispatch.operators._einsum import einsum
 from tdispatch.operators._numpy_counterparts import operand
-from tdispatch.operators.tensor.numpy_calls import Args, Call, Function, Kwargs
+from tdispatch.operators.tensor.numpy_calls import Args, Call, Kwargs
 from tdispatch.operators.tensor.numpy_routes import MAKERS, ROUTES, call_by_route, route_of
 
 # These read no value, so they lose no gradient and work on every device.

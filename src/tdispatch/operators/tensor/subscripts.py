@@ -114,16 +114,12 @@ def _select(x: Tensor, items: tuple[Any, ...]) -> _Selection:
 
 
 def _mask_indices(mask: Tensor, shape: tuple[int, ...], axis: int) -> list[Tensor]:
-    _check_mask(mask, shape, axis)
-    return list(core.nonzero(mask if mask.ndim else mask[None]))
-
-
-def _check_mask(mask: Tensor, shape: tuple[int, ...], axis: int) -> None:
     if any(size not in (0, wanted) for size, wanted in zip(mask.shape, shape, strict=False)):
         raise IndexError(
             f"a mask of shape {mask.shape} does not match the sizes {shape[: mask.ndim]} "
             f"from axis {axis} on"
         )
+    return list(core.nonzero(mask if mask.ndim else mask[None]))
 
 
 def _swapped(x: Tensor, first: int, second: int) -> Any:
