@@ -58,3 +58,17 @@ def test_many_indices_read_and_write_what_numpys_do(dtype, count):
     np.testing.assert_array_equal(td.take(x[::-1], places), a[::-1][places])
     x[places] = a[places] = np.arange(count).astype(dtype)
     np.testing.assert_array_equal(x, a)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_flat_positions_may_have_a_dtype_too_narrow_for_the_sizes(dtype):
+    array, places = np.arange(600.0).reshape(2, 300), np.array([5, -1, 100]).astype(dtype)
+    x = td.array(array, requires_grad=True)
+    td.take(x, places).sum().backward()
+    assert_array_equal(x.grad, np.isin(array, array.flat[places]))
+    y = x * 1
+    assert_array_equal(y.flat[places].detach(), array.flat[places])
+    y.flat[places[:2]] = array.flat[places[:2]] = -1
+    for target in (y, array):
+        np.put_along_axis(target, places[2:], -2.0, None)
+    assert_array_equal(y.detach(), array)

@@ -38,19 +38,12 @@ def _take_derivative(grad: Tensor, indices: Any, axis: int | None, x_shape: Shap
     if not x_shape:
         return grad
     if axis is None and len(x_shape) > 1:
-        return scattered(grad, unraveled(_wide_enough(indices, max(x_shape)), x_shape))
+        return scattered(grad, unraveled(indices, x_shape))
     first, count = (axis or 0) % len(x_shape), indices.ndim
     if first == 0:
         return scattered(grad, (indices,))
     rows = core.moveaxis(grad, range(first, first + count), range(count))
     return scattered(rows, (indices,), lambda total: core.moveaxis(total, first, 0))
-
-
-def _wide_enough(positions: Tensor, size: int) -> Any:
-    """In a dtype that holds this size, so that they can be divided by it."""
-    if np.iinfo(positions.dtype).max >= size:
-        return positions
-    return core.cast(positions, np.int32 if size < 2**31 else np.int64)
 
 
 def _take(x: Any, indices: Any, axis: int | None) -> Any:
@@ -113,7 +106,10 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int | None) -> Any:
 
 def unraveled(positions: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
     """Positions in C order as indices. Only the first can be negative or out of bounds."""
-    places = []
+    dtype, places = positions.dtype, []
+    is_narrow = len(shape) > 1 and dtype.kind in "iu" and dtype.itemsize < 8
+    if is_narrow and np.iinfo(dtype).max < max(shape):  # so it could not be divided by each size
+        positions = core.cast(positions, np.int32 if max(shape) < 2**31 else np.int64)
     for size in shape[:0:-1]:
         positions, place = positions // max(size, 1), positions % max(size, 1)
         places.append(place)
