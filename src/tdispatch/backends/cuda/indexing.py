@@ -13,9 +13,9 @@ import cupy
 import numpy as np
 
 from tdispatch.backends.cuda.formulas import DType
-from tdispatch.backends.cuda.library import from_host
 from tdispatch.backends.cuda.memory import apart
 from tdispatch.backends.cuda.sources import cast, header, new_kernel
+from tdispatch.backends.cuda.transfers import from_host
 
 Array = Any
 DTypes = tuple[DType, ...]

@@ -6,31 +6,11 @@ import cupy
 import numpy as np
 
 from tdispatch.backends.cuda.formulas import function_for
+from tdispatch.backends.cuda.indexing import scatter, scatter_add
 from tdispatch.backends.cuda.memory import set_at
+from tdispatch.backends.cuda.transfers import asarray
 
 Array = Any
-
-
-def from_host(values: np.ndarray[Any, Any]) -> Array:
-    """CuPy would read pinned memory after it has returned, and fill a 0-d array, losing a -0."""
-    if cupy.cuda.runtime.pointerGetMemoryType(values.ctypes.data):
-        values = values.copy()
-    return cupy.asarray(values) if values.ndim else cupy.asarray(values[None])[0]
-
-
-def _asarray(obj: Any, dtype: Any = None, copy: bool | None = None) -> Array:
-    """A copy is in C order. Another library's array stays on its device."""
-    order = "C" if copy else None
-    if isinstance(obj, cupy.ndarray) or not hasattr(obj, "__cuda_array_interface__"):
-        return cupy.asarray(obj, dtype, order, copy=copy)
-    runtime, pointer = cupy.cuda.runtime, obj.__cuda_array_interface__["data"][0]
-    index = runtime.pointerGetAttributes(pointer).device if pointer else runtime.getDevice()
-    if index < 0:
-        raise ValueError(
-            f"the __cuda_array_interface__ of {type(obj).__name__} names no GPU's memory"
-        )
-    with cupy.cuda.Device(index):  # and a default stream that the interface names is that device's
-        return cupy.asarray(obj, dtype, order, copy=copy)
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any) -> Array:
@@ -46,9 +26,11 @@ def _solve(a: Array, b: Array) -> Array:
 
 
 OVERRIDES: dict[str, Any] = {
-    "asarray": _asarray,
+    "asarray": asarray,
     "full": _full,
     "from_ufunc": function_for,
+    "add_rows": lambda x, rows, values: scatter_add(x, [rows], values),
+    "put_rows": lambda x, rows, values: scatter(x, [rows], values),
     "round": cupy.rint,
     "sort": lambda x, axis, stable: cupy.sort(x, axis),  # it always is
     "argsort": lambda x, axis, stable: cupy.argsort(x, axis),
