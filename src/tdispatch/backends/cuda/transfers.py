@@ -10,6 +10,8 @@ from tdispatch._core.tensors.tensor import Tensor
 
 Array = Any
 
+_INTERFACE = "__cuda_array_interface__"
+
 
 def from_host(values: np.ndarray[Any, Any]) -> Array:
     """CuPy would read pinned memory after it has returned, and fill a 0-d array, losing a -0."""
@@ -36,15 +38,16 @@ def move(array: Array) -> Array:
 def asarray(obj: Any, dtype: Any = None, copy: bool | None = None) -> Array:
     """A copy is in C order. Another library's array stays on its device."""
     order = "C" if copy else None
-    if isinstance(obj, cupy.ndarray) or not hasattr(obj, "__cuda_array_interface__"):
+    if isinstance(obj, cupy.ndarray) or (interface := getattr(obj, _INTERFACE, None)) is None:
         return cupy.asarray(obj, dtype, order, copy=copy)
-    runtime, pointer = cupy.cuda.runtime, obj.__cuda_array_interface__["data"][0]
+    runtime, pointer = cupy.cuda.runtime, interface["data"][0]
     index = runtime.pointerGetAttributes(pointer).device if pointer else runtime.getDevice()
     if index < 0:
         raise ValueError(
             f"the __cuda_array_interface__ of {type(obj).__name__} names no GPU's memory"
         )
-    with cupy.cuda.Device(index):  # and a default stream that the interface names is that device's
+    # CuPy has to read the interface again here: the stream that it names is the current device's.
+    with cupy.cuda.Device(index):
         return cupy.asarray(obj, dtype, order, copy=copy)
 
 
