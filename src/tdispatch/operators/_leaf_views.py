@@ -41,7 +41,7 @@ class _Base:
     def marked(self, root: Tensor) -> Tensor:
         if self.twin is None:
             with locked():  # so that no child is forked with half a module
-                from tdispatch.backends.fallbacks.host import zeros_with_strides
+                from tdispatch.backends.strided_zeros import zeros_with_strides
             self.unmarked = self.leaves.copy()
             self.twin = wrap(zeros_with_strides(root.shape, root.dtype, layout_of(root)[0]))
         for origin, leaf in self.unmarked.items():

@@ -21,6 +21,7 @@ from tdispatch._core.tensors.replayed_views import (
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
 from tdispatch.backends.backend import Array, Backend
+from tdispatch.backends.strided_zeros import zeros_with_strides
 from tdispatch.backends.transfer import transfer
 from tdispatch.library.operators import Operator
 from tdispatch.library.sources import PACKAGE
@@ -84,16 +85,6 @@ def _call(op: Operator, keys: KeySet, keywords: tuple[str, ...], arguments: list
     split = len(arguments) - len(keywords)
     named = dict(zip(keywords, arguments[split:], strict=True))
     return op.redispatch(keys, *arguments[:split], **named)
-
-
-def zeros_with_strides(
-    shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...]
-) -> Array:
-    if 0 in shape:
-        return np.zeros(shape, dtype)
-    reaches = [(size - 1) * step for size, step in zip(shape, strides, strict=True)]
-    memory = np.zeros(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)
-    return np.ndarray(shape, dtype, memory, -sum(r for r in reaches if r < 0), strides)
 
 
 def _laid_out(values: Array, strides: tuple[int, ...], read_only: bool = False) -> Tensor:

@@ -17,7 +17,7 @@ from tdispatch._core.tensors import replayed_views
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap, wrap_on
 from tdispatch.backends.backend import Array
-from tdispatch.backends.fallbacks.host import zeros_with_strides
+from tdispatch.backends.strided_zeros import zeros_with_strides
 from tdispatch.library.operators import get_operator
 
 
