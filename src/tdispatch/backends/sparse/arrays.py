@@ -135,8 +135,9 @@ def transposed(pattern: Matrix) -> Matrix:
     return _compressed(other, pattern.data, pattern.indices, pattern.indptr, pattern.shape[::-1])
 
 
-def marked(pattern: Matrix) -> Matrix:
+def marked(array: Matrix | Stack) -> Matrix:
     """True at each entry. Sums and products of such keep all of theirs."""
+    pattern, _ = parts(array)
     return joined(pattern, np.ones(pattern.nnz, bool), shares=True)
 
 

@@ -92,11 +92,11 @@ def _assemble(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
 
 
 def _union(pattern1: Any, pattern2: Any) -> Any:
-    return arrays.marked(parts(pattern1)[0]) + arrays.marked(parts(pattern2)[0])
+    return arrays.marked(pattern1) + arrays.marked(pattern2)
 
 
 def _intersection(pattern1: Any, pattern2: Any) -> Any:
-    return arrays.marked(parts(pattern1)[0]) * arrays.marked(parts(pattern2)[0])
+    return arrays.marked(pattern1) * arrays.marked(pattern2)
 
 
 def _product(x: Any, dense: Array) -> Array:
@@ -107,7 +107,7 @@ def _product(x: Any, dense: Array) -> Array:
 
 
 def _sparse_product(x1: Any, x2: Any) -> Any:
-    pattern = arrays.normalized(arrays.marked(parts(x1)[0]) @ arrays.marked(parts(x2)[0]))
+    pattern = arrays.normalized(arrays.marked(x1) @ arrays.marked(x2))
     dtype = np.result_type(x1.dtype, x2.dtype)
 
     def one(a: Any, b: Any) -> Array:
