@@ -23,6 +23,7 @@ from tdispatch.tracing import limits, stand_ins
 from tdispatch.tracing.arguments import Arguments
 from tdispatch.tracing.captures import LimitError, Search
 from tdispatch.tracing.reasons import Reason, users_line
+from tdispatch.tracing.stored_stand_ins import recall
 
 Formulas = dict[tuple[Operator, Device], object]
 _FREE_UNDO = 1 << 16  # bytes that a replay may save, however little else it does
@@ -127,7 +128,7 @@ class Run:
         finally:
             arguments.forget_passed()
             left = [ref(stand_in) for stand_in in tracer.close()]
-            stand_ins.recall([stand_in for alive in left if (stand_in := alive()) is not None])
+            recall([stand_in for alive in left if (stand_in := alive()) is not None])
         return result
 
     def _call_traced(self, tracer: Tracer, numbers: Tensor) -> Any:
