@@ -46,8 +46,8 @@ def entry_at_vmap(resolver: Resolver, backend: str) -> Entry:
         return _ours("kernel", "broadcasting", definition.source, None, checks)
     if callable(rule) and not (hasattr(rule, "calls_others") and _is_overridden(resolver, backend)):
         return _ours("kernel", name_of(rule), source_of(rule) or definition.source, rule, checks)
-    if forms is not None and resolver.op is not forms.others[0]:
-        through = partial(_through_functional, forms.others[0])
+    if forms is not None and resolver.op is not forms.functional:
+        through = partial(_through_functional, forms.functional)
         return _ours("kernel", "its functional form", definition.source, through, checks)
     return _ours("fallback", "a loop over the examples", definition.source, _looped, False)
 

@@ -57,7 +57,7 @@ def register_fill(lib: Registrar, forms: Forms, key: str, fill: Registration) ->
             f"{forms.out.schema.name} is structured: a kernel that fills `out` is for a backend "
             f"with data, not {key}. Use impl to give one form a kernel there"
         )
-    if fill.accepts and not has_tensors(forms.others[0].schema):  # a native one's first is `out`
+    if fill.accepts and not has_tensors(forms.functional.schema):  # a native one's first is `out`
         fill = fill._replace(dtypes=None)
     for form in forms:
         lib.impl(form, fill._replace(build=lambda op: _kernel(forms, op, build(forms.out))), key)

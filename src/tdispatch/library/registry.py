@@ -64,13 +64,18 @@ class Registrar(Protocol):
 class Forms:
     """Operators that share one shape rule, and at each key one kernel for the form `out`.
 
-    With `casts`, a written tensor may have another dtype where NumPy's `same_kind` allows.
+    `others` has the functional form, and then any in-place one. With `casts`, a written tensor may
+    have another dtype where NumPy's `same_kind` allows.
     """
 
     def __init__(
         self, out: Operator, others: list[Operator], rule: Callable[..., Any], casts: bool = False
     ) -> None:
         self.out, self.others, self.rule, self.casts = out, others, rule, casts
+
+    @property
+    def functional(self) -> Operator:
+        return self.others[0]
 
     def __iter__(self) -> Iterator[Operator]:
         return iter([*self.others, self.out])

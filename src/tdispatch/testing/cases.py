@@ -27,7 +27,7 @@ def built_in_names() -> list[str]:
 
 def _is_main_form_of_built_in(op: Operator, definition: registry.Definition) -> bool:
     is_built_in = (definition.library.ns, definition.library.kind) == ("core", "DEF")
-    return is_built_in and (definition.forms is None or op is definition.forms.others[0])
+    return is_built_in and (definition.forms is None or op is definition.forms.functional)
 
 
 @cache

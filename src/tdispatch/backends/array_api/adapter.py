@@ -47,7 +47,7 @@ def adapt(backend: Backend, op: Operator, portable: Registration) -> Registratio
 
     def build_form(form: Operator) -> Kernel:
         forms = registry.forms_of(form)
-        functional = form if forms is None else forms.others[0]
+        functional = form if forms is None else forms.functional
         direct, fallback = build(functional), registry.fallbacks.get(backend.name)
         if isinstance(direct, Generated) and portable.built_in and backend.generator:
             backend.generator.steps[form] = direct if fallback is None else None
