@@ -28,7 +28,7 @@ from tdispatch.library.namespaces import ops
 from tdispatch.library.registry import BROADCASTING, Registration
 from tdispatch.library.sources import Source, name_of, source_of
 from tdispatch.library.trees import is_array, map_leaves
-from tdispatch.schema.model import returns_views, writes
+from tdispatch.schema.model import out_names, returns_views, writes
 
 Rule = Callable[..., Any]
 
@@ -42,7 +42,7 @@ def entry_at_vmap(resolver: Resolver, backend: str) -> Entry:
     definition = registry.definition_of(resolver.op)
     rule, forms = definition.batching, definition.forms
     checks = resolver.at_backend("Meta").origin == "kernel"
-    if rule == BROADCASTING and not any(a.is_out for a in resolver.op.schema.arguments):
+    if rule == BROADCASTING and not out_names(resolver.op.schema):
         return _ours("kernel", "broadcasting", definition.source, None, checks)
     if callable(rule) and not (hasattr(rule, "calls_others") and _is_overridden(resolver, backend)):
         return _ours("kernel", name_of(rule), source_of(rule) or definition.source, rule, checks)

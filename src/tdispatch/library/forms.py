@@ -15,7 +15,7 @@ from tdispatch.library.registry import Forms, Registrar, Registration, definitio
 from tdispatch.library.sources import name_of, source_of
 from tdispatch.schema import AliasInfo, Argument, Schema, Type, parse_schema
 from tdispatch.schema.annotations import signature_of
-from tdispatch.schema.model import has_tensors
+from tdispatch.schema.model import has_tensors, out_names
 
 
 def join_forms(
@@ -35,9 +35,8 @@ def fills_out(fn: Any, forms: Forms) -> bool:
         return True
     if numba_functions.fills_out(fn, forms.out.schema):
         return True
-    outs = {argument.name for argument in forms.out.schema.arguments if argument.is_out}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-    return takes_any or not outs.isdisjoint(signature.parameters)
+    return takes_any or any(name in signature.parameters for name in out_names(forms.out.schema))
 
 
 def register_rule(lib: Registrar, forms: Forms) -> None:

@@ -17,6 +17,7 @@ from tdispatch._core.loops.ufuncs import compile_with
 from tdispatch.library.trees import map_leaves
 from tdispatch.schema import Schema
 from tdispatch.schema.annotations import written_signature
+from tdispatch.schema.model import out_names
 
 Function = Callable[..., Any]
 _NUMBERS = (bool, int, float, complex)
@@ -144,7 +145,7 @@ def _required(fn: Any) -> list[str]:
 
 def _names_of_outs(fn: Any, schema: Schema) -> dict[str, str]:
     """The last parameters stand for the outs, if they are called otherwise."""
-    outs, required = [a.name for a in schema.arguments if a.is_out], _required(fn)
+    outs, required = out_names(schema), _required(fn)
     if not outs or not fills_out(fn, schema) or set(outs) & set(required):
         return {}
     return dict(zip(outs, required[-len(outs) :], strict=True))

@@ -145,6 +145,14 @@ class Schema(NamedTuple):
         return f"{self.full_name}({', '.join(parts)}) -> {returns}"
 
 
+def has_tensors(schema: Schema) -> bool:
+    return any(argument.type.base == "Tensor" for argument in schema.arguments)
+
+
+def out_names(schema: Schema) -> list[str]:
+    return [argument.name for argument in schema.arguments if argument.is_out]
+
+
 def writes(schema: Schema) -> bool:
     return any(argument.is_write for argument in schema.arguments)
 
@@ -162,7 +170,3 @@ def format_default(value: object) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(format_default, value))}]"
     return repr(value)
-
-
-def has_tensors(schema: Schema) -> bool:
-    return any(argument.type.base == "Tensor" for argument in schema.arguments)

@@ -10,6 +10,7 @@ import numpy as np
 import tdispatch as td
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch.library.trees import map_leaves
+from tdispatch.schema.model import out_names
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.outcomes import (
     Outcome,
@@ -180,7 +181,7 @@ def forms_agree(sample: Sample, device: str) -> bool:
     if expected.error is not None:
         return False
     results = leaves_of(expected.returned)
-    names = [argument.name for argument in forms.out.schema.arguments if argument.is_out]
+    names = out_names(forms.out.schema)
     for resized in (False, True):
         with about("the out= form"):
             outs = [

@@ -13,7 +13,7 @@ from tdispatch.library.registry import Registrar
 from tdispatch.library.sources import Source
 from tdispatch.library.yaml.declarations import Declaration, read_declarations
 from tdispatch.schema import Argument, Schema
-from tdispatch.schema.model import writes
+from tdispatch.schema.model import out_names, writes
 
 # At these keys the kernel of a structured `out` form serves every form.
 STRUCTURED_KEYS = ("CPU", "CUDA", "MPS", "XPU", "MTIA")
@@ -195,7 +195,7 @@ class _Loader:
     def add_plain(self, declaration: Declaration) -> None:
         schema, dispatch = declaration.schema, declaration.dispatch
         if dispatch is None and not (declaration.structured or declaration.delegate):
-            is_out = any(argument.is_out for argument in schema.arguments)
+            is_out = bool(out_names(schema))
             names = self.stems(schema, schema.name.partition("::")[2] + "_out" * is_out)
             self.add(declaration, keys.IMPLICIT, names, declaration.line)
         for key, kernel in (dispatch or {}).items():

@@ -18,7 +18,7 @@ from tdispatch.errors import MissingDtypeError, MissingKernelError, OpCheckError
 from tdispatch.library import registry
 from tdispatch.library.namespaces import ops
 from tdispatch.library.trees import map_leaves
-from tdispatch.schema.model import writes
+from tdispatch.schema.model import out_names, writes
 from tdispatch.testing.cases import built_in_names, case_for
 from tdispatch.testing.samples import Case
 from tdispatch.tools.overloads import select_overload
@@ -168,5 +168,5 @@ def _forms(op: Operator) -> tuple[list[Operator], list[Operator]]:
         if len(other.schema.returns) in (0, len(op.schema.returns))
         if writes(other.schema) or other is op
     ]
-    outs = [form for form in siblings if any(a.is_out for a in form.schema.arguments)]
+    outs = [form for form in siblings if out_names(form.schema)]
     return outs, [form for form in siblings if form not in outs and form is not op]
