@@ -87,13 +87,12 @@ class Library:
         registration = registration_at(key, fn, self._source(), arrays, with_keyset, dtypes=dtypes)
 
         def add() -> None:
-            registry.load(name)
+            op = registry.find(name)
             stack = registry.kernels.get(name, {}).get(key)
             if stack and not allow_override:
                 raise RegistrationError(
                     f"{name} already has a kernel for {key}, {stack[-1]}, and allow_override is off"
                 )
-            op = registry.operators.get(name)
             if op is not None and registration.checks_schema and registration.build:
                 registration.build(op)
             if op is not None and registration.dtypes and not has_tensors(op.schema):

@@ -200,8 +200,7 @@ def add_operator(schema: Schema, definition: registry.Definition, journal: Journ
             vars(namespace(space)).pop(short, None)
             vars(packet).pop("__doc__", None)
 
-    registry.load(op.name)
-    if first := registry.operators.get(op.name):
+    if first := registry.find(op.name):
         raise RegistrationError(
             f"{op.name} is already defined, at {registry.definition_of(first).source}, as "
             f"{first.schema}. Give this one an overload name, or close the Library that has the "

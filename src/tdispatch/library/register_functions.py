@@ -13,7 +13,6 @@ import numpy as np
 
 from tdispatch._core.base.keys import VMAP
 from tdispatch._core.base.locking import locked
-from tdispatch._core.calls import dispatch
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library import keys, registry
@@ -144,7 +143,7 @@ def register_kernel(
     name, targets = overload_name(op), keys.canonical_keys(device_types)
 
     def register(fn: Fn) -> Fn:
-        owner, defined = _owner(name, lib), _defined(name)
+        owner, defined = _owner(name, lib), registry.find(name)
         forms = defined and registry.forms_of(defined)
         if not forms or not fills_out(fn, forms):
             impl(name, targets, fn, lib=owner, arrays=arrays, dtypes=dtypes)
@@ -269,29 +268,20 @@ def get_kernel(op: Op, dispatch_key: str) -> HeldKernel:
     with locked():
         from tdispatch.library.held_kernels import HeldKernel
 
-        key = keys.canonical_key(dispatch_key)
-        return HeldKernel(get_operator(_with_overload(overload_name(op))), key)
-
-
-def _with_overload(name: str) -> str:
-    return name if "." in name else f"{name}.default"
-
-
-def _defined(name: str) -> dispatch.Operator | None:
-    registry.load(name)
-    return registry.operators.get(name)
+        key, name = keys.canonical_key(dispatch_key), overload_name(op)
+        return HeldKernel(get_operator(name if "." in name else f"{name}.default"), key)
 
 
 def _owner(name: str, lib: Library | None) -> Library:
     if lib is not None:
         return library_for(name, lib)
-    op = _defined(name)
+    op = registry.find(name)
     return library_for(name, registry.definition_of(op).library) if op else Library("_", "IMPL")
 
 
 def _register_at_autograd(name: str, registration: Registration, owner: Library) -> None:
     def add() -> None:
-        op = _defined(name)
+        op = registry.find(name)
         if op is None:
             owner.impl(name, registration, keys.AUTOGRAD)
             return

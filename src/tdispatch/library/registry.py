@@ -163,6 +163,12 @@ def load(name: str) -> None:
                     loading = outer
 
 
+def find(name: str) -> Operator | None:
+    """The overload of this full name, also if it is a built-in that has yet to be loaded."""
+    load(name)
+    return operators.get(name)
+
+
 def check_defined(op: Operator) -> None:
     load(op.name)  # in case that was interrupted
     if operators.get(op.name) is not op:
