@@ -47,12 +47,12 @@ def define_anew(
         owner._atomically(add)
 
 
-def documented(name: str, fn: object) -> OverloadPacket:
-    """The packet that a decorator returns, with the docstring of the function that it took."""
-    packet: OverloadPacket = get_operator(name.partition(".")[0])
-    if getattr(fn, "__doc__", None):
-        packet.__doc__ = fn.__doc__
-    return packet
+def documented(name: str, fn: object) -> Operator | OverloadPacket:
+    """What a decorator returns: the overload that it names, or the packet with `fn`'s docstring."""
+    found: Operator | OverloadPacket = get_operator(name)
+    if "." not in name and getattr(fn, "__doc__", None):
+        found.__doc__ = fn.__doc__
+    return found
 
 
 @overload
@@ -130,6 +130,6 @@ def custom_op(
                 owner.impl(name, kernel, key)
 
         define_anew(name, [name], lib, define)
-        return get_operator(name) if parsed.overload_name else documented(name, fn)
+        return documented(name, fn)
 
     return decorate if fn is None else decorate(fn)

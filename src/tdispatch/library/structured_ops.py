@@ -42,7 +42,7 @@ def structured(
             register_rule(owner, _define_forms(owner, schemas, rule, casts=False))
 
         define_anew(name, [form.full_name for form in schemas], lib, define)
-        return get_operator(name) if "." in name else documented(name, rule)
+        return documented(name, rule)
 
     return decorate
 
