@@ -7,7 +7,7 @@ from tdispatch._core.base.keys import VMAP, all_layers
 from tdispatch._core.base.locking import locked
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch.errors import RegistrationError, did_you_mean
-from tdispatch.library.entries import Entry, Resolver
+from tdispatch.library.entries import Resolver
 from tdispatch.library.keys import AUTOGRAD, PROFILER, backend_key, canonical_key, is_backend_key
 from tdispatch.library.shown_entries import KernelInfo, ShownEntry, shown, shown_chain
 from tdispatch.library.text import Grid
@@ -47,7 +47,9 @@ class Table(Mapping[str, ShownEntry]):
         if key in self._entries:
             return self._entries[key]
         if key == VMAP:
-            return shown(at_vmap(self._resolver, "CPU"))
+            with locked():  # so that no child is forked with half a module
+                from tdispatch.library.batching import entry_at_vmap
+            return shown(entry_at_vmap(self._resolver, "CPU"))
         try:
             name = canonical_key(key)
         except (RegistrationError, TypeError):
@@ -77,13 +79,6 @@ class Table(Mapping[str, ShownEntry]):
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(repr(self))
-
-
-def at_vmap(resolver: Resolver, backend: str) -> Entry:
-    with locked():  # so that no child is forked with half a module
-        from tdispatch.library.batching import entry_at_vmap
-
-    return entry_at_vmap(resolver, backend)
 
 
 def entry_grid(title: str, entries: list[ShownEntry]) -> Grid:

@@ -97,9 +97,9 @@ class Explanation:
 
         if VMAP in layers:
             with locked():  # so that no child is forked with half a module
-                from tdispatch.library.tables import at_vmap
+                from tdispatch.library.batching import entry_at_vmap
 
-            return [step(at_vmap)]
+            return [step(entry_at_vmap)]
         for layer in layers:
             entry = step(Resolver.at_layer, layer=layer)
             is_modes = layer == MODE and entry.origin == "fallback" and active_modes()
