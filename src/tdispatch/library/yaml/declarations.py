@@ -87,6 +87,9 @@ class _Entry:
     def refusal(self, line: int, problem: str) -> RegistrationError:
         return refusal(self.path, line, f"{self.name}: {problem}" if self.name else problem)
 
+    def unexpected(self, node: Node, wanted: str) -> RegistrationError:
+        return self.refusal(node.line, f"expected {wanted}, got {_describe(node)}")
+
     def declaration(self) -> Declaration:
         fields = self.mapping(self.node, "a declaration, as in '- func: neg(Tensor x) -> Tensor'")
         for field, (line, _) in fields.items():
@@ -111,7 +114,7 @@ class _Entry:
     def mapping(self, node: Node, wanted: str) -> dict[str, tuple[int, Node]]:
         """Each key's line and value. Its own keys win over those that `<<` merges in."""
         if not isinstance(node.value, Pairs):
-            raise self.refusal(node.line, f"expected {wanted}, got {_describe(node)}")
+            raise self.unexpected(node, wanted)
         found: dict[str, tuple[int, Node]] = {}
         for key, value in node.value:
             name = self.text(key, "a name before the ':'")
@@ -127,20 +130,20 @@ class _Entry:
 
     def text(self, node: Node, wanted: str) -> str:
         if not isinstance(node.value, str) or not node.value.strip():
-            raise self.refusal(node.line, f"expected {wanted}, got {_describe(node)}")
+            raise self.unexpected(node, wanted)
         return node.value.strip()
 
     def named(self, node: Node, wanted: str) -> Named:
         name = self.text(node, wanted)
         if len(name) > 1000 or not re.fullmatch(_NAME, name):
-            raise self.refusal(node.line, f"expected {wanted}, got {_describe(node)}")
+            raise self.unexpected(node, wanted)
         return Named(name, node.line)
 
     def boolean(self, node: Node, field: str) -> bool:
         wanted = f"True or False for {field!r}"
         value = _BOOLEANS.get(self.text(node, wanted).lower())
         if value is None:
-            raise self.refusal(node.line, f"expected {wanted}, got {_describe(node)}")
+            raise self.unexpected(node, wanted)
         return value
 
     def schema(self, node: Node) -> Schema:
