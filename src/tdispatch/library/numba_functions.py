@@ -133,7 +133,7 @@ def as_kernel(fn: Any, schema: Schema) -> Any:
     tensors = [result.type in ("Tensor", "Tensor?") for result in schema.returns]
     call = _taking_read_only(fn, _with_typed_numbers(fn, tensors) if any(tensors) else fn)
     if any(a.type.base == "Tensor" and "[" in a.type for a in schema.arguments):
-        call = partial(_with_tuples, call)
+        call = partial(_converting, _as_tuple, call)
     names = _names_of_outs(fn, schema)
     return partial(_renamed, call, names) if names else call
 
@@ -155,12 +155,12 @@ def _renamed(call: Function, names: dict[str, str], /, *args: Any, **named: Any)
     return call(*args, **{names.get(name, name): value for name, value in named.items()})
 
 
-def _with_tuples(call: Function, /, *args: Any, **named: Any) -> Any:
-    """Numba warns of a list, and refuses one whose arrays differ in layout."""
-    return call(*map(_as_tuple, args), **{name: _as_tuple(value) for name, value in named.items()})
+def _converting(convert: Function, call: Function, /, *args: Any, **named: Any) -> Any:
+    return call(*map(convert, args), **{name: convert(value) for name, value in named.items()})
 
 
 def _as_tuple(value: Any) -> Any:
+    """Numba warns of a list, and refuses one whose arrays differ in layout."""
     is_tensors = type(value) is list and not any(type(item) in _NUMBERS for item in value)
     return tuple(value) if is_tensors else value
 
@@ -221,9 +221,7 @@ def _taking_read_only(fn: Any, call: Function) -> Function:
         return call
     if any(hasattr(t, "ndim") and not t.mutable for types in fn.signatures for t in types):
         return call
-    return lambda *args, **named: call(
-        *map(_writable, args), **{name: _writable(value) for name, value in named.items()}
-    )
+    return partial(_converting, _writable, call)
 
 
 def _writable(value: Any) -> Any:
