@@ -54,6 +54,11 @@ class Draw:
             return shape
         return tuple(1 if self.flag(0.3) else side for side in shape[self.integer(0, len(shape)) :])
 
+    def with_side(self, shape: Shape, axis: int, side: int) -> Shape:
+        """This shape with one more side, which is at `axis` and as given, but for a mistake."""
+        position = axis % (len(shape) + 1)
+        return (*shape[:position], side + self.mistake(), *shape[position:])
+
     def axis(self, ndim: int) -> int:
         return ndim + 1 if self.mistake() or not ndim else self.integer(-ndim, ndim - 1)
 
@@ -74,6 +79,11 @@ class Draw:
             return np.dtype(float) if self.flag(0.2) else self.dtype
         others = ("bool", "int8", "int64", "uint8", "float32", "float64", "complex64")
         return np.dtype(self.choice(others)) if self.flag(0.3) else self.dtype
+
+    def wider_dtype(self) -> str | None:
+        """What a sum takes as `dtype`: mostly None, or else one that loses nothing."""
+        real = None if self.dtype.kind == "c" else "float64"
+        return self.choice(("complex128", real, None, None))
 
     def number(self) -> Any:
         """A Python number."""

@@ -1,7 +1,10 @@
 from tdispatch.testing.draws import Draw
 from tdispatch.testing.samples import Call, call, samples
 
+_CASTINGS = ("no", "safe", "same_kind")
 
+
+@samples("concat")
 def _concat_call(draw: Draw) -> Call:
     shape, count = draw.shape(min_dims=not draw.mistake()), draw.integer(not draw.mistake(), 3)
     if draw.flag(0.2):
@@ -17,9 +20,6 @@ def _concat_call(draw: Draw) -> Call:
     return call([draw.array(shape, draw.other_dtype()) for shape in shapes], axis=axis)
 
 
-samples("concat")(_concat_call)
-
-
 @samples("concatenate")
 def _(draw: Draw) -> Call:
     args, kwargs = _concat_call(draw)
@@ -27,9 +27,6 @@ def _(draw: Draw) -> Call:
     if is_valid:  # one mistake at a time
         kwargs |= {"dtype": draw.choice((None, draw.dtype)), "casting": draw.choice(_CASTINGS)}
     return call(*args, **kwargs)
-
-
-_CASTINGS = ("no", "safe", "same_kind")
 
 
 @samples("stack")

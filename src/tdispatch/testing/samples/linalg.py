@@ -262,10 +262,7 @@ def _(draw: Draw) -> Call:
     batch = draw.shape(0, 2)
     first, second = batch, draw.broadcastable(batch)
     axis = draw.integer(-len(second) - 1, len(second))
-    shapes = [
-        (*shape[: axis % (len(shape) + 1)], 3 + draw.mistake(), *shape[axis % (len(shape) + 1) :])
-        for shape in (first, second)
-    ]
+    shapes = [draw.with_side(shape, axis, 3) for shape in (first, second)]
     x2 = draw.array(shapes[1], draw.other_dtype(), special=False)
     return call(draw.array(shapes[0], special=False), x2, axis=axis)
 

@@ -24,12 +24,8 @@ def _(draw: Draw) -> Call:
     batch, (inner,) = draw.shape(0, 2), draw.shape(1, 1)
     first, second = draw.broadcastable(batch), draw.broadcastable(batch)
     axis = draw.axis(min(len(first), len(second)) + 1)
-
-    def with_inner(shape: Shape) -> Shape:
-        position = axis % (len(shape) + 1)
-        return (*shape[:position], inner + draw.mistake(), *shape[position:])
-
-    return _pair(draw, with_inner(first), with_inner(second), axis=axis)
+    first, second = (draw.with_side(shape, axis, inner) for shape in (first, second))
+    return _pair(draw, first, second, axis=axis)
 
 
 @samples("dot", exact=False)

@@ -12,5 +12,5 @@ def _(draw: Draw) -> Call:
 @samples("sum", "prod")
 def _(draw: Draw) -> Call:
     x = draw.factors()
-    dtype = draw.choice(("complex128", "float64" if x.dtype.kind != "c" else None, None, None))
+    dtype = draw.wider_dtype()
     return call(x, axis=draw.axes(x.ndim), dtype=dtype, keepdims=draw.flag())

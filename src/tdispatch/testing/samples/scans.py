@@ -8,7 +8,7 @@ from tdispatch.testing.samples import Call, call, samples
 def _(draw: Draw) -> Call:
     x = draw.factors()
     axis = None if draw.mistake() or (x.ndim < 2 and draw.flag()) else draw.axis(x.ndim or 1)
-    dtype = draw.choice(("complex128", "float64" if x.dtype.kind != "c" else None, None, None))
+    dtype = draw.wider_dtype()
     return call(x, axis=axis, dtype=dtype, include_initial=draw.flag())
 
 
