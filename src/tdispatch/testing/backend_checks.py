@@ -23,7 +23,7 @@ from tdispatch.testing.outcomes import (
     arrays_of,
     assert_same,
     assert_same_refusal,
-    leaves_of,
+    has_complex,
     on_device,
     run,
     to_numpy,
@@ -48,8 +48,7 @@ def check_on_backend(
 
     def check(sample: Sample) -> bool:
         expected, call = run(case.op, _on_cpu(sample())), sample()
-        used = {x.dtype.name for x in arrays_of((expected.call, expected.returned))}
-        if not used <= set(held or dtypes) or (case.orders and _has_complex(call)):
+        if not _dtypes_in(expected) <= set(held or dtypes) or _orders_complex(sample):
             return False
         found = run(case.op, _placed(case, call, device), (Exception,))
         if found.error is not None and is_clear_refusal(found.error):
@@ -112,8 +111,13 @@ def _placed(case: Case, call: Call, device: str) -> Call:
     return on_device(call, device)
 
 
-def _has_complex(call: Call) -> bool:
-    return any(np.iscomplexobj(leaf) for leaf in leaves_of(call))
+def _orders_complex(sample: Sample) -> bool:
+    """A library may refuse that, or have an order of its own."""
+    return sample.case.orders and has_complex(sample())
+
+
+def _dtypes_in(outcome: Outcome) -> set[str]:
+    return {x.dtype.name for x in arrays_of((outcome.call, outcome.returned))}
 
 
 def _fetched(outcome: Outcome) -> Outcome:
@@ -204,7 +208,7 @@ def check_forms_on_backend(
     """The `out=` and in-place forms give what the functional one does."""
 
     def check(sample: Sample) -> bool:
-        return not (case.orders and _has_complex(sample())) and forms_agree(sample, device)
+        return not _orders_complex(sample) and forms_agree(sample, device)
 
     return each_call(case, dtypes, seeds, _collecting(check, refusals))
 
@@ -230,9 +234,9 @@ def check_gradients_on_backend(
 
     def check(sample: Sample) -> bool:
         on_cpu = run(case.op, on_device(sample(), "cpu"))
-        if case.unset or on_cpu.error is not None or (case.orders and _has_complex(sample())):
+        if case.unset or on_cpu.error is not None or _orders_complex(sample):
             return False
-        if any(x.dtype.name not in held for x in arrays_of((on_cpu.call, on_cpu.returned))):
+        if not _dtypes_in(on_cpu) <= set(held):
             return False
         with warnings.catch_warnings(action="ignore"), about("the gradient"):
             expected = gradients(on_device(sample(), "cpu"))

@@ -22,8 +22,7 @@ from tdispatch.testing.backend_checks import (
 )
 from tdispatch.testing.cases import built_in_names, case_for, enlarged
 from tdispatch.testing.refusals import NO_DTYPE, Cause, cause_of, is_dtype_not_held, most_telling
-from tdispatch.testing.reports import Finding, failure, first_sentence, summary, with_cause
-from tdispatch.testing.reports import Verdict as Verdict
+from tdispatch.testing.reports import Finding, Verdict, failure, first_sentence, summary, with_cause
 from tdispatch.testing.samples import Case
 
 

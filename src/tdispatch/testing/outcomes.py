@@ -43,6 +43,7 @@ def on_device(call: Call, device: str) -> Call:
 
 
 def leaves_of(value: Any) -> list[Any]:
+    """Unlike `trees.leaves_of`, this leaves out None, and enters any kind of tuple or list."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, tuple | list):
@@ -52,6 +53,10 @@ def leaves_of(value: Any) -> list[Any]:
 
 def arrays_of(value: Any) -> list[Any]:
     return [leaf for leaf in leaves_of(value) if isinstance(leaf, np.ndarray | td.Tensor)]
+
+
+def has_complex(call: Call) -> bool:
+    return any(map(np.iscomplexobj, leaves_of(call)))
 
 
 def to_numpy(value: Any) -> Any:

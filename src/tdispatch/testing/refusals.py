@@ -7,13 +7,11 @@ import traceback
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch.backends.backend import Backend
 from tdispatch.errors import MissingDtypeError
 from tdispatch.testing.checks import sample_of, subject_of
-from tdispatch.testing.outcomes import leaves_of
+from tdispatch.testing.outcomes import has_complex
 
 
 class Cause(NamedTuple):
@@ -85,7 +83,5 @@ def _dtype_of(refusal: Exception) -> str:
     """The dtype under test, unless a complex operand has overruled it."""
     sample = sample_of(refusal)
     assert sample is not None
-    is_complex = sample.dtype.startswith("complex") or any(
-        map(np.iscomplexobj, leaves_of(sample()))
-    )
+    is_complex = sample.dtype.startswith("complex") or has_complex(sample())
     return "complex" if is_complex else sample.dtype
