@@ -17,7 +17,7 @@ def no_kernel_error(
     chain = resolver.whole.chain(lambda whole: whole.at_backend(backend))
     kernels = [kernel for entry in chain for kernel in entry.kernels]
     if not kernels:
-        return missing_kernel_error(resolver.whole, backend)
+        return _none_registered(resolver.whole, backend)
     op = resolver.op
     dtype = first_dtype(op, arguments)
     dtypes = [
@@ -45,7 +45,7 @@ def _why_not(kernel: Registration, dtype: Any) -> str:
     return f"{takes}, and returned NotImplemented" if kernel.takes(dtype) else takes
 
 
-def missing_kernel_error(resolver: Resolver, backend: str) -> MissingKernelError:
+def _none_registered(resolver: Resolver, backend: str) -> MissingKernelError:
     name, keys, entries = resolver.op.name, resolver.keys_with_kernels(), resolver.backends[backend]
     listed = ", ".join(keys[:_MOST_LISTED]) + ", ..." * (len(keys) > _MOST_LISTED)
     has = f"It has kernels for {listed}" if keys else "It has no kernels at all"

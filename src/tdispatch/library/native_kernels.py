@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 from _ctypes import CFuncPtr
+from importlib import import_module
 from typing import Any
 
 from tdispatch._core.base.dtypes import NAMES, as_dtype
@@ -114,8 +115,6 @@ def _is_cffi(function: Any) -> bool:
 
 
 def _from_cffi(function: Any) -> tuple[int, list[int]]:
-    from importlib import import_module
-
     ffi = import_module("_cffi_backend").FFI()
     if not isinstance(function, ffi.CData):
         function = ffi.addressof(function.__self__, function.__name__)

@@ -1,1 +1,1 @@
-"""Looking inside: modes, explanations, the profiler, opcheck and the command line."""
+"""Looking inside: modes, explanations, the profiler, opcheck, benchmarks and the command line."""

@@ -58,8 +58,9 @@ class _Names:
             prefix = "c" if buffer.kind == "constant" else "t"
             self._names[buffer] = buffer.input_name or f"{prefix}{self._counts[prefix]}"
             self._counts[prefix] += not buffer.input_name
-        is_whole = part is None or len(part) == buffer.nbytes
-        return self._names[buffer] + ("" if is_whole else f"[{part.start}:{part.stop}]")  # type: ignore[union-attr]
+        if part is None or len(part) == buffer.nbytes:
+            return self._names[buffer]
+        return f"{self._names[buffer]}[{part.start}:{part.stop}]"
 
     def line(self, step: Any) -> str:
         if isinstance(step, Fused):
