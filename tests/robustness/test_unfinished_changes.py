@@ -132,3 +132,34 @@ def test_an_import_that_a_fork_can_not_wait_for_is_an_error_in_the_child():
             os._exit(1)
         assert os.wait()[1] == 0
     """)
+
+
+def test_a_fork_waits_for_what_the_error_for_a_missing_kernel_imports():
+    run("""
+        import contextlib, sys, threading
+        import numpy as np
+        from tdispatch._core.base.locking import locked
+
+        class Array(np.ndarray):
+            pass
+
+        def take_the_lock():
+            with locked():
+                pass
+
+        class Watching:
+            def find_spec(self, name, *_):
+                if name == "tdispatch.backends.array_api.adapter":
+                    other = threading.Thread(target=take_the_lock)
+                    other.start()
+                    other.join(0.2)
+                    was_locked.append(other.is_alive())
+
+        was_locked = []
+        td.register_backend("Mine", array_type=Array, xp=np)
+        td.library.define("mine::lacking", "(Tensor x) -> Tensor")
+        sys.meta_path.insert(0, Watching())
+        with contextlib.suppress(td.MissingKernelError):
+            td.ops.mine.lacking(np.ones(2).view(Array))
+        assert was_locked == [True], was_locked
+    """)

@@ -33,7 +33,8 @@ class TableEntries:
     def why_missing(self, op: Operator) -> str:
         if self.backend.xp is None:
             return ""
-        from tdispatch.backends.array_api.adapter import why_missing
+        with locked():  # the error is made in the call, long after the row
+            from tdispatch.backends.array_api.adapter import why_missing
 
         return why_missing(self.backend, op)
 
