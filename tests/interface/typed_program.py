@@ -57,6 +57,11 @@ def twice_on_cpu(x: NDArray[Any], *, out: NDArray[Any]) -> None:
     out[...] = 2 * x
 
 
+@twice.register_kernel("cpu", dtypes=np.float32)
+def twice_in_single(x: NDArray[Any], *, out: NDArray[Any]) -> None:
+    out[...] = x + x
+
+
 td.library.define("typed::count", "(Tensor x) -> int")
 
 

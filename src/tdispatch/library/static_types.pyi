@@ -7,6 +7,7 @@ import numpy as np
 
 from tdispatch._core.base.keys import Device
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch.library.kernels import Dtypes
 from tdispatch.library.libraries import Library
 from tdispatch.library.operators import Operator, OverloadPacket
 from tdispatch.library.tables import Table
@@ -46,6 +47,7 @@ class Typed(OverloadPacket, Generic[_Arguments, _Result]):
         *,
         lib: Library | None = None,
         arrays: bool | None = None,
+        dtypes: Dtypes = None,
     ) -> Callable[[_Fn], _Fn]: ...
     @overload
     def register_kernel(
@@ -56,6 +58,7 @@ class Typed(OverloadPacket, Generic[_Arguments, _Result]):
         *,
         lib: Library | None = None,
         arrays: bool | None = None,
+        dtypes: Dtypes = None,
     ) -> _Fn: ...
     @overload
     def register_fake(
