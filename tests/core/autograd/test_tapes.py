@@ -385,3 +385,12 @@ def test_a_function_that_only_reads_its_input_is_not_said_to_write_it(make):
 
     as_without(lambda wrap: td.grad(wrap(f))(X))
     np.testing.assert_allclose(td.vmap(td.grad(f))(X), np.exp(X) * (np.sin(X) + np.cos(X)))
+
+
+def test_a_new_tensor_is_not_taken_for_a_freed_one_that_a_tape_had_saved():
+    constant = td.ones(6)
+    td.checkpoint(lambda x, c: td.sin(td.sin(x * c)))(leaf(), constant).sum().backward()
+    del constant  # the next small tensor gets its storage
+    fresh = td.ones(6)
+    fresh.shape = (2, 3)
+    assert fresh.shape == (2, 3)

@@ -220,7 +220,8 @@ cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint
     tensor.keys, tensor.code, tensor.read_only = keys & DEVICE_BITS | BACKEND, code, False
     tensor.size, tensor.step = size, itemsizes[code]
     births += 1
-    tensor.storage.born, tensor.storage.is_exposed = births, False
+    tensor.storage.born = births
+    tensor.storage.is_exposed = tensor.storage.is_taped = False
     if unlikely(device_id(keys) != CPU_ID):
         tensor.data, tensor.storage.nbytes = NULL, 0
         return tensor
