@@ -3,9 +3,9 @@
 cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.math cimport INFINITY
 
-from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, are_flat, number_as, on_meta
+from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, number_as, on_meta
+from tdispatch._core.adapter.ufunc_operands cimport are_flat, as_infinite, check_loop
 from tdispatch._core.base.capi cimport vectorcall
 from tdispatch._core.base.dtypes cimport (
     BOOL,
@@ -51,9 +51,8 @@ cdef class AdaptedElementwise(LibraryKernel):
         cdef PyObject* stack[MAX_OPERANDS]
         cdef int i, code, count = 0, inputs = self.rule.inputs
         cdef bint alike = False  # a Python number will take its dtype from an array of the same
+        check_loop(op.name, loop, inputs, self.backend)
         for i in range(inputs):
-            if loop.codes[i] == UNSUPPORTED:
-                raise TypeError(f"{op.name} has no loop for these dtypes on {self.backend.name}")
             alike |= is_tensor(args[i]) and loop.codes[i] == loop.codes[inputs - 1 - i]
         try:
             for i in range(inputs):
@@ -78,7 +77,10 @@ cdef class AdaptedElementwise(LibraryKernel):
         except OverflowError:
             if loop.codes[inputs] != BOOL or count == inputs:
                 raise
-            return self.fn(*[self.beyond_range(<object>args[i]) for i in range(inputs)])
+            return self.fn(*[
+                self.operand(<Tensor>x, FLOAT32) if type(x) is Tensor else as_infinite(x)
+                for x in as_tuple(args, inputs)
+            ])
         except Exception as error:
             if count >= inputs:  # a number's value may be at fault, as an array's may
                 operands = [
@@ -98,12 +100,6 @@ cdef class AdaptedElementwise(LibraryKernel):
             self.fn(self.as_code(left, FLOAT32), self.as_code(right, FLOAT32)),
             self.fn(self.as_code(left, UINT64), self.as_code(right, UINT64)),
         )
-
-    cdef object beyond_range(self, object operand):
-        """To integers, a number that their dtype can't hold may as well be infinite."""
-        if type(operand) is Tensor:
-            return self.operand(<Tensor>operand, FLOAT32)
-        return INFINITY if operand > 0 else -INFINITY
 
 
 cdef inline bint compares_signs(Loop loop) noexcept:

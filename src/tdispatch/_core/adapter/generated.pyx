@@ -4,11 +4,11 @@
 """
 
 cimport cython
-from libc.math cimport INFINITY
 
-from tdispatch._core.adapter.portable_kernel cimport are_flat, number_as, on_meta, place
+from tdispatch._core.adapter.portable_kernel cimport number_as, on_meta, place
+from tdispatch._core.adapter.ufunc_operands cimport are_flat, as_infinite, check_loop
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, UNSUPPORTED, dtypes, itemsizes
+from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, dtypes, itemsizes
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
@@ -42,10 +42,7 @@ cdef class Generated(LibraryKernel):
             operands = [result if has(self.promoted, i) else BOOL for i in range(self.inputs)]
             return (*operands, result)
         loop = self.ufunc.loop_for(args)
-        for i in range(self.inputs):
-            if loop.codes[i] == UNSUPPORTED:
-                name = self.ufunc.name
-                raise TypeError(f"{name} has no loop for these dtypes on {self.backend.name}")
+        check_loop(self.ufunc.name, loop, self.inputs, self.backend)
         return tuple([loop.codes[i] for i in range(self.inputs + self.ufunc.outputs)])
 
     cdef list values_of(self, PyObject** args, tuple codes):
@@ -143,10 +140,8 @@ cdef object run_generated(Generated self, Operator op, Keys keys, PyObject** arg
     except OverflowError:
         if codes[self.inputs] != BOOL:
             raise
-        # To integers, a number that their dtype can't hold may as well be infinite.
         beyond = tuple([
-            x if type(x) is Tensor else INFINITY if x > 0 else -INFINITY
-            for x in as_tuple(args, self.inputs)
+            x if type(x) is Tensor else as_infinite(x) for x in as_tuple(args, self.inputs)
         ])
         return run_generated(self, op, keys, tuple_items(beyond))
     for result in results:

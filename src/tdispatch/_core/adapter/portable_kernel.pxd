@@ -3,7 +3,7 @@ from cpython.object cimport PyObject
 from tdispatch._core.base.dtypes cimport Item, pack, unpack
 from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
-from tdispatch._core.tensors.tensor cimport NOT_FLAT, Tensor, is_tensor, track
+from tdispatch._core.tensors.tensor cimport Tensor, track
 
 
 cdef class LibraryKernel(Kernel):
@@ -37,12 +37,3 @@ cdef inline object number_as(object value, int code):
     cdef Item item
     pack(value, code, &item)
     return unpack(<char*>&item, code)
-
-
-cdef inline bint are_flat(PyObject** operands, int count) noexcept:
-    """Then a ufunc's result is in C order, which spares asking its rule for the layout."""
-    cdef int i
-    for i in range(count):
-        if is_tensor(operands[i]) and (<Tensor>operands[i]).step == NOT_FLAT:
-            return False
-    return True
