@@ -58,7 +58,7 @@ class TableEntries:
     def guarded(self, kernel: Kernel, device: Device) -> Kernel:
         if self.backend.guard is None:
             return kernel
-        from tdispatch._core.adapter.portable_kernel import Guarded
+        from tdispatch._core.adapter.wrappers import Guarded
 
         # Another backend's guard may do more than to make a device current.
         current = self.backend.generator and self.backend.current_device

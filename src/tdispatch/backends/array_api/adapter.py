@@ -8,8 +8,9 @@ import numpy as np
 
 from tdispatch._core.adapter.elementwise import AdaptedElementwise, IntoTarget
 from tdispatch._core.adapter.generated import Generated, GeneratedInto
-from tdispatch._core.adapter.portable_kernel import Adapted, OrElse, ViaFunctional
+from tdispatch._core.adapter.portable_kernel import Adapted
 from tdispatch._core.adapter.standard_index import set_in_place
+from tdispatch._core.adapter.wrappers import OrElse, ViaFunctional
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.cpu.elementwise import Elementwise
