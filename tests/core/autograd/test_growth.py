@@ -13,7 +13,7 @@ from backends import libraries
 from gradient_tools import assert_close, leaf
 
 import tdispatch as td
-from tdispatch._core.autograd.writes_and_views import Amended
+from tdispatch._core.kernels.python_kernel import Amended
 from tdispatch.autograd import Function, grad
 from tdispatch.library import registry
 

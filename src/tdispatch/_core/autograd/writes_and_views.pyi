@@ -1,6 +1,3 @@
-from collections.abc import Callable
-from typing import Any
-
 from tdispatch._core.calls.dispatch import Kernel
 
 class Writing(Kernel):
@@ -8,6 +5,3 @@ class Writing(Kernel):
 
 class Viewing(Kernel):
     def __init__(self, inner: Kernel) -> None: ...
-
-class Amended(Kernel):
-    def __init__(self, inner: Kernel, amend: Callable[..., Any]) -> None: ...

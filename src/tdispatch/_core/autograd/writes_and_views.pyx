@@ -19,7 +19,7 @@ from tdispatch.errors import AutogradError
 from tdispatch._core.autograd.copy_on_write cimport copy_all_out, copy_out, may_spare_some
 from tdispatch._core.autograd.view_chains cimport PRUNE_AFTER, prune
 from tdispatch._core.base.capi cimport likely, lowest_bit, refcount, unlikely
-from tdispatch._core.base.keys cimport Keys, new_keyset
+from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.base.observers cimport of_thread
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has, pack_results, tensors_among
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
@@ -143,23 +143,6 @@ cdef object run_viewing(Viewing self, Operator op, Keys keys, PyObject** args):
     if not is_view_of(<Tensor>result, args[op.viewed]):
         return result
     return link(op, args, op.viewed, <Tensor>result, 0, refcount(<PyObject*>result) == 1)
-
-
-@cython.final
-cdef class Amended(Kernel):
-    """Returns `amend(keyset, op, arguments, result)` in place of what a kernel returned."""
-
-    cdef Kernel inner
-    cdef object amend
-
-    def __cinit__(self, Kernel inner not None, amend):
-        self.function = <KernelFunction>run_amended
-        self.inner, self.amend = inner, amend
-
-
-cdef object run_amended(Amended self, Operator op, Keys keys, PyObject** args):
-    result = self.inner.function(self.inner, op, keys, args)
-    return self.amend(new_keyset(keys), op, [<object>args[i] for i in range(op.count)], result)
 
 
 cdef object link_results(Operator op, PyObject** args, object result):

@@ -19,3 +19,6 @@ class PythonKernel(Kernel):
 
 class MissingKernel(Kernel):
     def __init__(self, make_error: Callable[[tuple[Any, ...]], Exception]) -> None: ...
+
+class Amended(Kernel):
+    def __init__(self, inner: Kernel, amend: Callable[..., Any]) -> None: ...

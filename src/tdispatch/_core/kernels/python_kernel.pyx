@@ -249,3 +249,20 @@ cdef class MissingKernel(Kernel):
 
 cdef object run_missing(MissingKernel self, Operator op, Keys _keys, PyObject** args):
     raise self.make_error(as_tuple(args, op.count))
+
+
+@cython.final
+cdef class Amended(Kernel):
+    """Returns `amend(keyset, op, arguments, result)` in place of what a kernel returned."""
+
+    cdef Kernel inner
+    cdef object amend
+
+    def __cinit__(self, Kernel inner not None, amend):
+        self.function = <KernelFunction>run_amended
+        self.inner, self.amend = inner, amend
+
+
+cdef object run_amended(Amended self, Operator op, Keys keys, PyObject** args):
+    result = self.inner.function(self.inner, op, keys, args)
+    return self.amend(new_keyset(keys), op, [<object>args[i] for i in range(op.count)], result)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.python_nodes import tensors_in
-from tdispatch._core.autograd.writes_and_views import Amended
 from tdispatch._core.base.keys import KeySet
 from tdispatch._core.calls.dispatch import Kernel, Operator
+from tdispatch._core.kernels.python_kernel import Amended
 from tdispatch._core.tensors import replayed_views
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap, wrap_on
