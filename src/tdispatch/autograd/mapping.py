@@ -9,12 +9,11 @@ from weakref import ref
 import numpy as np
 
 from tdispatch._core.autograd.graph import nodes_so_far
-from tdispatch._core.autograd.leaves import set_was_number, was_ndarray
 from tdispatch._core.base.messages import describe
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.batched import Level
 from tdispatch._core.tensors.tensor import Tensor
-from tdispatch._core.tensors.wrapping import wrap_borrowed
+from tdispatch._core.tensors.wrapping import set_was_number, was_ndarray, wrap_borrowed
 from tdispatch.library.namespaces import ops
 from tdispatch.library.sources import name_of
 from tdispatch.library.trees import is_value, is_vector, leaves_of, sequence_like

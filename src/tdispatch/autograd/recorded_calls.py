@@ -14,6 +14,7 @@ from tdispatch._core.base.observers import StandIn
 from tdispatch._core.protocols import export
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.tensor import Tensor
+from tdispatch._core.tensors.wrapping import set_was_number, was_number
 from tdispatch.autograd import host_values, passes
 from tdispatch.autograd.gradient_devices import gradient_device
 from tdispatch.autograd.passes import recorded_copy
@@ -112,7 +113,7 @@ class RecordedCall:
             given = batched.lent(x) if batched.level_of(x) else recorded_copy(x)
             if id(x) in self.numbers:
                 numbers.append(given)
-                leaves.set_was_number(given, True)
+                set_was_number(given, True)
             return given
 
         try:
@@ -121,7 +122,7 @@ class RecordedCall:
             return export.with_reader(reads.note, lambda: f(*args, **kwargs)), reads
         finally:
             for given in numbers:
-                leaves.set_was_number(given, False)
+                set_was_number(given, False)
 
     def _track(self, value: Any) -> Any:
         if value is None:
@@ -143,7 +144,7 @@ class RecordedCall:
             x = as_variable(ops.core.asarray(leaves.detach(x), copy=True))
         else:
             x = ops.core.asarray(leaves.detach(x), requires_grad=True)
-        if isinstance(value, _NUMBERS) or (isinstance(value, Tensor) and leaves.was_number(value)):
+        if isinstance(value, _NUMBERS) or (isinstance(value, Tensor) and was_number(value)):
             self.numbers.add(id(x))
         self.inputs.append(x)
         return x

@@ -238,19 +238,6 @@ def unit_gradient(Tensor tensor not None):
         return one  # which goes with any device
 
 
-def was_ndarray(Tensor tensor not None):
-    return tensor.storage.borrowed != 0
-
-
-def was_number(Tensor tensor not None):
-    return tensor.storage.was_number != 0
-
-
-def set_was_number(Tensor tensor not None, bint value):
-    """While this is set, `op=` on the tensor warns that a number would not have changed."""
-    tensor.storage.was_number = value
-
-
 def depends_on_others(list outputs not None, list inputs not None):
     """Whether a gradient from `outputs` would reach any leaf that is not among `inputs`."""
     cdef Tensor tensor

@@ -267,3 +267,16 @@ def wrap_borrowed(array):
     if tensor is not None:
         tensor.storage.borrowed = True
     return tensor
+
+
+def was_ndarray(Tensor tensor not None):
+    return tensor.storage.borrowed != 0
+
+
+def was_number(Tensor tensor not None):
+    return tensor.storage.was_number != 0
+
+
+def set_was_number(Tensor tensor not None, bint value):
+    """While this is set, `op=` on the tensor warns that a number would not have changed."""
+    tensor.storage.was_number = value
