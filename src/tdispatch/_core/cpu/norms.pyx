@@ -11,6 +11,7 @@ from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT64, code_of, is_inexact, itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
+from tdispatch._core.cpu.axis_views cimport diagonal_of
 from tdispatch._core.cpu.reductions cimport Reduction, reduce
 from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport apply, noted, operand
@@ -123,21 +124,11 @@ cdef object run_trace(Kernel _self, Operator op, Keys keys, PyObject** args):
     cdef Tensor x = operand(args[0], keys)
     if x.ndim < 2:
         raise no_diagonals_error(op.name, x.shape)
-    cdef int axis, rows = x.ndim - 2, columns = x.ndim - 1
     cdef int code = -1 if args[2] == <PyObject*>None else code_of(<object>args[2])
-    cdef Py_ssize_t offset = max(-x.dims[rows], min(<object>args[1], x.dims[columns]))
-    cdef Py_ssize_t down = max(-offset, 0), across = max(offset, 0)
-    cdef Tensor diagonal = new_view(x, x.ndim - 1)
-    for axis in range(rows):
-        diagonal.dims[axis], diagonal.strides[axis] = x.dims[axis], x.strides[axis]
-    diagonal.dims[rows] = min(x.dims[rows] - down, x.dims[columns] - across)
-    diagonal.strides[rows] = x.strides[rows] + x.strides[columns]
-    finish_layout(diagonal)
-    if device_id(keys) == CPU_ID:
-        if diagonal.size:
-            diagonal.data += down * x.strides[rows] + across * x.strides[columns]
-        if code >= 0 or not diagonal.size:  # for NumPy's warnings about the cast, and its layout
-            return from_ndarray(np.asarray(as_ndarray(diagonal).sum(-1, <object>args[2])))
+    cdef Tensor diagonal = diagonal_of(x, <object>args[1], x.ndim - 2, x.ndim - 1)
+    if device_id(keys) == CPU_ID and (code >= 0 or not diagonal.size):
+        # For NumPy's warnings about the cast, and its layout.
+        return from_ndarray(np.asarray(as_ndarray(diagonal).sum(-1, <object>args[2])))
     return reduce(SUM, op, keys, diagonal, LAST_AXIS, code, False)
 
 
