@@ -6,7 +6,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from tdispatch._core.base.dtypes cimport BOOL, Item, code_of, itemsizes
+from tdispatch._core.base.dtypes cimport BOOL, Item, code_of_number, itemsizes
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.base.observers cimport ITEMS, QUIET, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
@@ -52,7 +52,7 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
     if length == 0:
         raise ValueError(f"{op.name} has no value over an empty axis of shape {x.shape}")
     keep_axes(&kept, x, reduced)
-    out = allocate(keys, code_of(cnp.PyArray_DescrFromType(cnp.NPY_INTP)), x.ndim, kept.dims)
+    out = allocate(keys, code_of_number(cnp.NPY_INTP), x.ndim, kept.dims)
     if device_id(keys) == CPU_ID and find == NULL:
         method = as_ndarray(x).argmax if self.largest else as_ndarray(x).argmin
         method(<object>args[1], as_ndarray(out), keepdims=True)

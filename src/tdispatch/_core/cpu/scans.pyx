@@ -27,7 +27,7 @@ from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.base.observers cimport ITEMS, UFUNC, AnyLoop, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions cimport Reduction
-from tdispatch._core.loops.arguments cimport axis_index, noted, operand
+from tdispatch._core.loops.arguments cimport apply, axis_index, noted, operand
 from tdispatch._core.loops.axis_lines cimport Lines, lines_of, start_of
 from tdispatch._core.loops.inner_loops cimport Loop, finish_loop, note_loop_on_line
 from tdispatch._core.loops.unrecorded_views cimport as_vector, narrowed
@@ -150,9 +150,7 @@ cdef Kernel NOT_EQUAL = Elementwise("not_equal", np.not_equal)
 
 
 cdef object run_diff(Kernel _self, Operator op, Keys keys, PyObject** args):
-    """For `(x, n, axis, prepend, append)`."""
     cdef Tensor later, earlier, x = operand(args[0], keys)
-    cdef PyObject* pair[2]
     n = <object>args[1]
     if n < 0:
         raise ValueError(f"{op.name}: 'n' must not be negative, got {n}")
@@ -168,8 +166,7 @@ cdef object run_diff(Kernel _self, Operator op, Keys keys, PyObject** args):
         PyErr_CheckSignals()
         later = narrowed(x, axis, 1, x.dims[axis] - 1)
         earlier = narrowed(x, axis, 0, x.dims[axis] - 1)
-        pair[0], pair[1] = <PyObject*>later, <PyObject*>earlier
-        x = <Tensor>kernel.function(kernel, op, keys, pair)
+        x = apply(kernel, op, keys, later, earlier)
     return x
 
 
@@ -206,4 +203,4 @@ cdef Tensor joined(Operator op, Keys keys, Tensor x, int axis, PyObject** args):
     return out
 
 
-diff = noted(<KernelFunction>run_diff)
+diff = noted(run_diff)  # (x, n, axis, prepend, append)

@@ -28,13 +28,10 @@ from tdispatch._core.loops.dtype_functions cimport (
 )
 from tdispatch._core.loops.unrecorded_views cimport as_vector
 from tdispatch._core.tensors.copying cimport converted, copy_into
-from tdispatch._core.tensors.strided cimport InnerLoop
+from tdispatch._core.tensors.strided cimport copy_loop_of
 from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, new_view
 from tdispatch._core.tensors.wrapping cimport as_ndarray
 from tdispatch._core.threads.sweeps cimport SMALL
-
-cdef extern from "../tensors/copying.h":
-    InnerLoop copy_loop "td_copy_loop"(Py_ssize_t itemsize) nogil
 
 cdef extern from "numpy/arrayobject.h":
     enum: NPY_QUICKSORT, NPY_STABLESORT
@@ -198,4 +195,4 @@ cdef void exchange(
     data[store] = start_of(lines, line) + ((count - 1) * lines.step if reverse else 0)
     steps[store] = -lines.step if reverse else lines.step
     data[not store], steps[not store] = room, lines.itemsize
-    copy_loop(lines.itemsize)(data, &count, steps, NULL)
+    copy_loop_of(lines.itemsize)(data, &count, steps, NULL)

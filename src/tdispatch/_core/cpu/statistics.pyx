@@ -98,7 +98,7 @@ cdef object run_mean(Kernel _self, Operator op, Keys keys, PyObject** args):
     return out
 
 
-mean = noted(<KernelFunction>run_mean)
+mean = noted(run_mean)  # (x, axis, dtype, keepdims)
 
 
 @cython.final
