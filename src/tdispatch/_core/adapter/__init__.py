@@ -1,1 +1,1 @@
-"""Kernels that call an Array API library."""
+"""Kernels that call an Array API library, or a backend's generated kernel."""

@@ -1,1 +1,1 @@
-"""A tensor's memory and its layout. Nothing here is dispatched or recorded."""
+"""A tensor's memory and its layout. Only `batched` and setting `.shape` call operators."""
