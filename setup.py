@@ -25,6 +25,7 @@ FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden",
 HOT = [
     "adapter/elementwise",
     "adapter/portable_kernel",
+    "adapter/wrappers",
     "autograd/engine",
     "autograd/formulas",
     "autograd/recording",

@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
-from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, number_as, on_meta
+from tdispatch._core.adapter.portable_kernel cimport LibraryKernel, number_as
 from tdispatch._core.adapter.ufunc_operands cimport are_flat, as_infinite, check_loop
 from tdispatch._core.base.capi cimport vectorcall
 from tdispatch._core.base.dtypes cimport (
@@ -17,7 +17,7 @@ from tdispatch._core.base.dtypes cimport (
     code_of,
     dtypes,
 )
-from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.base.keys cimport Keys, on_meta
 from tdispatch._core.calls.bind cimport as_tuple, flatten, pack_results
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.elementwise cimport Elementwise

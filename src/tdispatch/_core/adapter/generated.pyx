@@ -5,11 +5,11 @@
 
 cimport cython
 
-from tdispatch._core.adapter.portable_kernel cimport number_as, on_meta, place
+from tdispatch._core.adapter.portable_kernel cimport number_as, place
 from tdispatch._core.adapter.ufunc_operands cimport are_flat, as_infinite, check_loop
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, dtypes, itemsizes
-from tdispatch._core.base.keys cimport Keys
+from tdispatch._core.base.keys cimport Keys, on_meta
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
 from tdispatch._core.calls.result_specs cimport check_out

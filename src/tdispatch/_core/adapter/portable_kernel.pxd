@@ -1,7 +1,7 @@
 from cpython.object cimport PyObject
 
 from tdispatch._core.base.dtypes cimport Item, pack, unpack
-from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.base.keys cimport BACKEND, DEVICE_BITS, Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.tensors.tensor cimport Tensor, track
 
@@ -19,10 +19,6 @@ cdef class LibraryKernel(Kernel):
     cdef object operand(self, Tensor tensor, int code)
     cdef Tensor fresh(self, Operator op, Keys keys, PyObject** args, Tensor result, object array)
     cdef object laid_out(self, Tensor result, object array)
-
-
-cdef inline Keys on_meta(Keys keys) noexcept:
-    return keys & ~DEVICE_BITS | <Keys>META_ID << DEVICE_SHIFT
 
 
 cdef inline Tensor place(Tensor result, Keys keys):

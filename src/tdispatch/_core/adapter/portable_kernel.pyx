@@ -12,6 +12,7 @@ from tdispatch._core.adapter.standard_index import steps_back
 
 from tdispatch._core.base.capi cimport lowest_bit, unlikely, vectorcall
 from tdispatch._core.base.dtypes cimport DTYPES, code_of, dtypes
+from tdispatch._core.base.keys cimport on_meta
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, as_tuple, flatten, has, pack_results
 from tdispatch._core.calls.dispatch cimport KernelFunction
 from tdispatch._core.kernels.python_kernel cimport scalars_as_tensors

@@ -1,7 +1,6 @@
 from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT16, FLOAT32
 from tdispatch._core.tensors.tensor cimport Tensor
 
-cdef int wide_code(Tensor x) except -1
 cpdef Tensor widened(Tensor x, Py_ssize_t terms)
 cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=*)
 cdef int add_into(Tensor total, object term) except -1

@@ -46,5 +46,4 @@ cdef extern from "capi.h":
     object revive "td_revive"(PyObject*)
     void fp_clear "td_fp_clear"() nogil
     int fp_errors "td_fp_errors"() nogil
-    bint fp_raised "td_fp_raised"() nogil
     void fp_raise_invalid "td_fp_raise_invalid"() nogil

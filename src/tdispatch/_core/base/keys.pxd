@@ -66,3 +66,7 @@ cdef inline bint may_cross(Keys first, Keys second) noexcept:
         if mixes_with_cpu(first | second):
             return True
     return device_id(first) == device_id(second)
+
+
+cdef inline Keys on_meta(Keys keys) noexcept:
+    return keys & ~DEVICE_BITS | <Keys>META_ID << DEVICE_SHIFT

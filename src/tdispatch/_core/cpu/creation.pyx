@@ -20,7 +20,7 @@ from tdispatch._core.base.dtypes cimport (
     pack,
     strong,
 )
-from tdispatch._core.base.keys cimport DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.base.keys cimport Keys, on_meta
 from tdispatch._core.base.observers cimport QUIET, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.arguments cimport noted, operand
@@ -154,7 +154,7 @@ cdef object run_arange(Kernel _self, Operator op, Keys keys, PyObject** args):
 
 def describe_range(start, stop, step, cnp.dtype dtype):
     """The length and the dtype of what `arange` makes of these numbers."""
-    cdef Tensor result = new_range(<Keys>META_ID << DEVICE_SHIFT, start, stop, step, dtype)
+    cdef Tensor result = new_range(on_meta(0), start, stop, step, dtype)
     return result.size, result.dtype
 
 

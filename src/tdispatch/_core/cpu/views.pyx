@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 from tdispatch._core.base.messages import brief
 
 from tdispatch._core.base.dtypes cimport COMPLEX64, itemsizes
-from tdispatch._core.base.keys cimport CPU_ID, DEVICE_SHIFT, META_ID, Keys, device_id
+from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id, on_meta
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.kernels.numpy_backed cimport fast_path
 from tdispatch._core.loops.arguments cimport axis_index, noted, operand
@@ -70,7 +70,7 @@ cdef int check_size(Operator op, Shape* shape, int code) except -1:
     if roughly < 1e17:
         return 0
     try:
-        allocate(<Keys>META_ID << DEVICE_SHIFT, code, shape.ndim, shape.dims)
+        allocate(on_meta(0), code, shape.ndim, shape.dims)
     except ValueError as error:
         raise ValueError(f"{op.name}: {error}") from None
     return 0

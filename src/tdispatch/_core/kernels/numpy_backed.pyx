@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 
 from tdispatch._core.kernels.python_kernel import PythonKernel
 
-from tdispatch._core.base.keys cimport DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.base.keys cimport Keys, on_meta
 from tdispatch._core.calls.dispatch cimport Operator
 
 
@@ -50,5 +50,5 @@ cdef object run_explained(Explained self, Operator op, Keys keys, PyObject** arg
         return self.kernel.function(self.kernel, op, keys, args)
     except (TypeError, ValueError, IndexError) as error:
         refusal = error
-    self.rule.function(self.rule, op, keys & ~DEVICE_BITS | <Keys>META_ID << DEVICE_SHIFT, args)
+    self.rule.function(self.rule, op, on_meta(keys), args)
     raise refusal

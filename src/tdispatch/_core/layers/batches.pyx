@@ -7,7 +7,7 @@ from tdispatch._core.base.observers import unobserved
 
 from tdispatch._core.base.capi cimport tuple_items
 from tdispatch._core.base.dtypes cimport is_inexact
-from tdispatch._core.base.keys cimport BACKEND, DEVICE_SHIFT, META_ID, Keys
+from tdispatch._core.base.keys cimport BACKEND, Keys, on_meta
 from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.bind cimport as_tuple, has, tensors_among
 from tdispatch._core.calls.dispatch cimport run
@@ -16,7 +16,7 @@ from tdispatch._core.tensors.batched cimport is_at, live_level
 from tdispatch._core.tensors.storage cimport births
 from tdispatch._core.tensors.tensor cimport MAX_DIMS, allocate, finish_layout, is_batched, on_cpu
 
-cdef Keys META = <Keys>META_ID << DEVICE_SHIFT | BACKEND
+cdef Keys META = on_meta(BACKEND)
 cdef list WIDENING = [(slice(None), *[None] * count) for count in range(MAX_DIMS + 1)]
 
 
