@@ -10,7 +10,9 @@ from benchmarks.jobs.measuring import measure
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.jobs", description=__doc__)
-    parser.add_argument("text", nargs="?", default="", help="only the jobs with this in their names")
+    parser.add_argument(
+        "text", nargs="?", default="", help="only the jobs with this in their names"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     jobs = [job for job in JOBS if options.text in job]

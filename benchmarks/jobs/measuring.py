@@ -66,7 +66,9 @@ def measure(job: str, rounds: int) -> Times:
     times, results = Times({}, {}), {}
     with ExitStack() as cleanup:
         spawn = multiprocessing.get_context("spawn")
-        processes = {name: cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for name in LIBRARIES}
+        processes = {
+            name: cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for name in LIBRARIES
+        }
         for name, process in processes.items():
             times.first_three[name], results[name] = process.submit(_start, job, name).result()
             check_agreement(results[OURS], results[name])

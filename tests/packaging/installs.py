@@ -89,8 +89,11 @@ def check_wheel(wheel, source):
         "tdispatch/py.typed",
         "tdispatch/include/tdispatch.h",
         "tdispatch/include/tdispatch_abi.pxd",
-        *(path.relative_to(src).as_posix() for path in src.rglob("*.py")),
-        *(path.relative_to(src).as_posix() for path in src.rglob("*.pyi")),
+        *(
+            path.relative_to(src).as_posix()
+            for suffix in ("py", "pyi", "cuh")
+            for path in src.rglob(f"*.{suffix}")
+        ),
     }
     others = {name for name in names if not name.endswith(".so") and ".dist-info/" not in name}
     assert others == wanted, f"missing or unwanted: {sorted(others ^ wanted)}"

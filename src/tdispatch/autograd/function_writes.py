@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tdispatch._core.autograd import python_nodes
 from tdispatch._core.autograd.view_history import check_write, edge_of
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.base.messages import describe
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.replayed_views import share_storage
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import AutogradError
@@ -18,7 +18,7 @@ Watched = list[tuple[Tensor, Callable[[], Tensor | None]]]
 
 
 def check_writes(cls: type, ctx: Context, watched: Watched, outputs: Any) -> None:
-    dirty, returned = ctx._dirty, set(map(id, python_nodes.tensors_in(outputs)))
+    dirty, returned = ctx._dirty, set(map(id, tensors_in(outputs)))
     for tensor in dirty:
         if id(tensor) not in returned or all(tensor is not given for given, _ in watched):
             raise AutogradError(

@@ -4,7 +4,7 @@ from typing import Any
 
 from tdispatch._core.autograd.functions import mentions_mark_dirty
 from tdispatch._core.autograd.graph import nodes_so_far
-from tdispatch._core.autograd.python_nodes import watch
+from tdispatch._core.autograd.watches import watch
 from tdispatch._core.layers.batching import Unbatched, Viewing
 from tdispatch._core.tensors import batched
 from tdispatch._core.tensors.replayed_views import share_storage

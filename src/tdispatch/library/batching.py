@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from tdispatch._core.autograd.graph import nodes_so_far
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import GradMode, is_recording
 from tdispatch._core.base.keys import VMAP, all_layers
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.layers.batches import Batch
 from tdispatch._core.layers.batching import Batching, Viewing

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.autograd.surveys import Survey
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.layers.batching import Unbatched, Viewing
 from tdispatch._core.tensors.batched import (
     Level,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.kernels.declining import first_dtype
 from tdispatch.errors import DeclinedError, MissingKernelError
 from tdispatch.library.entries import Resolver

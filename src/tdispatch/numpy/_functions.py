@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.protocols.numpy_overrides import NumPyFunction, PlainCall
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap

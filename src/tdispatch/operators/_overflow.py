@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import summed, wide, wide_if_half, widened
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.base.observers import current_observer
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import as_borrowed
 from tdispatch.operators._declare import core
@@ -55,17 +55,6 @@ def broadcast_shape(name: str, *shapes: Shape) -> Shape:
 def count_along(shape: Shape, axis: Sequence[int] | None) -> int:
     """How many elements a reduction combines into each of its own."""
     return math.prod(shape if axis is None else [shape[i] for i in axis])
-
-
-def unreduce(reduced: Tensor, shape: Shape, axis: Sequence[int] | None) -> Tensor:
-    """A reduction's result or gradient, with size 1 along the axes of `shape` that it reduced."""
-    if axis is None:
-        return reduced
-    sizes = list(shape)
-    for index in axis:
-        sizes[index] = 1
-    kept: Tensor = core.reshape(reduced, sizes)
-    return kept
 
 
 def sliced(x: Tensor, axis: int, part: slice) -> Any:

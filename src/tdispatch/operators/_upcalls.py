@@ -11,7 +11,7 @@ from tdispatch.operators.conversion import asarray, cast, copy
 from tdispatch.operators.creation import empty, ones, zeros
 from tdispatch.operators.products import matmul
 from tdispatch.operators.reductions import sum
-from tdispatch.operators.views import broadcast_to, permute_dims, reshape
+from tdispatch.operators.views import broadcast_to, matrix_transpose, permute_dims, reshape
 
 upcalls.bind(
     find_device=discovery.find_device,
@@ -29,6 +29,7 @@ upcalls.bind(
     copy=copy,
     empty=empty,
     matmul=matmul,
+    matrix_transpose=matrix_transpose,
     ones=ones,
     permute_dims=permute_dims,
     real=real,

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.formulas import conjugate, passes_on, selects, unchanged
+from tdispatch._core.autograd.common_formulas import conjugate, multiply_for_x1, multiply_for_x2
+from tdispatch._core.autograd.formulas import passes_on, selects, unchanged
 from tdispatch._core.cpu import views
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.registry import BROADCASTING
@@ -34,10 +35,7 @@ multiply = elementwise(
     "multiply",
     np.multiply,
     "x1 * x2.",
-    derivative={
-        "x1": lambda grad, x2: grad * conjugate(x2),
-        "x2": lambda grad, x1: grad * conjugate(x1),
-    },
+    derivative={"x1": multiply_for_x1, "x2": multiply_for_x2},
 )
 divide = elementwise(
     "divide",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate, matmul_for_x1, matmul_for_x2
 from tdispatch._core.cpu import products as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, by_others
@@ -19,37 +19,9 @@ from tdispatch.operators._rules import Shape, axis_indices, written_to
 __all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 
 
-def adjoint(x: Tensor) -> Tensor:
-    """The conjugate transpose of each matrix."""
-    return conjugate(core.permute_dims(x) if x.ndim == 2 else core.matrix_transpose(x))
-
-
 def _summable(xp: Any, x: Any) -> Any:
     """The standard multiplies no booleans. A sum of ones in floats never wraps around to 0."""
     return xp.astype(x, xp.float32) if xp.numpy_dtype(x.dtype).kind == "b" else x
-
-
-def _matmul_for_x1(grad: Tensor, x2: Tensor, x1_shape: Shape) -> Any:
-    if x2.ndim == 1:
-        return grad[..., None] * conjugate(x2)
-    if len(x1_shape) > 1:
-        return long_product(grad, adjoint(x2))
-    if x2.ndim == 2:
-        return long_product(conjugate(x2), grad)
-    return long_product(conjugate(x2), grad[..., None])[..., 0]
-
-
-def _matmul_for_x2(grad: Tensor, x1: Tensor, x2_shape: Shape) -> Any:
-    if x1.ndim == 1:
-        if len(x2_shape) == 1:
-            return grad * conjugate(x1)
-        return conjugate(x1)[:, None] * grad[..., None, :]
-    if x1.ndim > 2 and len(x2_shape) <= 2:  # one tall product, not a stack of them to be summed
-        rows = prod(x1.shape[:-1])
-        x1, grad = x1.reshape((rows, x2_shape[0])), grad.reshape((rows, *x2_shape[1:]))
-    if len(x2_shape) == 1:
-        return long_product(grad, conjugate(x1))
-    return long_product(adjoint(x1), grad)
 
 
 def _batched_matmul(batch: Batch, x1: Tensor, x2: Tensor) -> Any:
@@ -75,7 +47,7 @@ matmul = compiled(
     cpu=kernels.matmul.or_else(np.matmul),
     portable=lambda xp, x1, x2: xp.matmul(_summable(xp, x1), _summable(xp, x2)),
     promotes=("x1", "x2"),
-    derivative={"x1": _matmul_for_x1, "x2": _matmul_for_x2},
+    derivative={"x1": matmul_for_x1, "x2": matmul_for_x2},
     batching=_batched_matmul,
 )
 
@@ -137,7 +109,7 @@ def _dot_for_a(grad: Tensor, b: Tensor, a_shape: Shape) -> Any:
     if not a_shape or not b.ndim:
         return grad * conjugate(b)
     if b.ndim <= 2:
-        return _matmul_for_x1(grad, b, a_shape)
+        return matmul_for_x1(grad, b, a_shape)
     axes = range(grad.ndim - b.ndim + 1, grad.ndim), range(b.ndim - 1)
     return _contract(grad, conjugate(core.matrix_transpose(b)), *axes, long_product)
 
@@ -146,7 +118,7 @@ def _dot_for_b(grad: Tensor, a: Tensor, b_shape: Shape) -> Any:
     if not a.ndim or not b_shape:
         return grad * conjugate(a)
     if len(b_shape) <= 2:
-        return _matmul_for_x2(grad, a, b_shape)
+        return matmul_for_x2(grad, a, b_shape)
     leading = range(a.ndim - 1)
     return core.matrix_transpose(_contract(grad, conjugate(a), leading, leading, long_product))
 

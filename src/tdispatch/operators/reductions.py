@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate, sum_for_x, unreduce
 from tdispatch._core.cpu.reductions import Reduction
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import along_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._overflow import shared
-from tdispatch.operators._rules import Shape, axis_indices, unreduce
+from tdispatch.operators._rules import Shape, axis_indices
 
 __all__ = ["all", "any", "max", "min", "prod", "sum"]
 
@@ -27,9 +27,7 @@ sum = compiled(
         xp.numeric(x), axis=axis, keepdims=keepdims
     ),
     promotes=("x",),
-    derivative={
-        "x": lambda grad, x_shape, axis: core.broadcast_to(unreduce(grad, x_shape, axis), x_shape)
-    },
+    derivative={"x": sum_for_x},
     batching=along_axes,
 )
 

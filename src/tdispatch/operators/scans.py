@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide, widened
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.cpu import scans as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, along_axis_or_flat, batch_axes

@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 from tdispatch._core.autograd.accurate_sums import wide, wide_if_half, widened
+from tdispatch._core.autograd.common_formulas import unreduce
 from tdispatch._core.cpu import statistics as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import along_axes
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._overflow import direction
-from tdispatch.operators._rules import Shape, count_along, unreduce
+from tdispatch.operators._rules import Shape, count_along
 
 __all__ = ["mean", "std", "var"]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core, elementwise
 from tdispatch.operators._overflow import is_in_range, relative

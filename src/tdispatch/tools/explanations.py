@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import is_grad_enabled
 from tdispatch._core.base.keys import VMAP, KeySet, all_layers
 from tdispatch._core.base.locking import locked
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.kernels.declining import first_dtype
 from tdispatch._core.layers.modes import active_modes, included_and_excluded
 from tdispatch._core.tensors.batched import level_of

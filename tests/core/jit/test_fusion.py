@@ -59,7 +59,8 @@ def test_a_pair_of_gathers_and_a_short_sum_are_one_run():
 
     i, j = map(td.asarray, np.random.default_rng(0).integers(500, size=(2, N)))
     (x,) = vectors(1, (500, 3))
-    assert runs_of(distances, x, i, j) == [["gather", "gather", "subtract", "multiply", "reduce"]]
+    steps = ["gather", "gather", "subtract", "multiply", "copy", "reduce"]
+    assert runs_of(distances, x, i, j) == [steps]
 
 
 def test_small_steps_and_other_runs_do_not_break_a_run():

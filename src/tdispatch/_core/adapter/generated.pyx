@@ -8,7 +8,7 @@ cimport cython
 from tdispatch._core.adapter.portable_kernel cimport number_as, place
 from tdispatch._core.adapter.ufunc_operands cimport are_flat, as_infinite, check_loop
 from tdispatch._core.base.capi cimport tuple_items
-from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, dtypes, itemsizes
+from tdispatch._core.base.dtypes cimport BOOL, CODES, DTYPES, dtypes
 from tdispatch._core.base.keys cimport Keys, on_meta
 from tdispatch._core.calls.bind cimport as_tuple, flatten, has
 from tdispatch._core.calls.dispatch cimport KernelFunction, Operator
@@ -17,7 +17,14 @@ from tdispatch._core.loops.arguments cimport code_of_operand
 from tdispatch._core.loops.inner_loops cimport Loop
 from tdispatch._core.loops.ufuncs cimport first_written
 from tdispatch._core.tensors.replayed_views cimport Replay, current_array
-from tdispatch._core.tensors.tensor cimport Shape, allocate, has_shape, is_tensor, shape_tuple
+from tdispatch._core.tensors.tensor cimport (
+    Shape,
+    allocate,
+    has_shape,
+    is_contiguous,
+    is_tensor,
+    shape_tuple,
+)
 
 
 @cython.final
@@ -105,20 +112,16 @@ cdef list new_arrays(object generator, list results):
 cdef int fill(object generator, object kernel, list values, list results) except -1:
     """The same, by running a kernel."""
     cdef Tensor result = results[0]
-    if len(results) == 1 and is_in_c_order(result):
+    if len(results) == 1 and is_contiguous(result):
         result.wrapped = kernel(*values)
     elif len(results) == 1:
         result.wrapped = generator.make(kernel, values, shape_tuple(result.ndim, result.strides))
-    elif all([is_in_c_order(result) for result in results]):
+    elif all([is_contiguous(result) for result in results]):
         for result, array in zip(results, kernel(*values)):
             result.wrapped = array
     else:
         generator.launch(kernel, values, new_arrays(generator, results))
     return 0
-
-
-cdef inline bint is_in_c_order(Tensor result) noexcept:
-    return result.step == itemsizes[result.code]
 
 
 cdef object result_of_rule(Generated self, Operator op, Keys keys, PyObject** args, tuple codes):

@@ -3,6 +3,7 @@ from tdispatch._core.tensors.tensor cimport Tensor
 
 cpdef Tensor widened(Tensor x, Py_ssize_t terms)
 cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=*)
+cpdef object long_product(Tensor x1, Tensor x2)
 cdef int add_into(Tensor total, object term) except -1
 cdef Py_ssize_t most_repeats(tuple indices, int code, bint distinct) except -1
 

@@ -1,3 +1,4 @@
+# cython: binding=False
 """Long sums that stay accurate: the one way in which the engine and the formulas add many terms.
 
 A running sum rounds at every term, so float16 ones stop growing at 2048, and a million float32
@@ -5,7 +6,6 @@ terms drift by 1%. Past a few terms a sum is therefore taken in double precision
 the engine rounds a gradient to its tensor's dtype when it is complete.
 """
 
-cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
 import numpy as np
@@ -49,13 +49,11 @@ cpdef Tensor widened(Tensor x, Py_ssize_t terms):
     return x if code == x.code else upcalls.cast(x, dtypes[code])
 
 
-@cython.binding(False)
 def wide(Tensor x not None, /):
     """x in double precision, or as near to that as its backend comes. Integers stay as they are."""
     return widened(x, PY_SSIZE_T_MAX)
 
 
-@cython.binding(False)
 def wide_if_half(Tensor x not None, /):
     """For steps that only float16 is too narrow for, such as dividing by a count."""
     return widened(x, PY_SSIZE_T_MAX) if x.code == FLOAT16 else x
@@ -77,13 +75,14 @@ cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=False):
     return upcalls.sum(x, axes, keepdims=True) if keepdims else upcalls.sum(x, axes)
 
 
-@cython.binding(False)
-def long_product(Tensor x1 not None, Tensor x2 not None, /):
+cpdef object long_product(Tensor x1, Tensor x2):
     """`x1 @ x2` for a formula: accurate however many terms it sums.
 
     BLAS keeps many partial sums, and most in a product of large matrices. So widening, which
     doubles the time, starts later than it does for a plain sum.
     """
+    if x1 is None or x2 is None:
+        raise TypeError("expected a Tensor, got None")
     cdef Py_ssize_t terms = x1.dims[x1.ndim - 1] if x1.ndim else 0
     cdef bint is_large = (
         x1.ndim > 1 and x2.ndim > 1

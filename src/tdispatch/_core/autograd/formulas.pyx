@@ -8,7 +8,6 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.base import upcalls
 from tdispatch._core.base.messages import freed_error
 from tdispatch.errors import AutogradError
 
@@ -38,7 +37,7 @@ from tdispatch._core.base.capi cimport (
     swap_dealloc,
     vectorcall,
 )
-from tdispatch._core.base.dtypes cimport COMPLEX64, UNSUPPORTED, code_of_scalar, strong
+from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_scalar, strong
 from tdispatch._core.base.keys cimport Keys, device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
 from tdispatch._core.calls.bind cimport as_tuple, has
@@ -459,9 +458,3 @@ def inspects(formula):
 def unchanged(grad):
     """The formula of an argument that passes its gradient on as it is."""
     return grad
-
-
-@cython.binding(False)
-def conjugate(Tensor tensor not None, /):
-    """For formulas: the complex conjugate, at no cost if the tensor is real."""
-    return tensor if tensor.code < COMPLEX64 else upcalls.conj(tensor)

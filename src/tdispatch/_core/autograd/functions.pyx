@@ -7,8 +7,8 @@ from tdispatch._core.base import upcalls
 from tdispatch.errors import AutogradError
 
 from tdispatch._core.autograd.contexts cimport Keeper, outline
-from tdispatch._core.autograd.python_nodes cimport Watch, expect_write, watch
 from tdispatch._core.autograd.view_history cimport edge_of, node_of
+from tdispatch._core.autograd.watches cimport Watch, expect_write, watch
 from tdispatch._core.base.context cimport State, current, enter, is_recording, leave
 from tdispatch._core.base.keys cimport mixes_with_cpu
 from tdispatch._core.base.trees cimport is_array, leaves_of

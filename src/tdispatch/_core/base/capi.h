@@ -20,6 +20,13 @@ static inline int td_lowest_bit(uint64_t mask) {
 #define td_lowest_bit(mask) __builtin_ctzll(mask)
 #endif
 
+/* For a loop that the oldest x86-64 has little or no vector code for. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define TD_BY_PROCESSOR __attribute__((target_clones("avx2", "default")))
+#else
+#define TD_BY_PROCESSOR
+#endif
+
 /* Instances of `type` hold a vectorcall function at `offset`. Before Python 3.12 a subclass
    does not inherit the flag, so each subclass is passed here too. */
 static inline void td_enable_vectorcall(PyObject *type, Py_ssize_t offset) {

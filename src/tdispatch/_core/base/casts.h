@@ -5,14 +5,9 @@
 #include <numpy/npy_common.h>
 #include <stdint.h>
 
-typedef void (*td_cast)(void *, void *, npy_intp, void *, void *);
+#include "capi.h"
 
-/* The oldest x86-64 has no vector code for many of these. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define TD_BY_PROCESSOR __attribute__((target_clones("avx2", "default")))
-#else
-#define TD_BY_PROCESSOR
-#endif
+typedef void (*td_cast)(void *, void *, npy_intp, void *, void *);
 
 /* A compiler makes vector code of a loop at -O2 only if no elements can be left over. */
 #define TD_CAST(NAME, FROM, TO, STATEMENT)                                                     \

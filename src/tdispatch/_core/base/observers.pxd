@@ -30,8 +30,11 @@ cdef extern from "work.h":
         Py_ssize_t count
         Py_ssize_t strides[4]
 
+    ctypedef int (*RowsLoop "td_rows_loop")(char**, const Py_ssize_t*, const Axis*, void*) noexcept
+
     ctypedef struct Work "td_Work":
         AnyLoop function
+        RowsLoop on_rows
         void* data
         const char* name
         unsigned char kind

@@ -38,9 +38,13 @@ typedef struct {
     Py_ssize_t strides[TD_MOST_OPERANDS];
 } td_Axis;
 
+/* A loop on two axes at once, of which the first is short. Returns 0 if it does not take these. */
+typedef int (*td_rows_loop)(char **, const Py_ssize_t *sizes, const td_Axis *nest, void *);
+
 /* Two are equal if their bytes are, up to the last axis in use. So there is no padding. */
 typedef struct {
     td_loop function;
+    td_rows_loop on_rows; /* or NULL */
     void *data;
     const char *name; /* in NumPy's warnings */
     unsigned char kind, code, operands, reads, writes, fails, splits, outer;

@@ -245,3 +245,8 @@ cdef list tensors_among(PyObject** args, uint64_t mask):
         flatten(<object>args[lowest_bit(mask)], found)
         mask &= mask - 1
     return found
+
+
+def tensors_in(value):
+    """The tensors in a value, through any tuples and lists."""
+    return flatten(value, [])

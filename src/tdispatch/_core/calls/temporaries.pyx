@@ -9,11 +9,10 @@ cimport numpy as cnp
 
 from tdispatch._core.base.capi cimport has_weakrefs, is_float, is_int, size_of
 from tdispatch._core.base.context cimport State, current
-from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport BACKEND, CPU_ID, Keys, devices
 from tdispatch._core.base.observers cimport is_observed
 from tdispatch._core.calls.dispatch cimport Operator, Row, call_packet
-from tdispatch._core.tensors.tensor cimport keys_of
+from tdispatch._core.tensors.tensor cimport is_contiguous, keys_of
 from tdispatch._core.tensors.wrapping cimport has_memory_alone
 
 cdef extern from "temporaries.h":
@@ -66,7 +65,7 @@ cdef bint is_like_new(Tensor tensor) noexcept:
     """Whether it is as a new result is: alone, in C order, on all of a memory of its own."""
     cdef PyObject* owner = <PyObject*>tensor.storage.owner  # an ndarray, since it is LARGE
     return (
-        tensor.step == itemsizes[tensor.code]
+        is_contiguous(tensor)
         and tensor.storage.nbytes == tensor.size * tensor.step
         and tensor.view is None and tensor.node is None and tensor.leaf is None
         and tensor.storage.leaf_views is None and not tensor.storage.borrowed

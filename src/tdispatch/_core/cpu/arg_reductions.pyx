@@ -6,7 +6,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from tdispatch._core.base.dtypes cimport BOOL, Item, code_of_number, itemsizes
+from tdispatch._core.base.dtypes cimport BOOL, Item, code_of_number
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.base.observers cimport ITEMS, QUIET, Work, is_observed
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
@@ -16,7 +16,7 @@ from tdispatch._core.loops.dtype_functions cimport ArgFunction, PyArray_ArrFuncs
 from tdispatch._core.loops.unrecorded_views cimport with_axis_last
 from tdispatch._core.tensors.copying cimport converted
 from tdispatch._core.tensors.noting cimport start_work
-from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate
+from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, is_contiguous
 from tdispatch._core.tensors.wrapping cimport as_ndarray
 from tdispatch._core.threads.pool cimport SHARED
 from tdispatch._core.threads.sweeps cimport SMALL, run_work
@@ -58,7 +58,7 @@ cdef object run_arg_reduction(ArgReduction self, Operator op, Keys keys, PyObjec
         method(<object>args[1], as_ndarray(out), keepdims=True)
     elif device_id(keys) == CPU_ID:
         x = with_axis_last(x, axis) if x.ndim else x
-        if x.step != itemsizes[x.code]:
+        if not is_contiguous(x):
             x = converted(x, x.code, False)
         find_extremes(find, x, length, out)
     if <object>args[2] is not True:

@@ -39,6 +39,7 @@ from tdispatch._core.tensors.tensor cimport (
     Tensor,
     allocate,
     has_shape,
+    is_contiguous,
     is_tensor,
     on_cpu,
     shape_tuple,
@@ -355,7 +356,7 @@ cdef object try_take(Kernel _self, Operator _op, Keys keys, PyObject** args):
     if device_id(keys) != CPU_ID or not (is_tensor(args[0]) and is_tensor(args[1])):
         return None
     cdef Tensor result, x = <Tensor>args[0], indices = <Tensor>args[1]
-    if x.step != itemsizes[x.code] or is_inexact(indices.code):  # NumPy would copy all of x first
+    if not is_contiguous(x) or is_inexact(indices.code):  # NumPy would copy all of x first
         return None
     if x.ndim + indices.ndim > MAX_DIMS:  # NumPy's `take` would overrun the room for its shape
         return None

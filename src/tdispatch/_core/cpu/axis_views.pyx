@@ -5,7 +5,6 @@ from libc.stdint cimport uint64_t
 
 from tdispatch._core.base.messages import brief
 
-from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport Keys
 from tdispatch._core.calls.dispatch cimport Kernel, Operator
 from tdispatch._core.loops.arguments cimport axis_index, noted, operand
@@ -15,6 +14,7 @@ from tdispatch._core.tensors.tensor cimport (
     Tensor,
     allocate,
     finish_layout,
+    is_contiguous,
     new_view,
     on_cpu,
 )
@@ -162,7 +162,7 @@ cdef Tensor flattened(Operator op, Tensor base, object order, bint copy):
             f"{op.name}: order must be 'C' or 'F', got {order!r}. No result here depends on how "
             "a tensor lies in memory"
         )
-    if copy or base.step != itemsizes[base.code]:
+    if copy or not is_contiguous(base):
         base = converted(base, base.code, False)
     view = new_view(base, 1)
     view.dims[0] = view.size = base.size

@@ -193,7 +193,7 @@ cdef Tensor triangle(Operator op, Tensor x, object offset, bint lower):
         start = edge if lower else 0
         count = columns - edge if lower else edge
         if is_observed():
-            note_zeros(data + start * width, count * width)
+            note_zeros(data + start * width, count, width)
         memset(data + start * width, 0, count * width)
         data += columns * width
     return result

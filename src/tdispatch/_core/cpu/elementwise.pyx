@@ -52,6 +52,7 @@ from tdispatch._core.tensors.tensor cimport (
     Tensor,
     allocate,
     has_shape,
+    is_contiguous,
     is_tensor,
 )
 
@@ -165,7 +166,7 @@ cdef inline object run_line(
     out = <Tensor>args[first_written(self, op)]
     if (
         out.code != loop.codes[self.inputs] or out.step == NOT_FLAT
-        or out.step != itemsizes[out.code] and (
+        or not is_contiguous(out) and (
             not may_stride_out(self) or out.step < 0 and loop.minds_direction
         )
         or not has_shape(out, ndim, dims) or spoils_input(self, args, out)
@@ -267,7 +268,7 @@ cdef int note_lining_up(char* line, Tensor tensor, Py_ssize_t* dims, Py_ssize_t*
 
 cdef inline bint is_line(Tensor tensor, int code) noexcept:
     """A cast needs its elements side by side."""
-    return tensor.step != NOT_FLAT if tensor.code == code else tensor.step == itemsizes[tensor.code]
+    return tensor.step != NOT_FLAT if tensor.code == code else is_contiguous(tensor)
 
 
 cdef enum:

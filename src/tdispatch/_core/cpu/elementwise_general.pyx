@@ -14,7 +14,7 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport CPU_ID, device_id
-from tdispatch._core.base.observers cimport MOST_NOTED, Work, is_observed
+from tdispatch._core.base.observers cimport ELEMENTS, MOST_NOTED, Work, is_observed
 from tdispatch._core.calls.bind cimport pack_results
 from tdispatch._core.calls.result_specs cimport check_out
 from tdispatch._core.calls.temporaries cimport offered_for
@@ -43,9 +43,17 @@ from tdispatch._core.tensors.strided cimport (
     sort_axes,
     start_walk,
 )
-from tdispatch._core.tensors.tensor cimport Shape, Tensor, allocate, become, has_shape, is_tensor
+from tdispatch._core.tensors.tensor cimport (
+    Shape,
+    Tensor,
+    allocate,
+    become,
+    has_shape,
+    is_contiguous,
+    is_tensor,
+)
 from tdispatch._core.tensors.wrapping cimport as_ndarray, from_ndarray, scalar_tensor
-from tdispatch._core.threads.sweeps cimport SMALL
+from tdispatch._core.threads.sweeps cimport SMALL, lie_apart
 
 cnp.import_array()
 
@@ -54,7 +62,7 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     cdef Shape shape
     cdef Tensor out
     cdef list outs = [], results = None
-    cdef bint by_copy = False, by_numpy, computes = device_id(keys) == CPU_ID
+    cdef bint by_copy = False, by_numpy, is_direct, computes = device_id(keys) == CPU_ID
     cdef bint is_delicate = False  # the last bit depends on how NumPy's iterator walks
     cdef int i, position
     cdef double size = 1
@@ -67,7 +75,7 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
         out = <Tensor>args[position]
         outs.append(out)
         is_delicate |= computes and loop.minds_direction and rounds_otherwise(self, args, loop, out)
-        by_copy |= not (may_stride_out(self) or is_delicate) and out.step != itemsizes[out.code]
+        by_copy |= not (may_stride_out(self) or is_delicate) and not is_contiguous(out)
         by_copy |= check_out(
             op, position, out, loop.codes[self.inputs + i], shape.ndim, shape.dims, True
         )
@@ -87,7 +95,10 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
         self.ufunc(*numpy_operands(self, args), out=tuple([as_ndarray(out) for out in outs]))
         return pack_results(op, outs)
     if not by_numpy:
-        results = walk_operands(self, keys, args, loop, &shape)
+        is_direct = computes and outs and not by_copy and takes_results(self, args, loop, outs[0])
+        results = walk_operands(self, keys, args, loop, &shape, outs if is_direct else [])
+        if results is outs:
+            return pack_results(op, outs)
     if results is None:
         arrays = self.ufunc(*numpy_operands(self, args))
         results = [as_result(array) for array in (arrays if self.outputs > 1 else (arrays,))]
@@ -98,9 +109,19 @@ cdef object run_general(UfuncKernel self, Operator op, Keys keys, PyObject** arg
     return pack_results(op, outs or results)
 
 
+cdef bint takes_results(UfuncKernel self, PyObject** args, Loop loop, Tensor out) except -1:
+    """Whether the loop can write them to `out` itself, in any order."""
+    if loop.splits != ELEMENTS or loop.minds_direction or self.outputs > 1:
+        return False
+    return may_stride_out(self) and out.code == loop.codes[self.inputs] and (
+        lie_apart(out.ndim, out.dims, out.strides, itemsizes[out.code])
+        and not spoils_input(self, args, out)
+    )
+
+
 cdef bint rounds_otherwise(UfuncKernel self, PyObject** args, Loop loop, Tensor out) noexcept:
     """Whether NumPy's loop may leave its vector code when it writes to `out`."""
-    if self.inputs == 1 and loop.codes[0] >= COMPLEX64 and out.step != itemsizes[out.code]:
+    if self.inputs == 1 and loop.codes[0] >= COMPLEX64 and not is_contiguous(out):
         return True
     return is_reversed(out) or spoils_input(self, args, out)
 
@@ -129,13 +150,15 @@ cdef Tensor as_result(object value):
     return scalar_tensor(value, strong(code_of_scalar(value)), 0)
 
 
-cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop, Shape* shape):
-    """New tensors with the results, laid out as NumPy would. None if NumPy must be asked."""
+cdef list walk_operands(
+    UfuncKernel self, Keys keys, PyObject** args, Loop loop, Shape* shape, list results
+):
+    """Fills `results`, or adds new ones that lie as NumPy's would. None if NumPy must be asked."""
     cdef Walk walk
     cdef Work work
     cdef Item scalars[MAX_OPERANDS]
     cdef Tensor tensor
-    cdef list results = [], casts = []
+    cdef list casts = []
     cdef bint computes = device_id(keys) == CPU_ID
     cdef int i
     start_walk(&walk, shape.ndim, shape.dims)
@@ -153,8 +176,10 @@ cdef list walk_operands(UfuncKernel self, Keys keys, PyObject** args, Loop loop,
             if loop.codes[self.inputs] != BOOL:  # only a comparison takes any integer
                 pack(<object>args[i], loop.codes[i], &scalars[i])
         add_operand(&walk, <char*>&scalars[i], 0, NULL, NULL)
+    for tensor in results:
+        add_tensor(&walk, tensor)
     sort_axes(&walk)
-    for i in range(self.outputs):
+    for i in range(len(results), self.outputs):
         tensor = allocate_along(&walk, keys, loop.codes[self.inputs + i], shape.ndim, shape.dims)
         add_tensor(&walk, tensor)
         results.append(tensor)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "../base/capi.h"
+#include "../base/work.h"
 
 #define TD_ALWAYS_INLINE static inline __attribute__((always_inline))
 #define TD_OPERAND(TYPE, operand) (*(TYPE *)(at[operand] + i * by[operand]))
@@ -34,11 +35,21 @@ TD_ALWAYS_INLINE Py_ssize_t td_position(int64_t index, Py_ssize_t size, int *is_
     return 0;
 }
 
+/* Of so many indices that lie side by side. One of the two is negative for a bad one. */
+TD_BY_PROCESSOR static int td_are_bad(const int64_t *indices, Py_ssize_t count, uint64_t size) {
+    uint64_t signs = 0;
+    for (Py_ssize_t i = 0; i < (count & -8); i++) {
+        signs |= (size + indices[i]) | (size - 1 - indices[i]);
+    }
+    return signs >> 63;
+}
+
 /* (index). Like the next two, it raises the flag "invalid" for a bad index. */
 TD_INDEX_LOOP(td_check_indices) {
     TD_UNPACK(1);
-    int is_bad = 0;
-    for (Py_ssize_t i = 0; i < count; i++) td_position(TD_OPERAND(int64_t, 0), size, &is_bad);
+    const Py_ssize_t done = by[0] == sizeof(int64_t) && size < INT64_MAX / 2 ? count & -8 : 0;
+    int is_bad = td_are_bad((const int64_t *)at[0], done, size);
+    for (Py_ssize_t i = done; i < count; i++) td_position(TD_OPERAND(int64_t, 0), size, &is_bad);
     if (is_bad) td_fp_raise_invalid();
 }
 
@@ -93,6 +104,22 @@ TD_INDEX_LOOP(td_gather) {
     }
 }
 
+/* Where rows are short and solid, such as points in space, each is one item. */
+static int td_gather_rows(char **data, const Py_ssize_t *sizes, const td_Axis *nest, void *how) {
+    const Py_ssize_t *along = nest[0].strides, item = (intptr_t)how;
+    Py_ssize_t counts[3] = {nest[1].count, sizes[1], sizes[2]};
+    Py_ssize_t *steps = (Py_ssize_t *)nest[1].strides;
+    if (along[0] || along[1] || along[2] != item || along[3] != item) return 0;
+    switch (nest[0].count * item) {
+    case 8: td_gather_by(data, counts, steps, 8); return 1;
+    case 12: td_gather_by(data, counts, steps, 12); return 1;
+    case 16: td_gather_by(data, counts, steps, 16); return 1;
+    case 24: td_gather_by(data, counts, steps, 24); return 1;
+    case 32: td_gather_by(data, counts, steps, 32); return 1;
+    default: return 0;
+    }
+}
+
 TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *steps, intptr_t how,
                                     const Py_ssize_t columns) {
     TD_UNPACK(4);
@@ -114,6 +141,7 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
             memcpy(x, value, columns * how);
             continue;
         }
+        _Pragma("GCC unroll 3")
         for (Py_ssize_t column = 0; column < columns; column++, x += to, value += from) {
             if (how == TD_ADD_DOUBLES) {
                 *(double *)x += *(const double *)value;
@@ -130,6 +158,10 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
     case HOW:                                                     \
         if (sizes[3] == 1) {                                      \
             td_scatter_by(data, sizes, steps, HOW, 1);            \
+        } else if (HOW < 0 && sizes[3] == 2) {                    \
+            td_scatter_by(data, sizes, steps, HOW, 2);            \
+        } else if (HOW < 0 && sizes[3] == 3) {                    \
+            td_scatter_by(data, sizes, steps, HOW, 3);            \
         } else {                                                  \
             td_scatter_by(data, sizes, steps, HOW, sizes[3]);     \
         }                                                         \

@@ -7,7 +7,7 @@ thread, since indices may repeat. Both return False if an index is out of bounds
 from libc.stdint cimport int64_t, intptr_t
 
 from tdispatch._core.base.dtypes cimport FLOAT32, INT64, itemsizes, report_fp_errors
-from tdispatch._core.base.observers cimport ELEMENTS, OTHER, AnyLoop, Work
+from tdispatch._core.base.observers cimport ELEMENTS, OTHER, AnyLoop, RowsLoop, Work
 from tdispatch._core.tensors.chains cimport Chain, add_loop, passed_on, run_chain, start_chain
 from tdispatch._core.tensors.noting cimport span_axes, start_work
 from tdispatch._core.tensors.strided cimport (
@@ -24,6 +24,7 @@ from tdispatch._core.threads.sweeps cimport SMALL, run_work
 cdef extern from "index_loops.h":
     enum: TD_ADD_FLOATS, TD_ADD_DOUBLES
     AnyLoop td_check_indices, td_add_offsets, td_gather, td_scatter
+    RowsLoop td_gather_rows
 
 cdef enum:
     WEIGHT = 24  # of following one index
@@ -92,6 +93,7 @@ cdef bint gather_into(Tensor out, Tensor x, list indices, int first_axis) except
     cdef Work* work = add_loop(&chain, count - 1, offset, count + 1, count + 2)
     start_index_work(work, "gather", td_gather, itemsize, 4, x, end - 1)
     work.high[2] = work.high[3] = itemsize
+    work.on_rows = td_gather_rows
     for axis in range(first_axis, end):
         reach = (x.dims[axis] - 1) * x.strides[axis]
         work.low[2] += min(reach, 0)

@@ -24,6 +24,7 @@ from tdispatch._core.tensors.tensor cimport (
     Tensor,
     allocate,
     finish_layout,
+    is_contiguous,
     is_tensor,
     new_view,
 )
@@ -94,7 +95,7 @@ cdef Tensor euclidean(Operator op, Keys keys, Tensor x, int ndim):
     cdef Loop loop = VECDOT.for_code(real_code(x.code))
     if loop is None:
         return None
-    if x.step != itemsizes[x.code]:
+    if not is_contiguous(x):
         x = converted(x, x.code, True)
     cdef Tensor total, line = new_view(x, 1)
     line.dims[0], line.strides[0] = x.size, itemsizes[x.code]

@@ -31,7 +31,7 @@ from tdispatch._core.base.dtypes cimport (
     strong,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
-from tdispatch._core.base.observers cimport ELEMENTS, OTHER, Work, is_observed
+from tdispatch._core.base.observers cimport ELEMENTS, OTHER, AnyLoop, Work, is_observed
 from tdispatch._core.calls.bind cimport as_tuple
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.cpu.reductions_large cimport BUFFER
@@ -59,37 +59,10 @@ from tdispatch._core.threads.sweeps cimport SMALL, SWEEP_AXES
 cdef extern from "numpy/arrayobject.h":
     cnp.npy_intp PyArray_CountNonzero(cnp.ndarray) except -1
 
+cdef extern from "choice_loops.h":
+    AnyLoop choose "td_choose"
+
 cnp.import_array()
-
-
-cdef inline void choose_items(
-    char** data, cnp.npy_intp count, cnp.npy_intp* steps, size_t itemsize
-) noexcept nogil:
-    """The condition indexes the two sources, since a branch on it would often be mispredicted."""
-    cdef char* sources[2]
-    cdef char* condition = data[0]
-    cdef char* first = data[1]
-    cdef char* second = data[2]
-    cdef char* out = data[3]
-    cdef cnp.npy_intp[4] by = [steps[0], steps[1], steps[2], steps[3]]
-    cdef cnp.npy_intp i
-    for i in range(count):
-        sources[0], sources[1] = first + i * by[1], second + i * by[2]
-        memcpy(out + i * by[3], sources[condition[i * by[0]] == 0], itemsize)
-
-
-cdef void choose(char** data, cnp.npy_intp* count, cnp.npy_intp* steps, void* size) noexcept nogil:
-    """The inner loop of `where`. With a constant size, each copy compiles to one move."""
-    if <size_t>size == 8:
-        choose_items(data, count[0], steps, 8)
-    elif <size_t>size == 4:
-        choose_items(data, count[0], steps, 4)
-    elif <size_t>size == 1:
-        choose_items(data, count[0], steps, 1)
-    elif <size_t>size == 2:
-        choose_items(data, count[0], steps, 2)
-    else:
-        choose_items(data, count[0], steps, 16)
 
 
 cdef int choose_as_work(Walk* walk, Py_ssize_t itemsize) except -1:
@@ -149,7 +122,7 @@ cdef object run_where(Kernel _self, Operator op, Keys keys, PyObject** args):
     return out
 
 
-where = noted(<KernelFunction>run_where)
+where = noted(run_where)
 
 
 @cython.final
@@ -255,7 +228,7 @@ cdef object run_count_nonzero(Kernel _self, Operator op, Keys keys, PyObject** a
     return out
 
 
-count_nonzero = noted(<KernelFunction>run_count_nonzero)
+count_nonzero = noted(run_count_nonzero)
 
 
 cdef object run_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):
@@ -279,7 +252,7 @@ cdef object run_nonzero(Kernel _self, Operator op, Keys keys, PyObject** args):
     return indices
 
 
-nonzero = compiled(<KernelFunction>run_nonzero)
+nonzero = compiled(run_nonzero)
 
 
 cdef object run_searchsorted(Kernel _self, Operator _op, Keys keys, PyObject** args):
@@ -297,4 +270,4 @@ cdef object run_searchsorted(Kernel _self, Operator _op, Keys keys, PyObject** a
     return from_ndarray(cnp.PyArray_FROM_O(places))
 
 
-searchsorted = compiled(<KernelFunction>run_searchsorted)
+searchsorted = compiled(run_searchsorted)

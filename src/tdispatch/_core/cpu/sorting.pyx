@@ -14,7 +14,6 @@ from tdispatch._core.base.dtypes cimport (
     Item,
     code_of_number,
     is_inexact,
-    itemsizes,
 )
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
@@ -29,7 +28,7 @@ from tdispatch._core.loops.dtype_functions cimport (
 from tdispatch._core.loops.unrecorded_views cimport as_vector
 from tdispatch._core.tensors.copying cimport converted, copy_into
 from tdispatch._core.tensors.strided cimport copy_loop_of
-from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, new_view
+from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, is_contiguous, new_view
 from tdispatch._core.tensors.wrapping cimport as_ndarray
 from tdispatch._core.threads.sweeps cimport SMALL
 
@@ -79,7 +78,7 @@ cdef object run_sort(Sort self, Operator op, Keys keys, PyObject** args):
     job.sort, job.argsort, job.keys, job.order = NULL, NULL, NULL, NULL
     job.descending, job.target = <object>args[2] is True, lines_of(out, axis)
     if self.indices:
-        x = x if x.step == itemsizes[x.code] else converted(x, x.code, False)
+        x = x if is_contiguous(x) else converted(x, x.code, False)
         job.source = lines_of(as_vector(x) if out.ndim == 1 else x, axis)
         job.argsort = functions.argsort[NPY_STABLESORT if stable else NPY_QUICKSORT]
     else:

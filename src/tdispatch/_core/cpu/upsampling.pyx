@@ -10,7 +10,7 @@ from tdispatch._core.calls.result_specs cimport TensorSpec, allocate_spec, new_s
 from tdispatch._core.cpu.upsampling_loops cimport has_channels_last, resample
 from tdispatch._core.kernels.structured cimport CompiledFill
 from tdispatch._core.tensors.copying cimport converted, copy_into
-from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, on_cpu
+from tdispatch._core.tensors.tensor cimport Tensor, allocate, finish_layout, is_contiguous, on_cpu
 
 
 cdef bint are_positive(tuple sizes, Py_ssize_t start) except -1:
@@ -72,7 +72,7 @@ cdef Tensor like(Tensor source, Tensor new):
 cdef bint is_like(Tensor source, Tensor out) noexcept:
     cdef Py_ssize_t pixel = itemsizes[out.code] * out.dims[1]
     if not has_channels_last(source):
-        return out.step == itemsizes[out.code]
+        return is_contiguous(out)
     return (
         out.strides[1] == itemsizes[out.code] and out.strides[3] == pixel
         and out.strides[2] == pixel * out.dims[3]

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from tdispatch._core.autograd.python_nodes import expect_write
+from tdispatch._core.autograd.watches import expect_write
 
 from tdispatch._core.adapter.generated cimport fill, new_arrays
 from tdispatch._core.adapter.portable_kernel cimport number_as

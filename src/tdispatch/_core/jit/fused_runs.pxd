@@ -1,18 +1,7 @@
 cimport cython
 
-from tdispatch._core.jit.steps cimport Buffer
+from tdispatch._core.jit.drafts cimport Draft
 from tdispatch._core.threads.sweeps cimport Sweep
-
-
-@cython.final
-cdef class Use:
-    cdef Buffer buffer
-    cdef bint reads, writes
-    cdef Py_ssize_t low, high  # the bytes of all its items
-    cdef tuple item  # those of the first
-    cdef list axes  # (count, stride), from the innermost and as few as can be
-
-    cdef bint is_like(self, Use other) except -1
 
 
 @cython.final
@@ -33,4 +22,4 @@ cdef class Fused:
     cdef Run settled(self)
 
 
-cdef Fused fused(list steps, list uses, list cuts)
+cdef Fused fused(Draft draft)

@@ -1,108 +1,159 @@
 """A pass: large steps over the same elements become one run, which goes block by block.
 
-That reorders their work, so it is allowed only where each element depends on itself alone: any two
-uses of memory of which one writes are of the same elements in the same order, or do not meet.
-Other steps move ahead of the runs that they do not depend on, and so leave them open.
+That reorders their work, so it is allowed only where each element, or each short row, depends on
+itself alone: any two uses of memory of which one writes are of the same elements in the same order,
+or do not meet. Other steps move ahead of the runs that they do not depend on, and so leave them
+open. A fill waits for the first step that needs it.
 """
-
-cimport cython
-from libc.stdlib cimport llabs
 
 from tdispatch._core.base.capi cimport lowest_bit
 from tdispatch._core.base.observers cimport (
+    COPY,
     ELEMENTS,
     IDEMPOTENT,
     PAIRWISE,
     PAIRWISE_COMPLEX,
+    UFUNC,
     WRAPPING,
     Work,
 )
-from tdispatch._core.jit.fused_runs cimport Use, fused
+from tdispatch._core.jit.drafts cimport (
+    Draft,
+    Member,
+    Use,
+    as_part_of_target,
+    draft_of,
+    is_swept,
+    once_for_each_row,
+)
+from tdispatch._core.jit.fused_runs cimport fused
 from tdispatch._core.jit.steps cimport (
+    CONSTANT,
     RETURNED,
+    TEMPORARY,
     Buffer,
     Call,
-    Form,
     Step,
     Trace,
     buffer_of,
     is_private,
-    reads,
-    writes,
 )
-from tdispatch._core.threads.sweeps cimport (
-    MOST_LINKS,
-    SMALL,
-    SWEEP_AXES,
-    Link,
-    Sweep,
-    as_sweep,
-    elements_of,
-)
+from tdispatch._core.threads.sweeps cimport LONGEST_ROW, MOST_LINKS, SWEEP_AXES, elements_of
 
 cdef enum:
     OPEN_RUNS = 4  # at once, which keeps this pass linear
     WIDE_BAND = 256  # totals that lie side by side, and are enough for two threads
-
-
-@cython.final
-cdef class Draft:
-    """A run that later steps may yet join."""
-
-    cdef list steps
-    cdef list uses  # for each step, one for each operand
-    cdef dict by_buffer
-    cdef list cuts  # the numbers of elements after which some step's axis ends, in order
-    cdef bint is_closed
+    MOST_PARTS = 32  # of a buffer that a run puts together. Each is looked at for every block
+    LONG_LINE = 64  # elements, of the largest part
 
 
 def fuse(Trace trace not None):
     cdef list done = [], drafts = []
+    cdef dict fills = {}
     cdef Buffer buffer
     cdef int i
     trace.clear_notes()
-    if not any([is_swept(<Form>form) for form in trace.forms.values()]):
+    cdef list large = [step for step in trace.steps if type(step) is Step and is_swept(<Step>step)]
+    if not large:
         return
-    for step in trace.steps:
-        if type(step) is Call:
+    cdef set assembled = {target_of(<Step>step) for step in large if is_largest_part(<Step>step)}
+    for step in [*trace.steps, None]:
+        if type(step) is not Step:
+            for fill in fills.values():
+                place(draft_of(<Step>fill), drafts, done)
             done += [*drafts, step]
-            drafts = []
-            for buffer in (<Call>step).reads:
+            drafts, fills = [], {}
+            for buffer in () if step is None else (<Call>step).reads:
                 buffer.version += 1
             continue
         for i in range((<Step>step).form.work.operands):
             buffer = buffer_of(<Step>step, i)
             buffer.version += 1  # which here counts its uses
-        if drafts or is_swept((<Step>step).form):
-            place(<Step>step, drafts, done)
+        if is_first_fill(<Step>step):
+            fills[target_of(<Step>step)] = step
+        elif drafts or fills or is_swept(<Step>step) or target_of(<Step>step) in assembled:
+            own = best_draft(<Step>step, drafts, assembled)
+            place(with_fills(own, fills, drafts, done), drafts, done)
         else:
             done.append(step)
-    trace.steps = [
-        fused((<Draft>item).steps, (<Draft>item).uses, (<Draft>item).cuts)
-        if type(item) is Draft else item
-        for item in done + drafts
-    ]
+    trace.steps = []
+    for item in done[:-1]:
+        trace.steps += finished(<Draft>item) if type(item) is Draft else [item]
 
 
-cdef inline bint is_swept(Form form) noexcept:
-    cdef Sweep sweep
-    cdef Link link
-    return as_sweep(form.work, &sweep, &link)
+cdef inline Buffer target_of(Step step):
+    return buffer_of(step, lowest_bit(step.form.work.writes)) if step.form.work.writes else None
 
 
-cdef int place(Step step, list drafts, list done) except -1:
-    """In the last run that it can join, or else as early as it may be."""
-    cdef Draft other, own = draft_of(step)
+cdef bint is_first_fill(Step step) except -1:
+    if step.form.work.kind != COPY or buffer_of(step, 0).origin != CONSTANT:
+        return False
+    return target_of(step).origin == TEMPORARY and target_of(step).version == 1 and is_swept(step)
+
+
+cdef inline bint may_have_window(Work* work) noexcept:
+    """A window may be a column, and `may_stride_out` says why not for a ufunc of one input."""
+    return work.splits == ELEMENTS and (
+        work.kind == COPY or (work.kind == UFUNC and work.operands == 3 and work.writes == 0b100)
+    )
+
+
+cdef bint is_largest_part(Step step) except -1:
+    """Whether it writes most of a temporary, in long lines, and a few others write the rest."""
+    cdef Work* work = step.form.work
+    cdef Buffer target = target_of(step)
+    if not may_have_window(work) or target.origin != TEMPORARY or target.writers > MOST_PARTS:
+        return False
+    cdef Py_ssize_t itemsize = work.high[work.operands - 1], nbytes = elements_of(work) * itemsize
+    if work.steps[work.operands - 1] != itemsize or work.sizes[0] < LONG_LINE:
+        return False
+    return nbytes < target.nbytes <= 2 * nbytes
+
+
+cdef Draft best_draft(Step step, list drafts, set assembled):
+    """A part goes with the rest of its buffer, unless it is just where a run's result is put."""
+    cdef Draft run, part, own = draft_of(step)
+    cdef Buffer target = target_of(step)
+    if own.cuts is None or target not in assembled or not may_have_window(step.form.work):
+        return own
+    if len(<list>own.by_buffer[target]) == 1:
+        for run in drafts:
+            if run.cuts[-1] == own.cuts[-1] and feeds(run, own):
+                return own
+    part = as_part_of_target(step)
+    return own if part is None or part.cuts[-1] == own.cuts[-1] else part
+
+
+cdef Draft with_fills(Draft own, dict fills, list drafts, list done):
+    """After the fills that it needs. Those that can't be in one run with it are placed now."""
+    cdef Draft fill, wider
+    for buffer in list(own.by_buffer):
+        if buffer not in fills:
+            continue
+        wider = fill = draft_of(<Step>fills.pop(buffer))
+        if own.row > 1 and fill.cuts[-1] * own.row == own.cuts[-1]:
+            wider = once_for_each_row(fill, own.row)
+        if not own.is_small and own.cuts is not None and join(wider, own):
+            own = wider
+        else:
+            place(fill, drafts, done)
+    return own
+
+
+cdef int place(Draft own, list drafts, list done) except -1:
+    """In the first run that it can join, or else as early as it may be.
+
+    That is the last one that it depends on, if it can: there it finds its operands in the cache.
+    """
+    cdef Draft other
     cdef Py_ssize_t position = len(drafts)
-    while position:
-        other = drafts[position - 1]
-        if join(other, own):
-            return 0
-        if conflicts(other, own, False):
-            break
+    while position and not conflicts(<Draft>drafts[position - 1], own, False):
         position -= 1
-    if own.cuts is None:
-        done += [*drafts[:position], step]
+    for other in () if own.cuts is None else drafts[max(position - 1, 0):]:
+        if join(other, own) or join_by_rows(other, own):
+            return 0
+    if own.cuts is None or own.is_small:
+        done += [*drafts[:position], (<Member>own.members[0]).step]
         del drafts[:position]
     elif len(drafts) == OPEN_RUNS:
         done += drafts
@@ -112,63 +163,49 @@ cdef int place(Step step, list drafts, list done) except -1:
     return 0
 
 
-cdef Draft draft_of(Step step):
-    """Of this step alone. It has no `cuts` unless the step is swept."""
-    cdef Draft draft = Draft.__new__(Draft)
-    cdef Work* work = step.form.work
-    cdef Sweep sweep
-    cdef Link link
-    cdef Use use
-    cdef list axes = []
-    cdef int i, axis
-    draft.steps, draft.uses, draft.by_buffer = [step], [[]], {}
-    draft.is_closed = work.splits != ELEMENTS or elements_of(work) <= SMALL
-    if as_sweep(work, &sweep, &link):
-        axes = list(range(sweep.axes))
-        if not draft.is_closed:  # as its result lies, whatever order was quickest for it alone
-            i = lowest_bit(work.writes) if work.writes else 0
-            by_stride = sorted([(llabs(link.strides[axis][i]), axis) for axis in axes])
-            axes = [axis for _, axis in by_stride]
-        draft.cuts = [1]
-        for axis in axes:
-            draft.cuts.append(draft.cuts[-1] * sweep.dims[axis])
-    for i in range(work.operands):
-        use = Use.__new__(Use)
-        use.buffer, use.reads, use.writes = buffer_of(step, i), reads(step, i), writes(step, i)
-        use.low, use.high = step.offsets[i] + step.form.low[i], step.offsets[i] + step.form.high[i]
-        use.item = step.offsets[i] + work.low[i], step.offsets[i] + work.high[i]
-        use.axes = merged([(sweep.dims[axis], link.strides[axis][i]) for axis in axes])
-        draft.uses[0].append(use)
-        draft.by_buffer.setdefault(use.buffer, []).append(use)
-    return draft
+cdef list finished(Draft draft):
+    """Windows are of use only to a run of several large steps."""
+    cdef Member member
+    cdef list large = [member for member in draft.members if is_swept(member.step)]
+    if len(large) > 1:
+        return [fused(draft)]
+    return [
+        fused(draft_of(member.step)) if member in large else member.step for member in draft.members
+    ]
 
 
-cdef list merged(list axes):
-    cdef list fewer = []
-    for count, stride in axes:
-        if fewer and stride == fewer[-1][0] * fewer[-1][1]:
-            fewer[-1] = fewer[-1][0] * count, fewer[-1][1]
-        elif count > 1:
-            fewer.append((count, stride))
-    return fewer
-
-
-cdef bint join(Draft run, Draft step) except -1:
-    if run.is_closed or step.cuts is None or step.cuts[-1] != run.cuts[-1]:
+cdef bint join(Draft run, Draft later) except -1:
+    cdef Member member
+    if run.is_closed or later.cuts[-1] != run.cuts[-1]:
         return False
-    if len(run.steps) == MOST_LINKS or (step.is_closed and not can_end_a_run(step.steps[0])):
+    if len(run.members) + len(later.members) > MOST_LINKS:
         return False
-    cdef list cuts = sorted({*run.cuts, *step.cuts})
+    if later.is_closed and (run.row > 1 or not can_end_a_run((<Member>later.members[-1]).step)):
+        return False
+    cdef list cuts = sorted({*run.cuts, *later.cuts})
     if len(cuts) > SWEEP_AXES + 1 or any([outer % inner for inner, outer in zip(cuts, cuts[1:])]):
         return False
-    if conflicts(run, step, True):
+    for member in later.members + (run.members if cuts != run.cuts else []):
+        if member.window_by(cuts) is None:
+            return False
+    if conflicts(run, later, True):
         return False
-    run.steps += step.steps
-    run.uses += step.uses
-    run.cuts, run.is_closed = cuts, step.is_closed
-    for buffer, uses in step.by_buffer.items():
-        run.by_buffer.setdefault(buffer, []).extend(uses)
+    run.add(later.members)
+    run.cuts, run.row, run.is_closed = cuts, max(run.row, later.row), later.is_closed
     return True
+
+
+cdef bint join_by_rows(Draft run, Draft later) except -1:
+    """Steps that go on from a row's sum have one element for each of the run's rows."""
+    row, rest = divmod(run.cuts[-1], later.cuts[-1])
+    if rest or later.is_closed or not 1 < row <= run.row or row * later.row > LONGEST_ROW:
+        return False
+    return feeds(run, later) and join(run, once_for_each_row(later, row))
+
+
+cdef bint feeds(Draft run, Draft later) except -1:
+    cdef Use use
+    return any([use.writes for buffer in later.by_buffer for use in run.by_buffer.get(buffer, ())])
 
 
 cdef bint can_end_a_run(Step step) noexcept:
@@ -183,11 +220,11 @@ cdef bint can_end_a_run(Step step) noexcept:
     return work.sizes[0] >= WIDE_BAND if work.steps[0] else not work.outer
 
 
-cdef bint conflicts(Draft run, Draft step, bint in_step) except -1:
+cdef bint conflicts(Draft run, Draft later, bint in_step) except -1:
     """Whether order matters. `in_step`: both go over their elements together."""
     cdef Use use, other
     cdef Buffer buffer
-    for use in step.uses[0]:
+    for use in [use for uses in later.by_buffer.values() for use in uses]:
         for other in run.by_buffer.get(use.buffer, ()):
             if (use.writes or other.writes) and use.low < other.high and other.low < use.high:
                 if not (in_step and use.is_like(other)):

@@ -8,7 +8,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from tdispatch._core.autograd.python_nodes import expect_write
+from tdispatch._core.autograd.watches import expect_write
 
 from tdispatch._core.base.capi cimport refcount
 from tdispatch._core.calls.bind cimport flatten

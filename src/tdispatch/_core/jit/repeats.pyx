@@ -1,4 +1,7 @@
-"""A pass: where a step repeats an earlier one, its readers read the earlier result."""
+"""A pass: where a step repeats an earlier one, its readers read the earlier result.
+
+A check that repeats an earlier one is dropped.
+"""
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 
@@ -21,6 +24,7 @@ cdef enum:
 
 def merge_repeats(Trace trace not None):
     cdef dict earlier = {}
+    cdef list kept = []
     cdef Py_ssize_t shared = 0
     if trace.warns:  # each of the two has a warning to give
         return
@@ -28,8 +32,12 @@ def merge_repeats(Trace trace not None):
     for step in trace.steps:
         if type(step) is Step:
             redirect(<Step>step)
+            if repeats_a_check(<Step>step, earlier, shared):
+                continue
             look_up(<Step>step, earlier, shared)
         shared = count_writes(step, shared)
+        kept.append(step)
+    trace.steps = kept
 
 
 cdef void redirect(Step step) noexcept:
@@ -45,23 +53,34 @@ cdef void redirect(Step step) noexcept:
         step.buffers[0], step.buffers[1] = first, second
 
 
+cdef bint repeats_a_check(Step step, dict earlier, Py_ssize_t shared) except -1:
+    if step.form.work.writes:
+        return False
+    return earlier.setdefault(key_of(step, shared), step) is not step
+
+
 cdef int look_up(Step step, dict earlier, Py_ssize_t shared) except -1:
     """Only for a step that alone writes its one result, which then never changes."""
-    cdef Py_ssize_t key[13]
-    cdef int i, written = step.form.work.writes, operands = step.form.work.operands
+    cdef int written = step.form.work.writes
     if not written or has_several_results(step) or written & step.form.work.reads:
         return 0
     cdef Buffer buffer, result = buffer_of(step, lowest_bit(written))
     if result.writers != 1 or not is_private(result) or result.nbytes > LARGEST:
         return 0
-    key[0] = <Py_ssize_t><void*>step.form
-    for i in range(operands):
-        buffer = buffer_of(step, i)
-        key[1 + 3 * i] = result.nbytes if writes(step, i) else <Py_ssize_t><void*>buffer
-        key[2 + 3 * i], key[3 + 3 * i] = step.offsets[i], version_of(buffer, shared)
-    buffer = earlier.setdefault(
-        PyBytes_FromStringAndSize(<char*>key, (1 + 3 * operands) * sizeof(Py_ssize_t)), result
-    )
+    buffer = earlier.setdefault(key_of(step, shared), result)
     if buffer is not result:
         result.note = buffer
     return 0
+
+
+cdef bytes key_of(Step step, Py_ssize_t shared):
+    """Equal for steps that do the same to the same values."""
+    cdef Py_ssize_t key[13]
+    cdef Buffer buffer
+    cdef int i, operands = step.form.work.operands
+    key[0] = <Py_ssize_t><void*>step.form
+    for i in range(operands):
+        buffer = buffer_of(step, i)
+        key[1 + 3 * i] = buffer.nbytes if writes(step, i) else <Py_ssize_t><void*>buffer
+        key[2 + 3 * i], key[3 + 3 * i] = step.offsets[i], version_of(buffer, shared)
+    return PyBytes_FromStringAndSize(<char*>key, (1 + 3 * operands) * sizeof(Py_ssize_t))

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import expect_write
+from tdispatch._core.autograd.watches import expect_write
 
 from tdispatch._core.base.capi cimport likely
 from tdispatch._core.base.context cimport enter, leave

@@ -9,7 +9,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from tdispatch._core.autograd.python_nodes import copy_saved_out
+from tdispatch._core.autograd.watches import copy_saved_out
 from tdispatch._core.jit.steps import Untraceable
 
 from tdispatch._core.autograd.graph cimport next_order
@@ -310,7 +310,7 @@ cdef class Tracer(Observer):
         if not self.stopped:
             self.memory.adopt(<Tensor>tensor, TEMPORARY)
             if zeroed:
-                note_zeros((<Tensor>tensor).data, (<Tensor>tensor).storage.nbytes)
+                note_zeros((<Tensor>tensor).data, (<Tensor>tensor).size, (<Tensor>tensor).step)
         return 0
 
     cdef int packed(self, object value, int code, void* item) except -1:

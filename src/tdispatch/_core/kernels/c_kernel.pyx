@@ -12,13 +12,13 @@ from array import array
 
 from tdispatch.errors import MissingKernelError
 
-from tdispatch._core.base.dtypes cimport DTYPES, code_of, itemsizes
+from tdispatch._core.base.dtypes cimport DTYPES, code_of
 from tdispatch._core.base.keys cimport CPU_ID, Keys, device_id, device_of
 from tdispatch._core.calls.bind cimport MAX_ARGUMENTS, has, pack_results
 from tdispatch._core.calls.dispatch cimport Kernel, KernelFunction, Operator
 from tdispatch._core.kernels.python_kernel cimport code_as_tensor, scalars_as_tensors
 from tdispatch._core.tensors.copying cimport converted, copy_into
-from tdispatch._core.tensors.tensor cimport MAX_DIMS, Tensor, allocate, is_tensor
+from tdispatch._core.tensors.tensor cimport MAX_DIMS, Tensor, allocate, is_contiguous, is_tensor
 
 # The header's TDKernel, which we may call without the GIL.
 ctypedef int (*Target)(void**, const int64_t*, TDCall*) noexcept nogil
@@ -76,7 +76,7 @@ cdef inline bint is_ready(NativeKernel self, int i, PyObject* value) noexcept:
     """Whether this is a tensor that the kernel can have as it is. An empty one may be resized."""
     return (
         is_tensor(value) and (<Tensor>value).size and self.codes[i] in (-1, (<Tensor>value).code)
-        and ((<Tensor>value).step == itemsizes[(<Tensor>value).code] or not self.contiguous)
+        and (is_contiguous(<Tensor>value) or not self.contiguous)
     )
 
 

@@ -8,7 +8,7 @@ from tdispatch._core.base.numpy_internals import USABLE
 
 from tdispatch._core.base.capi cimport fp_clear, fp_errors
 from tdispatch._core.base.dtypes cimport UNSUPPORTED, code_of_number, report_fp_errors
-from tdispatch._core.base.observers cimport MOST_NOTED, Work, is_observed, of_thread
+from tdispatch._core.base.observers cimport ELEMENTS, MOST_NOTED, Work, is_observed, of_thread
 from tdispatch._core.tensors.noting cimport note_line, note_walk, start_ufunc
 from tdispatch._core.threads.sweeps cimport run_work
 
@@ -90,6 +90,8 @@ cdef int note_loop_on_line(
     if inputs >= MOST_NOTED:
         return of_thread().cannot_note()
     start_ufunc(&work, name, <void*>loop.function, loop.data, inputs, inputs + 1, loop.codes)
+    if loop.splits == ELEMENTS:  # it may yet be a part of a large run
+        work.splits = ELEMENTS
     return note_line(&work, data, count, <Py_ssize_t*>steps)
 
 

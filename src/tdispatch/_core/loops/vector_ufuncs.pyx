@@ -8,6 +8,7 @@ from tdispatch._core.loops.traits import vouch_for
 
 from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64
 from tdispatch._core.loops.inner_loops cimport Loop, find_loop
+from tdispatch._core.loops.powers cimport shorten_powers
 
 cdef extern from "vector_loops.h":
     enum:
@@ -95,6 +96,8 @@ cdef bint fill_in(
     VectorFunction* target, cnp.ufunc plain, str function, int itemsize, int vector_bytes, bounds
 ) except -1:
     cdef Loop loop = find_loop(plain, [FLOAT32 if itemsize == 4 else FLOAT64] * plain.nargs)
+    if function == "pow":
+        shorten_powers(loop)
     # As the x86-64 vector ABI spells it: the instruction set, no mask, the lanes, a "v" an input.
     prefix = f"_ZGV{'e' if vector_bytes == 64 else 'd'}N{vector_bytes // itemsize}{'v' * plain.nin}"
     symbol = f"{prefix}_{function}{'f' if itemsize == 4 else ''}".encode()

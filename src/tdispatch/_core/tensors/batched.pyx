@@ -15,10 +15,9 @@ from operator import attrgetter
 from tdispatch._core.base import upcalls
 from tdispatch.errors import VmapError
 
-from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport BATCHED
 from tdispatch._core.tensors.storage cimport births, new_storage
-from tdispatch._core.tensors.tensor cimport alias, finish_layout, new_header, track
+from tdispatch._core.tensors.tensor cimport alias, finish_layout, is_contiguous, new_header, track
 
 cdef object variable = ContextVar("tdispatch.levels", default=())
 cdef object by_number = attrgetter("number")
@@ -288,7 +287,7 @@ cdef Tensor batch_outermost(Tensor values):
     The same reshapes of an example are then views.
     """
     cdef int axis
-    if values.step == itemsizes[values.code] or values.ndim < 2 or values.dims[0] < 2:
+    if is_contiguous(values) or values.ndim < 2 or values.dims[0] < 2:
         return values
     for axis in range(1, values.ndim):
         if values.dims[axis] > 1 and llabs(values.strides[axis]) > llabs(values.strides[0]):

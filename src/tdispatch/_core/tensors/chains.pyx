@@ -10,6 +10,7 @@ from tdispatch._core.threads.sweeps cimport (
     SWEEP_AXES,
     Link,
     Sweep,
+    run_on_all,
     run_sweep,
     run_work,
     writes_apart,
@@ -33,18 +34,21 @@ cdef int run_chain(Chain* chain, Walk* walk) except -1:
     if chain.count == 1 or is_observed() or walk.ndim > SWEEP_AXES:
         return run_in_turn(chain, walk)
     sweep.axes, sweep.count, sweep.width, sweep.links = walk.ndim, chain.count, 0, links
+    sweep.row_axes = 0
+    for axis in range(walk.ndim):
+        sweep.dims[axis] = walk.dims[axis]
     for i in range(chain.passed):
         places[i] = sweep.width
         sweep.width += chain.itemsizes[i]
     for number in range(chain.count):
         links[number].work = &chain.works[number]
+        run_on_all(&links[number], &sweep)
         for i in range(chain.works[number].operands):
             operand = chain.operands[number][i]
             links[number].places[i] = IN_MEMORY if operand >= 0 else places[~operand]
             pointers[number][i] = walk.data[operand] if operand >= 0 else NULL
             for axis in range(walk.ndim):
-                sweep.dims[axis] = walk.dims[axis]
-                links[number].strides[axis][i] = walk.strides[axis][operand] if operand >= 0 else 0
+                links[number].strides[axis][i] = walk.strides[axis][operand] if operand >= 0 else 1
     if not writes_apart(&sweep, &links[chain.count - 1]):
         return run_in_turn(chain, walk)
     return run_sweep(&sweep, &pointers[0][0], errors)

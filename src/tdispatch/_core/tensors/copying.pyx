@@ -28,6 +28,7 @@ from tdispatch._core.tensors.tensor cimport (
     Tensor,
     allocate,
     is_batched,
+    is_contiguous,
     is_strided,
     on_cpu,
 )
@@ -76,10 +77,6 @@ cdef int copy_walk(Walk* walk, Tensor target, int code) except -1:
         start_cast(&work, code, target.code, 0)
     errors = run_on_walk(&work, walk)
     return report_fp_errors("cast", errors) if errors else 0
-
-
-cdef inline bint is_contiguous(Tensor tensor) noexcept:
-    return tensor.step == itemsizes[tensor.code]
 
 
 cdef int copy_into(Tensor target, Tensor source) except -1:

@@ -3,7 +3,7 @@
 
 from libc.string cimport memset
 
-from tdispatch._core.base.dtypes cimport Cast, cast_function, itemsizes
+from tdispatch._core.base.dtypes cimport Cast, Item, cast_function, itemsizes
 from tdispatch._core.base.observers cimport (
     COPY,
     ELEMENTS,
@@ -111,12 +111,13 @@ cdef inline int note_copy(
     return note_pair(&work, source, target)
 
 
-cdef inline int note_zeros(char* target, Py_ssize_t nbytes) except -1:
+cdef inline int note_zeros(char* target, Py_ssize_t count, Py_ssize_t itemsize) except -1:
     cdef Work work
-    cdef char zero = 0
-    start_copy(&work, 1)
-    work.sizes[0], work.steps[1] = nbytes, 1
-    return note_pair(&work, &zero, target)
+    cdef Item zero
+    memset(&zero, 0, sizeof(zero))
+    start_copy(&work, itemsize)
+    work.sizes[0], work.steps[1] = count, itemsize
+    return note_pair(&work, <char*>&zero, target)
 
 
 cdef inline int note_cast(

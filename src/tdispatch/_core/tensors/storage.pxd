@@ -5,6 +5,7 @@ from tdispatch._core.base.dtypes cimport Item
 cdef enum:
     INLINE_ITEMS = 8
     INLINE_BYTES = 16 * INLINE_ITEMS  # a 4 x 4 matrix of float64
+    REUSED_BYTES = 8 * INLINE_BYTES  # up to here, room comes in multiples of INLINE_BYTES
     LARGE = 1 << 17  # bytes. From here on, memory comes from `blocks`
 
 

@@ -33,12 +33,14 @@ cdef class Storage:
 cdef Storage new_storage(Py_ssize_t nbytes, bint zeroed):
     global births
     cdef Storage storage = Storage.__new__(Storage)
+    cdef Py_ssize_t room
     births += 1
     storage.nbytes, storage.born = nbytes, births
     if nbytes <= <Py_ssize_t>sizeof(storage.small):
         storage.start = <char*>storage.small  # Cython zeroes a new object
     elif nbytes < LARGE:
-        storage.allocation = PyMem_Malloc(nbytes + CACHE_LINE)
+        room = nbytes + (-nbytes & INLINE_BYTES - 1) if nbytes <= REUSED_BYTES else nbytes
+        storage.allocation = PyMem_Malloc(room + CACHE_LINE)
         if storage.allocation == NULL:
             raise MemoryError
         storage.start = aligned(storage.allocation)

@@ -2,6 +2,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from tdispatch._core.base.capi cimport PyObject_GC_IsTracked, PyObject_GC_Track, unlikely
+from tdispatch._core.base.dtypes cimport itemsizes
 from tdispatch._core.base.keys cimport AUTOGRAD, BATCHED, DEVICE_BITS, DEVICE_SHIFT, META_ID, Keys
 from tdispatch._core.tensors.storage cimport Storage
 
@@ -68,6 +69,11 @@ cdef inline bint on_cpu(Tensor tensor) noexcept:
 cdef inline bint is_strided(Keys keys) noexcept:
     """Whether tensors with these keys are described by their strides: CPU and meta."""
     return not keys & (DEVICE_BITS | BATCHED) & ~(<Keys>META_ID << DEVICE_SHIFT)
+
+
+cdef inline bint is_contiguous(Tensor tensor) noexcept:
+    """Whether its elements lie side by side, in C order."""
+    return tensor.step == itemsizes[tensor.code]
 
 
 cdef inline bint is_stale(Tensor tensor) noexcept:

@@ -21,6 +21,7 @@ from tdispatch._core.base.capi cimport (
     destructor,
     is_tuple,
     items_of,
+    likely,
     refcount,
     rename_type,
     revive,
@@ -32,7 +33,7 @@ from tdispatch._core.base.capi cimport (
 from tdispatch._core.base.dtypes cimport dtypes, itemsizes
 from tdispatch._core.base.keys cimport BACKEND, CPU_ID, GRAD_KEYS, device_id, device_of
 from tdispatch._core.base.observers cimport is_observed, of_thread
-from tdispatch._core.tensors.storage cimport INLINE_BYTES, births, new_storage
+from tdispatch._core.tensors.storage cimport INLINE_BYTES, REUSED_BYTES, births, new_storage
 
 cdef extern from "Python.h":
     bint PyGC_Disable()
@@ -40,13 +41,17 @@ cdef extern from "Python.h":
 
 cdef enum:
     FREELIST = 2048
+    SIZES = REUSED_BYTES // INLINE_BYTES
     SAFE_SIZE = 1 << 14  # an item's size times INLINE_DIMS such sizes fits in 64 bits
 
-# Freed tensors, kept for reuse: without a storage, and with a small one of their own.
+cdef struct Freelist:
+    int count, room
+    PyObject* tensors[FREELIST]
+
+# Freed tensors, kept for reuse: without a storage, and by size with a small one of their own.
 cdef PyObject* free_headers[FREELIST]
-cdef PyObject* free_tensors[FREELIST]
-cdef int header_count = 0, tensor_count = 0
-cdef int tensor_room = FREELIST
+cdef int header_count = 0
+cdef Freelist freelists[SIZES]
 cdef Storage NOTHING = new_storage(0, False)
 
 
@@ -99,20 +104,26 @@ cdef class Tensor:
         return self.dims[0]
 
 
-cdef inline bint is_reusable(Tensor tensor) noexcept:
-    """Whether its storage is as a new small one would be, and has no other holder."""
-    return (
+cdef inline Freelist* freelist_for(Tensor tensor) noexcept:
+    """NULL unless its storage is as a new small one would be, and has no other holder."""
+    if not (
         refcount(<PyObject*>tensor.storage) == 1 and tensor.storage is not None
-        and tensor.storage.start == <char*>tensor.storage.small
         and tensor.storage.rebound is None and tensor.storage.leaf_views is None
         and tensor.storage.level is None and not tensor.storage.borrowed
         and not tensor.storage.is_picked
-    )
+    ):
+        return NULL
+    if likely(tensor.storage.start == <char*>tensor.storage.small):
+        return freelists
+    if tensor.storage.allocation != NULL and tensor.storage.nbytes <= REUSED_BYTES:
+        return freelists + <size_t>(tensor.storage.nbytes - 1) // INLINE_BYTES
+    return NULL
 
 
 cdef void release(PyObject* self) noexcept:
     """The Tensor's tp_dealloc: empties the object and keeps it for `new_header`."""
-    global header_count, tensor_count
+    global header_count
+    cdef Freelist* kept
     PyObject_GC_UnTrack(self)
     clear_weakrefs(self)
     if (<Tensor>self).dims != (<Tensor>self).inline_dims:
@@ -123,10 +134,12 @@ cdef void release(PyObject* self) noexcept:
         (<Tensor>self).node = (<Tensor>self).leaf = None
     if (<Tensor>self).view is not None:
         (<Tensor>self).view = None  # a tuple, whose own guard frees a long chain without recursion
-    elif CYTHON_USE_FREELISTS and tensor_count < tensor_room and is_reusable(<Tensor>self):
-        free_tensors[tensor_count] = self
-        tensor_count += 1
-        return
+    elif CYTHON_USE_FREELISTS:
+        kept = freelist_for(<Tensor>self)
+        if kept != NULL and kept.count < kept.room:
+            kept.tensors[kept.count] = self
+            kept.count += 1
+            return
     (<Tensor>self).storage = None
     if CYTHON_USE_FREELISTS and header_count < FREELIST:
         free_headers[header_count] = self
@@ -144,12 +157,18 @@ cdef void keep_storages(bint keeps) noexcept:
 
     So a storage's serial names one piece of memory, and `allocate` need not ask for an observer.
     """
-    global tensor_count, tensor_room
-    tensor_room = FREELIST if keeps else 0
-    while tensor_count > tensor_room:
-        tensor_count -= 1
-        (<Tensor>free_tensors[tensor_count]).storage = None
-        deallocate(free_tensors[tensor_count])
+    cdef Freelist* kept
+    cdef int size
+    for size in range(SIZES):
+        kept = &freelists[size]
+        kept.room = FREELIST // (size + 1) if keeps else 0
+        while kept.count > kept.room:
+            kept.count -= 1
+            (<Tensor>kept.tensors[kept.count]).storage = None
+            deallocate(kept.tensors[kept.count])
+
+
+keep_storages(True)
 
 
 cdef inline int make_room(Tensor tensor, int ndim) except -1:
@@ -200,12 +219,13 @@ cdef Tensor new_header(Keys keys, int code, int ndim):
 
 cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint zeroed=False):
     """A contiguous tensor. It has memory only if it is on the CPU."""
-    global tensor_count, births
+    global births
     cdef int64_t stride = itemsizes[code], size = 1
     cdef int axis
-    if not tensor_count or ndim > INLINE_DIMS:
+    cdef Freelist* kept = freelists
+    if not kept.count or ndim > INLINE_DIMS:
         return allocate_anew(keys, code, ndim, dims, zeroed)
-    cdef PyObject* small = free_tensors[tensor_count - 1]
+    cdef PyObject* small = kept.tensors[kept.count - 1]
     cdef Py_ssize_t* room = (<Tensor>small).inline_dims
     for axis in range(ndim - 1, -1, -1):
         if unlikely(<size_t>dims[axis] - 1 >= SAFE_SIZE):
@@ -213,8 +233,17 @@ cdef Tensor allocate(Keys keys, int code, int ndim, const Py_ssize_t* dims, bint
         room[axis], room[INLINE_DIMS + axis] = dims[axis], stride
         stride, size = stride * dims[axis], size * dims[axis]
     if stride > INLINE_BYTES and device_id(keys) == CPU_ID:
-        return allocate_anew(keys, code, ndim, dims, zeroed)
-    tensor_count -= 1
+        if stride > REUSED_BYTES or zeroed:
+            return allocate_anew(keys, code, ndim, dims, zeroed)
+        kept += <size_t>(stride - 1) // INLINE_BYTES
+        if not kept.count:
+            return allocate_anew(keys, code, ndim, dims, zeroed)
+        small = kept.tensors[kept.count - 1]
+        for axis in range(ndim):  # one by one, as they were just stored
+            (<Tensor>small).inline_dims[axis] = room[axis]
+            (<Tensor>small).inline_dims[INLINE_DIMS + axis] = room[INLINE_DIMS + axis]
+        room = (<Tensor>small).inline_dims
+    kept.count -= 1
     cdef Tensor tensor = <Tensor>revive(small)
     tensor.dims, tensor.strides, tensor.ndim = room, room + INLINE_DIMS, ndim
     tensor.keys, tensor.code, tensor.read_only = keys & DEVICE_BITS | BACKEND, code, False

@@ -1,8 +1,9 @@
 /* One thread's share of a sweep: all its loops on one block of elements, and then on the next.
  *
- * A sweep is one or more loops, its links, over the same axes. Only the last may be a reduction.
- * What one link hands to another need not be in memory: it may have a place in the thread's
- * scratch, which holds one block and stays in the cache.
+ * A sweep is one or more loops, its links, over the same axes. What one link hands to another need
+ * not be in memory: it may have a place in the thread's scratch, which holds one block and stays in
+ * the cache. A link may have a window of the elements, such as the first of each row. Any link may
+ * reduce rows, but only the last may reduce more.
  */
 #ifndef TDISPATCH_BLOCKS_H
 #define TDISPATCH_BLOCKS_H
@@ -64,24 +65,41 @@ static inline void td_gather_errors(const td_Box *box, int number) {
     if (errors) box->errors[number] |= errors;
 }
 
-/* A link's axes for a piece of these dims, joined where its operands allow. Returns how many. */
-static inline int td_nest_of(const td_Link *link, int axes, const Py_ssize_t *dims, td_Axis *nest) {
+/* Elements of a box that are whole along their inner axes, and so are one nest. */
+typedef struct {
+    Py_ssize_t index[TD_SWEEP_AXES], dims[TD_SWEEP_AXES];
+} td_Piece;
+
+/* A link's axes within its window of a piece, joined where its operands allow. Moves `at` there
+ * from the piece's corner, and returns how many they are, or 0 if the window is elsewhere. */
+static inline int td_nest_of(const td_Box *box, const td_Link *link, const td_Piece *piece,
+                             char **at, td_Axis *nest) {
+    const int operands = link->work->operands;
+    Py_ssize_t kept[TD_MOST_OPERANDS]; /* bytes of scratch that the inner axes take */
     int count = 0;
-    Py_ssize_t inside = 1;
-    for (int axis = 0; axis < axes; inside *= dims[axis++]) {
+    memcpy(kept, link->work->high, sizeof kept);
+    for (int axis = 0; axis < box->sweep->axes; axis++) {
+        const Py_ssize_t corner = box->corner[axis] + piece->index[axis];
+        const Py_ssize_t first = Py_MAX(link->first[axis] - corner, 0);
+        const Py_ssize_t length = Py_MIN(link->end[axis] - corner, piece->dims[axis]) - first;
         int joins = count > 0;
-        for (int i = 0; i < link->work->operands; i++) {
-            const Py_ssize_t stride = nest[count].strides[i] =
-                link->places[i] == TD_IN_MEMORY ? link->strides[axis][i]
-                                                : inside * link->work->high[i];
+        if (length <= 0) return 0;
+        for (int i = 0; i < operands; i++) {
+            Py_ssize_t stride = link->strides[axis][i];
+            if (stride && link->places[i] != TD_IN_MEMORY) {
+                stride = kept[i], kept[i] *= piece->dims[axis];
+            }
+            nest[count].strides[i] = stride, at[i] += first * stride;
             joins = joins && stride == nest[count - 1].strides[i] * nest[count - 1].count;
         }
         if (joins) {
-            nest[count - 1].count *= dims[axis];
-        } else {
-            nest[count++].count = dims[axis];
+            nest[count - 1].count *= length;
+        } else if (link->end[axis] - link->first[axis] > 1 || box->sweep->dims[axis] == 1) {
+            nest[count++].count = length; /* even of 1, or the axes around it might be joined */
         }
     }
+    if (!count) nest[count++].count = 1;
+    while (count > 1 && nest[count - 1].count == 1) count--;
     return count;
 }
 
@@ -96,11 +114,8 @@ static inline int td_may_turn(const td_Work *work, const td_Axis *line, const td
     }
 }
 
-static void td_run_link(const td_Link *link, char **at, int axes, const Py_ssize_t *dims) {
-    const td_Work *work = link->work;
-    td_Axis nest[TD_SWEEP_AXES];
+static void td_run_link(const td_Work *work, char **at, td_Axis *nest, int count) {
     Py_ssize_t index[TD_SWEEP_AXES] = {0}, steps[12];
-    const int count = td_nest_of(link, axes, dims, nest);
     if (count > 1 && td_are_short_sums(work, nest)) {
         do {
             (work->high[0] == 8 ? td_sum_doubles : td_sum_floats)(at[0], at[1], nest);
@@ -114,6 +129,7 @@ static void td_run_link(const td_Link *link, char **at, int axes, const Py_ssize
         return;
     }
     if (count > 1 && nest[0].count < TD_SHORT_LINE) {
+        if (count == 2 && work->on_rows && work->on_rows(at, work->sizes, nest, work->data)) return;
         int longest = 0;
         for (int axis = 1; axis < count; axis++) {
             if (nest[axis].count > nest[longest].count && td_may_turn(work, nest, nest + axis)) {
@@ -147,30 +163,34 @@ static inline void td_fetch_ahead(const td_Box *box, const Py_ssize_t *index, Py
 
 /* So many links on the box's elements from `first` to before `end`, piece by piece.
  *
- * A piece is whole along its inner axes. If all fit in one block, the scratch has them all then. */
+ * If all fit in one block, the scratch has them all then. */
 static void td_run_elements(const td_Box *box, int links, Py_ssize_t first, Py_ssize_t end) {
     const td_Sweep *sweep = box->sweep;
-    Py_ssize_t index[TD_SWEEP_AXES], dims[TD_SWEEP_AXES];
+    td_Piece piece;
     for (Py_ssize_t element = first; element < end;) {
         const Py_ssize_t room = Py_MIN(end - element, box->block);
         const Py_ssize_t kept = end - first <= box->block ? element - first : 0;
-        Py_ssize_t inside = 1;
-        int top = 0;
-        td_locate(box, element, index);
-        for (; top + 1 < sweep->axes && !index[top] && inside * box->dims[top] <= room; top++) {
-            inside *= dims[top] = box->dims[top];
+        Py_ssize_t size = 1;
+        td_locate(box, element, piece.index);
+        for (int axis = 0, is_whole = 1; axis < sweep->axes; axis++) {
+            const Py_ssize_t left = box->dims[axis] - piece.index[axis];
+            size *= piece.dims[axis] = is_whole ? Py_MIN(left, room / size) : 1;
+            is_whole &= piece.dims[axis] == box->dims[axis];
         }
-        dims[top] = Py_MIN(box->dims[top] - index[top], room / inside);
         for (int number = 0; number < links; number++) {
+            const td_Link *link = &sweep->links[number];
             char *at[TD_MOST_OPERANDS] = {NULL};
-            for (int i = 0; i < sweep->links[number].work->operands; i++) {
-                at[i] = td_address(box, number, i, index, kept);
+            td_Axis nest[TD_SWEEP_AXES];
+            for (int i = 0; i < link->work->operands; i++) {
+                at[i] = td_address(box, number, i, piece.index, kept);
             }
-            td_fetch_ahead(box, index, inside * dims[top], number, links);
-            td_run_link(&sweep->links[number], at, top + 1, dims);
+            td_fetch_ahead(box, piece.index, size, number, links);
+            const int axes = td_nest_of(box, link, &piece, at, nest);
+            if (!axes) continue;
+            td_run_link(link->work, at, nest, axes);
             td_gather_errors(box, number);
         }
-        element += inside * dims[top];
+        element += size;
     }
 }
 

@@ -34,10 +34,18 @@ static inline Py_ssize_t td_size_of(const Py_ssize_t *dims, int axes) {
     return size;
 }
 
+static inline double td_window_size(const td_Sweep *sweep, const td_Link *link) {
+    double size = 1;
+    for (int axis = 0; axis < sweep->axes; axis++) size *= link->end[axis] - link->first[axis];
+    return size;
+}
+
 static inline double td_cost_of(const td_Sweep *sweep) {
-    double weight = 0;
-    for (int i = 0; i < sweep->count; i++) weight += sweep->links[i].work->weight;
-    return weight * td_size_of(sweep->dims, sweep->axes);
+    double cost = 0;
+    for (const td_Link *link = sweep->links; link <= td_last_link(sweep); link++) {
+        cost += link->work->weight * td_window_size(sweep, link);
+    }
+    return cost;
 }
 
 static Py_ssize_t td_block_of(const td_Sweep *sweep) {
@@ -56,7 +64,8 @@ static void td_choose_streams(td_Box *box) {
         const int i = at % TD_MOST_OPERANDS;
         int is_new = i < link->work->operands && link->places[i] == TD_IN_MEMORY &&
                      link->strides[0][i] == link->work->high[i] &&
-                     link->strides[sweep->axes - 1][i];
+                     link->strides[sweep->axes - 1][i] &&
+                     2 * td_window_size(sweep, link) >= td_size_of(sweep->dims, sweep->axes);
         for (int stream = 0; is_new && stream < box->streams; stream++) {
             is_new = llabs(box->pointers[at] - box->pointers[box->fetched[stream]]) > TD_CACHE_LINE;
         }
@@ -85,7 +94,7 @@ static void td_plan_stretches(td_Job *job, Py_ssize_t wanted, int threads) {
     /* Along the line, parts are whole vectors, and as bands of a matrix they are slow if narrow. */
     const int has_long_items = work->splits == TD_ITEMS && last->strides[0][1] >= work->high[1];
     Py_ssize_t most = 0;
-    for (int axis = sweep->axes - 1; axis >= 0 && most / 4 < threads; axis--) {
+    for (int axis = sweep->axes - 1; axis >= sweep->row_axes && most / 4 < threads; axis--) {
         Py_ssize_t parts = sweep->dims[axis];
         if (!axis && !has_long_items) {
             parts = Py_MAX(parts / (is_one_line ? 128 : 2048), Py_MIN(parts / 128, threads));

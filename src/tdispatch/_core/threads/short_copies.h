@@ -6,14 +6,14 @@
 
 #include "../base/work.h"
 
-enum { TD_LONGEST_ROW = 256 }; /* bytes */
+enum { TD_SHORT_COPY = 256 }; /* bytes */
 
 typedef uint64_t td_Words __attribute__((vector_size(16)));
 
 /* `nest` is a row's axis, then a column's. A source's row may also be one element, repeated. */
 static inline int td_are_short_copies(const td_Work *work, const td_Axis *nest) {
     const Py_ssize_t size = work->high[0], bytes = nest[0].count * size;
-    return work->kind == TD_COPY_WORK && bytes >= 8 && bytes <= TD_LONGEST_ROW &&
+    return work->kind == TD_COPY_WORK && bytes >= 8 && bytes <= TD_SHORT_COPY &&
            nest[0].strides[1] == size && (nest[0].strides[0] == size || !nest[0].strides[0]);
 }
 

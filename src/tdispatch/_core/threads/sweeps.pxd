@@ -5,15 +5,18 @@ cdef extern from "sweep.h":
         SWEEP_AXES "TD_SWEEP_AXES"
         MOST_LINKS "TD_MOST_LINKS"
         WIDEST "TD_WIDEST"
+        LONGEST_ROW "TD_LONGEST_ROW"
         IN_MEMORY "TD_IN_MEMORY"
 
     ctypedef struct Link "td_Link":
         const Work* work
+        Py_ssize_t first[SWEEP_AXES]
+        Py_ssize_t end[SWEEP_AXES]
         Py_ssize_t strides[SWEEP_AXES][4]
         int places[4]
 
     ctypedef struct Sweep "td_Sweep":
-        int axes, count, width
+        int axes, count, width, row_axes
         Py_ssize_t dims[SWEEP_AXES]
         Link* links
 
@@ -25,6 +28,7 @@ cdef enum:
 cdef int run_work(Work* work, char** pointers) except -1
 cdef int run_sweep(Sweep* sweep, char** pointers, int* errors) except -1
 cdef bint as_sweep(const Work* work, Sweep* sweep, Link* link) noexcept
+cdef bint as_any_sweep(const Work* work, Sweep* sweep, Link* link) noexcept
 cdef bint writes_apart(const Sweep* sweep, const Link* link) noexcept
 cdef bint lie_apart(
     int axes, const Py_ssize_t* dims, const Py_ssize_t* strides, Py_ssize_t itemsize
@@ -37,3 +41,9 @@ cdef inline Py_ssize_t elements_of(const Work* work) noexcept:
     for axis in range(work.outer):
         count *= work.axes[axis].count
     return count
+
+
+cdef inline void run_on_all(Link* link, const Sweep* sweep) noexcept:
+    cdef int axis
+    for axis in range(sweep.axes):
+        link.first[axis], link.end[axis] = 0, sweep.dims[axis]

@@ -61,18 +61,24 @@ cdef int run_sweep(Sweep* sweep, char** pointers, int* errors) except -1:
 cdef bint as_sweep(const Work* work, Sweep* sweep, Link* link) noexcept:
     """Make it a sweep of this one link. False if it is small, or must run as it is."""
     cdef Py_ssize_t elements = elements_of(work)
+    if elements <= SMALL and <double>elements * work.weight < SHARED:
+        return False
+    return as_any_sweep(work, sweep, link)
+
+
+cdef bint as_any_sweep(const Work* work, Sweep* sweep, Link* link) noexcept:
+    """The same for a work of any size."""
     cdef int i, axis
     if work.splits == WHOLE or work.outer >= SWEEP_AXES:
         return False
-    if elements <= SMALL and <double>elements * work.weight < SHARED:
-        return False
     sweep.axes, sweep.count, sweep.width, sweep.links, link.work = work.outer + 1, 1, 0, link, work
-    sweep.dims[0] = work.sizes[0]
+    sweep.dims[0], sweep.row_axes = work.sizes[0], 0
     for i in range(work.operands):
         link.places[i], link.strides[0][i] = IN_MEMORY, work.steps[i]
         for axis in range(work.outer):
             sweep.dims[axis + 1] = work.axes[axis].count
             link.strides[axis + 1][i] = work.axes[axis].strides[i]
+    run_on_all(link, sweep)
     return writes_apart(sweep, link)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.keys import Device, KeySet, as_device
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.replayed_views import (
     layout_of,

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.keys import KeySet
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.kernels.python_kernel import Amended
 from tdispatch._core.tensors import replayed_views

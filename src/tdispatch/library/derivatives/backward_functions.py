@@ -6,9 +6,10 @@ from typing import Any
 
 from tdispatch._core.autograd.contexts import outline
 from tdispatch._core.autograd.graph import Node
-from tdispatch._core.autograd.python_nodes import Callbacks, tensors_in
+from tdispatch._core.autograd.python_nodes import Callbacks
 from tdispatch._core.autograd.view_history import edge_of
 from tdispatch._core.base.context import GradMode
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.calls.dispatch import Kernel, Operator
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap

@@ -13,9 +13,11 @@ from tdispatch._core.autograd.graph import Node
 from tdispatch._core.autograd.recording import raising_node
 from tdispatch._core.autograd.saved import Saved
 from tdispatch._core.autograd.view_history import edge_of
+from tdispatch._core.autograd.watches import expect_write
 from tdispatch._core.base import upcalls
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.messages import describe, freed_error
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import unwrap, wrap
@@ -42,7 +44,7 @@ class Context(Keeper):
         """Declare that forward wrote to these inputs. It must return them too."""
         self._dirty += _only_tensors("mark_dirty", tensors)
         for tensor in tensors:
-            python_nodes.expect_write(tensor)  # it may yet come, through an ndarray
+            expect_write(tensor)  # it may yet come, through an ndarray
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Declare these outputs constants."""
@@ -118,7 +120,7 @@ class Context(Keeper):
 
     def _for_graph(self, values: list[Any], grads: Any) -> list[Any]:
         """Gradients for `create_graph`. One whose history is unknown raises in the next pass."""
-        edges = [edge_of(grad) for grad in python_nodes.tensors_in(grads)]
+        edges = [edge_of(grad) for grad in tensors_in(grads)]
 
         def mark(value: Any) -> Any:
             if value is None or (isinstance(value, Tensor) and not self._opaque):

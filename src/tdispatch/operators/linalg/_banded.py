@@ -9,7 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tdispatch._core.autograd.accurate_sums import summed, wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu.linalg import check_sides
 from tdispatch._core.tensors.tensor import Tensor

@@ -10,13 +10,13 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from tdispatch._core.autograd.accurate_sums import wide
+from tdispatch._core.autograd.common_formulas import adjoint
 from tdispatch._core.autograd.engine import notes
 from tdispatch._core.base.context import is_grad_enabled
 from tdispatch._core.base.observers import as_one_step
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
-from tdispatch.operators.products import adjoint
 
 _FEWEST = 100  # rows, below which the calls cost more than they save
 _PANEL = 128  # rows that are compared with their mirror image at a time

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import adjoint, conjugate
 from tdispatch._core.autograd.leaves import set_guard
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
@@ -23,7 +23,6 @@ from tdispatch.operators.linalg._matrices import (
     is_complex,
     largest,
 )
-from tdispatch.operators.products import adjoint
 
 
 def _det_gradient(grad: Tensor, x: Tensor, result: Tensor) -> Any:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.formulas import conjugate, inspects
+from tdispatch._core.autograd.common_formulas import adjoint, conjugate
+from tdispatch._core.autograd.formulas import inspects
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
@@ -33,7 +34,6 @@ from tdispatch.operators.linalg._matrices import (
     is_complex,
     largest,
 )
-from tdispatch.operators.products import adjoint
 
 Pair = tuple[Any, Any]
 

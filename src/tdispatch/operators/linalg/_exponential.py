@@ -7,6 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tdispatch._core.autograd.accurate_sums import wide
+from tdispatch._core.autograd.common_formulas import adjoint
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import on_last_axes
@@ -14,7 +15,6 @@ from tdispatch.operators._declare import core, primitive
 from tdispatch.operators._rules import nonzero_or_one
 from tdispatch.operators._scipy import from_scipy
 from tdispatch.operators.linalg._matrices import Dtype, from_quarters, inexact_dtype, largest
-from tdispatch.operators.products import adjoint
 
 Array = Any
 

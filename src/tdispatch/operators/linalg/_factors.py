@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product, wide
+from tdispatch._core.autograd.common_formulas import adjoint
 from tdispatch._core.autograd.formulas import inspects
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
@@ -20,7 +21,6 @@ from tdispatch.operators.linalg._matrices import (
     from_quarters,
 )
 from tdispatch.operators.linalg._triangular import solve_triangle
-from tdispatch.operators.products import adjoint
 
 _WHOLE = 64  # rows, up to which halving costs more in calls than it saves
 

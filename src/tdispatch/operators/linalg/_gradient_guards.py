@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tdispatch._core.autograd.common_formulas import adjoint
 from tdispatch._core.autograd.engine import notes
 from tdispatch._core.autograd.leaves import set_guard
 from tdispatch._core.tensors.tensor import Tensor
@@ -17,7 +18,6 @@ from tdispatch.autograd.peeking import peek_any
 from tdispatch.errors import AutogradError
 from tdispatch.operators._declare import core
 from tdispatch.operators.linalg._matrices import diagonal_of, epsilon, eye_mask, largest
-from tdispatch.operators.products import adjoint
 
 _ASYMMETRY = 0.01  # of a matrix's largest element
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product, summed, wide
+from tdispatch._core.autograd.common_formulas import adjoint
 from tdispatch._core.base.context import is_grad_enabled
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu.linalg import check_sides
@@ -30,7 +31,6 @@ from tdispatch.operators.linalg._matrices import (
 )
 from tdispatch.operators.linalg._singular import truncated_pinv_gradient, values_gradient
 from tdispatch.operators.linalg._triangular import solve_adjoint, solve_triangle
-from tdispatch.operators.products import adjoint
 
 Array = Any
 Triple = tuple[Any, Any, Any]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import summed, wide
+from tdispatch._core.autograd.common_formulas import unreduce
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.cpu import norms as kernels
 from tdispatch._core.cpu.linalg import lapack_dtype
@@ -13,7 +14,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, along_axes, by_others
 from tdispatch.operators._declare import composite, core, primitive
 from tdispatch.operators._overflow import direction, relative, shared
-from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one, unreduce
+from tdispatch.operators._rules import Shape, axis_indices, nonzero_or_one
 from tdispatch.operators.linalg._matrices import (
     by_numpy,
     eye_mask,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import as_tensors, broadcast_shape

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.base.messages import no_diagonals_error
 from tdispatch._core.cpu import norms, products
 from tdispatch._core.cpu.linalg import check_matrices

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product
-from tdispatch._core.autograd.formulas import conjugate, inspects
+from tdispatch._core.autograd.common_formulas import adjoint, conjugate
+from tdispatch._core.autograd.formulas import inspects
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
@@ -34,7 +35,6 @@ from tdispatch.operators.linalg._matrices import (
     inexact_dtype,
     is_complex,
 )
-from tdispatch.operators.products import adjoint
 
 Triple = tuple[Any, Any, Any]
 

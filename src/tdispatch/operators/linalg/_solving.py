@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import long_product, wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import adjoint, conjugate
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, on_last_axes
@@ -14,7 +14,6 @@ from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._definite import definite_factor
 from tdispatch.operators.linalg._matrices import as_columns, by_numpy, like_sides, side_by_side
-from tdispatch.operators.products import adjoint
 
 _WAY_OUT = "For a least-squares answer, use linalg.lstsq or linalg.pinv"
 

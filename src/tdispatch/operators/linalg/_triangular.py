@@ -6,14 +6,13 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tdispatch._core.autograd.accurate_sums import long_product, wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import adjoint, conjugate
 from tdispatch._core.cpu import linalg as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import compiled, core
 from tdispatch.operators._rules import Shape
 from tdispatch.operators.linalg._matrices import as_columns, like_sides, scipy_dtype, side_by_side
 from tdispatch.operators.linalg._solving import batched_solve
-from tdispatch.operators.products import adjoint
 
 Array = Any
 

@@ -18,10 +18,10 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.dtypes import NAMES
 from tdispatch._core.base.keys import as_device
 from tdispatch._core.base.observers import StandIn
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.calls.refusals import is_refusal
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import as_borrowed

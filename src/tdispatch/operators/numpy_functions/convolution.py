@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide_if_half
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.calls.result_specs import TensorSpec
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch

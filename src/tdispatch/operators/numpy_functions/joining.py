@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators.numpy_functions._table import Dtype, Out, implements, tensor

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
 from tdispatch.operators._rules import broadcast_shapes

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.formulas import conjugate, unchanged
+from tdispatch._core.autograd.common_formulas import conjugate
+from tdispatch._core.autograd.formulas import unchanged
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import Derivative, core, elementwise
 from tdispatch.operators._rules import flat

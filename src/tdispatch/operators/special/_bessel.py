@@ -7,7 +7,7 @@ libraries have no others.
 import math
 from typing import Any
 
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.operators._declare import Function, core

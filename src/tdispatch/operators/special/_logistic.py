@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import summed, wide, wide_if_half
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate, unreduce
 from tdispatch._core.cpu import special
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.tensors.tensor import Tensor
@@ -15,14 +15,7 @@ from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._batching import Batch, along_axes, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
 from tdispatch.operators._overflow import total
-from tdispatch.operators._rules import (
-    Shape,
-    axis_indices,
-    broadcast_shape,
-    inexact,
-    unreduce,
-    written_to,
-)
+from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, inexact, written_to
 
 Axes = Shape | None
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.formulas import conjugate
+from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch._core.cpu.elementwise import Elementwise
 from tdispatch._core.tensors.tensor import Tensor

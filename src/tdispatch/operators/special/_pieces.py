@@ -13,7 +13,7 @@ import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
 from tdispatch._core.autograd.leaves import set_guard
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.batched import values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingDerivativeError

@@ -10,9 +10,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, cast
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import is_recording
 from tdispatch._core.base.locking import locked
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.calls.refusals import is_refusal
 from tdispatch._core.tensors.batched import level_of
 from tdispatch._core.tensors.tensor import Tensor

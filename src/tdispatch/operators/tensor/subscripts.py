@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.keys import device_for_data
 from tdispatch._core.base.messages import describe
 from tdispatch._core.base.nested_lists import pinned
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.protocols.slots import fill_indexing
 from tdispatch._core.protocols.subscripts import Subscripts
 from tdispatch._core.tensors.batched import level_of, values_of

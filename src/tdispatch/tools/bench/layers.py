@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd import leaves
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import GradMode
 from tdispatch._core.base.keys import Device
 from tdispatch._core.calls import timing_probes
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.tensors.copying import clone
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wait_for

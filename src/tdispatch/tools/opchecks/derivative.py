@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
 from tdispatch._core.base.context import GradMode
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd import passes

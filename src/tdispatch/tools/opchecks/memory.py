@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdispatch._core.autograd.python_nodes import tensors_in
+from tdispatch._core.calls.bind import tensors_in
 from tdispatch._core.calls.dispatch import Operator
 from tdispatch._core.protocols.export import on_host
 from tdispatch._core.tensors.replayed_views import share_storage

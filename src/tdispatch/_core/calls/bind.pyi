@@ -1,0 +1,3 @@
+from tdispatch._core.tensors.tensor import Tensor
+
+def tensors_in(value: object) -> list[Tensor]: ...

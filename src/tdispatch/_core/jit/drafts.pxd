@@ -1,0 +1,43 @@
+cimport cython
+
+from tdispatch._core.jit.steps cimport Buffer, Step
+
+
+@cython.final
+cdef class Use:
+    cdef Buffer buffer
+    cdef bint reads, writes
+    cdef Py_ssize_t low, high  # the bytes of all its items
+    cdef Py_ssize_t origin  # its offset at the run's first element, even if it has none there
+    cdef tuple item  # the bytes of one, from there
+    cdef list axes  # (count, stride), from the innermost and as few as can be
+
+    cdef bint is_like(self, Use other) except -1
+    cdef Py_ssize_t stride_after(self, Py_ssize_t elements) except? -1
+
+
+@cython.final
+cdef class Member:
+    cdef Step step
+    cdef list uses  # one for each operand
+    cdef list window  # (count, first, end), from the innermost
+
+    cdef list window_by(self, list cuts)
+
+
+@cython.final
+cdef class Draft:
+    cdef list members
+    cdef dict by_buffer
+    cdef list cuts  # the numbers of elements after which some axis ends, in order; or None
+    cdef Py_ssize_t row  # so many elements must stay together
+    cdef bint is_closed
+    cdef bint is_small  # it may join a run, but begins none
+
+    cdef int add(self, list members) except -1
+
+
+cdef bint is_swept(Step step) noexcept
+cdef Draft draft_of(Step step)
+cdef Draft as_part_of_target(Step step)
+cdef Draft once_for_each_row(Draft draft, Py_ssize_t row)
