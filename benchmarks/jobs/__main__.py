@@ -4,7 +4,7 @@ import argparse
 from statistics import geometric_mean
 
 from benchmarks.jobs import JOBS
-from benchmarks.jobs.libraries import JAX, LIBRARIES, OURS
+from benchmarks.jobs.libraries import JAX, OURS, PYTORCH
 from benchmarks.jobs.measuring import measure
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     jobs = [job for job in JOBS if options.text in job]
     if not jobs or options.rounds < 1:
         parser.error(f"it takes at least one round, and one of these: {'; '.join(JOBS)}")
-    print(f"{'in ms':32}{''.join(f'{name:>11}' for name in LIBRARIES)}  ratio   first three calls")
+    print(f"{'in ms':32}{''.join(f'{name:>11}' for name in (OURS, JAX, PYTORCH))}  ratio   first three calls")
     ratios = {}
     for job in jobs:
         best, first = measure(job, options.rounds)

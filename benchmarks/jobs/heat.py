@@ -1,5 +1,6 @@
-"""The heat equation on a periodic square, by explicit steps, with a conductivity that varies."""
+"""The heat equation on a square with cold edges, by explicit steps. The conductivity varies."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,11 @@ import numpy as np
 from benchmarks.jobs.libraries import Array, Library, Run
 
 
-def _diffused(lib: Library, u: Array, conductivity: Array, steps: int) -> Array:
-    roll = lib.xp.roll
-
-    def step(u: Array, _: Any) -> Any:
-        around = roll(u, 1, 0) + roll(u, -1, 0) + roll(u, 1, 1) + roll(u, -1, 1)
-        return u + conductivity * (around - 4 * u), ()
-
-    return lib.scan(step, u, length=steps)[0]
+def _step(lib: Library, state: Any, _: Any) -> Any:
+    u, conductivity = state
+    framed = lib.border(u)
+    around = framed[:-2, 1:-1] + framed[2:, 1:-1] + framed[1:-1, :-2] + framed[1:-1, 2:]
+    return (u + conductivity * (around - 4 * u), conductivity), ()
 
 
 def _fields(lib: Library, side: int) -> tuple[Array, Array]:
@@ -26,14 +24,14 @@ def adjoint(lib: Library) -> Run:
     """The gradient by the conductivity, through 50 steps."""
 
     def misfit(conductivity: Array, u: Array) -> Array:
-        return lib.xp.sum((_diffused(lib, u, conductivity, 50) - 0.5) ** 2)
+        (u, _), _ = lib.scan(partial(_step, lib), (u, conductivity), length=50)
+        return lib.xp.sum((u - 0.5) ** 2)
 
     run, (u, conductivity) = lib.jit(lib.grad(misfit)), _fields(lib, 512)
     return lambda: run(conductivity, u)
 
 
 def forward(lib: Library) -> Run:
-    """Ten steps."""
-    run = lib.jit(lambda u, conductivity: _diffused(lib, u, conductivity, 10))
-    u, conductivity = _fields(lib, 2048)
-    return lambda: run(u, conductivity)
+    """Twenty steps."""
+    run, start = lib.compile_loop(partial(_step, lib)), _fields(lib, 2048)
+    return lambda: run(start, length=20)[0][0]

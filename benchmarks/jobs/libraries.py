@@ -23,10 +23,11 @@ class Library(NamedTuple):
     vmap: Function
     per_example_grad: Function  # the `grad` that works under `vmap`
     scan: Function  # as `lax.scan`, for a loop inside a jitted function
-    compile_loop: Function  # from a step to `run(carry, xs)`, for a long loop around all else
+    compile_loop: Function  # from a step to its `scan`, for the outermost loop
     solve_lower: Function
     softmax: Function
     log_softmax: Function
+    border: Function  # a matrix with zeros around it
     wait: Function = lambda result: result
     argument: Function = lambda array: array  # an ndarray, as a jitted function takes it best
 
@@ -69,13 +70,15 @@ def tdispatch() -> Library:
         partial(td.linalg.solve_triangular, lower=True),
         td.special.softmax,
         td.special.log_softmax,
+        partial(import_module("tdispatch.numpy").pad, pad_width=1),
     )
 
 
-def jax() -> Library:
+def jax(is_asynchronous: bool) -> Library:
+    """Which way of dispatching is faster depends on the job."""
     jax = import_module("jax")
     jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_cpu_enable_async_dispatch", False)  # which is slower for one caller
+    jax.config.update("jax_cpu_enable_async_dispatch", is_asynchronous)
     jax.config.update("jax_platforms", "cpu")
     return Library(
         jax.numpy,
@@ -88,10 +91,11 @@ def jax() -> Library:
         jax.vmap,
         jax.grad,
         jax.lax.scan,
-        lambda step: jax.jit(partial(jax.lax.scan, step)),
+        lambda step: jax.jit(partial(jax.lax.scan, step), static_argnames="length"),
         partial(import_module("jax.scipy.linalg").solve_triangular, lower=True),
         jax.nn.softmax,
         jax.nn.log_softmax,
+        partial(jax.numpy.pad, pad_width=1),
         jax.block_until_ready,
     )
 
@@ -127,9 +131,16 @@ def pytorch() -> Library:
         partial(torch.linalg.solve_triangular, upper=False),
         torch.softmax,
         torch.log_softmax,
+        partial(torch.nn.functional.pad, pad=(1, 1, 1, 1)),
         argument=torch.from_numpy,
     )
 
 
-OURS, JAX = "tdispatch", "JAX"
-LIBRARIES: dict[str, Callable[[], Library]] = {OURS: tdispatch, JAX: jax, "PyTorch": pytorch}
+OURS, JAX, PYTORCH = "tdispatch", "JAX", "PyTorch"
+# A library's time is that of its best way.
+WAYS: list[tuple[str, Callable[[], Library]]] = [
+    (OURS, tdispatch),
+    (JAX, partial(jax, True)),
+    (JAX, partial(jax, False)),
+    (PYTORCH, pytorch),
+]

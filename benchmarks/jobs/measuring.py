@@ -4,6 +4,7 @@ So no library's threads or freed memory help or hinder another's, and first call
 """
 
 import multiprocessing
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -12,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.jobs import JOBS
-from benchmarks.jobs.libraries import LIBRARIES, OURS, Run
+from benchmarks.jobs.libraries import WAYS, Run
 
 TURN = 0.3  # seconds, and at least two runs
 REST = 0.15  # seconds before a turn, in which the last library's threads stop spinning
+# Or glibc gives large blocks back to the system, and a peer spends most of a job on page faults.
+MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_ARENA_MAX": "1"}
 TOLERANCES = {"float64": 1e-7, "float32": 1e-3}  # of a result's largest element
 
 _run: Run  # in a library's process
@@ -34,10 +37,10 @@ def _leaves(result: Any) -> list[np.ndarray[Any, Any]]:
     return [np.asarray(result)]
 
 
-def _start(job: str, library: str) -> tuple[float, list[np.ndarray[Any, Any]]]:
+def _start(job: str, way: int) -> tuple[float, list[np.ndarray[Any, Any]]]:
     """The time of the first three runs, and the result of a later one."""
     global _run
-    lib = LIBRARIES[library]()
+    lib = WAYS[way][1]()
     work = JOBS[job](lib)
     _run = lambda: lib.wait(work())  # noqa: E731
     start = time.perf_counter()
@@ -63,18 +66,22 @@ def check_agreement(ours: list[np.ndarray[Any, Any]], theirs: list[np.ndarray[An
 
 def measure(job: str, rounds: int) -> Times:
     """Raises AssertionError if the libraries' results differ."""
-    times, results = Times({}, {}), {}
+    best: dict[str, float] = {}
+    first_three: dict[str, float] = {}
+    os.environ.update(MALLOC)
     with ExitStack() as cleanup:
         spawn = multiprocessing.get_context("spawn")
-        processes = {
-            name: cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for name in LIBRARIES
-        }
-        for name, process in processes.items():
-            times.first_three[name], results[name] = process.submit(_start, job, name).result()
-            check_agreement(results[OURS], results[name])
+        processes = [cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for _ in WAYS]
+        results = []
+        for way, ((name, _), process) in enumerate(zip(WAYS, processes, strict=True)):
+            time.sleep(REST)
+            seconds, result = process.submit(_start, job, way).result()
+            first_three[name] = min(seconds, first_three.get(name, seconds))
+            results.append(result)
+            check_agreement(results[0], result)
         for _ in range(rounds):
-            for name, process in processes.items():
+            for (name, _), process in zip(WAYS, processes, strict=True):
                 time.sleep(REST)
                 seconds = process.submit(_take_turn).result()
-                times.best[name] = min(seconds, times.best.get(name, seconds))
-    return times
+                best[name] = min(seconds, best.get(name, seconds))
+    return Times(best, first_three)

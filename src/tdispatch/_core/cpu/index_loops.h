@@ -141,7 +141,6 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
             memcpy(x, value, columns * how);
             continue;
         }
-        _Pragma("GCC unroll 3")
         for (Py_ssize_t column = 0; column < columns; column++, x += to, value += from) {
             if (how == TD_ADD_DOUBLES) {
                 *(double *)x += *(const double *)value;
@@ -154,14 +153,42 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
     }
 }
 
+/* Adds short rows that lie side by side. While the index stays, as in a sorted list of pairs, the
+ * sums stay in registers, and do not wait for the last ones to reach memory and come back. */
+#define TD_ADD_ROWS(T, COLUMNS)                                                                \
+    static void td_add_rows_##T##_##COLUMNS(char **data, Py_ssize_t *sizes, Py_ssize_t *steps) { \
+        TD_UNPACK(4);                                                                          \
+        T nowhere[COLUMNS], sums[COLUMNS] = {0}, *held = nowhere;                              \
+        for (Py_ssize_t i = 0; i < count; i++) {                                               \
+            int is_bad = 0;                                                                    \
+            T *x = (T *)(at[2] + TD_OPERAND(int64_t, 1) +                                      \
+                         td_position(TD_OPERAND(int64_t, 0), size, &is_bad) * stride);         \
+            if (is_bad) continue;                                                              \
+            if (x != held) {                                                                   \
+                TD_EACH(COLUMNS) held[k] = sums[k];                                            \
+                held = x;                                                                      \
+                TD_EACH(COLUMNS) sums[k] = x[k];                                               \
+            }                                                                                  \
+            TD_EACH(COLUMNS) sums[k] += (&TD_OPERAND(T, 3))[k];                                \
+        }                                                                                      \
+        TD_EACH(COLUMNS) held[k] = sums[k];                                                    \
+    }
+#define TD_EACH(COLUMNS) _Pragma("GCC unroll 3") for (int k = 0; k < COLUMNS; k++)
+
+TD_ADD_ROWS(float, 2)
+TD_ADD_ROWS(float, 3)
+TD_ADD_ROWS(double, 2)
+TD_ADD_ROWS(double, 3)
+
+static void (*const td_add_rows[2][2])(char **, Py_ssize_t *, Py_ssize_t *) = {
+    {td_add_rows_float_2, td_add_rows_float_3},
+    {td_add_rows_double_2, td_add_rows_double_3},
+};
+
 #define TD_SCATTER_CASE(HOW)                                      \
     case HOW:                                                     \
         if (sizes[3] == 1) {                                      \
             td_scatter_by(data, sizes, steps, HOW, 1);            \
-        } else if (HOW < 0 && sizes[3] == 2) {                    \
-            td_scatter_by(data, sizes, steps, HOW, 2);            \
-        } else if (HOW < 0 && sizes[3] == 3) {                    \
-            td_scatter_by(data, sizes, steps, HOW, 3);            \
         } else {                                                  \
             td_scatter_by(data, sizes, steps, HOW, sizes[3]);     \
         }                                                         \
@@ -170,6 +197,12 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
 /* (index, offset, x, values), row by row in order. It passes over a bad index. Then come a row's
  * size in `sizes`, and its steps in x and in the values. */
 TD_INDEX_LOOP(td_scatter) {
+    const Py_ssize_t item = -(intptr_t)how, columns = sizes[3];
+    if (item > 0 && (columns == 2 || columns == 3) && steps[4] == item && steps[5] == item &&
+        sizes[1] * llabs(sizes[2]) <= TD_NEAR) {
+        td_add_rows[item == 8][columns - 2](data, sizes, steps);
+        return;
+    }
     switch ((intptr_t)how) {
         TD_SCATTER_CASE(TD_ADD_DOUBLES);
         TD_SCATTER_CASE(TD_ADD_FLOATS);

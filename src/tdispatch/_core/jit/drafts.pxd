@@ -7,6 +7,7 @@ from tdispatch._core.jit.steps cimport Buffer, Step
 cdef class Use:
     cdef Buffer buffer
     cdef bint reads, writes
+    cdef bint is_total  # it has its value only when the run has ended
     cdef Py_ssize_t low, high  # the bytes of all its items
     cdef Py_ssize_t origin  # its offset at the run's first element, even if it has none there
     cdef tuple item  # the bytes of one, from there
@@ -31,6 +32,7 @@ cdef class Draft:
     cdef dict by_buffer
     cdef list cuts  # the numbers of elements after which some axis ends, in order; or None
     cdef Py_ssize_t row  # so many elements must stay together
+    cdef int totals  # its sums of all the elements
     cdef bint is_closed
     cdef bint is_small  # it may join a run, but begins none
 

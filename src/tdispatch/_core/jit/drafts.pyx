@@ -16,6 +16,7 @@ from tdispatch._core.base.observers cimport (
     WRAPPING,
     Work,
 )
+from tdispatch._core.jit.boxes cimport Box, axes_of, box_of, strides_of
 from tdispatch._core.jit.steps cimport buffer_of, reads, writes
 from tdispatch._core.threads.sweeps cimport (
     LONGEST_ROW,
@@ -23,7 +24,6 @@ from tdispatch._core.threads.sweeps cimport (
     SWEEP_AXES,
     Link,
     Sweep,
-    as_any_sweep,
     as_sweep,
     elements_of,
 )
@@ -34,6 +34,8 @@ cdef class Use:
     """An operand of a step, in the order in which its run goes over the elements."""
 
     cdef bint is_like(self, Use other) except -1:
+        if self.is_total or other.is_total:
+            return False
         return self.origin == other.origin and self.item == other.item and self.axes == other.axes
 
     cdef Py_ssize_t stride_after(self, Py_ssize_t elements) except? -1:
@@ -71,7 +73,7 @@ cdef class Member:
 
 @cython.final
 cdef class Draft:
-    """A run that later steps may yet join."""
+    """A run that later steps may yet join. Without cuts, small steps that wait for one to end."""
 
     def __cinit__(self):
         self.members, self.by_buffer, self.row = [], {}, 1
@@ -105,36 +107,23 @@ cdef Draft draft_of(Step step):
     draft.is_small = not is_large
     if sums_rows(work):
         draft.row = work.sizes[0]
+    elif work.splits == PAIRWISE and not work.outer and not work.steps[0]:
+        draft.totals = 1
+        for use in draft.by_buffer[buffer_of(step, 0)]:
+            (<Use>use).is_total = True
     else:
         draft.is_closed = not is_elementwise or (is_large and elements_of(work) <= SMALL)
     return draft
 
 
 cdef Draft as_part_of_target(Step step):
-    """Of an elementwise step, over all the elements of its one result's buffer.
-
-    That is taken as an array whose axes have the step's strides. None if the step is no box in it.
-    """
-    cdef Work* work = step.form.work
-    cdef int target = lowest_bit(work.writes)
-    cdef Py_ssize_t stride, outer, count, first, offset = step.offsets[target]
-    cdef Py_ssize_t itemsize = work.high[target], nbytes = buffer_of(step, target).nbytes
-    cdef list window = [], frame = [], axes = axes_of(step)
-    if axes is None or offset % itemsize:
+    """Of an elementwise step, over all the elements of its one result's buffer. Or None."""
+    cdef int target = lowest_bit(step.form.work.writes)
+    cdef Box box = box_of(step, target, strides_of(step, target))
+    if box is None or len(box.sizes) > SWEEP_AXES:
         return None
-    axes = by_strides([axis for axis in axes if axis[0] > 1], target)
-    if not axes or axes[0][1][target] != itemsize:  # it has one element of the innermost axis
-        axes.insert(0, (1, [itemsize * is_in_place(step, i, target) for i in range(work.operands)]))
-    cdef list strides = [axis[1][target] for axis in axes]
-    for (count, steps), stride, outer in zip(axes, strides, [*strides[1:], nbytes]):
-        if not 0 < stride < outer or outer % stride:
-            return None
-        first = offset % outer // stride
-        if first + count > outer // stride:
-            return None
-        frame.append((outer // stride, steps))
-        window.append((outer // stride, first, first + count))
-    return alone(step, frame, window) if len(frame) <= SWEEP_AXES else None
+    ends = [first + count for first, count in zip(box.firsts, box.counts)]
+    return alone(step, list(zip(box.sizes, box.strides)), list(zip(box.sizes, box.firsts, ends)))
 
 
 cdef Draft once_for_each_row(Draft draft, Py_ssize_t row):
@@ -152,28 +141,9 @@ cdef Draft once_for_each_row(Draft draft, Py_ssize_t row):
     return wider
 
 
-cdef list axes_of(Step step):
-    """(count, each operand's stride), from the innermost. None if it must run as it is."""
-    cdef Sweep sweep
-    cdef Link link
-    cdef int i, axis
-    if not as_any_sweep(step.form.work, &sweep, &link):
-        return None
-    return [
-        (sweep.dims[axis], [link.strides[axis][i] for i in range(step.form.work.operands)])
-        for axis in range(sweep.axes)
-    ]
-
-
 cdef list by_strides(list axes, int operand):
     ranked = sorted([(llabs(axis[1][operand]), number) for number, axis in enumerate(axes)])
     return [axes[number] for _, number in ranked]
-
-
-cdef inline bint is_in_place(Step step, int operand, int target) noexcept:
-    return step.buffers[operand] == step.buffers[target] and (
-        step.offsets[operand] == step.offsets[target]
-    )
 
 
 cdef bint sums_rows(Work* work) noexcept:

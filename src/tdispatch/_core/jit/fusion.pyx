@@ -2,8 +2,8 @@
 
 That reorders their work, so it is allowed only where each element, or each short row, depends on
 itself alone: any two uses of memory of which one writes are of the same elements in the same order,
-or do not meet. Other steps move ahead of the runs that they do not depend on, and so leave them
-open. A fill waits for the first step that needs it.
+or do not meet. Other steps move ahead of the runs that they do not depend on, or wait behind, and
+so leave them open. A fill waits for the first step that needs it.
 """
 
 from tdispatch._core.base.capi cimport lowest_bit
@@ -17,6 +17,7 @@ from tdispatch._core.base.observers cimport (
     WRAPPING,
     Work,
 )
+from tdispatch._core.jit.boxes cimport LONG_LINE
 from tdispatch._core.jit.drafts cimport (
     Draft,
     Member,
@@ -38,13 +39,20 @@ from tdispatch._core.jit.steps cimport (
     buffer_of,
     is_private,
 )
-from tdispatch._core.threads.sweeps cimport LONGEST_ROW, MOST_LINKS, SWEEP_AXES, elements_of
+from tdispatch._core.threads.sweeps cimport (
+    LONGEST_ROW,
+    MOST_LINKS,
+    MOST_TOTALS,
+    SWEEP_AXES,
+    elements_of,
+)
 
 cdef enum:
-    OPEN_RUNS = 4  # at once, which keeps this pass linear
+    # These two keep this pass linear.
+    OPEN_DRAFTS = 8
+    MOST_WAITING = 128  # steps in one draft
     WIDE_BAND = 256  # totals that lie side by side, and are enough for two threads
     MOST_PARTS = 32  # of a buffer that a run puts together. Each is looked at for every block
-    LONG_LINE = 64  # elements, of the largest part
 
 
 def fuse(Trace trace not None):
@@ -118,7 +126,7 @@ cdef Draft best_draft(Step step, list drafts, set assembled):
         return own
     if len(<list>own.by_buffer[target]) == 1:
         for run in drafts:
-            if run.cuts[-1] == own.cuts[-1] and feeds(run, own):
+            if run.cuts is not None and run.cuts[-1] == own.cuts[-1] and feeds(run, own):
                 return own
     part = as_part_of_target(step)
     return own if part is None or part.cuts[-1] == own.cuts[-1] else part
@@ -141,25 +149,27 @@ cdef Draft with_fills(Draft own, dict fills, list drafts, list done):
 
 
 cdef int place(Draft own, list drafts, list done) except -1:
-    """In the first run that it can join, or else as early as it may be.
-
-    That is the last one that it depends on, if it can: there it finds its operands in the cache.
-    """
+    """In the last run that it can join, at best one with its operands. Or as early as it may be."""
     cdef Draft other
     cdef Py_ssize_t position = len(drafts)
     while position and not conflicts(<Draft>drafts[position - 1], own, False):
         position -= 1
-    for other in () if own.cuts is None else drafts[max(position - 1, 0):]:
-        if join(other, own) or join_by_rows(other, own):
+    cdef list runs = [] if own.cuts is None else drafts[max(position - 1, 0):][::-1]
+    cdef list near = [other for other in runs if other.by_buffer.keys() & own.by_buffer.keys()]
+    for other in near + [other for other in runs if other not in near]:
+        if other.cuts is not None and (join(other, own) or join_by_rows(other, own)):
             return 0
     if own.cuts is None or own.is_small:
-        done += [*drafts[:position], (<Member>own.members[0]).step]
-        del drafts[:position]
-    elif len(drafts) == OPEN_RUNS:
-        done += drafts
-        drafts[:] = [own]
-    else:
-        drafts.insert(position, own)
+        own.cuts = None
+        if not position:
+            done.append((<Member>own.members[0]).step)
+            return 0
+        for other in drafts[position - 1:position + 1]:
+            if other.cuts is None and len(other.members) < MOST_WAITING:
+                return other.add(own.members)
+    drafts.insert(position, own)
+    while drafts and (len(drafts) > OPEN_DRAFTS or (<Draft>drafts[0]).cuts is None):
+        done.append(drafts.pop(0))
     return 0
 
 
@@ -167,6 +177,8 @@ cdef list finished(Draft draft):
     """Windows are of use only to a run of several large steps."""
     cdef Member member
     cdef list large = [member for member in draft.members if is_swept(member.step)]
+    if draft.cuts is None:
+        return [member.step for member in draft.members]
     if len(large) > 1:
         return [fused(draft)]
     return [
@@ -180,7 +192,10 @@ cdef bint join(Draft run, Draft later) except -1:
         return False
     if len(run.members) + len(later.members) > MOST_LINKS:
         return False
-    if later.is_closed and (run.row > 1 or not can_end_a_run((<Member>later.members[-1]).step)):
+    cdef Py_ssize_t row = max(run.row, later.row), totals = run.totals + later.totals
+    if (row > 1) + (totals > 0) + later.is_closed > 1 or totals > MOST_TOTALS:
+        return False  # each of these has its own way to cut the elements into blocks
+    if later.is_closed and not can_end_a_run((<Member>later.members[-1]).step):
         return False
     cdef list cuts = sorted({*run.cuts, *later.cuts})
     if len(cuts) > SWEEP_AXES + 1 or any([outer % inner for inner, outer in zip(cuts, cuts[1:])]):
@@ -191,7 +206,7 @@ cdef bint join(Draft run, Draft later) except -1:
     if conflicts(run, later, True):
         return False
     run.add(later.members)
-    run.cuts, run.row, run.is_closed = cuts, max(run.row, later.row), later.is_closed
+    run.cuts, run.row, run.totals, run.is_closed = cuts, row, totals, later.is_closed
     return True
 
 

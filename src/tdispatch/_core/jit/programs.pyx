@@ -14,6 +14,7 @@ from tdispatch._core.jit.device_fusion import fuse_on_devices
 from tdispatch._core.jit.folding import fold_constants
 from tdispatch._core.jit.forwarding import forward_copies
 from tdispatch._core.jit.fusion import fuse
+from tdispatch._core.jit.pieces import read_pieces
 from tdispatch._core.jit.repeats import merge_repeats
 
 from tdispatch._core.jit.fused_runs cimport Fused
@@ -40,7 +41,7 @@ cdef enum:
     BETWEEN_SIGNALS = 1 << 24
 
 cdef tuple PASSES = (
-    fold_constants, forward_copies, merge_repeats, drop_dead_steps,
+    fold_constants, forward_copies, merge_repeats, drop_dead_steps, read_pieces,
     skip_device_aliases, fuse_on_devices, fuse,
 )
 

@@ -2,8 +2,8 @@
  *
  * A sweep is one or more loops, its links, over the same axes. What one link hands to another need
  * not be in memory: it may have a place in the thread's scratch, which holds one block and stays in
- * the cache. A link may have a window of the elements, such as the first of each row. Any link may
- * reduce rows, but only the last may reduce more.
+ * the cache. A link may have a window of the elements, such as the first of each row. Any links may
+ * sum rows, or else any may sum all the elements. Another reduction is the last link, and alone.
  */
 #ifndef TDISPATCH_BLOCKS_H
 #define TDISPATCH_BLOCKS_H
@@ -140,6 +140,10 @@ static void td_run_link(const td_Work *work, char **at, td_Axis *nest, int count
         memmove(nest + 1, nest, longest * sizeof chosen);
         nest[0] = chosen;
     }
+    if (work->kind != TD_OTHER && work->splits != TD_ITEMS) { /* they have no further steps */
+        td_run_lines(work, nest[0].count, nest[0].strides, nest + 1, count - 1, at);
+        return;
+    }
     memcpy(steps, work->steps, sizeof steps);
     for (int i = 0; i < work->operands; i++) steps[i] = nest[0].strides[i];
     td_run_lines(work, nest[0].count, steps, nest + 1, count - 1, at);
@@ -148,7 +152,8 @@ static void td_run_link(const td_Work *work, char **at, td_Axis *nest, int count
 /* A link reads its operands in short bursts, which the processor does not foresee. So each link
  * first asks for its share of what follows this piece, and memory works while the loops do. */
 static inline void td_fetch_ahead(const td_Box *box, const Py_ssize_t *index, Py_ssize_t size,
-                                  int number, int links) {
+                                  int number) {
+    const int links = box->sweep->count;
     const Py_ssize_t from = size * number / links, to = size * (number + 1) / links;
     for (int stream = 0; stream < box->streams; stream++) {
         const int owner = box->fetched[stream] / TD_MOST_OPERANDS;
@@ -161,10 +166,11 @@ static inline void td_fetch_ahead(const td_Box *box, const Py_ssize_t *index, Py
     }
 }
 
-/* So many links on the box's elements from `first` to before `end`, piece by piece.
+/* The links from `start` to before `stop` on the box's elements from `first` to before `end`.
  *
  * If all fit in one block, the scratch has them all then. */
-static void td_run_elements(const td_Box *box, int links, Py_ssize_t first, Py_ssize_t end) {
+static void td_run_elements(const td_Box *box, int start, int stop, Py_ssize_t first,
+                            Py_ssize_t end) {
     const td_Sweep *sweep = box->sweep;
     td_Piece piece;
     for (Py_ssize_t element = first; element < end;) {
@@ -177,14 +183,14 @@ static void td_run_elements(const td_Box *box, int links, Py_ssize_t first, Py_s
             size *= piece.dims[axis] = is_whole ? Py_MIN(left, room / size) : 1;
             is_whole &= piece.dims[axis] == box->dims[axis];
         }
-        for (int number = 0; number < links; number++) {
+        for (int number = start; number < stop; number++) {
             const td_Link *link = &sweep->links[number];
             char *at[TD_MOST_OPERANDS] = {NULL};
             td_Axis nest[TD_SWEEP_AXES];
             for (int i = 0; i < link->work->operands; i++) {
                 at[i] = td_address(box, number, i, piece.index, kept);
             }
-            td_fetch_ahead(box, piece.index, size, number, links);
+            td_fetch_ahead(box, piece.index, size, number);
             const int axes = td_nest_of(box, link, &piece, at, nest);
             if (!axes) continue;
             td_run_link(link->work, at, nest, axes);

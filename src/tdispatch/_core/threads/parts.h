@@ -13,7 +13,7 @@
 enum {
     TD_BLOCK = 1024,       /* elements, or more if narrow. A few blocks fit the first cache */
     TD_TILE = 4096,        /* of one loop that is turned from short lines to long ones */
-    TD_CACHED = 1 << 17,   /* so few elements are near enough without being fetched ahead */
+    TD_CACHED = 1 << 19,   /* so few elements are near enough without being fetched ahead */
     TD_MOST_SUBTREES = 512,
     TD_BY_SUBTREES = -1
 };
@@ -23,10 +23,9 @@ typedef struct {
     int axis;
     Py_ssize_t parts, grain;
     Py_ssize_t line; /* elements that follow one another into one total; 1 without a reduction */
-    td_Total totals[TD_MOST_SUBTREES];
+    int reductions;
+    td_Total totals[TD_MOST_SUBTREES]; /* for each part, those of all reductions */
 } td_Job;
-
-static inline int td_reduces(const td_Work *work) { return work->splits >= TD_IN_ORDER; }
 
 static inline Py_ssize_t td_size_of(const Py_ssize_t *dims, int axes) {
     Py_ssize_t size = 1;
@@ -42,7 +41,7 @@ static inline double td_window_size(const td_Sweep *sweep, const td_Link *link) 
 
 static inline double td_cost_of(const td_Sweep *sweep) {
     double cost = 0;
-    for (const td_Link *link = sweep->links; link <= td_last_link(sweep); link++) {
+    for (const td_Link *link = sweep->links; link < sweep->links + sweep->count; link++) {
         cost += link->work->weight * td_window_size(sweep, link);
     }
     return cost;
@@ -76,30 +75,33 @@ static void td_choose_streams(td_Box *box) {
 
 static void td_plan_subtrees(td_Job *job, Py_ssize_t wanted) {
     const td_Sweep *sweep = job->whole.sweep;
-    const td_Link *last = td_last_link(sweep);
-    int is_even = last->work->splits != TD_IN_ORDER;
-    for (int axis = 1; axis < sweep->axes && last->places[1] == TD_IN_MEMORY; axis++) {
-        is_even &= last->strides[axis][1] == last->strides[axis - 1][1] * sweep->dims[axis - 1];
+    const td_Link *leader = td_leader(sweep);
+    int is_even = leader->work->splits != TD_IN_ORDER;
+    for (int axis = 1; axis < sweep->axes && leader->places[1] == TD_IN_MEMORY; axis++) {
+        const Py_ssize_t inner = leader->strides[axis - 1][1] * sweep->dims[axis - 1];
+        is_even &= leader->strides[axis][1] == inner;
     }
-    wanted = Py_MIN(Py_MIN(wanted, TD_MOST_SUBTREES), job->line / TD_LEAST_NODE);
+    job->reductions = 0;
+    for (int i = 0; i < sweep->count; i++) job->reductions += td_reduces(sweep->links[i].work);
+    wanted = Py_MIN(Py_MIN(wanted, TD_MOST_SUBTREES / job->reductions), job->line / TD_LEAST_NODE);
     while (is_even && 2 * job->parts <= wanted) job->parts *= 2, job->axis = TD_BY_SUBTREES;
 }
 
 /* The outermost axis that gives each thread several parts, or else the longest. */
 static void td_plan_stretches(td_Job *job, Py_ssize_t wanted, int threads) {
     const td_Sweep *sweep = job->whole.sweep;
-    const td_Link *last = td_last_link(sweep);
-    const td_Work *work = last->work;
+    const td_Link *leader = td_leader(sweep);
+    const td_Work *work = leader->work;
     const int is_one_line = sweep->axes == 1 && work->splits != TD_ITEMS;
     /* Along the line, parts are whole vectors, and as bands of a matrix they are slow if narrow. */
-    const int has_long_items = work->splits == TD_ITEMS && last->strides[0][1] >= work->high[1];
+    const int has_long_items = work->splits == TD_ITEMS && leader->strides[0][1] >= work->high[1];
     Py_ssize_t most = 0;
     for (int axis = sweep->axes - 1; axis >= sweep->row_axes && most / 4 < threads; axis--) {
         Py_ssize_t parts = sweep->dims[axis];
         if (!axis && !has_long_items) {
             parts = Py_MAX(parts / (is_one_line ? 128 : 2048), Py_MIN(parts / 128, threads));
         }
-        if (parts > most && (!td_reduces(work) || last->strides[axis][0])) {
+        if (parts > most && (!td_reduces(work) || leader->strides[axis][0])) {
             most = parts, job->axis = axis;
         }
     }
@@ -110,7 +112,7 @@ static void td_plan_stretches(td_Job *job, Py_ssize_t wanted, int threads) {
 
 static void td_plan(td_Job *job, const td_Sweep *sweep, char *const *pointers, int *errors,
                     Py_ssize_t wanted, int threads) {
-    const td_Link *last = td_last_link(sweep);
+    const td_Link *leader = td_leader(sweep);
     job->whole = (td_Box){sweep, pointers, (atomic_int *)errors, .block = td_block_of(sweep)};
     memcpy(job->whole.dims, sweep->dims, sizeof sweep->dims);
     if (sweep->count > 1 && td_size_of(sweep->dims, sweep->axes) > TD_CACHED) {
@@ -118,7 +120,7 @@ static void td_plan(td_Job *job, const td_Sweep *sweep, char *const *pointers, i
     }
     job->axis = 0, job->parts = job->grain = job->line = 1;
     int axis = 0;
-    while (td_reduces(last->work) && axis < sweep->axes && !last->strides[axis][0]) {
+    while (td_reduces(leader->work) && axis < sweep->axes && !leader->strides[axis][0]) {
         job->line *= sweep->dims[axis++];
     }
     if (wanted > 1 && axis == sweep->axes) {
@@ -136,20 +138,20 @@ static inline Py_ssize_t td_border(const td_Job *job, Py_ssize_t part) {
 
 static void td_run_stretch(const td_Job *job, td_Box *box, Py_ssize_t first, Py_ssize_t end) {
     const td_Sweep *sweep = box->sweep;
-    const td_Work *work = td_last_link(sweep)->work;
+    const td_Work *work = td_leader(sweep)->work;
     box->corner[job->axis] = td_border(job, first);
     box->dims[job->axis] = td_border(job, end) - box->corner[job->axis];
     const Py_ssize_t size = td_size_of(box->dims, sweep->axes);
     if (job->line <= box->block ||
         (work->splits != TD_PAIRWISE && work->splits != TD_PAIRWISE_COMPLEX)) {
-        td_run_elements(box, sweep->count, 0, size);
+        td_run_elements(box, 0, sweep->count, 0, size);
         return;
     }
     for (Py_ssize_t element = 0, index[TD_SWEEP_AXES]; element < size; element += job->line) {
-        const td_Total total = td_reduce_tree(box, element, job->line);
+        td_Total totals[TD_MOST_TOTALS];
+        td_reduce_tree(box, element, job->line, totals);
         td_locate(box, element, index);
-        td_fold(work, td_address(box, sweep->count - 1, 0, index, 0), &total, 1, sizeof total);
-        td_gather_errors(box, sweep->count - 1);
+        td_fold_each(box, NULL, index, totals);
     }
 }
 
@@ -157,11 +159,11 @@ static void td_run_stretch(const td_Job *job, td_Box *box, Py_ssize_t first, Py_
 static void td_run_subtree(td_Job *job, const td_Box *box, Py_ssize_t part) {
     Py_ssize_t first = 0, count = job->line;
     for (Py_ssize_t bit = job->parts / 2; bit; bit /= 2) {
-        const Py_ssize_t half = td_first_half(td_last_link(box->sweep)->work, count);
+        const Py_ssize_t half = td_first_half(td_leader(box->sweep)->work, count);
         first += part & bit ? half : 0;
         count = part & bit ? count - half : half;
     }
-    job->totals[part] = td_reduce_tree(box, first, count);
+    td_reduce_tree(box, first, count, job->totals + part * job->reductions);
 }
 
 static void td_run_job(void *job_, Py_ssize_t first, Py_ssize_t end) {
@@ -179,7 +181,7 @@ static void td_run_job(void *job_, Py_ssize_t first, Py_ssize_t end) {
 /* After all parts. Returns 0 if nothing was written, since one thread must do it all again. */
 static int td_finish(td_Job *job) {
     const td_Sweep *sweep = job->whole.sweep;
-    const td_Work *work = td_last_link(sweep)->work;
+    const td_Work *work = td_leader(sweep)->work;
     if (job->axis != TD_BY_SUBTREES) return 1;
     if (work->splits == TD_EXTREME && td_is_undecided(work, job->totals, job->parts)) {
         job->axis = 0, job->parts = 1;
@@ -188,12 +190,11 @@ static int td_finish(td_Job *job) {
     td_fp_clear();
     for (Py_ssize_t apart = 1; apart < job->parts; apart *= 2) {
         for (Py_ssize_t i = 0; i < job->parts; i += 2 * apart) {
-            td_fold(work, &job->totals[i], &job->totals[i + apart], 1, sizeof(td_Total));
+            td_Total *totals = job->totals + i * job->reductions;
+            td_fold_each(&job->whole, totals, NULL, totals + apart * job->reductions);
         }
     }
-    char *total = job->whole.pointers[(sweep->count - 1) * TD_MOST_OPERANDS];
-    td_fold(work, total, job->totals, 1, sizeof(td_Total));
-    td_gather_errors(&job->whole, sweep->count - 1);
+    td_fold_each(&job->whole, NULL, (Py_ssize_t[TD_SWEEP_AXES]){0}, job->totals);
     return 1;
 }
 

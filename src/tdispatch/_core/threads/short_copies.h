@@ -39,23 +39,29 @@ static inline __attribute__((always_inline)) void td_copy_rows_by(
     const Py_ssize_t last = nest[0].count * size - width;
     const Py_ssize_t from = nest[1].strides[0], to = nest[1].strides[1];
     const int repeats = !nest[0].strides[0];
-    for (Py_ssize_t rows = nest[1].count; rows; rows--, source += from, target += to) {
-        if (repeats) {
-            const td_Words words = td_repeat(source, size);
-            for (Py_ssize_t at = 0; at < last; at += width) memcpy(target + at, &words, width);
-            memcpy(target + last, &words, width);
-        } else {
-            for (Py_ssize_t at = 0; at < last; at += width) memcpy(target + at, source + at, width);
-            memcpy(target + last, source + last, width);
-        }
+    Py_ssize_t rows = nest[1].count;
+    for (; rows && repeats; rows--, source += from, target += to) {
+        const td_Words words = td_repeat(source, size);
+        if (last > 0) memcpy(target, &words, width);
+        for (Py_ssize_t at = width; at < last; at += width) memcpy(target + at, &words, width);
+        memcpy(target + last, &words, width);
+    }
+    for (; rows; rows--, source += from, target += to) {
+        for (Py_ssize_t at = 0; at < last; at += width) memcpy(target + at, source + at, width);
+        memcpy(target + last, source + last, width);
     }
 }
 
+/* With the commonest sizes as constants, `td_repeat` is one instruction. */
 static void td_copy_rows(const char *source, char *target, const td_Axis *nest, Py_ssize_t size) {
-    if (nest[0].count * size >= 16) {
-        td_copy_rows_by(source, target, nest, size, 16);
-    } else {
+    if (nest[0].count * size < 16) {
         td_copy_rows_by(source, target, nest, size, 8);
+    } else if (size == 8) {
+        td_copy_rows_by(source, target, nest, 8, 16);
+    } else if (size == 4) {
+        td_copy_rows_by(source, target, nest, 4, 16);
+    } else {
+        td_copy_rows_by(source, target, nest, size, 16);
     }
 }
 

@@ -7,6 +7,7 @@
 enum {
     TD_SWEEP_AXES = 8,
     TD_MOST_LINKS = 64,
+    TD_MOST_TOTALS = 16, /* sums of all the elements */
     TD_WIDEST = 192, /* bytes of scratch for an element, so that a block has at least 256 */
     TD_LONGEST_ROW = 256, /* elements, so that a block holds a row */
     TD_IN_MEMORY = -1

@@ -4,6 +4,7 @@ cdef extern from "sweep.h":
     enum:
         SWEEP_AXES "TD_SWEEP_AXES"
         MOST_LINKS "TD_MOST_LINKS"
+        MOST_TOTALS "TD_MOST_TOTALS"
         WIDEST "TD_WIDEST"
         LONGEST_ROW "TD_LONGEST_ROW"
         IN_MEMORY "TD_IN_MEMORY"

@@ -13,8 +13,13 @@ typedef union {
     double doubles[2];
 } td_Total;
 
-static inline const td_Link *td_last_link(const td_Sweep *sweep) {
-    return &sweep->links[sweep->count - 1];
+static inline int td_reduces(const td_Work *work) { return work->splits >= TD_IN_ORDER; }
+
+/* The link that says how a sweep may be cut: its last reduction, or any if it has none. */
+static inline const td_Link *td_leader(const td_Sweep *sweep) {
+    const td_Link *link = &sweep->links[sweep->count - 1];
+    while (link > sweep->links && !td_reduces(link->work)) link--;
+    return link;
 }
 
 static inline Py_ssize_t td_first_half(const td_Work *work, Py_ssize_t count) {
@@ -43,26 +48,48 @@ static inline td_Total td_neutral(const td_Work *work, const char *total) {
     return start;
 }
 
-/* All links on so many elements of one reduced line. The last link's terms are evenly spaced. */
-static td_Total td_reduce_tree(const td_Box *box, Py_ssize_t first, Py_ssize_t count) {
-    const int last = box->sweep->count - 1;
-    const td_Link *link = td_last_link(box->sweep);
-    td_Total total;
-    if (count > box->block) {
-        const Py_ssize_t half = td_first_half(link->work, count);
-        total = td_reduce_tree(box, first, half);
-        const td_Total second = td_reduce_tree(box, first + half, count - half);
-        td_fold(link->work, &total, &second, 1, sizeof second);
-    } else {
-        Py_ssize_t index[TD_SWEEP_AXES];
-        td_locate(box, first, index);
-        if (last) td_run_elements(box, last, first, first + count);
-        total = td_neutral(link->work, td_address(box, last, 0, index, 0));
-        td_fold(link->work, &total, td_address(box, last, 1, index, 0), count,
+/* Each reduction's terms are evenly spaced, and it takes them before a later link can change them. */
+static void td_reduce_leaf(const td_Box *box, Py_ssize_t first, Py_ssize_t count, td_Total *total) {
+    const td_Sweep *sweep = box->sweep;
+    Py_ssize_t index[TD_SWEEP_AXES];
+    int done = 0;
+    td_locate(box, first, index);
+    for (int number = 0; number < sweep->count; number++) {
+        const td_Link *link = &sweep->links[number];
+        if (!td_reduces(link->work)) continue;
+        if (done < number) td_run_elements(box, done, number, first, first + count);
+        *total = td_neutral(link->work, td_address(box, number, 0, index, 0));
+        td_fold(link->work, total++, td_address(box, number, 1, index, 0), count,
                 link->places[1] == TD_IN_MEMORY ? link->strides[0][1] : link->work->high[1]);
+        td_gather_errors(box, number);
+        done = number + 1;
     }
-    td_gather_errors(box, last);
-    return total;
+    if (done < sweep->count) td_run_elements(box, done, sweep->count, first, first + count);
+}
+
+/* Adds `others` to each reduction's own in `totals`, or if that is NULL, to its result at `index`. */
+static void td_fold_each(const td_Box *box, td_Total *totals, const Py_ssize_t *index,
+                         const td_Total *others) {
+    for (int number = 0; number < box->sweep->count; number++) {
+        const td_Work *work = box->sweep->links[number].work;
+        if (!td_reduces(work)) continue;
+        void *total = totals ? (char *)totals++ : td_address(box, number, 0, index, 0);
+        td_fold(work, total, others++, 1, sizeof *others);
+        td_gather_errors(box, number);
+    }
+}
+
+/* All links on so many elements of one reduced line. It gives a total for each reduction. */
+static void td_reduce_tree(const td_Box *box, Py_ssize_t first, Py_ssize_t count, td_Total *totals) {
+    if (count <= box->block) {
+        td_reduce_leaf(box, first, count, totals);
+        return;
+    }
+    const Py_ssize_t half = td_first_half(td_leader(box->sweep)->work, count);
+    td_Total second[TD_MOST_TOTALS];
+    td_reduce_tree(box, first, half, totals);
+    td_reduce_tree(box, first + half, count - half, second);
+    td_fold_each(box, totals, NULL, second);
 }
 
 static inline double td_value_of(const td_Work *work, const td_Total *total) {
