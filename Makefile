@@ -11,7 +11,7 @@ REQUIREMENTS = $(BIN)/python -c "import sys, tomllib; \
 	print(*project['dependencies'], *extras[sys.argv[1]], sep='\n')"
 
 .NOTPARALLEL:  # two runs of pip must not share .venv. The compiler uses every core anyway.
-.PHONY: demo test test-peers test-nvrtc test-gpu test-install interface lint bench sanitize sanitize-threads build clean FORCE
+.PHONY: demo test test-peers test-nvrtc test-gpu test-install interface lint bench bench-jobs sanitize sanitize-threads build clean FORCE
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -69,6 +69,10 @@ sanitize-threads: .venv/dev.txt
 
 bench: build .venv/dev.txt
 	$(BIN)/pytest -q benchmarks
+
+# Whole jobs, beside JAX and PyTorch. It takes five minutes, on a machine that does nothing else.
+bench-jobs: build .venv/dev.txt .venv/peers.txt
+	$(BIN)/python -m benchmarks.jobs $(OPTIONS)
 
 # With PYTHONDONTWRITEBYTECODE set, every import would otherwise compile the Python files anew.
 build: build/stamp

@@ -1,11 +1,13 @@
 """Prints each job's times, and ours as a ratio to the better peer's."""
 
 import argparse
+from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.jobs import JOBS
 from benchmarks.jobs.libraries import JAX, OURS, PYTORCH
 from benchmarks.jobs.measuring import measure
+from benchmarks.jobs.plotting import plot
 
 
 def main() -> None:
@@ -14,19 +16,25 @@ def main() -> None:
         "text", nargs="?", default="", help="only the jobs with this in their names"
     )
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--plot", type=Path, metavar="FILE")
     options = parser.parse_args()
     jobs = [job for job in JOBS if options.text in job]
     if not jobs or options.rounds < 1:
         parser.error(f"it takes at least one round, and one of these: {'; '.join(JOBS)}")
-    print(f"{'in ms':32}{''.join(f'{name:>11}' for name in (OURS, JAX, PYTORCH))}  ratio   first three calls")
+    print(
+        f"{'in ms':32}{''.join(f'{name:>11}' for name in (OURS, JAX, PYTORCH))}  ratio   first three calls"
+    )
     ratios = {}
     for job in jobs:
         best, first = measure(job, options.rounds)
-        ratios[job] = best[OURS] / min(best[name] for name in best if name != OURS)
+        ratios[job] = {name: best[name] / min(best[JAX], best[PYTORCH]) for name in best}
         times = "".join(f"{seconds * 1e3:11.3f}" for seconds in best.values())
         starts = f"{first[OURS] * 1e3:6.0f}, {first[OURS] / first[JAX]:.2f} of JAX's"
-        print(f"{job:32}{times}{ratios[job]:7.2f} {starts}", flush=True)
-    print(f"geometric mean {geometric_mean(ratios.values()):.2f}, worst {max(ratios.values()):.2f}")
+        print(f"{job:32}{times}{ratios[job][OURS]:7.2f} {starts}", flush=True)
+    ours = [found[OURS] for found in ratios.values()]
+    print(f"geometric mean {geometric_mean(ours):.2f}, worst {max(ours):.2f}")
+    if options.plot:
+        plot(ratios, options.plot)
 
 
 if __name__ == "__main__":

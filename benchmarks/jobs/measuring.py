@@ -37,24 +37,24 @@ def _leaves(result: Any) -> list[np.ndarray[Any, Any]]:
     return [np.asarray(result)]
 
 
-def _start(job: str, way: int) -> tuple[float, list[np.ndarray[Any, Any]]]:
+def start_job(job: str, way: int) -> tuple[float, list[np.ndarray[Any, Any]]]:
     """The time of the first three runs, and the result of a later one."""
     global _run
     lib = WAYS[way][1]()
     work = JOBS[job](lib)
     _run = lambda: lib.wait(work())  # noqa: E731
-    start = time.perf_counter()
+    began = time.perf_counter()
     for _ in range(3):
         _run()
-    return time.perf_counter() - start, _leaves(_run())
+    return time.perf_counter() - began, _leaves(_run())
 
 
 def _take_turn() -> float:
     times: list[float] = []
     while len(times) < 2 or sum(times) < TURN:
-        start = time.perf_counter()
+        began = time.perf_counter()
         _run()
-        times.append(time.perf_counter() - start)
+        times.append(time.perf_counter() - began)
     return min(times)
 
 
@@ -75,7 +75,7 @@ def measure(job: str, rounds: int) -> Times:
         results = []
         for way, ((name, _), process) in enumerate(zip(WAYS, processes, strict=True)):
             time.sleep(REST)
-            seconds, result = process.submit(_start, job, way).result()
+            seconds, result = process.submit(start_job, job, way).result()
             first_three[name] = min(seconds, first_three.get(name, seconds))
             results.append(result)
             check_agreement(results[0], result)

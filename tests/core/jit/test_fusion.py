@@ -8,6 +8,7 @@ from large_arrays import THREADS, array_of, assert_same_bits, shape_of, threads
 from replays import outcome, replayed, warmed
 
 import tdispatch as td
+import tdispatch.numpy
 
 N = 40_000
 
@@ -61,6 +62,73 @@ def test_a_pair_of_gathers_and_a_short_sum_are_one_run():
     (x,) = vectors(1, (500, 3))
     steps = ["gather", "gather", "subtract", "multiply", "copy", "reduce"]
     assert runs_of(distances, x, i, j) == [steps]
+
+
+def test_a_run_goes_on_after_a_sum_of_short_rows():
+    def normalised(x):
+        return x / td.sqrt(td.sum(x * x, axis=1, keepdims=True))
+
+    for shape in ((N, 3), (200, 200)):
+        ((first, *_, last),) = runs_of(normalised, *vectors(1, shape))
+        assert (first, last) == ("multiply", "divide")
+
+
+def test_a_run_goes_on_after_sums_of_all_and_what_follows_from_them_waits():
+    def moments(x, y):
+        total = td.sum(x * y) / 2
+        return total + td.sum(x * x * y), x - total
+
+    steps = ["multiply", "reduce", "multiply", "multiply", "reduce"]
+    assert runs_of(moments, *vectors(2)) == [steps]
+
+
+def _framed(u):
+    framed = tdispatch.numpy.pad(u, 1)
+    return framed[2:, 1:-1] + framed[1:-1, :-2] - u
+
+
+@pytest.mark.parametrize(
+    "stencil",
+    [
+        lambda u: td.roll(u, 1, 0) + td.roll(u, -1, 1) - u,
+        lambda u: td.concat([u[:, 1:], u[:, -1:]], axis=1) * 2 - u,
+        _framed,
+    ],
+)
+def test_an_array_that_is_only_copied_together_is_never_made(stencil):
+    (u,) = vectors(1, (200, 200))
+    (run,) = runs_of(stencil, u)
+    assert "copy" not in run
+    assert len(warmed(stencil, u).program(u).steps) == 1
+
+
+def test_a_step_that_is_read_in_pieces_warns_once():
+    def function(u):
+        return 1 / td.roll(u, 1, 1)
+
+    u = td.ones((200, 200))
+    with np.errstate(all="warn"):
+        jitted = warmed(function, u)
+        u[...] = 0
+        for _ in range(5):
+            assert outcome(jitted, u) == outcome(function, u)
+
+
+def test_a_check_of_the_same_indices_is_made_once_and_again_after_a_write():
+    def function(i, shift):
+        x = td.zeros(30)
+        td.ops.core.scatter_add_(x, [i], 1.0)
+        td.ops.core.scatter_add_(x, [i], 2.0)
+        i += shift
+        td.ops.core.scatter_add_(x, [i], 3.0)
+        return x + 1
+
+    def arguments(shift):
+        return td.arange(20), td.asarray(shift)
+
+    jitted = warmed(function, *arguments(0))
+    assert str(jitted.program(*arguments(0))).count("check indices") == 2
+    assert outcome(jitted, *arguments(11)) == outcome(function, *arguments(11))
 
 
 def test_small_steps_and_other_runs_do_not_break_a_run():
@@ -201,3 +269,81 @@ def test_random_programs_replay_as_they_run(seed):
         with threads(count):
             assert outcome(jitted, *arguments()) == expected
     assert jitted.replays == replays + len(THREADS)
+
+
+def reshuffling_function(seed):
+    """Rolls, borders, joins, fills and sums of rows or of all, between elementwise steps."""
+    rng = np.random.default_rng(seed)
+    shapes = [(130, 140), (300, 70), (6000, 3), (90, 256), (70, 257), (3, 80, 90), (1500, 4, 3)]
+    shape = [*shapes, (20_000,), (520, 516)][seed % (len(shapes) + 2)]
+    arrays = [rng.standard_normal(shape).astype(rng.choice(["f8", "f8", "f4"])) for _ in range(2)]
+
+    def function(xp, *given):
+        rng = np.random.default_rng(seed)
+
+        def pick():
+            return values[-min(int(rng.geometric(0.5)), len(values))]
+
+        def windows(framed, count):
+            corners = rng.integers(3, size=(count, len(shape))).tolist()
+            return [framed[tuple(map(slice, at, np.add(at, shape).tolist()))] for at in corners]
+
+        values, results = list(given), []
+        for _ in range(rng.integers(4, 16)):
+            x, y, kind, axis = pick(), pick(), rng.integers(14), int(rng.integers(len(shape)))
+            along = (slice(None),) * axis
+            if kind == 0:
+                new = xp.roll(x, int(rng.choice([1, -1, 2, 65])), axis) + xp.roll(y, 1, -1)
+            elif kind == 1:
+                first, second, third = windows(xp.pad(x, 1, constant_values=0.5), 3)
+                new = first - second + third * y
+            elif kind == 2:
+                cut = int(rng.choice([1, shape[axis] // 2, shape[axis] - 1]))
+                new = xp.concatenate([x[*along, cut:], y[*along, :cut]], axis) * x
+            elif kind == 3:
+                framed = xp.zeros([side + 2 for side in shape], x.dtype)
+                for window in windows(framed, 3):
+                    window += x
+                new = windows(framed, 1)[0] / 3
+            elif kind == 4:
+                new = x.copy()
+                new[*along, 1:-1] = y[*along, 2:] - x[*along, :-2]
+            elif kind == 5:
+                sums = xp.sum(x * y, axis=-1, keepdims=True)
+                new = x / xp.sqrt(1 + sums * sums)
+                results += [sums + 1] * int(rng.integers(2))
+            elif kind == 6 and len(shape) > 1:
+                new = x - xp.sum(xp.sum(y, axis=-1), axis=-1)[..., None, None] / 1000
+            elif kind == 7:
+                results.append(xp.sum(x * y) / 2 + xp.sum(x))
+                new = x + 1
+            elif kind == 8:
+                new = x - xp.sum(y) / y.size
+            elif kind == 9:
+                new = x + -xp.full(shape, 3.0) / 7
+            elif kind == 10:
+                rolled = xp.roll(x, 1, axis)
+                x[*along, int(rng.integers(2)) :] *= 0.5  # what was copied must stay as it was
+                new = rolled + y
+            elif kind == 11:
+                results.append(xp.sum(x, axis=axis))
+                new = xp.where(x > 0, y, 0.25)
+            else:
+                new = x * 0.5 - y
+            values.append(new)
+        return [*results, values[-1], pick() + 0]
+
+    return function, arrays
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_reshuffled_programs_replay_with_numpys_bits(seed):
+    function, arrays = reshuffling_function(seed)
+    jitted = warmed(lambda *args: function(tdispatch.numpy, *args), *map(td.array, arrays))
+    for count in THREADS:
+        arrays = [array * -0.75 for array in arrays]
+        tensors = [td.array(array) for array in arrays]
+        with threads(count):
+            found = replayed(jitted, *tensors)
+        for ours, numpys in zip(found + tensors, function(np, *arrays) + arrays, strict=True):
+            assert_same_bits(ours, numpys)

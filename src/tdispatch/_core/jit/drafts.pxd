@@ -1,5 +1,6 @@
 cimport cython
 
+from tdispatch._core.base.observers cimport Work
 from tdispatch._core.jit.steps cimport Buffer, Step
 
 
@@ -40,6 +41,7 @@ cdef class Draft:
 
 
 cdef bint is_swept(Step step) noexcept
+cdef bint may_have_window(Work* work) noexcept
 cdef Draft draft_of(Step step)
 cdef Draft as_part_of_target(Step step)
 cdef Draft once_for_each_row(Draft draft, Py_ssize_t row)

@@ -9,12 +9,13 @@ from libc.stdlib cimport llabs
 
 from tdispatch._core.base.capi cimport lowest_bit
 from tdispatch._core.base.observers cimport (
+    COPY,
     ELEMENTS,
     IDEMPOTENT,
     PAIRWISE,
     PAIRWISE_COMPLEX,
+    UFUNC,
     WRAPPING,
-    Work,
 )
 from tdispatch._core.jit.boxes cimport Box, axes_of, box_of, strides_of
 from tdispatch._core.jit.steps cimport buffer_of, reads, writes
@@ -92,6 +93,13 @@ cdef bint is_swept(Step step) noexcept:
     cdef Sweep sweep
     cdef Link link
     return as_sweep(step.form.work, &sweep, &link)
+
+
+cdef bint may_have_window(Work* work) noexcept:
+    """A window may be a column, and `may_stride_out` says why not for a ufunc of one input."""
+    return work.splits == ELEMENTS and (
+        work.kind == COPY or (work.kind == UFUNC and work.operands == 3 and work.writes == 0b100)
+    )
 
 
 cdef Draft draft_of(Step step):

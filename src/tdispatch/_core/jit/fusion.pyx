@@ -9,11 +9,9 @@ so leave them open. A fill waits for the first step that needs it.
 from tdispatch._core.base.capi cimport lowest_bit
 from tdispatch._core.base.observers cimport (
     COPY,
-    ELEMENTS,
     IDEMPOTENT,
     PAIRWISE,
     PAIRWISE_COMPLEX,
-    UFUNC,
     WRAPPING,
     Work,
 )
@@ -25,6 +23,7 @@ from tdispatch._core.jit.drafts cimport (
     as_part_of_target,
     draft_of,
     is_swept,
+    may_have_window,
     once_for_each_row,
 )
 from tdispatch._core.jit.fused_runs cimport fused
@@ -97,13 +96,6 @@ cdef bint is_first_fill(Step step) except -1:
     if step.form.work.kind != COPY or buffer_of(step, 0).origin != CONSTANT:
         return False
     return target_of(step).origin == TEMPORARY and target_of(step).version == 1 and is_swept(step)
-
-
-cdef inline bint may_have_window(Work* work) noexcept:
-    """A window may be a column, and `may_stride_out` says why not for a ufunc of one input."""
-    return work.splits == ELEMENTS and (
-        work.kind == COPY or (work.kind == UFUNC and work.operands == 3 and work.writes == 0b100)
-    )
 
 
 cdef bint is_largest_part(Step step) except -1:

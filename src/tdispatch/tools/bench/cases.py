@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ import numpy as np
 
 import tdispatch as td
 from tdispatch.tools.bench import (
+    at_best,
     jitted,
     large,
     linalg,
     open_kernels,
     own_operators,
+    scanned_scripts,
     scripts,
     transforms,
 )
@@ -56,7 +59,12 @@ def _statement_loops(
         if library.name not in _SPECIALISTS and not is_refused:
             names = operands(library, statement, size)
             loops[library.name] = loop_of(statement, names | {"xp": library.xp})
-    return loops
+
+    def for_jax(library: Library) -> tuple[Any, Any]:
+        arrays = operands(library, statement, size)
+        return eval(f"lambda {', '.join(arrays)}: {statement}", {"xp": library.xp}), arrays.values()
+
+    return at_best.added_to(loops, libraries, for_jax)
 
 
 def _statements(group: str, size: int, targets: dict[str, float | None]) -> list[Case]:
@@ -79,7 +87,13 @@ def _script_loops(
             )
             arrays = list(map(library.asarray, scripts.arrays_for(script)))
             loops[library.name] = loop_of("run(*arrays)", {"run": run, "arrays": arrays})
-    return loops
+
+    def for_jax(library: Library) -> tuple[Any, Any]:
+        scanned = partial(getattr(scanned_scripts, script.__name__), import_module("jax"))
+        run = jitted.gradient_of(script, library) if with_gradient else scanned
+        return run, map(library.asarray, scripts.arrays_for(script))
+
+    return at_best.added_to(loops, libraries, for_jax)
 
 
 def _recorded_loops(libraries: list[Library], cleanup: ExitStack) -> dict[str, Loop]:

@@ -8,14 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from tdispatch.library.text import Grid, duration
-from tdispatch.tools.bench import large
+from tdispatch.tools.bench import at_best, large
 from tdispatch.tools.bench.layers import Layers
 from tdispatch.tools.bench.suite import FORMAT, Report
 
 _OURS = "tdispatch"
 _LEGEND = """A ratio is tdispatch's time to NumPy's, or to the time of what the column "to" names.
 A * marks one that is over its target."""
-_MARKERS = {_OURS: "oC0", "PyTorch": "sC1", "JAX": "^C2", "autograd": "DC4", "numexpr": "vC5"}
+_MARKERS = {
+    _OURS: "oC0",
+    "PyTorch": "sC1",
+    "JAX": "^C2",
+    "autograd": "DC4",
+    "numexpr": "vC5",
+    at_best.THREADED: "PC1",
+    at_best.JITTED: "*C2",
+}
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -43,7 +51,9 @@ def _present_name(case: dict[str, Any]) -> tuple[str, str]:
 def as_text(report: Report, older: dict[tuple[str, str], float] | None = None) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
     layers = Layers("The layers of a + b, on 8 float64 elements", report["layers"])
-    libraries = list(report["versions"]) if older is None else [_OURS]
+    libraries = (
+        [*report["versions"], at_best.THREADED, at_best.JITTED] if older is None else [_OURS]
+    )
     tables = [
         _table(group, list(cases), libraries, older)
         for group, cases in groupby(report["cases"], lambda case: case["group"])
