@@ -21,9 +21,8 @@ def main() -> None:
     jobs = [job for job in JOBS if options.text in job]
     if not jobs or options.rounds < 1:
         parser.error(f"it takes at least one round, and one of these: {'; '.join(JOBS)}")
-    print(
-        f"{'in ms':32}{''.join(f'{name:>11}' for name in (OURS, JAX, PYTORCH))}  ratio   first three calls"
-    )
+    names = "".join(f"{name:>11}" for name in (OURS, JAX, PYTORCH))
+    print(f"{'in ms':32}{names}  ratio   first three calls")
     ratios = {}
     for job in jobs:
         best, first = measure(job, options.rounds)

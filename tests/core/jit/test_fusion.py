@@ -275,7 +275,7 @@ def reshuffling_function(seed):
     """Rolls, borders, joins, fills and sums of rows or of all, between elementwise steps."""
     rng = np.random.default_rng(seed)
     shapes = [(130, 140), (300, 70), (6000, 3), (90, 256), (70, 257), (3, 80, 90), (1500, 4, 3)]
-    shape = [*shapes, (20_000,), (520, 516)][seed % (len(shapes) + 2)]
+    shape = [*shapes, (20_000, 2), (20_000,), (520, 516)][seed % (len(shapes) + 3)]
     arrays = [rng.standard_normal(shape).astype(rng.choice(["f8", "f8", "f4"])) for _ in range(2)]
 
     def function(xp, *given):
@@ -311,7 +311,7 @@ def reshuffling_function(seed):
             elif kind == 5:
                 sums = xp.sum(x * y, axis=-1, keepdims=True)
                 new = x / xp.sqrt(1 + sums * sums)
-                results += [sums + 1] * int(rng.integers(2))
+                results += [sums + 1, xp.sum(sums * 2), xp.sum(sums > 0)][: rng.integers(4)]
             elif kind == 6 and len(shape) > 1:
                 new = x - xp.sum(xp.sum(y, axis=-1), axis=-1)[..., None, None] / 1000
             elif kind == 7:

@@ -36,7 +36,7 @@ cdef set strides_of(Step step, int operand):
 
 
 cdef Box box_of(Step step, int operand, set strides):
-    """Of an elementwise step. `strides` include its own. None if they make no array, or it no box."""
+    """Of an elementwise step. `strides` include its own. None if there is no such box."""
     cdef Box box = Box()
     cdef Py_ssize_t stride, outer, count, size, first, offset = step.offsets[operand]
     cdef list axes = axes_of(step), ordered = sorted(strides)

@@ -146,6 +146,7 @@ cdef Draft once_for_each_row(Draft draft, Py_ssize_t row):
             twin.uses.append(use_of(member.step, i, use.origin, [(row, 0), *use.axes]))
         wider.add([twin])
     wider.cuts, wider.row = [1, *[row * cut for cut in draft.cuts]], row * draft.row
+    wider.totals, wider.is_closed = draft.totals, draft.is_closed
     return wider
 
 

@@ -205,7 +205,7 @@ cdef bint join(Draft run, Draft later) except -1:
 cdef bint join_by_rows(Draft run, Draft later) except -1:
     """Steps that go on from a row's sum have one element for each of the run's rows."""
     row, rest = divmod(run.cuts[-1], later.cuts[-1])
-    if rest or later.is_closed or not 1 < row <= run.row or row * later.row > LONGEST_ROW:
+    if rest or not 1 < row <= run.row or row * later.row > LONGEST_ROW:
         return False
     return feeds(run, later) and join(run, once_for_each_row(later, row))
 

@@ -191,11 +191,10 @@ cdef list split_by(Step step, int operand, Trace trace, Py_ssize_t shared):
     if prod(map(len, sides)) > MOST_PARTS:
         return None
     for cell in product(*sides):
-        for piece, box in zip(pieces, boxes):
-            if holds(box, cell):
-                break
-        else:
+        holding = [number for number, box in enumerate(boxes) if holds(box, cell)]
+        if not holding:
             return None
+        piece, box = pieces[holding[0]], boxes[holding[0]]
         source = buffer_of(piece.copy, 0)
         if piece.version != version_of(source, shared) or writes_into(step, source):
             return None
