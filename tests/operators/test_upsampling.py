@@ -1,3 +1,5 @@
+import functools
+
 import array_api_strict
 import numpy as np
 import pytest
@@ -148,3 +150,8 @@ def test_backward_refuses_what_is_not_a_gradient_of_these_sizes():
         backward(IMAGE, (2, 3), ())
     with pytest.raises(TypeError, match="must be floating or complex, got int64"):
         backward(IMAGE.astype(int), (2, 3), (1, 2, 1, 1))
+
+
+def test_an_operator_keeps_its_docstring_when_it_is_first_used():
+    td.upsample_nearest2d(td.ones((1, 1, 2, 2)), (4, 4))
+    assert td.upsample_nearest2d.__doc__ != functools.partial.__doc__

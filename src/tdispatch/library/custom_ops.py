@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 from tdispatch._core.base.locking import locked
@@ -50,8 +51,9 @@ def define_anew(
 def documented(name: str, fn: object) -> Operator | OverloadPacket:
     """What a decorator returns: the overload that it names, or the packet with `fn`'s docstring."""
     found: Operator | OverloadPacket = get_operator(name)
-    if "." not in name and getattr(fn, "__doc__", None):
-        found.__doc__ = fn.__doc__
+    doc = getattr(fn, "__doc__", None)
+    if "." not in name and doc and doc != partial.__doc__:
+        found.__doc__ = doc
     return found
 
 

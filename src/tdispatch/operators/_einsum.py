@@ -12,7 +12,8 @@ import numpy as np
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import Function, composite, core
-from tdispatch.operators._rules import Shape, as_tensors
+from tdispatch.operators._operands import as_tensors
+from tdispatch.operators._rules import Shape
 
 _LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 

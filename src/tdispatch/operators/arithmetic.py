@@ -16,7 +16,7 @@ from tdispatch._core.cpu import views
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._declare import compiled, composite, core, elementwise
-from tdispatch.operators._rules import flat, nonzero_or_one
+from tdispatch.operators._rules import flat, is_complex_array, nonzero_or_one
 
 __all__ = [
     "abs", "add", "ceil", "conj", "copysign", "divide", "floor", "floor_divide", "imag", "maximum",
@@ -207,10 +207,6 @@ def _with_parts(like: Tensor, real_part: Tensor, imaginary_part: Tensor) -> Any:
     return joined
 
 
-def _is_complex(xp: Any, x: Any) -> bool:
-    return bool(xp.numpy_dtype(x.dtype).kind == "c")
-
-
 conj = elementwise(
     "conj", np.conjugate, "The complex conjugate.", derivative={"x": lambda grad: conjugate(grad)}
 )
@@ -218,7 +214,7 @@ real = compiled(
     "real(Tensor(a) x) -> Tensor(a)",
     "The real part, as a view.",
     cpu=views.real,
-    portable=lambda xp, x: xp.real(x) if _is_complex(xp, x) else x,
+    portable=lambda xp, x: xp.real(x) if is_complex_array(xp, x) else x,
     derivative={"x": selects(lambda grad: grad)},
     batching=BROADCASTING,
 )
@@ -226,7 +222,7 @@ imag = compiled(
     "imag(Tensor(a) x) -> Tensor(a)",
     "The imaginary part: a view, or zeros if x is real.",
     cpu=views.imag.or_else(np.imag),
-    portable=lambda xp, x: xp.imag(x) if _is_complex(xp, x) else xp.zeros_like(x),
+    portable=lambda xp, x: xp.imag(x) if is_complex_array(xp, x) else xp.zeros_like(x),
     derivative={"x": selects(lambda grad: grad * 1j)},
     batching=BROADCASTING,
 )

@@ -11,7 +11,8 @@ from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch
 from tdispatch.operators._declare import compiled, composite, core
-from tdispatch.operators._rules import Shape, as_tensors, broadcast_shape
+from tdispatch.operators._operands import as_tensors
+from tdispatch.operators._rules import Shape, broadcast_shape
 from tdispatch.operators.data_types import result_type
 
 __all__ = [

@@ -78,10 +78,12 @@ setitem = compiled(
 )
 
 
-def _check_bounds(index: Array, axis: int, size: int) -> None:
+def check_bounds(index: Array, axis: int, size: int) -> None:
     for extreme in (int(index.min()), int(index.max())):
         if not -size <= extreme < size:
-            raise IndexError(f"index {extreme} is out of bounds for axis {axis} with size {size}")
+            raise IndexError(
+                f"index {extreme} is out of bounds for axis {axis} with size {size}"
+            ) from None
 
 
 def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Shape]:
@@ -96,7 +98,7 @@ def _as_rows(xp: Any, x: Array, indices: list[Array]) -> tuple[Array, Array, Sha
             index = xp.cast(xp.bounded(index, axis, size), xp.int64)
             strays.append((index < least) | (index >= size))
         elif math.prod(shape) or not index.ndim:
-            _check_bounds(xp.peek(index), axis, size)
+            check_bounds(xp.peek(index), axis, size)
         index = xp.cast(index, xp.int64)
         index = xp.where(index < 0, index + size, index)
         rows = index if rows is None else rows * size + index

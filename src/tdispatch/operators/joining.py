@@ -12,7 +12,8 @@ from tdispatch._core.kernels import composite_forwarding as forwarding
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
-from tdispatch.operators._rules import Shape, as_tensors, written_to
+from tdispatch.operators._operands import as_tensors, written_to
+from tdispatch.operators._rules import Shape
 
 __all__ = ["concat", "concatenate", "stack"]
 

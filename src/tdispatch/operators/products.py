@@ -14,7 +14,8 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import Batch, by_others
 from tdispatch.operators._declare import Function, compiled, composite, core
 from tdispatch.operators._einsum import einsum
-from tdispatch.operators._rules import Shape, axis_indices, written_to
+from tdispatch.operators._operands import written_to
+from tdispatch.operators._rules import Shape, axis_indices
 
 __all__ = ["dot", "einsum", "matmul", "tensordot", "vecdot"]
 

@@ -17,7 +17,7 @@ from tdispatch.operators._batching import (
     shaped_by_values,
 )
 from tdispatch.operators._declare import compiled, composite, core, primitive
-from tdispatch.operators._rules import written_to
+from tdispatch.operators._operands import written_to
 
 __all__ = ["argmax", "argmin", "clip", "count_nonzero", "nonzero", "searchsorted", "where"]
 

@@ -10,7 +10,7 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._batching import Batch, by_others, shaped_by_values
 from tdispatch.operators._declare import composite, core, primitive
-from tdispatch.operators._rules import broadcast_shape
+from tdispatch.operators._rules import broadcast_shape, is_complex_array
 
 __all__ = [
     "allclose", "isclose", "isin", "unique_all", "unique_counts", "unique_inverse", "unique_values",
@@ -21,10 +21,6 @@ Array = Any
 _FEW_PAIRS = 1024  # so few are compared sooner than NumPy has chosen its method
 
 
-def _is_complex(xp: Any, x: Array) -> bool:
-    return bool(xp.numpy_dtype(x.dtype).kind == "c")
-
-
 def _unique_all(xp: Any, x: Array) -> tuple[Array, Array, Array, Array]:
     """By sorting. A library's own need not be sorted, and PyTorch has none."""
     size = math.prod(x.shape)
@@ -32,7 +28,7 @@ def _unique_all(xp: Any, x: Array) -> tuple[Array, Array, Array, Array]:
     if not size:
         none = [xp.zeros(shape, dtype=xp.int64) for shape in ((0,), x.shape, (0,))]
         return xp.duplicate(flat), none[0], none[1], none[2]
-    if _is_complex(xp, x):
+    if is_complex_array(xp, x):
         order = xp.argsort(xp.imag(flat))
         order = xp.take_rows(order, xp.argsort(xp.take_rows(xp.real(flat), order)))
     else:
@@ -111,7 +107,7 @@ unique_values = primitive(
 def _isin(xp: Any, x1: Array, x2: Array, *, invert: bool) -> Array:
     """The standard's `isin` is for integers only."""
     x1, x2 = map(xp.numeric, xp.promote(x1, xp.reshape(x2, (-1,))))
-    if _is_complex(xp, x1):  # which has no order to search by
+    if is_complex_array(xp, x1):  # which has no order to search by
         found = xp.any(x1[..., None] == x2, axis=-1)
     else:
         x2 = xp.sort(x2)

@@ -21,7 +21,8 @@ from tdispatch.operators._batching import (
     on_last_axes,
 )
 from tdispatch.operators._declare import compiled, composite, core
-from tdispatch.operators._rules import Shape, as_tensors, axis_index, broadcast_shape
+from tdispatch.operators._operands import as_tensors
+from tdispatch.operators._rules import Shape, axis_index, broadcast_shape
 from tdispatch.operators.indexing import getitem, scattered
 
 __all__ = [

@@ -159,8 +159,8 @@ cdef Tensor flattened(Operator op, Tensor base, object order, bint copy):
         base = view
     elif order != "C":
         raise ValueError(
-            f"{op.name}: order must be 'C' or 'F', got {order!r}. No result here depends on how "
-            "a tensor lies in memory"
+            f"{op.name}: order must be 'C' or 'F', got {order!r}. The others depend on how a "
+            "tensor lies in memory, which no operator follows"
         )
     if copy or not is_contiguous(base):
         base = converted(base, base.code, False)

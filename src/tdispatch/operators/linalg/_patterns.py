@@ -7,7 +7,8 @@ import numpy as np
 from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import as_tensors, broadcast_shape
+from tdispatch.operators._operands import as_tensors
+from tdispatch.operators._rules import broadcast_shape
 
 
 def block_diag(*arrs: Any) -> Tensor:

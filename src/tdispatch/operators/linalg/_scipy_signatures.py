@@ -12,7 +12,7 @@ from tdispatch._core.autograd.common_formulas import conjugate
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.autograd.peeking import peek_any
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import as_tensors
+from tdispatch.operators._operands import as_tensors
 from tdispatch.operators.linalg._banded import solve_band
 from tdispatch.operators.linalg._exponential import exponential
 from tdispatch.operators.linalg._factors import cholesky

@@ -8,7 +8,8 @@ import numpy as np
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.namespaces import ops
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import inexact, written_to
+from tdispatch.operators._operands import written_to
+from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import Out, Weak, implements, tensor
 from tdispatch.operators.numpy_functions._tools import cast
 

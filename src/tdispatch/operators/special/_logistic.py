@@ -14,8 +14,9 @@ from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.registry import BROADCASTING
 from tdispatch.operators._batching import Batch, along_axes, batch_axes
 from tdispatch.operators._declare import compiled, composite, core
+from tdispatch.operators._operands import written_to
 from tdispatch.operators._overflow import total
-from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, inexact, written_to
+from tdispatch.operators._rules import Shape, axis_indices, broadcast_shape, inexact
 
 Axes = Shape | None
 

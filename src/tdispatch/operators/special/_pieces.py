@@ -18,7 +18,7 @@ from tdispatch._core.tensors.batched import values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.errors import MissingDerivativeError
 from tdispatch.operators._declare import core
-from tdispatch.operators._rules import as_tensors
+from tdispatch.operators._operands import as_tensors
 
 # B(2), B(4) and so on.
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)

@@ -15,7 +15,7 @@ from tdispatch._core.tensors.batched import level_of, values_of
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch._core.tensors.wrapping import wrap_borrowed
 from tdispatch.operators._declare import core
-from tdispatch.operators.indexing import gather, getitem, scatter_, setitem
+from tdispatch.operators.indexing import check_bounds, gather, getitem, scatter_, setitem
 
 
 class _Selection(NamedTuple):
@@ -30,11 +30,7 @@ class _Selection(NamedTuple):
         """After an operator has refused an index: it counts the view's axes, not the user's."""
         for index, axis, size in zip(self.indices, self.axes, self.view.shape, strict=False):
             if index.device == "cpu" and index.size:
-                for extreme in (values_of(index).min().item(), values_of(index).max().item()):
-                    if not -size <= extreme < size:
-                        raise IndexError(
-                            f"index {extreme} is out of bounds for axis {axis} with size {size}"
-                        ) from None
+                check_bounds(values_of(index), axis, size)
 
 
 def _item(item: Any) -> Any:
