@@ -91,3 +91,10 @@ def test_every_pairing_of_vectors_matrices_and_stacks_has_its_gradient(first, se
 def test_tensordot_takes_a_pair_of_single_axes():
     a, b = normal(2, 3), normal(4, 2)
     assert_allclose(td.tensordot(a, b, (0, 1)), np.tensordot(a, b, (0, 1)))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4), (2, 1, 3, 4), (0, 3, 4), (2, 0, 4)])
+def test_a_stack_times_one_matrix_has_its_gradient(shape):
+    x, matrix, seed = normal(*shape), normal(4, 5), normal(*shape[:-1], 5)
+    found = td.grad(lambda x: td.sum((x @ td.asarray(matrix)) * td.asarray(seed)))(x)
+    assert_allclose(found, seed @ matrix.T, strict=True)

@@ -111,3 +111,14 @@ def test_searchsorted_names_the_argument_that_is_wrong(device):
         td.searchsorted(x, x, sorter=x)
     with pytest.raises(ValueError, match=r"'sorter' must have the shape \(2,\)"):
         td.searchsorted(x, x, sorter=td.zeros(1, dtype=int, device=device))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("size", [31, 32, 101])
+def test_where_takes_any_nonzero_byte_for_true_beside_lines_and_numbers(size, dtype):
+    rng = np.random.default_rng(size)
+    condition = rng.choice(np.uint8([0, 0, 1, 2, 128]), size).view(bool)
+    a, b = rng.uniform(-99, 99, (2, size)).astype(dtype)
+    for first, second in [(a, b), (a, b[:1]), (a[:1], b), (a[:1], b[:1]), (a[::-1], b)]:
+        found = td.where(*map(td.asarray, (condition, first, second)))
+        assert found.tolist() == np.where(condition, first, second).tolist()

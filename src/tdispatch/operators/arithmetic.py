@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from tdispatch._core.autograd.accurate_sums import wide
-from tdispatch._core.autograd.common_formulas import conjugate, multiply_for_x1, multiply_for_x2
+from tdispatch._core.autograd.common_formulas import (
+    conjugate,
+    divide_for_x1,
+    divide_for_x2,
+    multiply_for_x1,
+    multiply_for_x2,
+    negated,
+)
 from tdispatch._core.autograd.formulas import passes_on, selects, unchanged
 from tdispatch._core.cpu import views
 from tdispatch._core.tensors.tensor import Tensor
@@ -29,7 +36,7 @@ subtract = elementwise(
     "subtract",
     np.subtract,
     "x1 - x2.",
-    derivative={"x1": unchanged, "x2": passes_on(lambda grad: -grad)},
+    derivative={"x1": unchanged, "x2": passes_on(negated)},
 )
 multiply = elementwise(
     "multiply",
@@ -41,10 +48,7 @@ divide = elementwise(
     "divide",
     np.divide,
     "x1 / x2.",
-    derivative={
-        "x1": lambda grad, x2: grad / conjugate(x2),
-        "x2": lambda grad, x2, result: -wide(grad) * conjugate(result) / conjugate(x2),
-    },
+    derivative={"x1": divide_for_x1, "x2": divide_for_x2},
 )
 floor_divide = elementwise(
     "floor_divide", np.floor_divide, "x1 // x2.", derivative={"x1": flat, "x2": flat}

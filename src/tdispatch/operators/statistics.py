@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tdispatch._core.autograd.accurate_sums import wide, wide_if_half, widened
-from tdispatch._core.autograd.common_formulas import unreduce
+from tdispatch._core.autograd.common_formulas import mean_for_x, unreduce
 from tdispatch._core.cpu import statistics as kernels
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.operators._batching import along_axes
@@ -35,17 +35,12 @@ def _mean(xp: Any, x: Array, axis: Shape | None, dtype: Any, *, keepdims: bool) 
     return xp.mean(x, axis=axis, keepdims=keepdims)
 
 
-def _mean_derivative(grad: Tensor, x_shape: Shape, axis: Shape | None) -> Any:
-    share = unreduce(wide_if_half(grad), x_shape, axis) * (1 / (count_along(x_shape, axis) or 1))
-    return core.broadcast_to(share, x_shape)
-
-
 mean = compiled(
     "mean(Tensor x, int[1]? axis=None, ScalarType? dtype=None, *, bool keepdims=False) -> Tensor",
     "The average over some axes, or all. That of integers and bools is a float64.",
     cpu=kernels.mean,
     portable=_mean,
-    derivative={"x": _mean_derivative},
+    derivative={"x": mean_for_x},
     batching=along_axes,
 )
 

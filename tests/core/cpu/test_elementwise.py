@@ -181,3 +181,18 @@ def test_the_parts_of_a_complex_number_are_rounded_apart(decimals):
     assert_same_bits(rounded.detach(), np.round(z, decimals))
     rounded.backward(td.ones_like(rounded))
     assert x.grad.tolist() == [0] * z.size
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_write_to_a_window_sees_what_it_overlaps_as_it_was(seed):
+    rng = np.random.default_rng(seed)
+    expected = rng.standard_normal((12, 14, 5))
+    found = td.array(expected)
+    target, source = (
+        tuple(slice(at, at + n) for n in (10, 12, 4) for at in [int(rng.integers(2))])
+        for _ in range(2)
+    )
+    for x in (expected, found):
+        x[target] -= x[source][::-1] if seed % 3 == 0 else x[source]
+        x[source].T[...] *= x[target][0, 0].reshape((4, 1, 1)) + 1
+    assert_same_bits(found, expected)

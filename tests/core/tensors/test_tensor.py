@@ -124,3 +124,14 @@ def test_a_tuple_that_the_collector_showed_is_not_changed_by_later_views(x):
         gc.enable()
     assert view.shape == x.shape
     assert all(a is b for item, before in shown for a, b in zip(item, before, strict=True))
+
+
+def test_a_reused_tensor_has_room_for_its_elements_and_none_of_its_past():
+    sizes = np.random.default_rng(0).integers(1, 140, 3000).tolist()
+    kept = []
+    for number, size in enumerate(sizes):
+        kept.append((td.full((size,), float(number)), number))
+        if number % 3:
+            kept.pop(number * 7 % len(kept))
+        assert not td.zeros(size).any()
+    assert all(x.tolist() == [number] * sizes[number] for x, number in kept)

@@ -6,13 +6,14 @@ saves what a formula's parameters name, so those keep their signatures.
 """
 
 cimport cython
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from math import prod
 
 from tdispatch._core.base import upcalls
 
-from tdispatch._core.autograd.accurate_sums cimport long_product
-from tdispatch._core.base.dtypes cimport COMPLEX64
+from tdispatch._core.autograd.accurate_sums cimport long_product, widened
+from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT16
 from tdispatch._core.base.keys cimport DEVICE_BITS
 from tdispatch._core.tensors.tensor cimport Tensor
 
@@ -32,6 +33,30 @@ def multiply_for_x1(grad, Tensor x2 not None):
 @cython.binding(True)
 def multiply_for_x2(grad, Tensor x1 not None):
     return grad * conjugate(x1)
+
+
+@cython.binding(True)
+def negated(grad):
+    return -grad
+
+
+@cython.binding(True)
+def divide_for_x1(grad, Tensor x2 not None):
+    return grad / conjugate(x2)
+
+
+@cython.binding(True)
+def divide_for_x2(Tensor grad not None, Tensor x2 not None, Tensor result not None):
+    return -widened(grad, PY_SSIZE_T_MAX) * conjugate(result) / conjugate(x2)
+
+
+@cython.binding(True)
+def mean_for_x(Tensor grad not None, tuple x_shape not None, axis):
+    cdef double count = 1
+    for index in range(len(x_shape)) if axis is None else axis:
+        count *= <Py_ssize_t>x_shape[index]
+    grad = widened(grad, PY_SSIZE_T_MAX) if grad.code == FLOAT16 else grad
+    return upcalls.broadcast_to(unreduce(grad, x_shape, axis) * (1 / (count or 1)), x_shape)
 
 
 @cython.binding(True)

@@ -32,6 +32,7 @@ from tdispatch._core.tensors.wrapping cimport is_exclusive
 
 cdef extern from "Python.h":
     int PyErr_CheckSignals() except -1
+    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     SUM_IN_PLACE = 256  # elements; below this a new tensor costs less than the checks on a write
@@ -152,6 +153,8 @@ cdef class Backward(Pass):
             return <Slot>self.elsewhere[node]
         slot = Slot.__new__(Slot)
         slot.node, slot.owner = node, <void*>self
+        prefetch(<void*>node.edges)  # a long graph has left the nearest cache, and its turn is near
+        prefetch(<void*>node.saved)
         if node.slot == NULL:
             node.slot = <void*>slot
         else:

@@ -79,6 +79,7 @@ cdef class Saved:
 
     def __dealloc__(self):
         unlink(self)
+        self.storage = None  # before the tensor, which can then be reused with its storage
 
 
 cdef inline void unlink(Saved saved) noexcept:

@@ -243,10 +243,10 @@ cdef bint only_adds_axes(tuple index) except -1:
 @cython.binding(False)
 def add_at(tuple part not None, total, /):
     index, grad = part
-    if type(index) is not tuple:
-        index = (index,)
-    selected = total[index if ... in <tuple>index else <tuple>index + (...,)]  # always a view
-    add_into(<Tensor?>selected, grad)
+    if not (<Tensor?>grad).ndim:  # or else the selection is a view as it is
+        index = index if type(index) is tuple else (index,)
+        index = index if ... in <tuple>index else <tuple>index + (...,)
+    add_into(<Tensor?>total[index], grad)
 
 
 # Resize-safe: what can warn comes after `select`, and works on its view and on a value that has

@@ -117,6 +117,10 @@ static void td_plan(td_Job *job, const td_Sweep *sweep, char *const *pointers, i
     memcpy(job->whole.dims, sweep->dims, sizeof sweep->dims);
     if (sweep->count > 1 && td_size_of(sweep->dims, sweep->axes) > TD_CACHED) {
         td_choose_streams(&job->whole);
+        /* Few links that fetch much would each ask for more at once than the processor can. */
+        if (job->whole.streams > 2 && 2 * job->whole.streams >= sweep->count) {
+            job->whole.block = Py_MIN(job->whole.block, TD_BLOCK / 2);
+        }
     }
     job->axis = 0, job->parts = job->grain = job->line = 1;
     int axis = 0;
