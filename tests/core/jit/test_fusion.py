@@ -102,6 +102,41 @@ def test_an_array_that_is_only_copied_together_is_never_made(stencil):
     assert len(warmed(stencil, u).program(u).steps) == 1
 
 
+def test_a_power_of_one_element_of_a_run_keeps_its_own_formula():
+    def function(x):
+        y = td.empty_like(x)
+        y[1:], y[:1] = x[1:], x[:1]
+        y[:1] **= 0.5
+        return y * 2
+
+    jitted, x = warmed(function, td.ones(N)), td.full(N, -0.0)
+    assert_same_bits(replayed(jitted, x), function(x).numpy())
+
+
+@pytest.mark.parametrize("size", [8, N])
+def test_a_copy_is_not_read_from_a_view_of_what_is_being_written(size):
+    def function(x):
+        target = td.empty_like(x)
+        view = viewed(target)
+        view[...] = x
+        target[1:] = view[:-1].copy() + x[1:]
+        other = td.empty_like(x)
+        view = viewed(other)
+        view[...] = x
+        other[...] = td.roll(view, 1)
+        return target, other
+
+    with td.library.Library("fusing", "DEF") as lib:
+        viewed = td.library.custom_op("fusing::view", schema="(Tensor(a) x) -> Tensor(a)", lib=lib)(
+            lambda x: td.asarray(x.numpy()[...])
+        )
+        (x,) = vectors(1, size)
+        assert (
+            outcome(replayed, warmed(function, x), x)["returned"]
+            == outcome(function, x)["returned"]
+        )
+
+
 def test_a_step_that_is_read_in_pieces_warns_once():
     def function(u):
         return 1 / td.roll(u, 1, 1)

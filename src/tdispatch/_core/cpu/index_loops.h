@@ -138,7 +138,7 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
         }
         if (is_bad) continue;
         if (is_solid) {
-            memcpy(x, value, columns * how);
+            memcpy(x, value, columns * llabs(how));
             continue;
         }
         for (Py_ssize_t column = 0; column < columns; column++, x += to, value += from) {
@@ -147,7 +147,7 @@ TD_ALWAYS_INLINE void td_scatter_by(char **data, Py_ssize_t *sizes, Py_ssize_t *
             } else if (how == TD_ADD_FLOATS) {
                 *(float *)x += *(const float *)value;
             } else {
-                memcpy(x, value, how);
+                memcpy(x, value, llabs(how));
             }
         }
     }

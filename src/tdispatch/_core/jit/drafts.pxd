@@ -41,7 +41,8 @@ cdef class Draft:
 
 
 cdef bint is_swept(Step step) noexcept
-cdef bint may_have_window(Work* work) noexcept
+cdef bint is_exact(Work* work) except -1
+cdef bint may_have_window(Work* work) except -1
 cdef Draft draft_of(Step step)
 cdef Draft as_part_of_target(Step step)
 cdef Draft once_for_each_row(Draft draft, Py_ssize_t row)

@@ -8,6 +8,7 @@ cimport cython
 from libc.stdlib cimport llabs
 
 from tdispatch._core.base.capi cimport lowest_bit
+from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64
 from tdispatch._core.base.observers cimport (
     COPY,
     ELEMENTS,
@@ -28,6 +29,8 @@ from tdispatch._core.threads.sweeps cimport (
     as_sweep,
     elements_of,
 )
+
+cdef set ARITHMETIC = {b"add", b"subtract", b"multiply", b"divide", b"negative"}
 
 
 @cython.final
@@ -95,11 +98,18 @@ cdef bint is_swept(Step step) noexcept:
     return as_sweep(step.form.work, &sweep, &link)
 
 
-cdef bint may_have_window(Work* work) noexcept:
-    """A window may be a column, and `may_stride_out` says why not for a ufunc of one input."""
-    return work.splits == ELEMENTS and (
-        work.kind == COPY or (work.kind == UFUNC and work.operands == 3 and work.writes == 0b100)
+cdef bint is_exact(Work* work) except -1:
+    """Whether its loop gives the same bits whatever its operands' strides. `power` does not."""
+    if work.splits != ELEMENTS:
+        return False
+    return work.kind == COPY or (
+        work.kind == UFUNC and work.code in (FLOAT32, FLOAT64) and <bytes>work.name in ARITHMETIC
     )
+
+
+cdef bint may_have_window(Work* work) except -1:
+    """A window may be a column, and `may_stride_out` says why not for a ufunc of one input."""
+    return is_exact(work) and (work.kind == COPY or work.operands == 3)
 
 
 cdef Draft draft_of(Step step):

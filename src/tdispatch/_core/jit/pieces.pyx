@@ -13,10 +13,9 @@ from math import prod
 
 from tdispatch._core.jit.dead_steps import drop_dead_steps
 
-from tdispatch._core.base.dtypes cimport FLOAT32, FLOAT64
-from tdispatch._core.base.observers cimport COPY, ELEMENTS, UFUNC, WORK_HEAD, Work
+from tdispatch._core.base.observers cimport COPY, UFUNC, WORK_HEAD, Work
 from tdispatch._core.jit.boxes cimport LONG_LINE, Box, axes_of, box_of, strides_of
-from tdispatch._core.jit.drafts cimport is_swept, may_have_window
+from tdispatch._core.jit.drafts cimport is_exact, is_swept, may_have_window
 from tdispatch._core.jit.steps cimport (
     TEMPORARY,
     Buffer,
@@ -36,9 +35,6 @@ cdef enum:
     MOST_PIECES = 16  # of one buffer
     MOST_PARTS = 9  # of one reader
     FEW_WRITERS = 3  # of a reader's result, which gets more
-
-# Their loops give the same bits whatever their operands' strides.
-cdef set EXACT = {b"add", b"subtract", b"multiply", b"divide", b"negative"}
 
 
 @cython.final
@@ -86,12 +82,7 @@ cdef int unmark(object step) except -1:
 
 
 cdef bint can_split(Step step) except -1:
-    cdef Work* work = step.form.work
-    if work.splits != ELEMENTS or not is_swept(step):
-        return False
-    return work.kind == COPY or (
-        work.kind == UFUNC and work.code in (FLOAT32, FLOAT64) and <bytes>work.name in EXACT
-    )
+    return is_swept(step) and is_exact(step.form.work)
 
 
 cdef int note_piece(Step step, Py_ssize_t shared) except -1:

@@ -13,6 +13,8 @@ cdef inline Py_ssize_t count_writes(object step, Py_ssize_t shared) noexcept:
     cdef Buffer buffer
     cdef int i
     if type(step) is Call:
+        for buffer in (<Call>step).reads:
+            buffer.version += buffer.escapes  # it may have returned a view
         return shared + 1
     for i in range((<Step>step).form.work.operands):
         if writes(<Step>step, i):
@@ -34,5 +36,5 @@ cdef inline bint writes_into(Step step, Buffer buffer) noexcept:
 
 
 cdef inline bint is_fresh(Buffer buffer) noexcept:
-    """Nothing can overlap a buffer of the run's own that has yet to be written."""
+    """Nothing can overlap a buffer of the run's own that nothing has written or been given."""
     return is_private(buffer) or (buffer.origin == TEMPORARY and buffer.version == 0)
