@@ -137,6 +137,23 @@ def test_a_copy_is_not_read_from_a_view_of_what_is_being_written(size):
         )
 
 
+def test_a_factorization_stays_behind_the_guard_that_protects_it():
+    def function(x):
+        return td.linalg.svd(x[:3, :3]).S if td.isfinite(td.sum(x * x)) else td.zeros(3)
+
+    (x,) = vectors(1, (200, 200))
+    listing = "".join(warmed(function, x).program(x).steps)
+    assert listing.index("guard(") < listing.index("svd(")
+
+
+def test_a_small_step_does_not_warn_before_an_earlier_run():
+    x = -td.ones(N)
+    with np.errstate(all="warn"), pytest.warns(RuntimeWarning) as caught:
+        jitted = warmed(lambda x: (td.log(x * 2), td.sqrt(x[:3])), x)
+        replayed(jitted, x)
+    assert [str(warning.message).split()[-1] for warning in caught[-2:]] == ["log", "sqrt"]
+
+
 def test_a_step_that_is_read_in_pieces_warns_once():
     def function(u):
         return 1 / td.roll(u, 1, 1)

@@ -35,6 +35,7 @@ cdef class Draft:
     cdef Py_ssize_t row  # so many elements must stay together
     cdef int totals  # its sums of all the elements
     cdef bint is_closed
+    cdef bint may_fail  # it has a guard or a check
     cdef bint is_small  # it may join a run, but begins none
 
     cdef int add(self, list members) except -1

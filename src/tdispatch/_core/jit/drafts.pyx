@@ -87,6 +87,7 @@ cdef class Draft:
         cdef Use use
         self.members += members
         for member in members:
+            self.may_fail |= member.step.form.work.fails
             for use in member.uses:
                 self.by_buffer.setdefault(use.buffer, []).append(use)
         return 0

@@ -9,6 +9,7 @@ so leave them open. A fill waits for the first step that needs it.
 from tdispatch._core.base.capi cimport lowest_bit
 from tdispatch._core.base.observers cimport (
     COPY,
+    GUFUNC,
     IDEMPOTENT,
     PAIRWISE,
     PAIRWISE_COMPLEX,
@@ -80,7 +81,7 @@ def fuse(Trace trace not None):
             fills[target_of(<Step>step)] = step
         elif drafts or fills or is_swept(<Step>step) or target_of(<Step>step) in assembled:
             own = best_draft(<Step>step, drafts, assembled)
-            place(with_fills(own, fills, drafts, done), drafts, done)
+            place(with_fills(own, fills, drafts, done), drafts, done, trace.warns)
         else:
             done.append(step)
     trace.steps = []
@@ -140,11 +141,14 @@ cdef Draft with_fills(Draft own, dict fills, list drafts, list done):
     return own
 
 
-cdef int place(Draft own, list drafts, list done) except -1:
-    """In the last run that it can join, at best one with its operands. Or as early as it may be."""
+cdef int place(Draft own, list drafts, list done, bint stays_last=False) except -1:
+    """In the last run that it can join, at best one with its operands. Or as early as it may be.
+
+    Steps that give warnings must give them in order, so each of those `stays_last`.
+    """
     cdef Draft other
     cdef Py_ssize_t position = len(drafts)
-    while position and not conflicts(<Draft>drafts[position - 1], own, False):
+    while position and not stays_last and not conflicts(<Draft>drafts[position - 1], own, False):
         position -= 1
     cdef list runs = [] if own.cuts is None else drafts[max(position - 1, 0):][::-1]
     cdef list near = [other for other in runs if other.by_buffer.keys() & own.by_buffer.keys()]
@@ -231,6 +235,9 @@ cdef bint conflicts(Draft run, Draft later, bint in_step) except -1:
     """Whether order matters. `in_step`: both go over their elements together."""
     cdef Use use, other
     cdef Buffer buffer
+    # LAPACK may never return from the values that an earlier guard keeps from it.
+    if run.may_fail and (<Member>later.members[0]).step.form.work.kind == GUFUNC:
+        return True
     for use in [use for uses in later.by_buffer.values() for use in uses]:
         for other in run.by_buffer.get(use.buffer, ()):
             if (use.writes or other.writes) and use.low < other.high and other.low < use.high:
