@@ -1,6 +1,7 @@
 """Large steps run block by block, and give what they give one by one."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -148,7 +149,8 @@ def test_a_factorization_stays_behind_the_guard_that_protects_it():
 
 def test_a_small_step_does_not_warn_before_an_earlier_run():
     x = -td.ones(N)
-    with np.errstate(all="warn"), pytest.warns(RuntimeWarning) as caught:
+    with np.errstate(all="warn"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         jitted = warmed(lambda x: (td.log(x * 2), td.sqrt(x[:3])), x)
         replayed(jitted, x)
     assert [str(warning.message).split()[-1] for warning in caught[-2:]] == ["log", "sqrt"]
