@@ -70,7 +70,7 @@ sanitize-threads: .venv/dev.txt
 bench: build .venv/dev.txt
 	$(BIN)/pytest -q benchmarks
 
-# Whole jobs, beside JAX and PyTorch. It takes five minutes, on a machine that does nothing else.
+# Whole jobs, beside JAX and PyTorch. It takes seven minutes, on a machine that does nothing else.
 bench-jobs: build .venv/dev.txt .venv/peers.txt
 	$(BIN)/python -m benchmarks.jobs $(OPTIONS)
 

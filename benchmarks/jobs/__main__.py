@@ -21,6 +21,7 @@ def main() -> None:
     jobs = [job for job in JOBS if options.text in job]
     if not jobs or options.rounds < 1:
         parser.error(f"it takes at least one round, and one of these: {'; '.join(JOBS)}")
+    print("tdispatch runs under td.jit and td.fast_math, JAX under jax.jit, and PyTorch eagerly.")
     names = "".join(f"{name:>11}" for name in (OURS, JAX, PYTORCH))
     print(f"{'in ms':32}{names}  ratio   first three calls")
     ratios = {}

@@ -1,4 +1,4 @@
-"""Each library at its best, behind the few things in which they differ."""
+"""The libraries, behind the few things in which they differ. PyTorch is eager."""
 
 from collections.abc import Callable
 from functools import partial
@@ -75,7 +75,6 @@ def tdispatch() -> Library:
 
 
 def jax(is_asynchronous: bool) -> Library:
-    """Which way of dispatching is faster depends on the job."""
     jax = import_module("jax")
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", is_asynchronous)
@@ -137,10 +136,20 @@ def pytorch() -> Library:
 
 
 OURS, JAX, PYTORCH = "tdispatch", "JAX", "PyTorch"
-# A library's time is that of its best way.
-WAYS: list[tuple[str, Callable[[], Library]]] = [
-    (OURS, tdispatch),
-    (JAX, partial(jax, True)),
-    (JAX, partial(jax, False)),
-    (PYTORCH, pytorch),
+
+
+class Way(NamedTuple):
+    """A library's time is that of its best way, which depends on the job."""
+
+    name: str
+    load: Callable[[], Library]
+    keeps_memory: bool = True  # whether `malloc` is told to
+
+
+WAYS = [
+    Way(OURS, tdispatch),
+    Way(JAX, partial(jax, True)),
+    Way(JAX, partial(jax, True), keeps_memory=False),
+    Way(JAX, partial(jax, False)),
+    Way(PYTORCH, pytorch),
 ]

@@ -9,11 +9,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.jobs import JOBS
-from benchmarks.jobs.libraries import WAYS, Run
+from benchmarks.jobs.libraries import WAYS, Run, Way
 
 TURN = 0.3  # seconds, and at least two runs
 REST = 0.15  # seconds before a turn, in which the last library's threads stop spinning
@@ -37,10 +38,10 @@ def _leaves(result: Any) -> list[np.ndarray[Any, Any]]:
     return [np.asarray(result)]
 
 
-def start_job(job: str, way: int) -> tuple[float, list[np.ndarray[Any, Any]]]:
+def start_job(job: str, way: Way) -> tuple[float, list[np.ndarray[Any, Any]]]:
     """The time of the first three runs, and the result of a later one."""
     global _run
-    lib = WAYS[way][1]()
+    lib = way.load()
     work = JOBS[job](lib)
     _run = lambda: lib.wait(work())  # noqa: E731
     began = time.perf_counter()
@@ -68,20 +69,20 @@ def measure(job: str, rounds: int) -> Times:
     """Raises AssertionError if the libraries' results differ."""
     best: dict[str, float] = {}
     first_three: dict[str, float] = {}
-    os.environ.update(MALLOC)
     with ExitStack() as cleanup:
         spawn = multiprocessing.get_context("spawn")
         processes = [cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for _ in WAYS]
         results = []
-        for way, ((name, _), process) in enumerate(zip(WAYS, processes, strict=True)):
+        for way, process in zip(WAYS, processes, strict=True):
             time.sleep(REST)
-            seconds, result = process.submit(start_job, job, way).result()
-            first_three[name] = min(seconds, first_three.get(name, seconds))
+            with mock.patch.dict(os.environ, MALLOC if way.keeps_memory else {}):  # it starts here
+                seconds, result = process.submit(start_job, job, way).result()
+            first_three[way.name] = min(seconds, first_three.get(way.name, seconds))
             results.append(result)
             check_agreement(results[0], result)
         for _ in range(rounds):
-            for (name, _), process in zip(WAYS, processes, strict=True):
+            for way, process in zip(WAYS, processes, strict=True):
                 time.sleep(REST)
                 seconds = process.submit(_take_turn).result()
-                best[name] = min(seconds, best.get(name, seconds))
+                best[way.name] = min(seconds, best.get(way.name, seconds))
     return Times(best, first_three)

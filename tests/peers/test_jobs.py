@@ -19,7 +19,7 @@ def jobs():
 
 def test_each_job_gives_the_same_on_every_library(jobs):
     """Each has a process, since it sets its library's global options. Our `jit` is strict there."""
-    ways = {name: way for way, (name, _) in enumerate(jobs.WAYS)}.values()
+    ways = {way.name: way for way in jobs.WAYS}.values()
     with ExitStack() as cleanup:
         spawn = multiprocessing.get_context("spawn")
         processes = {way: cleanup.enter_context(ProcessPoolExecutor(1, spawn)) for way in ways}

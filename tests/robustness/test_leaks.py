@@ -30,7 +30,8 @@ SHARED = [None, True, False, (), 0, 1, *map(np.dtype, "?bhilBHILefdFD"), td.ones
 def fill_freelists():
     """So that they hold as much at each count, whatever ran before."""
     x = td.asarray([1.0], requires_grad=True)
-    return len([(x * x, td.zeros(40)) for _ in range(2100)])
+    sizes = [16 * k for k in range(2, 9) for _ in range(2100 // k)]  # each has a list of its own
+    return len([(x * x, td.empty(200)) for _ in range(2100)] + [td.empty(size) for size in sizes])
 
 
 def growth(call, times, watched):

@@ -321,7 +321,10 @@ def test_lstsq_gives_scipys_four_results(name, driver):
         x, residues, rank, s = linalg.lstsq(a, b, cond, lapack_driver=driver)
         expected = scipy.linalg.lstsq(a, b, cond, lapack_driver=driver)
         assert_close(x, expected[0])
-        assert_close(residues, np.asarray(expected[1]))
+        # SciPy 1.18 keeps the residues complex, and has NaN where earlier ones have none.
+        squares = np.asarray(expected[1])
+        squares = np.empty(0, squares.dtype) if np.isnan(squares).any() else squares
+        assert_close(residues, squares.real if squares.size else squares)
         assert rank.item() == expected[2]
         assert (s is None) == (expected[3] is None)
         if s is not None:
@@ -331,7 +334,8 @@ def test_lstsq_gives_scipys_four_results(name, driver):
 @pytest.mark.parametrize("cond", [None, -1, 0, 1e-7, 0.5, 1, 2])
 def test_cond_cuts_where_scipys_does(cond):
     a, b = np.diag([1, 0.5, 1e-5, 1e-9, 1.5e-16, 1e-17]), np.ones(6)
-    expected = scipy.linalg.lstsq(a, b, cond)
+    # LAPACK takes a negative one for the unit roundoff. SciPy 1.18 refuses it.
+    expected = scipy.linalg.lstsq(a, b, 2.0**-53 if cond == -1 else cond)
     with strict():
         for device in ("cpu", "toy"):
             x, _, rank, _ = linalg.lstsq(td.asarray(a, device=device), b.tolist(), cond)
@@ -431,7 +435,7 @@ SOLVERS = {
 @pytest.mark.parametrize("name", SOLVERS)
 def test_a_solver_takes_lists_and_refuses_what_scipy_refuses(name):
     solve, a = SOLVERS[name], [[2, 1], [1, 3]]
-    assert_close(solve(linalg, a, [1, 2]), solve(scipy.linalg, a, [1, 2]))
+    assert_close(solve(linalg, a, [1, 2]), solve(scipy.linalg, np.array(a), np.array([1, 2])))
     for system in ([a, [1, np.inf]], [[[2, 1], [np.nan, 3]], [1, 2]]):
         with pytest.raises(ValueError, match="must not contain infs or NaNs"):
             solve(linalg, *system)

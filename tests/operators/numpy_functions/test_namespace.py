@@ -27,6 +27,7 @@ REFUSED = {
     ],
 }
 GONE_SINCE = {"in1d", "trapz", "bias", "ddof"}  # deprecated names that NumPy 2.3 still has
+NEW_SINCE = {"minmax", "top_k", "descending"}  # names that NumPy 2.4 lacks, and that are refused
 # Options that no operator answers, of functions that are otherwise differentiable.
 REFUSED_OPTIONS = {
     "np.quantile(x, 0.5, weights=np.ones((2, 2)), method='inverted_cdf')": "weights",
@@ -71,7 +72,9 @@ def test_what_has_no_operators_is_what_is_listed():
     functions = numpys_functions()
     assert len(functions) > 350
     refused = {name for name, fn in functions.items() if not is_answered(name, fn)}
-    assert refused - GONE_SINCE == {name for names in REFUSED.values() for name in names}
+    assert refused - GONE_SINCE - NEW_SINCE == {
+        name for names in REFUSED.values() for name in names
+    }
 
 
 @pytest.mark.parametrize("name", [name for names in REFUSED.values() for name in names])
@@ -114,7 +117,7 @@ def test_each_written_function_has_numpys_names_in_numpys_order(name):
         expected = [
             key for key in by_position(theirs) if name != "corrcoef" or key not in GONE_SINCE
         ]
-        assert by_position(FUNCTIONS[name].fn) == expected
+        assert by_position(FUNCTIONS[name].fn) == [key for key in expected if key not in NEW_SINCE]
     else:
         assert FUNCTIONS[name].fn.__code__.co_argcount
 

@@ -206,7 +206,7 @@ def test_zeta_refuses_a_gradient_by_a_complex_exponent():
     [
         (lambda x: special.hyp1f1(-1, -4, x), lambda x: 1 + x / 4, 0.7),
         (lambda x: special.hyp1f1(-2, -4, x), lambda x: 1 + x / 2 + x * x / 12, 0.7),
-        (lambda x: special.hyp2f1(-1, 1.5, -1, x), lambda x: (1 - x) ** -1.5, 0.7),
+        (lambda x: special.hyp2f1(-2, 1.5, -2, x), lambda x: (1 - x) ** -1.5, 0.7),
         (lambda x: special.hyp2f1(0, 1.5, 0, x), lambda x: (1 - x) ** -1.5, 0.7),
         (lambda a: special.beta(a, 2), lambda a: 1 / (a * (a + 1)), -5),
         (lambda b: special.betaln(2, b), lambda b: -td.log(b * (b + 1)), -5),
@@ -225,6 +225,12 @@ def test_zeta_refuses_a_gradient_by_a_complex_exponent():
 def test_derivatives_are_finite_where_poles_cancel(f, closed_form, x):
     assert f(float(x)).item() == pytest.approx(closed_form(td.asarray(float(x))).item())
     np.testing.assert_allclose(derivatives(f, x), derivatives(closed_form, x), 1e-10)
+
+
+def test_a_series_whose_value_depends_on_scipys_version_has_that_values_slope():
+    slope = td.grad(lambda x: special.hyp2f1(-1, 1.5, -1, x))(0.7)
+    low, high = sp.hyp2f1(-1, 1.5, -1, [0.7 - 1e-6, 0.7 + 1e-6])
+    assert slope == pytest.approx((high - low) / 2e-6)
 
 
 def test_the_dimension_of_multigammaln_has_no_derivative():

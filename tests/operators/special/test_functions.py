@@ -26,7 +26,8 @@ COUNTS = np.array([[-2], [0], [1], [3], [7.5]])
         ("zeta", [EDGES], {}),
         ("zeta", [COUNTS, EDGES[1:]], {}),
         ("factorial", [EDGES], {}),
-        ("factorial", [np.int8([-1, 0, 5, 126])], {}),
+        ("factorial", [np.int8([-1, 0, 5])], {}),
+        ("factorial", [np.int32([126])], {}),  # SciPy 1.18 overflows on that as an int8
         ("factorial", [np.array([-2.5, -2, -1, 3])], {"extend": "complex"}),
         ("factorial", [np.array([-2.5, 1j])], {"extend": "complex"}),
         ("comb", [EDGES, COUNTS], {}),

@@ -1,5 +1,7 @@
 """`x.shape = ...`, and `x.flat` and the other methods that write."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy_calls import calls
@@ -31,7 +33,11 @@ def test_a_view_whose_shape_was_set_still_follows_its_base():
 
 @pytest.mark.parametrize(
     "holder",
-    calls("x[1:]; [x]; x * w; x.requires_grad_().ndim; td.checkpoint(lambda w: (x + 1) * w)(w)"),
+    [
+        *calls("x[1:]; x * w; x.requires_grad_().ndim; td.checkpoint(lambda w: (x + 1) * w)(w)"),
+        # Python 3.14's stack borrows x, so one other name can't be told from none.
+        "[x, x]" if sys.version_info >= (3, 14) else "[x]",
+    ],
 )
 def test_the_shape_of_a_tensor_that_something_counts_on_stays(holder):
     x, w = td.ones(4), td.ones(4).requires_grad_()

@@ -175,8 +175,8 @@ cdef object on_other_operand(int slot, object left, object right):
     operand = as_operand(slot, right, left) if on_right else as_operand(slot, left, right)
     if operand is NotImplemented:
         return NotImplemented
-    tensor, other = (left, right) if on_right else (right, left)
-    if isinstance(other, (list, tuple)) and names.get(slot) == "mul":
+    if isinstance(right if on_right else left, (list, tuple)) and names.get(slot) == "mul":
+        tensor = left if on_right else right  # only here: with a name, it is no temporary
         if not tensor.ndim and tensor.dtype.kind in "iu":
             warn(repeated_list_warning())
     args[0], args[1] = <PyObject*>left, <PyObject*>right

@@ -18,20 +18,23 @@ _SAMPLE: Any = np.linalg.eig(np.eye(1))
 _IS_EVER_REAL = _SAMPLE.eigenvalues.dtype.kind == "f"  # later NumPy's are always complex
 
 
-def _are_real(a: Tensor, values: Tensor) -> bool:
-    return _IS_EVER_REAL and a.dtype.kind != "c" and peek_any(values.imag != 0) is False
+def are_real(a: Tensor, values: Tensor) -> bool:
+    """Whether these eigenvalues or roots of `a` are known to be."""
+    return a.dtype.kind != "c" and peek_any(values.imag != 0) is False
 
 
 @implements("linalg.eig")
 def eig(a: Tensor) -> Any:
     found = linalg.eig(a)
-    return _SAMPLE._make(map(core.real, found) if _are_real(a, found[0]) else found)
+    return _SAMPLE._make(
+        map(core.real, found) if _IS_EVER_REAL and are_real(a, found[0]) else found
+    )
 
 
 @implements("linalg.eigvals")
 def eigvals(a: Tensor) -> Any:
     values = linalg.eigvals(a)
-    return core.real(values) if _are_real(a, values) else values
+    return core.real(values) if _IS_EVER_REAL and are_real(a, values) else values
 
 
 def _from_triangle(a: Tensor, side: str) -> Any:

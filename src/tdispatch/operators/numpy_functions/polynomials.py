@@ -14,7 +14,7 @@ from tdispatch.operators._rules import inexact
 from tdispatch.operators.numpy_functions._table import NotOurs, Weak, implements
 from tdispatch.operators.numpy_functions._tools import cast, read, with_ndim
 from tdispatch.operators.numpy_functions.convolution import convolve
-from tdispatch.operators.numpy_functions.linalg import eigvals, lstsq
+from tdispatch.operators.numpy_functions.linalg import are_real, eigvals, lstsq
 from tdispatch.operators.numpy_functions.order_statistics import sort_complex
 
 
@@ -133,7 +133,8 @@ def roots(p: Tensor) -> Any:
         count = int(np.flatnonzero(read(p))[-1]) + 1
         return core.pad(roots(p[:count]), (0, p.size - count))
     shift = core.eye(p.size - 2, p.size - 1, dtype=p.dtype, device=p.device)
-    return eigvals(core.concat([(-p[1:] / p[0])[None], shift]))
+    found = linalg.eigvals(core.concat([(-p[1:] / p[0])[None], shift]))
+    return core.real(found) if are_real(p, found) else found
 
 
 @implements()

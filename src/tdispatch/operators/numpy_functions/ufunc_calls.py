@@ -131,11 +131,18 @@ def _stored(result: Tensor, out: Tensor | None, where: Any) -> Any:
     return out
 
 
+_OUTER_IS_WEAK = np.add.outer(np.float32(1), 1).dtype == np.float32  # from NumPy 2.6 on
+
+
 @implements("ufunc.outer")
-def outer(ufunc: np.ufunc, A: Tensor, B: Tensor, /, **kwargs: Any) -> Any:
+def outer(ufunc: np.ufunc, A: Weak, B: Weak, /, **kwargs: Any) -> Any:
     if ufunc.nin != 2 or ufunc.signature:
         return NotImplemented
-    A = A[(...,) + (None,) * B.ndim]
+    if not _OUTER_IS_WEAK:
+        like = A if type(A) is Tensor else B if type(B) is Tensor else None
+        A, B = tensor(A, like), tensor(B, like)
+    if type(A) is type(B) is Tensor:
+        A = A[(...,) + (None,) * B.ndim]
     if not kwargs:
         return operator_of(ufunc)(A, B)
     return FUNCTIONS["ufunc.__call__"].attempt((ufunc, A, B), kwargs)

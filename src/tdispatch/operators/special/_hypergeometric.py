@@ -1,10 +1,12 @@
 """Hypergeometric functions. Their derivatives by the parameters have no closed form."""
 
+from functools import cache
 from typing import Any
 
 from tdispatch._core.tensors.tensor import Tensor
 from tdispatch.library.operators import OverloadPacket
 from tdispatch.operators._declare import core
+from tdispatch.operators._scipy import from_scipy
 from tdispatch.operators.special._loops import by_scipy
 
 
@@ -21,10 +23,18 @@ def _slope(op: OverloadPacket, top: Tensor, parameters: list[Tensor], x: Tensor)
     return top / core.where(has_ended, 1, parameters[-1]) * raised
 
 
+@cache
+def _ends_at_its_second_term() -> bool:
+    """Whether a == c == -1 gives 1 + b * x, as from SciPy 1.18 on."""
+    return bool(from_scipy("special", "td.special.hyp2f1").hyp2f1(-1, 1, -1, 0.5) < 1.75)
+
+
 def _gauss_slope(a: Tensor, b: Tensor, c: Tensor, x: Tensor) -> Any:
     """With a == c, SciPy's real function is a power of 1 - x, though the series may end."""
     if x.dtype.kind != "c":
         is_power = (a == c) & (b != c) & (x >= -1) & (x < 1)
+        if _ends_at_its_second_term():
+            is_power = is_power & (a != -1)
         a, c = core.where(is_power, 1, a), core.where(is_power, 1, c)
     return _slope(hyp2f1, a * b, [a, b, c], x)
 
