@@ -24,7 +24,9 @@ TRIES = 3  # a leak shows every time; what other threads allocate meanwhile does
 TRACED = sys.getallocatedblocks() == 0
 # Python's cache of attributes keeps thousands of the names that C code makes anew for each look-up.
 clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
-SHARED = [None, True, False, (), 0, 1, *map(np.dtype, "?bhilBHILefdFD"), td.ones(1).device]
+# NumPy 2.3's own `ndindex` keeps a reference to float64.
+DTYPES = "?bhilBHILefFD" + "d" * (np.lib.NumpyVersion(np.__version__) >= "2.4.0")
+SHARED = [None, True, False, (), 0, 1, *map(np.dtype, DTYPES), td.ones(1).device]
 
 
 def fill_freelists():
