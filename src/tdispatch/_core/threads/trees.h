@@ -48,7 +48,7 @@ static inline td_Total td_neutral(const td_Work *work, const char *total) {
     return start;
 }
 
-/* Each reduction's terms are evenly spaced, and it takes them before a later link can change them. */
+/* A reduction's terms are evenly spaced, and it takes them before a later link can change them. */
 static void td_reduce_leaf(const td_Box *box, Py_ssize_t first, Py_ssize_t count, td_Total *total) {
     const td_Sweep *sweep = box->sweep;
     Py_ssize_t index[TD_SWEEP_AXES];
@@ -67,7 +67,7 @@ static void td_reduce_leaf(const td_Box *box, Py_ssize_t first, Py_ssize_t count
     if (done < sweep->count) td_run_elements(box, done, sweep->count, first, first + count);
 }
 
-/* Adds `others` to each reduction's own in `totals`, or if that is NULL, to its result at `index`. */
+/* Adds `others` to each reduction's own in `totals`, or without those to its result at `index`. */
 static void td_fold_each(const td_Box *box, td_Total *totals, const Py_ssize_t *index,
                          const td_Total *others) {
     for (int number = 0; number < box->sweep->count; number++) {
@@ -80,7 +80,8 @@ static void td_fold_each(const td_Box *box, td_Total *totals, const Py_ssize_t *
 }
 
 /* All links on so many elements of one reduced line. It gives a total for each reduction. */
-static void td_reduce_tree(const td_Box *box, Py_ssize_t first, Py_ssize_t count, td_Total *totals) {
+static void td_reduce_tree(const td_Box *box, Py_ssize_t first, Py_ssize_t count,
+                           td_Total *totals) {
     if (count <= box->block) {
         td_reduce_leaf(box, first, count, totals);
         return;
