@@ -2,6 +2,8 @@ from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT16, FLOAT32
 from tdispatch._core.tensors.tensor cimport Tensor
 
 cpdef Tensor widened(Tensor x, Py_ssize_t terms)
+cpdef Tensor wide(Tensor x)
+cpdef Tensor wide_if_half(Tensor x)
 cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=*)
 cpdef object long_product(Tensor x1, Tensor x2)
 cdef int add_into(Tensor total, object term) except -1

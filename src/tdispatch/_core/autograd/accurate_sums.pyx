@@ -49,14 +49,14 @@ cpdef Tensor widened(Tensor x, Py_ssize_t terms):
     return x if code == x.code else upcalls.cast(x, dtypes[code])
 
 
-def wide(Tensor x not None, /):
+cpdef Tensor wide(Tensor x):
     """x in double precision, or as near to that as its backend comes. Integers stay as they are."""
     return widened(x, PY_SSIZE_T_MAX)
 
 
-def wide_if_half(Tensor x not None, /):
+cpdef Tensor wide_if_half(Tensor x):
     """For steps that only float16 is too narrow for, such as dividing by a count."""
-    return widened(x, PY_SSIZE_T_MAX) if x.code == FLOAT16 else x
+    return wide(x) if x is None or x.code == FLOAT16 else x  # which refuses None
 
 
 cpdef Tensor summed(Tensor x, tuple axes, bint keepdims=False):

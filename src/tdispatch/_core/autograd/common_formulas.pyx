@@ -6,14 +6,13 @@ saves what a formula's parameters name, so those keep their signatures.
 """
 
 cimport cython
-from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from math import prod
 
 from tdispatch._core.base import upcalls
 
-from tdispatch._core.autograd.accurate_sums cimport long_product, widened
-from tdispatch._core.base.dtypes cimport COMPLEX64, FLOAT16
+from tdispatch._core.autograd.accurate_sums cimport long_product, wide, wide_if_half
+from tdispatch._core.base.dtypes cimport COMPLEX64
 from tdispatch._core.base.keys cimport DEVICE_BITS
 from tdispatch._core.tensors.tensor cimport Tensor
 
@@ -47,7 +46,7 @@ def divide_for_x1(grad, Tensor x2 not None):
 
 @cython.binding(True)
 def divide_for_x2(Tensor grad not None, Tensor x2 not None, Tensor result not None):
-    return -widened(grad, PY_SSIZE_T_MAX) * conjugate(result) / conjugate(x2)
+    return -wide(grad) * conjugate(result) / conjugate(x2)
 
 
 @cython.binding(True)
@@ -55,7 +54,7 @@ def mean_for_x(Tensor grad not None, tuple x_shape not None, axis):
     cdef double count = 1
     for index in range(len(x_shape)) if axis is None else axis:
         count *= <Py_ssize_t>x_shape[index]
-    grad = widened(grad, PY_SSIZE_T_MAX) if grad.code == FLOAT16 else grad
+    grad = wide_if_half(grad)
     return upcalls.broadcast_to(unreduce(grad, x_shape, axis) * (1 / (count or 1)), x_shape)
 
 
